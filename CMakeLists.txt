@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.28)
+
+set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "GPU architectures to hold code for")
+set(CMAKE_BUILD_TYPE Release CACHE STRING "")
+project(bitraster VERSION 0.1.0 LANGUAGES C CXX CUDA)
+include(CTest)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CUDA_USE_RESPONSE_FILE_FOR_INCLUDES OFF)
+
+find_package(CUDAToolkit 13 REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+
+# These flags are part of the promise about bits: no operation is fused unless the source says so,
+# and `fma` is an instruction.
+set(host_flags -ffp-contract=off -fno-math-errno -march=x86-64-v3 -Wall -Wextra
+               -Wno-missing-field-initializers)
+list(JOIN host_flags "," nvcc_host_flags)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${nvcc_host_flags};-fmad=false>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>"
+  # Calling a host function from a kernel would otherwise compile, and silently do nothing.
+  "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=cross-execution-space-call>")
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.cc core/*.cu)
+add_library(bitraster_core STATIC ${core_sources})
+target_include_directories(bitraster_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(bitraster_core PUBLIC absl::status absl::statusor absl::strings absl::crc32c
+                                            TBB::tbb CUDA::cudart_static)
+list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
+set_source_files_properties(core/device/device.cc PROPERTIES
+                            COMPILE_DEFINITIONS BITRASTER_ARCHITECTURES="${architectures}")
+
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+
+file(GLOB protos CONFIGURE_DEPENDS proto/bitraster/v1/*.proto)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_library(bitraster_proto STATIC)
+protobuf_generate(TARGET bitraster_proto PROTOS ${protos} IMPORT_DIRS proto
+                  PROTOC_OUT_DIR ${generated})
+protobuf_generate(TARGET bitraster_proto PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
+                  PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
+                  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+target_include_directories(bitraster_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(bitraster_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
+target_compile_options(bitraster_proto PRIVATE -O1)  # Slow to compile, and never the bottleneck.
+
+file(GLOB server_sources CONFIGURE_DEPENDS server/*.cc)
+add_executable(bitraster-server ${server_sources})
+target_compile_definitions(bitraster-server PRIVATE BITRASTER_VERSION="${PROJECT_VERSION}")
+target_compile_options(bitraster-server PRIVATE -O1)
+target_link_libraries(bitraster-server PRIVATE bitraster_core bitraster_proto gRPC::grpc++_reflection
+                      prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse
+                      absl::log_initialize)

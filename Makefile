@@ -1,0 +1,71 @@
+# Every target first creates the pinned toolchain in .toolchain/ if it is missing.
+
+TOOLCHAIN := $(CURDIR)/.toolchain
+export PATH := $(TOOLCHAIN)/bin:$(PATH)
+PYTHON := $(TOOLCHAIN)/bin/python
+HOST_PREFIX := $(TOOLCHAIN)/bin/x86_64-conda-linux-gnu-
+
+# Everyday builds hold code for this machine's first GPU, or for an H100 where there is none.
+ARCHITECTURES ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null \
+                        | grep -Em1 '^[0-9]+\.[0-9]$$' | tr -d .),90)
+RELEASE_ARCHITECTURES := 75-real;80-real;86-real;89-real;90-real;100-real;120
+JOBS ?= $(shell nproc)
+
+# $(call compile,folder,architectures,more options)
+compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(TOOLCHAIN) \
+    -DCMAKE_C_COMPILER=$(HOST_PREFIX)gcc -DCMAKE_CXX_COMPILER=$(HOST_PREFIX)g++ \
+    -DCMAKE_CUDA_COMPILER=$(TOOLCHAIN)/bin/nvcc -DCMAKE_CUDA_HOST_COMPILER=$(HOST_PREFIX)g++ \
+    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
+    '-DCMAKE_CUDA_ARCHITECTURES=$(2)' $(3) && cmake --build $(1) -j $(JOBS)
+
+.PHONY: build demo test conformance bench lint format proto package clean
+
+build: $(TOOLCHAIN)/.created
+	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server
+	ln -sf $(CURDIR)/build/bitraster-server $(TOOLCHAIN)/bin/
+
+demo: build
+	$(PYTHON) examples/demo.py $(MESH)
+
+# With REFERENCES=folder and MESHES=folder it also runs the tests that need those files.
+test: build
+	cmake --build build -j $(JOBS)
+	build/bitraster-tests --gtest_brief=1
+	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES))
+
+conformance: build
+	$(PYTHON) -m tests.conformance $(or $(REFERENCES),$(error name the folder: REFERENCES=folder))
+
+bench: build
+	$(PYTHON) -m tests.benchmarks $(or $(MESHES),$(error name the folder: MESHES=folder)) $(OPTIONS)
+
+SOURCES = $(shell find core server tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
+
+lint: build
+	clang-format --dry-run --Werror $(SOURCES)
+	buf lint && buf format --diff --exit-code
+	ruff check && ruff format --check
+	mypy
+	$(PYTHON) tools/generate_stubs.py --check
+	$(PYTHON) tools/tidy.py build
+
+format: $(TOOLCHAIN)/.created
+	clang-format -i $(SOURCES)
+	buf format --write
+	ruff format && ruff check --fix
+
+proto: $(TOOLCHAIN)/.created
+	$(PYTHON) tools/generate_stubs.py
+
+package: $(TOOLCHAIN)/.created
+	$(call compile,build/release,$(RELEASE_ARCHITECTURES),-DBUILD_TESTING=OFF)
+	$(PYTHON) tools/bundle.py build/release/bitraster-server dist
+	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist client/python
+
+clean:
+	rm -rf build dist out
+
+$(TOOLCHAIN)/.created: environment.yml
+	tools/create_toolchain.sh $(TOOLCHAIN)
+	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation --editable client/python
+	touch $@

@@ -1,0 +1,137 @@
+// Integer atomics for kernels. There is no float atomic: its result depends on the order.
+
+#ifndef CORE_DEVICE_ATOMICS_H_
+#define CORE_DEVICE_ATOMICS_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/numerics/scalar.h"
+
+namespace bitraster {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr uint32_t kWholeWarp = 0xffffffffu;
+
+namespace atomics_internal {
+
+// The type that CUDA's atomics take for T.
+template <typename T>
+using Word = std::conditional_t<sizeof(T) == 8, unsigned long long, unsigned int>;
+
+}  // namespace atomics_internal
+
+// Reads a value that other threads may be changing.
+template <typename T>
+BR_HD T AtomicLoad(const T* address) {
+#ifdef __CUDA_ARCH__
+  return __ldcg(address);
+#else
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+#endif
+}
+
+// Writes a value that other threads may be writing too.
+template <typename T>
+BR_HD void AtomicStore(T* address, T value) {
+#ifdef __CUDA_ARCH__
+  *address = value;
+#else
+  __atomic_store_n(address, value, __ATOMIC_RELAXED);
+#endif
+}
+
+// Returns the old value.
+template <typename T>
+BR_HD T AtomicAdd(T* address, T value) {
+#ifdef __CUDA_ARCH__
+  using Word = atomics_internal::Word<T>;
+  return static_cast<T>(atomicAdd(reinterpret_cast<Word*>(address), static_cast<Word>(value)));
+#else
+  return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+#endif
+}
+
+template <typename T>
+  requires std::is_unsigned_v<T>
+BR_HD void AtomicMin(T* address, T value) {
+#ifdef __CUDA_ARCH__
+  using Word = atomics_internal::Word<T>;
+  atomicMin(reinterpret_cast<Word*>(address), static_cast<Word>(value));
+#else
+  T old = AtomicLoad(address);
+  while (value < old && !__atomic_compare_exchange_n(address, &old, value, true, __ATOMIC_RELAXED,
+                                                     __ATOMIC_RELAXED)) {
+  }
+#endif
+}
+
+template <typename T>
+  requires std::is_unsigned_v<T>
+BR_HD void AtomicMax(T* address, T value) {
+#ifdef __CUDA_ARCH__
+  using Word = atomics_internal::Word<T>;
+  atomicMax(reinterpret_cast<Word*>(address), static_cast<Word>(value));
+#else
+  T old = AtomicLoad(address);
+  while (old < value && !__atomic_compare_exchange_n(address, &old, value, true, __ATOMIC_RELAXED,
+                                                     __ATOMIC_RELAXED)) {
+  }
+#endif
+}
+
+// Returns the old value.
+BR_HD uint32_t AtomicOr(uint32_t* address, uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return atomicOr(address, bits);
+#else
+  return __atomic_fetch_or(address, bits, __ATOMIC_RELAXED);
+#endif
+}
+
+// Stores `value` if the old value, which it returns, is zero.
+BR_HD uint64_t AtomicSetIfZero(uint64_t* address, uint64_t value) {
+#ifdef __CUDA_ARCH__
+  return atomicCAS(reinterpret_cast<atomics_internal::Word<uint64_t>*>(address), 0, value);
+#else
+  uint64_t old = 0;
+  __atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return old;
+#endif
+}
+
+// Claims the next slot of a queue. The threads of a warp that arrive together share one atomic, so
+// `size` must be the same for all of them.
+BR_HD uint32_t ClaimSlot(uint32_t* size) {
+#ifdef __CUDA_ARCH__
+  const uint32_t active = __activemask();
+  const uint32_t rank = __popc(active & ((1u << (threadIdx.x % kWarpSize)) - 1));
+  const uint32_t first = rank == 0 ? atomicAdd(size, __popc(active)) : 0;
+  return __shfl_sync(active, first, __ffs(active) - 1) + rank;
+#else
+  return AtomicAdd(size, 1u);
+#endif
+}
+
+// AtomicAdd for addresses that neighbouring threads mostly share, with one atomic for a warp.
+template <typename T>
+BR_HD void AtomicAddShared(T* address, T value) {
+#ifdef __CUDA_ARCH__
+  const uint32_t peers = __match_any_sync(__activemask(), reinterpret_cast<uint64_t>(address));
+  // A tree over the peers' ranks: in each round a thread adds the peer `step` ranks above it.
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  const int rank = __popc(peers & ((1u << lane) - 1));
+  uint32_t above = peers & ~((2u << lane) - 1);
+  for (int step = 1; step < __popc(peers); step *= 2) {
+    const T other = __shfl_sync(peers, value, above != 0 ? __ffs(above) - 1 : lane);
+    if (above != 0) value += other;
+    above &= __ballot_sync(peers, (rank & (2 * step - 1)) == 0);
+  }
+  if (rank != 0) return;
+#endif
+  if (value != 0) AtomicAdd(address, value);
+}
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_ATOMICS_H_

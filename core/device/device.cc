@@ -1,0 +1,92 @@
+#include "core/device/device.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace bitraster {
+
+LaunchShape LaunchShape::FromSeed(uint64_t seed) {
+  constexpr int kBlockSizes[] = {128, 32, 256, 64, 96};
+  return {.block_size = kBlockSizes[seed % std::size(kBlockSizes)], .reversed = seed % 2 == 1};
+}
+
+void Device::BeginJob(const JobOptions& options) {
+  options_ = options;
+  status_ = absl::OkStatus();
+  peak_memory_ = memory_in_use_;
+  timed_kernels_.clear();
+  clock_start_ = clock_stop_ = -1;
+  Reset();
+}
+
+absl::StatusOr<JobReport> Device::EndJob() {
+  Synchronize();
+  if (!ok()) return status_;
+  JobReport report{.peak_memory = peak_memory_};
+  if (clock_start_ >= 0 && clock_stop_ >= 0) {
+    report.seconds = SecondsBetween(clock_start_, clock_stop_);
+  }
+  for (const TimedKernel& kernel : timed_kernels_) {
+    report.kernels.push_back({kernel.name, SecondsBetween(kernel.first_mark, kernel.last_mark)});
+  }
+  return report;
+}
+
+absl::Status Device::CheckRoom(int64_t size) const {
+  const int64_t room = info_.memory_limit - memory_in_use_;
+  if (size <= room) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the job needs ", size, " more bytes on ", info_.id, ", and ", room, " of its limit of ",
+      info_.memory_limit, " are free: send fewer views or smaller images in one call"));
+}
+
+void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
+  if (!ok()) return;
+  const int first_mark = options_.time_kernels ? Mark() : -1;
+  launch();
+  CheckLaunch(name);
+  if (options_.time_kernels) timed_kernels_.push_back({name, first_mark, Mark()});
+}
+
+Buffer<void> Device::AllocateBytes(int64_t size) {
+  size = std::max<int64_t>(size, 1);  // An empty tensor still has an address.
+  Fail(CheckRoom(size));
+  if (!ok()) return nullptr;
+  void* memory = AllocateRaw(size);
+  if (memory == nullptr) {
+    Fail(absl::ResourceExhaustedError(
+        absl::StrCat(info_.id, " could not allocate ", size, " bytes, with ", memory_in_use(),
+                     " in use here: another process may hold its memory")));
+    return nullptr;
+  }
+  peak_memory_ = std::max(peak_memory_, memory_in_use_ += size);
+  return {memory, [this, size](void* released) {
+            FreeRaw(released);
+            memory_in_use_ -= size;
+          }};
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(std::string_view id,
+                                                   const DeviceOptions& options) {
+  if (id == "cpu") return OpenCpuDevice(options);
+  if (id == "auto") {
+    absl::StatusOr<std::unique_ptr<Device>> gpu = OpenCudaDevice(0, options);
+    if (absl::IsNotFound(gpu.status())) return OpenCpuDevice(options);
+    return gpu;
+  }
+  int ordinal = 0;
+  std::string_view number = id;
+  if (id == "cuda" ||
+      (absl::ConsumePrefix(&number, "cuda:") && absl::SimpleAtoi(number, &ordinal))) {
+    return OpenCudaDevice(ordinal, options);
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown device \"", id, "\": use auto, cpu or cuda:N"));
+}
+
+std::string_view BuiltArchitectures() { return BITRASTER_ARCHITECTURES; }
+
+}  // namespace bitraster

@@ -1,0 +1,184 @@
+// A processor with its memory: the only part of `core` that differs between CPU and GPU.
+
+#ifndef CORE_DEVICE_DEVICE_H_
+#define CORE_DEVICE_DEVICE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace bitraster {
+
+// Memory on a device, freed with its last owner. The device must outlive it.
+template <typename T>
+using Buffer = std::shared_ptr<T>;
+
+struct DeviceInfo {
+  std::string id;    // "cpu" or "cuda:0".
+  std::string name;  // The model, for people.
+  bool is_gpu = false;
+  int processor_count = 1;  // Threads on a CPU, multiprocessors on a GPU.
+  int64_t memory_limit = 0;
+};
+
+// How loops are cut up and ordered. It changes no result, which tests check by varying it.
+struct LaunchShape {
+  int block_size = 128;
+  bool reversed = false;
+
+  // Seed 0 is the tuned shape.
+  static LaunchShape FromSeed(uint64_t seed);
+};
+
+struct KernelTime {
+  const char* name;
+  double seconds;
+};
+
+struct JobOptions {
+  LaunchShape launch_shape;
+  bool time_kernels = false;
+};
+
+struct JobReport {
+  double seconds = 0;  // Between StartClock and StopClock, on the device's own clock.
+  int64_t peak_memory = 0;
+  std::vector<KernelTime> kernels;  // In launch order; empty unless asked for.
+};
+
+// Runs one job at a time, from one thread at a time; buffers may be released from any thread.
+//
+// Work is queued in order and may finish later. The first error of a job is latched: from then on
+// allocations are null and nothing is launched, so code that only queues work need not check.
+class Device {
+ public:
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  const DeviceInfo& info() const { return info_; }
+  const LaunchShape& launch_shape() const { return options_.launch_shape; }
+  int64_t memory_in_use() const { return memory_in_use_; }
+
+  // Forgets the last job's error and timings, and binds the device to this thread.
+  void BeginJob(const JobOptions& options = {});
+  // Waits for all queued work.
+  absl::StatusOr<JobReport> EndJob();
+
+  const absl::Status& status() const { return status_; }
+  bool ok() const { return status_.ok(); }
+  void Fail(const absl::Status& status) { status_.Update(status); }
+
+  // RESOURCE_EXHAUSTED unless `size` more bytes fit under the limit.
+  absl::Status CheckRoom(int64_t size) const;
+
+  // Uninitialised, and aligned for any vector load.
+  template <typename T>
+  Buffer<T> Allocate(int64_t count) {
+    return std::static_pointer_cast<T>(AllocateBytes(count * static_cast<int64_t>(sizeof(T))));
+  }
+
+  // Every byte set to `byte`.
+  template <typename T>
+  Buffer<T> AllocateFilled(int64_t count, uint8_t byte = 0) {
+    Buffer<T> buffer = Allocate<T>(count);
+    Fill(buffer.get(), byte, count * static_cast<int64_t>(sizeof(T)));
+    return buffer;
+  }
+
+  template <typename T>
+  Buffer<T> AllocateCopy(const std::vector<T>& values) {
+    Buffer<T> buffer = Allocate<T>(std::ssize(values));
+    Upload(buffer.get(), values.data(), std::ssize(values) * static_cast<int64_t>(sizeof(T)));
+    return buffer;
+  }
+
+  // Sizes are in bytes. The host's memory may be reused as soon as Upload or Download returns.
+  virtual void Fill(void* to, uint8_t byte, int64_t size) = 0;
+  virtual void Copy(void* to, const void* from, int64_t size) = 0;
+  virtual void Upload(void* to, const void* from, int64_t size) = 0;
+  virtual void Download(void* to, const void* from, int64_t size) = 0;
+
+  // sums[i] = values[0] + ... + values[i - 1].
+  virtual void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) = 0;
+  // Stable, by ascending key.
+  virtual void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
+                         int32_t* sorted_values, int64_t count) = 0;
+
+  void StartClock() { clock_start_ = Mark(); }
+  void StopClock() { clock_stop_ = Mark(); }
+
+  // The rest serves parallel.h.
+
+  // Calls `launch` unless the job has failed, and times it under `name`, a string literal.
+  void Launch(const char* name, absl::FunctionRef<void()> launch);
+  // The cudaStream_t of a GPU.
+  virtual void* stream() const { return nullptr; }
+  // On a CPU: calls body(begin, end) on its threads, over pieces of [0, count) of about `grain`.
+  virtual void RunOnThreads(int64_t /*count*/, int64_t /*grain*/,
+                            absl::FunctionRef<void(int64_t, int64_t)> /*body*/) {}
+
+ protected:
+  explicit Device(DeviceInfo info) : info_(std::move(info)) {}
+
+  virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
+  virtual void FreeRaw(void* memory) = 0;
+  virtual void Reset() = 0;  // Binds to this thread, and drops all marks.
+  virtual void Synchronize() = 0;
+  virtual void CheckLaunch(const char* /*name*/) {}
+  // Notes the time at this point of the queue, and returns the note's number.
+  virtual int Mark() = 0;
+  virtual double SecondsBetween(int first_mark, int last_mark) = 0;
+
+ private:
+  struct TimedKernel {
+    const char* name;
+    int first_mark;
+    int last_mark;
+  };
+
+  Buffer<void> AllocateBytes(int64_t size);
+
+  const DeviceInfo info_;
+  JobOptions options_;
+  absl::Status status_;
+  std::atomic<int64_t> memory_in_use_ = 0;
+  int64_t peak_memory_ = 0;
+  std::vector<TimedKernel> timed_kernels_;
+  int clock_start_ = -1;
+  int clock_stop_ = -1;
+};
+
+struct DeviceOptions {
+  int thread_count = 0;      // For a CPU. 0: every core that the process may use.
+  int64_t memory_limit = 0;  // In bytes. 0: most of the device's memory.
+};
+
+std::unique_ptr<Device> OpenCpuDevice(const DeviceOptions& options = {});
+
+// NOT_FOUND if the machine has no NVIDIA driver or no GPU; any other error means that there is a
+// GPU which cannot be used.
+absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal,
+                                                       const DeviceOptions& options = {});
+
+// `id` is "cpu", "cuda", "cuda:N" or "auto". "auto" takes the CPU only on a machine without a GPU:
+// a GPU that does not work is an error.
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(std::string_view id,
+                                                   const DeviceOptions& options = {});
+
+// The GPU architectures that this build holds code for, such as "90-real,90-virtual".
+std::string_view BuiltArchitectures();
+
+// The index of this thread within a CPU device's loop, below its processor_count.
+inline constinit thread_local int cpu_thread_index = 0;
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_DEVICE_H_

@@ -1,0 +1,120 @@
+// Order-free sums into many destinations: the second level of every gradient (fixed_point.h).
+
+#ifndef CORE_DEVICE_SUM_H_
+#define CORE_DEVICE_SUM_H_
+
+#include "absl/functional/function_ref.h"
+#include "core/device/atomics.h"
+#include "core/device/tensor.h"
+#include "core/numerics/fixed_point.h"
+
+namespace bitraster {
+
+// Where one tensor's elements start among a Sum's destinations.
+struct SumSlot {
+  int64_t first = -1;
+
+  BR_HD bool wanted() const { return first >= 0; }
+};
+
+// What kernels send their terms to, at most kMaxSumTerms for one destination.
+class SumSink {
+ public:
+  BR_HD void Add(SumSlot slot, int64_t element, float term) const {
+    AddSeveral<1>(slot, {element}, {term});
+  }
+
+  // Add for each term, with the loads of all of them in flight together. The element of a term that
+  // is zero need not exist.
+  template <int kCount>
+  BR_HD void AddSeveral(SumSlot slot, const int64_t (&elements)[kCount],
+                        const float (&terms)[kCount]) const {
+    uint32_t largest[kCount];
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      largest[i] = terms[i] == 0 ? 0 : AtomicLoad(&exponents_[slot.first + elements[i]]);
+    }
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (terms[i] == 0) continue;
+      const int64_t destination = slot.first + elements[i];
+      if (totals_ != nullptr) {
+        AddToTotal(destination, ToFixedPoint(terms[i], largest[i]));
+      } else if (SumExponent(terms[i]) > largest[i]) {  // Most terms are not the largest so far.
+        AtomicMax(&exponents_[destination], SumExponent(terms[i]));
+      }
+    }
+  }
+
+  // The same as Add, but faster where neighbouring threads mostly have one destination.
+  BR_HD void AddShared(SumSlot slot, int64_t element, float term) const {
+#ifdef __CUDA_ARCH__
+    const int64_t destination = slot.first + element;
+    if (totals_ != nullptr && term != 0) {
+      return AtomicAddShared(Total(destination), ToFixedPoint(term, exponents_[destination]));
+    }
+#endif
+    Add(slot, element, term);
+  }
+
+ private:
+  friend class Sum;
+
+  BR_HD void AddToTotal(int64_t destination, int64_t scaled) const {
+#ifndef __CUDA_ARCH__
+    if (copy_count_ > 1) {  // Each thread has its own copy.
+      *Total(destination) += scaled;
+      return;
+    }
+#endif
+    AtomicAdd(Total(destination), scaled);
+  }
+
+  BR_HD int64_t* Total(int64_t destination) const {
+#ifdef __CUDA_ARCH__
+    const int64_t copy = (blockIdx.x + 5 * blockIdx.y) & (copy_count_ - 1);
+#else
+    const int64_t copy = copy_count_ > 1 ? cpu_thread_index : 0;
+#endif
+    return &totals_[copy * copy_stride_ + destination];
+  }
+
+  uint32_t* exponents_ = nullptr;
+  int64_t* totals_ = nullptr;  // Null in the first pass.
+  // Few destinations are kept in several copies, so that their atomics do not queue up.
+  int copy_count_ = 1;
+  int64_t copy_stride_ = 0;
+};
+
+// Usage: Reserve each tensor, Run the kernels that produce the terms, take each Result.
+class Sum {
+ public:
+  // Bytes that Run takes for each destination, its result included.
+  static constexpr int64_t kSizePerElement = 16;
+
+  explicit Sum(Device& device) : device_(device) {}
+
+  SumSlot Reserve(int64_t element_count);
+
+  bool empty() const { return count_ == 0; }
+
+  // Unless the sum is empty, calls `send_terms` twice, and it must send the same terms both times,
+  // in any order.
+  void Run(absl::FunctionRef<void(const SumSink&)> send_terms);
+
+  Tensor Result(SumSlot slot, const Shape& shape) const;
+
+ private:
+  Device& device_;
+  int64_t count_ = 0;
+  Buffer<float> results_;
+};
+
+// The elementwise order-free sum of float tensors of one shape.
+Tensor AddTensors(Device& device, const std::vector<Tensor>& tensors);
+
+Tensor FullTensor(Device& device, const Shape& shape, float value);
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_SUM_H_

@@ -1,0 +1,79 @@
+#include "core/device/tensor.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace bitraster {
+
+int64_t ElementSize(DType dtype) {
+  constexpr int64_t kSizes[] = {4, 4, 2, 1};
+  return kSizes[static_cast<int>(dtype)];
+}
+
+std::string_view DTypeName(DType dtype) {
+  constexpr std::string_view kNames[] = {"float32", "int32", "float16", "uint8"};
+  return kNames[static_cast<int>(dtype)];
+}
+
+absl::Status CheckShape(const Shape& shape) {
+  if (std::ssize(shape) > kMaxRank) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(shape.size(), " axes exceed the limit of ", kMaxRank));
+  }
+  int64_t count = 1;  // Skips empty axes, so that every partial product is bounded too.
+  for (const int64_t size : shape) {
+    if (size < 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("shape ", FormatShape(shape), " has a negative size"));
+    }
+    if (size > kMaxElementCount / count) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "shape ", FormatShape(shape), " exceeds the limit of ", kMaxElementCount, " elements"));
+    }
+    count *= std::max<int64_t>(size, 1);
+  }
+  return absl::OkStatus();
+}
+
+int64_t ElementCount(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+std::string FormatShape(const Shape& shape) {
+  return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");
+}
+
+std::string FormatElement(const Shape& shape, int64_t index) {
+  Shape position(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    position[axis] = index % shape[axis];
+    index /= shape[axis];
+  }
+  return FormatShape(position);
+}
+
+Tensor::Tensor(TensorType type, Buffer<void> memory)
+    : type_(std::move(type)), shared_(std::make_shared<Shared>()) {
+  shared_->memory = std::move(memory);
+  shared_->footprint = type_.size();
+}
+
+Tensor::Tensor(Device& device, const TensorType& type)
+    : Tensor(type, device.Allocate<uint8_t>(type.size())) {}
+
+Tensor Tensor::Derived(Device& device, const std::string& key,
+                       const std::function<Tensor()>& build) const {
+  if (auto found = shared_->derived.find(key); found != shared_->derived.end())
+    return found->second;
+  Tensor built = build();
+  if (device.ok()) {  // A failed job leaves it unfinished.
+    shared_->derived.emplace(key, built);
+    shared_->footprint += built.footprint();
+  }
+  return built;
+}
+
+}  // namespace bitraster

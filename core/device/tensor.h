@@ -1,0 +1,102 @@
+// Packed, row-major arrays on a device.
+
+#ifndef CORE_DEVICE_TENSOR_H_
+#define CORE_DEVICE_TENSOR_H_
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/device/device.h"
+#include "core/numerics/host_device.h"
+
+namespace bitraster {
+
+// Operators see float32 and int32. The other two exist to move fewer bytes.
+enum class DType : uint8_t { kFloat32, kInt32, kFloat16, kUint8 };
+
+int64_t ElementSize(DType dtype);
+std::string_view DTypeName(DType dtype);
+
+using Shape = std::vector<int64_t>;
+
+// Element indices fit in an int32, which also bounds the terms of any sum over a tensor.
+inline constexpr int64_t kMaxElementCount = (int64_t{1} << 31) - 1;
+inline constexpr int kMaxRank = 8;
+
+// INVALID_ARGUMENT for a negative size, RESOURCE_EXHAUSTED past the limits above.
+absl::Status CheckShape(const Shape& shape);
+int64_t ElementCount(const Shape& shape);
+std::string FormatShape(const Shape& shape);
+// The position of the element at a flat `index`, such as "[3, 1]".
+std::string FormatElement(const Shape& shape, int64_t index);
+
+// Bounds on the values of an int32 tensor. Empty by default.
+struct IndexRange {
+  int32_t min = INT32_MAX;
+  int32_t max = INT32_MIN;
+};
+
+struct TensorType {
+  DType dtype = DType::kFloat32;
+  Shape shape;
+  IndexRange range;
+
+  int64_t size() const { return ElementCount(shape) * ElementSize(dtype); }
+};
+
+// Copies share their memory. The contents do not change once written, except in an optimiser.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(TensorType type, Buffer<void> memory);
+  // Uninitialised.
+  Tensor(Device& device, const TensorType& type);
+
+  const TensorType& type() const { return type_; }
+  const Shape& shape() const { return type_.shape; }
+  int64_t count() const { return ElementCount(type_.shape); }
+  bool exists() const { return shared_ != nullptr; }
+
+  template <typename T>
+  T* data() const {
+    return exists() ? static_cast<T*>(shared_->memory.get()) : nullptr;
+  }
+
+  // A tensor that depends on this one alone, built once and kept for as long as this one lives.
+  // Call it from the device's job only.
+  Tensor Derived(Device& device, const std::string& key,
+                 const std::function<Tensor()>& build) const;
+
+  // Bytes held, derived tensors included. Safe from any thread.
+  int64_t footprint() const { return exists() ? shared_->footprint.load() : 0; }
+
+ private:
+  struct Shared {
+    Buffer<void> memory;
+    std::map<std::string, Tensor> derived;
+    std::atomic<int64_t> footprint;
+  };
+
+  TensorType type_;
+  std::shared_ptr<Shared> shared_;
+};
+
+// A kernel's view of a tensor that has a slice for each view, or one that all views share.
+template <typename T>
+struct PerView {
+  const T* data = nullptr;
+  int64_t view_stride = 0;
+
+  BR_HD const T* operator[](int view) const { return data + view * view_stride; }
+  BR_HD bool exists() const { return data != nullptr; }
+};
+
+using TensorMap = std::map<std::string, Tensor, std::less<>>;
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_TENSOR_H_

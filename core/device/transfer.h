@@ -1,0 +1,39 @@
+// Tensors entering and leaving a device: validation, conversion and fingerprints.
+
+#ifndef CORE_DEVICE_TRANSFER_H_
+#define CORE_DEVICE_TRANSFER_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/device/tensor.h"
+
+namespace bitraster {
+
+// Checks little-endian `bytes` against a dtype and a shape, on the host, and finds an int32
+// tensor's range. NaN and Inf are INVALID_ARGUMENT, naming the element.
+absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::string_view bytes);
+
+// Uploads checked bytes. float16 becomes float32, and uint8 becomes float32 in [0, 1].
+Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes);
+
+std::string DownloadTensor(Device& device, const Tensor& tensor);
+
+// float32 to float16 (to nearest even), or to uint8 (clamped to [0, 1], times 255, rounded).
+Tensor Narrow(Device& device, const Tensor& tensor, DType dtype);
+
+struct Inspection {
+  uint64_t fingerprint = 0;       // Of the dtype, the shape and every bit.
+  int64_t first_non_finite = -1;  // The flat index of the first NaN or Inf, or -1.
+};
+
+// Waits for the device.
+std::vector<Inspection> Inspect(Device& device, const std::vector<Tensor>& tensors);
+
+// Sixteen hexadecimal digits.
+std::string FormatFingerprint(uint64_t fingerprint);
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_TRANSFER_H_

@@ -1,0 +1,99 @@
+// Elementary functions from IEEE operations alone, because libm and CUDA round differently.
+// Each reduces its argument and sums a Taylor series; the tests hold them to a few ULPs.
+
+#ifndef CORE_NUMERICS_ELEMENTARY_H_
+#define CORE_NUMERICS_ELEMENTARY_H_
+
+#include "core/numerics/scalar.h"
+
+namespace bitraster {
+
+inline constexpr float kPi = 3.14159265358979f;
+inline constexpr float kLog2E = 1.44269504088896f;
+
+namespace elementary_internal {
+
+// ln 2 in two parts; the first has few enough bits that its multiples are exact.
+inline constexpr float kLn2High = 0.693359375f;
+inline constexpr float kLn2Low = -2.12194440e-4f;
+
+// c0 + x (c1 + x (c2 + ...)).
+template <typename... Rest>
+BR_HD float Horner(float x, float c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return c0;
+  } else {
+    return Fma(Horner(x, rest...), x, c0);
+  }
+}
+
+// e^r - 1, for |r| <= ln(2) / 2.
+BR_HD float Expm1Reduced(float r) {
+  return Fma(r * r, Horner(r, 0.5f, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040), r);
+}
+
+}  // namespace elementary_internal
+
+BR_HD float Exp(float x) {
+  namespace internal = elementary_internal;
+  if (!(x > -104.0f)) return x < 0 ? 0.0f : QuietNan();
+  if (x > 89.0f) return Infinity();
+  const float n = RoundHalfEven(x * kLog2E);
+  const float r = Fma(-n, internal::kLn2Low, Fma(-n, internal::kLn2High, x));
+  return ScaleByPowerOfTwo(1.0f + internal::Expm1Reduced(r), static_cast<int>(n));
+}
+
+// e^x - 1, accurate near zero.
+BR_HD float Expm1(float x) {
+  return Abs(x) < 0.34f ? elementary_internal::Expm1Reduced(x) : Exp(x) - 1.0f;
+}
+
+BR_HD float Log(float x) {
+  namespace internal = elementary_internal;
+  if (!(x > 0)) return x == 0 ? -Infinity() : QuietNan();
+  if (!IsFinite(x)) return x;
+  const bool subnormal = BiasedExponent(x) == 0;
+  // x = m 2^n with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh(s).
+  constexpr uint32_t kSqrtHalfBits = 0x3f3504f3u;
+  const uint32_t bits = BitsOf(subnormal ? x * 0x1p24f : x);
+  const int shift = static_cast<int32_t>(bits - kSqrtHalfBits) >> 23;
+  const float m = FloatFromBits(bits - (static_cast<uint32_t>(shift) << 23));
+  const float n = ToFloat(subnormal ? shift - 24 : shift);
+  const float s = (m - 1.0f) / (m + 1.0f);
+  const float tail = s * s * internal::Horner(s * s, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
+  return Fma(n, internal::kLn2High, Fma(n, internal::kLn2Low, Fma(s, tail, 2.0f * s)));
+}
+
+BR_HD float Log2(float x) { return Log(x) * kLog2E; }
+
+// x^y, for x > 0.
+BR_HD float Pow(float x, float y) { return Exp(y * Log(x)); }
+
+struct SinCos {
+  float sin;
+  float cos;
+};
+
+// Degrees reduce exactly, so right angles give exact zeros and ones. Accurate for |degrees| < 2^24.
+BR_HD SinCos SinCosDegrees(float degrees) {
+  using elementary_internal::Horner;
+  const float quarter_turns = RoundHalfEven(degrees / 90.0f);
+  const float r = Fma(-90.0f, quarter_turns, degrees) * (kPi / 180.0f);
+  const float r2 = r * r;
+  const float s = Fma(r * r2, Horner(r2, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880), r);
+  const float c = Horner(r2, 1.0f, -0.5f, 1.0f / 24, -1.0f / 720, 1.0f / 40320, -1.0f / 3628800);
+  switch (ToInt(quarter_turns) & 3) {
+    case 0:
+      return {s, c};
+    case 1:
+      return {c, -s};
+    case 2:
+      return {-s, -c};
+    default:
+      return {-c, s};
+  }
+}
+
+}  // namespace bitraster
+
+#endif  // CORE_NUMERICS_ELEMENTARY_H_

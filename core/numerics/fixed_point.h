@@ -1,0 +1,48 @@
+// The arithmetic of order-free sums.
+//
+// A sum first finds the largest exponent among its terms, then scales each term by it to an integer
+// below 2^32, and adds those. Maximum and integer addition are associative, so the result does not
+// depend on the order. For n terms the error is at most n 2^-32 times the largest term, plus the
+// final rounding to float.
+
+#ifndef CORE_NUMERICS_FIXED_POINT_H_
+#define CORE_NUMERICS_FIXED_POINT_H_
+
+#include "core/numerics/scalar.h"
+
+namespace bitraster {
+
+// More terms than this at one destination could overflow 64 bits.
+inline constexpr int64_t kMaxSumTerms = int64_t{1} << 31;
+
+// Subnormals share the scale of the smallest normal numbers. NaN and Inf give kNonFiniteExponent.
+BR_HD uint32_t SumExponent(float term) { return Max(BiasedExponent(term), 1u); }
+
+// `term` in units of 2^(largest_exponent - 158), rounded half away from zero.
+BR_HD int64_t ToFixedPoint(float term, uint32_t largest_exponent) {
+  const uint32_t bits = BitsOf(term);
+  const uint32_t mantissa = (bits & 0x7fffffu) | (BiasedExponent(term) != 0 ? 0x800000u : 0u);
+  const uint32_t shift = Min(largest_exponent - SumExponent(term), 63u);
+  const auto magnitude = static_cast<int64_t>(((uint64_t{mantissa} << 9 >> shift) + 1) >> 1);
+  return (bits & kSignBit) != 0 ? -magnitude : magnitude;
+}
+
+// The sum as a float: NaN if any term was not finite, Inf if the total overflows.
+BR_HD float FromFixedPoint(int64_t total, uint32_t largest_exponent) {
+  if (largest_exponent == kNonFiniteExponent) return QuietNan();
+  return ScaleByPowerOfTwo(ToFloat(total), static_cast<int>(largest_exponent) - 158);
+}
+
+// The order-free sum of term(0) ... term(count - 1), within one thread. Evaluates each term twice.
+template <typename Term>
+BR_HD float SumInAnyOrder(int count, const Term& term) {
+  uint32_t largest = 1;
+  for (int i = 0; i < count; ++i) largest = Max(largest, SumExponent(term(i)));
+  int64_t total = 0;
+  for (int i = 0; i < count; ++i) total += ToFixedPoint(term(i), largest);
+  return FromFixedPoint(total, largest);
+}
+
+}  // namespace bitraster
+
+#endif  // CORE_NUMERICS_FIXED_POINT_H_

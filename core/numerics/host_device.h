@@ -1,0 +1,22 @@
+// Marks for code that the CPU and the GPU share.
+
+#ifndef CORE_NUMERICS_HOST_DEVICE_H_
+#define CORE_NUMERICS_HOST_DEVICE_H_
+
+// BR_HD marks a function, BR_LAMBDA a lambda: `[=] BR_LAMBDA(int64_t i) { ... }`.
+#ifdef __CUDACC__
+#define BR_HD __host__ __device__ __forceinline__
+#define BR_LAMBDA __host__ __device__
+#else
+#define BR_HD inline
+#define BR_LAMBDA
+#endif
+
+// Unrolling lets the GPU keep a small indexed array in registers.
+#ifdef __CUDA_ARCH__
+#define BR_UNROLL _Pragma("unroll")
+#else
+#define BR_UNROLL
+#endif
+
+#endif  // CORE_NUMERICS_HOST_DEVICE_H_

@@ -1,0 +1,47 @@
+# The whole toolchain. `make` creates it in .toolchain/.
+name: bitraster
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Compilers and build tools
+  - cuda-version=13.0
+  - cuda-nvcc=13.0.88
+  - cuda-cccl=13.0.85
+  - cuda-cudart-dev=13.0
+  - cuda-cudart-static=13.0
+  - cuda-nvtx-dev=13.0
+  - gxx_linux-64=14.4.0
+  - sysroot_linux-64=2.34
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - patchelf=0.19.2
+  # Libraries
+  - libabseil=20260107.1
+  - libgrpc=1.78.1
+  - libprotobuf=6.33.5
+  - openssl=3.6.5
+  - prometheus-cpp=1.3.0
+  - tbb-devel=2023.1.0
+  # Python client
+  - python=3.12.15
+  - grpcio=1.78.1
+  - grpcio-tools=1.78.1
+  - numpy=2.5.4
+  - pillow=12.3.0
+  - pip=26.2.1
+  - protobuf=6.33.5
+  - pytorch-cpu=2.10.0
+  - setuptools=84
+  - trimesh=5.1.1
+  # Tests and linters
+  - buf=1.66.0
+  - clang-tools=22.1.0
+  - gmock=1.17.0
+  - grpcurl=1.9.3
+  - gtest=1.17.0
+  - hypothesis=6.170.1
+  - mypy=1.20.0
+  - pytest=9.1.1
+  - ruff=0.16.9
