@@ -1,0 +1,142 @@
+#include "core/camera/camera.h"
+#include "core/camera/transform.h"
+#include "core/pipeline/arrays.h"
+#include "core/pipeline/row_map.h"
+
+namespace bitraster {
+namespace {
+
+struct ClipMatrixFormula {
+  static constexpr int kOutputCount = 16;
+  static constexpr const char* kDomain = "camera.intrinsics: fx and fy must be positive";
+
+  Vec2 size;
+  bool orthographic;
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* matrix) const {
+    for (int column = 0; column < 4; ++column) {
+      const Dual depth = arguments.Scalar(0, 8 + column);
+      const Dual one{ToFloat(column == 3)};
+      const Dual w = orthographic ? one : depth;
+      for (int axis = 0; axis < 2; ++axis) {
+        const Dual half{0.5f * (axis == 0 ? size.x : size.y)};
+        const Dual focal = arguments.Scalar(1, axis) / half;
+        const Dual shift = (arguments.Scalar(1, 2 + axis) - half) / half;
+        matrix[4 * axis + column] = Fma(focal, arguments.Scalar(0, 4 * axis + column), shift * w);
+      }
+      matrix[8 + column] = orthographic ? depth : -one;
+      matrix[12 + column] = w;
+    }
+    return arguments.Scalar(1, 0).value > 0 && arguments.Scalar(1, 1).value > 0;
+  }
+};
+
+struct DepthRowFormula {
+  static constexpr int kOutputCount = 4;
+  static constexpr const char* kDomain = "";
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* row) const {
+    SetMatrixRow(row, 0, arguments.Vector(0, 8), arguments.Scalar(0, 11));
+    return true;
+  }
+};
+
+// Maps a point to eye - point, or for an orthographic camera to the direction that it looks from.
+struct ToEyeFormula {
+  static constexpr int kOutputCount = 12;
+  static constexpr const char* kDomain = "camera.pose: the rotation has no inverse";
+
+  bool orthographic;
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* matrix) const {
+    const Dual3 x = arguments.Vector(0, 0);
+    const Dual3 y = arguments.Vector(0, 4);
+    const Dual3 z = arguments.Vector(0, 8);
+    const Dual determinant = Dot(x, Cross(y, z));
+    // Cramer's rule, times -determinant.
+    const Dual3 scaled = orthographic ? Cross(x, y)
+                                      : Cross(y, z) * arguments.Scalar(0, 3) +
+                                            Cross(z, x) * arguments.Scalar(0, 7) +
+                                            Cross(x, y) * arguments.Scalar(0, 11);
+    for (int row = 0; row < 3; ++row) {
+      SetMatrixRow(matrix, row, {}, -scaled[row] / determinant);
+      if (!orthographic) matrix[5 * row] = {-1};
+    }
+    return determinant.value != 0;
+  }
+};
+
+template <typename Formula>
+std::string AddMatrix(Declaration& plan, const Camera& camera, Formula formula,
+                      bool with_intrinsics) {
+  std::vector<RowInput> inputs{{"camera.pose", camera.pose, {plan.size('R'), 4}}};
+  if (with_intrinsics) inputs.push_back({"camera.intrinsics", camera.intrinsics, {4}});
+  std::string matrix = plan.Temporary("matrix");
+  plan.Add(
+      MakeRowMap(formula, std::move(inputs), {"camera", matrix, {Formula::kOutputCount / 4, 4}}));
+  return matrix;
+}
+
+std::string AddProduct(Declaration& plan, const std::string& matrix, const std::string& points) {
+  std::string product = plan.Temporary("projected");
+  plan.Add(MakeOperator(TransformSettings{
+      .points = points, .matrix = matrix, .output = product, .projective = true}));
+  return product;
+}
+
+}  // namespace
+
+DepthRange Camera::depth_range() const {
+  if (projection == Projection::kClipSpace) return {-1, 1};
+  if (projection == Projection::kOrthographic) return {near, far == 0 ? kMaxFloat : far};
+  return {near == 0 ? -kMaxFloat : Max(-1 / near, -kMaxFloat), far == 0 ? 0 : -1 / far};
+}
+
+ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,
+                         const std::string& points) {
+  if (camera.projection == Projection::kClipSpace) {
+    plan.Floats(points_field, points, "B?,V,4");
+    plan.Require(
+        camera.pose.empty() && camera.intrinsics.empty() && camera.near == 0 && camera.far == 0,
+        "camera", "a clip-space camera has no pose, intrinsics, near or far");
+  } else {
+    plan.Floats(points_field, points, "B?,V,3");
+    plan.Floats("camera.intrinsics", camera.intrinsics, "B?,4");
+    plan.Floats("camera.pose", camera.pose, "B?,R,4");
+    plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose",
+                 "must have 3 or 4 rows");
+    plan.Require(IsFinite(camera.near) &&
+                     (camera.near >= 0 || camera.projection == Projection::kOrthographic),
+                 "camera.near", "must be finite, and in perspective not negative");
+    plan.Require(camera.far == 0 || (IsFinite(camera.far) && camera.far > camera.near),
+                 "camera.far", "must be finite and beyond near, or 0 for no far plane");
+  }
+  plan.Bind('H', camera.height);
+  plan.Bind('W', camera.width);
+  return plan.Images("camera");
+}
+
+std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points) {
+  if (camera.projection == Projection::kClipSpace) {  // Callers have y up.
+    return AddProduct(
+        plan, AddConstant(plan, {4, 4}, {1, 0, 0, 0, 0, -1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}), points);
+  }
+  const ClipMatrixFormula formula{{ToFloat(camera.width), ToFloat(camera.height)},
+                                  camera.projection == Projection::kOrthographic};
+  return AddProduct(plan, AddMatrix(plan, camera, formula, true), points);
+}
+
+std::string AddDepths(Declaration& plan, const Camera& camera, const std::string& points) {
+  return AddProduct(plan,
+                    camera.projection == Projection::kClipSpace
+                        ? AddConstant(plan, {1, 4}, {0, 0, 0, 1})
+                        : AddMatrix(plan, camera, DepthRowFormula{}, false),
+                    points);
+}
+
+std::string AddVectorsToEye(Declaration& plan, const Camera& camera, const std::string& points) {
+  const ToEyeFormula formula{camera.projection == Projection::kOrthographic};
+  return AddProduct(plan, AddMatrix(plan, camera, formula, false), points);
+}
+
+}  // namespace bitraster

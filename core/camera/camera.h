@@ -1,0 +1,52 @@
+// The camera that every system shares. The proto file documents its conventions.
+//
+// Inside `core`, clip space has y down: pixel coordinates are X = (x / w + 1) width / 2 and
+// Y = (y / w + 1) height / 2. z / w grows with depth and is affine on the screen. In perspective it
+// is -1 / depth, which keeps a float's relative precision at every distance.
+
+#ifndef CORE_CAMERA_CAMERA_H_
+#define CORE_CAMERA_CAMERA_H_
+
+#include <string>
+
+#include "core/device/image_stack.h"
+#include "core/pipeline/operator.h"
+
+namespace bitraster {
+
+enum class Projection : uint8_t { kPerspective, kOrthographic, kClipSpace };
+
+// The visible values of z / w.
+struct DepthRange {
+  float near;
+  float far;
+};
+
+struct Camera {
+  int64_t height = 0;
+  int64_t width = 0;
+  Projection projection = Projection::kPerspective;
+  float near = 0;
+  float far = 0;  // 0 for no far plane.
+  std::string intrinsics;
+  std::string pose;
+
+  DepthRange depth_range() const;
+};
+
+// Checks the camera, and the `points` that it looks at. Binds B, H, W and V.
+ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,
+                         const std::string& points);
+
+// Each of these follows DeclareCamera, adds a temporary and returns its name.
+
+// [B, V, 4] clip positions.
+std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points);
+// [B?, V, 1] metric depths; w for clip-space points.
+std::string AddDepths(Declaration& plan, const Camera& camera, const std::string& points);
+// [B?, V, 3] world vectors that point at the camera.
+std::string AddVectorsToEye(Declaration& plan, const Camera& camera, const std::string& points);
+
+}  // namespace bitraster
+
+#endif  // CORE_CAMERA_CAMERA_H_

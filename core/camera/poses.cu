@@ -1,0 +1,115 @@
+#include "core/camera/poses.h"
+#include "core/pipeline/row_map.h"
+
+namespace bitraster {
+namespace {
+
+// The world-to-camera matrix of a camera at `eye`, with x right, y down and z forward.
+BR_HD void SetCameraPose(Dual* pose, Dual3 eye, Dual3 right, Dual3 forward) {
+  const Dual3 down = Cross(forward, right);
+  SetMatrixRow(pose, 0, right, -Dot(right, eye));
+  SetMatrixRow(pose, 1, down, -Dot(down, eye));
+  SetMatrixRow(pose, 2, forward, -Dot(forward, eye));
+}
+
+struct LookAtFormula {
+  static constexpr int kOutputCount = 12;
+  static constexpr const char* kDomain =
+      "eye must differ from target, and up must not lie along the line between them";
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* pose) const {
+    const Dual3 eye = arguments.Vector(0);
+    const Dual3 forward = Unit(arguments.Vector(1) - eye);
+    const Dual3 right = Unit(Cross(forward, arguments.Vector(2)));
+    SetCameraPose(pose, eye, right, forward);
+    return Dot(right, right).value > 0;
+  }
+};
+
+struct OrbitFormula {
+  static constexpr int kOutputCount = 12;
+  static constexpr const char* kDomain = "distance must not be negative";
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* pose) const {
+    const Dual distance = arguments.Scalar(1);
+    const DualSinCos azimuth = SinCosDegrees(arguments.Scalar(2));
+    const DualSinCos elevation = SinCosDegrees(arguments.Scalar(3));
+    const Dual3 back{elevation.cos * azimuth.sin, elevation.sin, elevation.cos * azimuth.cos};
+    SetCameraPose(pose, arguments.Vector(0) + back * distance, {azimuth.cos, {}, -azimuth.sin},
+                  -back);
+    return distance.value >= 0;
+  }
+};
+
+struct FieldOfViewFormula {
+  static constexpr int kOutputCount = 4;
+  static constexpr const char* kDomain =
+      "degrees must lie between 0 and 180, and height and width must be positive";
+
+  float height;
+  float width;
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* intrinsics) const {
+    const Dual degrees = arguments.Scalar(0);
+    const DualSinCos half = SinCosDegrees(degrees * 0.5f);
+    intrinsics[0] = intrinsics[1] = half.cos / half.sin * (0.5f * height);
+    intrinsics[2] = {0.5f * width};
+    intrinsics[3] = {0.5f * height};
+    return degrees.value > 0 && degrees.value < 180 && height > 0 && width > 0;
+  }
+};
+
+struct PoseFormula {
+  static constexpr int kOutputCount = 12;
+  static constexpr const char* kDomain = "rotation must not be the zero quaternion";
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* matrix) const {
+    const Dual w = arguments.Scalar(0);
+    const Dual3 v = arguments.Vector(0, 1);
+    const Dual norm_squared = Fma(w, w, Dot(v, v));
+    const Dual factor = Dual{2} / norm_squared;
+    for (int column = 0; column < 3; ++column) {
+      const Dual3 axis{{ToFloat(column == 0)}, {ToFloat(column == 1)}, {ToFloat(column == 2)}};
+      const Dual3 turn = Cross(v, axis);
+      const Dual3 image =
+          (axis + (turn * w + Cross(v, turn)) * factor) * arguments.Scalar(2, column);
+      for (int row = 0; row < 3; ++row) matrix[4 * row + column] = image[row];
+    }
+    for (int row = 0; row < 3; ++row) matrix[4 * row + 3] = arguments.Scalar(1, row);
+    return norm_squared.value > 0;
+  }
+};
+
+}  // namespace
+
+OperatorPtr MakeOperator(const LookAtSettings& settings) {
+  return MakeRowMap(LookAtFormula{},
+                    {{"eye", settings.eye, {3}},
+                     {"target", settings.target, {3}, {0, 0, 0}},
+                     {"up", settings.up, {3}, {0, 1, 0}}},
+                    {"pose", settings.pose, {3, 4}});
+}
+
+OperatorPtr MakeOperator(const OrbitSettings& settings) {
+  return MakeRowMap(OrbitFormula{},
+                    {{"target", settings.target, {3}, {0, 0, 0}},
+                     {"distance", settings.distance, {}},
+                     {"azimuth", settings.azimuth, {}, {0}},
+                     {"elevation", settings.elevation, {}, {0}}},
+                    {"pose", settings.pose, {3, 4}});
+}
+
+OperatorPtr MakeOperator(const FieldOfViewSettings& settings) {
+  return MakeRowMap(FieldOfViewFormula{ToFloat(settings.height), ToFloat(settings.width)},
+                    {{"degrees", settings.degrees, {}}}, {"intrinsics", settings.intrinsics, {4}});
+}
+
+OperatorPtr MakeOperator(const PoseSettings& settings) {
+  return MakeRowMap(PoseFormula{},
+                    {{"rotation", settings.rotation, {4}, {1, 0, 0, 0}},
+                     {"translation", settings.translation, {3}, {0, 0, 0}},
+                     {"scale", settings.scale, {3}, {1, 1, 1}}},
+                    {"matrix", settings.matrix, {3, 4}});
+}
+
+}  // namespace bitraster

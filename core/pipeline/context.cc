@@ -1,0 +1,104 @@
+#include "core/pipeline/context.h"
+
+#include <algorithm>
+
+#include "core/numerics/float_mode.h"
+
+namespace bitraster {
+
+RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs) {
+  const ScopedFloatMode mode;
+  device.Fail(device.CheckRoom(schedule.memory_estimate));
+  Context context(device, plan, schedule, inputs);
+  RunResult result{.counters = context.counters_};
+  context.RunForward();
+  for (const int id : schedule.outputs) result.outputs[plan.slots[id].name] = context.values_[id];
+  context.RunBackward();
+  for (const int id : schedule.gradients) {
+    context.Settle(id);
+    if (device.ok()) result.gradients[plan.slots[id].name] = context.gradients_[id][0];
+  }
+  return result;
+}
+
+Context::Context(Device& device, const Plan& plan, const Schedule& schedule,
+                 const TensorMap& inputs)
+    : device_(device),
+      plan_(plan),
+      schedule_(schedule),
+      values_(plan.slots.size()),
+      gradients_(plan.slots.size()),
+      saved_(plan.steps.size()),
+      counters_(device.AllocateFilled<uint32_t>(plan.counter_count)) {
+  for (const auto& [name, tensor] : inputs) values_[plan.ids.at(name)] = tensor;
+}
+
+void Context::RunForward() {
+  for (step_ = 0; step_ < std::ssize(plan_.steps) && device_.ok(); ++step_) {
+    if (!schedule_.runs_forward[step_]) continue;
+    plan_.steps[step_].op->Forward(*this);
+    for (const int id : plan_.steps[step_].inputs) {
+      if (schedule_.last_reader[id] == step_) values_[id] = {};
+    }
+  }
+}
+
+void Context::RunBackward() {
+  for (const Schedule::Seed& seed : schedule_.seeds) {
+    if (!schedule_.has_gradient[seed.tensor]) continue;
+    const Ref ref{seed.tensor};
+    AddGradient(ref,
+                seed.gradient < 0 ? FullTensor(device_, shape(ref), 1) : values_[seed.gradient]);
+  }
+  for (step_ = static_cast<int>(plan_.steps.size()) - 1; step_ >= 0 && device_.ok(); --step_) {
+    const Plan::Step& step = plan_.steps[step_];
+    for (const int id : step.outputs) {
+      values_[id] = {};
+      if (schedule_.has_gradient[id]) Settle(id);
+    }
+    if (schedule_.runs_backward[step_] && device_.ok()) step.op->Backward(*this);
+    saved_[step_].reset();
+    for (const int id : step.outputs) {
+      if (std::ranges::count(schedule_.gradients, id) == 0) gradients_[id].clear();
+    }
+  }
+}
+
+void Context::Settle(int id) {
+  if (!device_.ok()) return;
+  if (gradients_[id].empty()) {
+    return device_.Fail(
+        absl::InternalError("no operator gave " + plan_.slots[id].name + " its gradient"));
+  }
+  gradients_[id] = {AddTensors(device_, gradients_[id])};
+}
+
+const Tensor& Context::UpstreamTensor(Ref output) const {
+  return output.exists() && schedule_.has_gradient[output.id] ? gradients_[output.id][0] : absent_;
+}
+
+bool Context::WantsGradient(Ref input) const {
+  return input.exists() && schedule_.has_gradient[input.id] &&
+         std::ranges::any_of(plan_.steps[step_].outputs, [&](int id) {
+           return schedule_.has_gradient[id] &&
+                  std::ranges::count(plan_.slots[id].sources, input.id);
+         });
+}
+
+void Context::AddGradient(Ref input, const Tensor& gradient) {
+  gradients_[input.id].push_back(gradient);
+}
+
+SumSlot Context::ReserveGradient(Sum& sum, Ref input) const {
+  return WantsGradient(input) ? sum.Reserve(ElementCount(shape(input))) : SumSlot{};
+}
+
+void Context::AddGradient(Ref input, const Sum& sum, SumSlot slot) {
+  if (slot.wanted()) AddGradient(input, sum.Result(slot, shape(input)));
+}
+
+Counters Context::counters(int tally) const {
+  return {counters_.get() + plan_.tallies[tally].first, plan_.tallies[tally].views};
+}
+
+}  // namespace bitraster

@@ -1,0 +1,112 @@
+// One run of a plan, and what an operator sees of it.
+
+#ifndef CORE_PIPELINE_CONTEXT_H_
+#define CORE_PIPELINE_CONTEXT_H_
+
+#include <any>
+#include <vector>
+
+#include "core/device/sum.h"
+#include "core/pipeline/counters.h"
+#include "core/pipeline/schedule.h"
+
+namespace bitraster {
+
+struct RunResult {
+  TensorMap outputs;
+  TensorMap gradients;
+  Buffer<uint32_t> counters;  // Plan::counter_count words, for ReadCounters.
+};
+
+// Queues the work of `schedule` on the device's current job, without waiting for it. `inputs` have
+// the types that `plan` was made for.
+RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
+
+// Pointers are null for a tensor that does not exist, is not wanted, or did not fit in memory; in
+// the last case the device launches nothing.
+class Context {
+ public:
+  Device& device() const { return device_; }
+
+  // An input. Backward can read inputs too, but not outputs.
+  const Tensor& tensor(Ref ref) const { return ref.exists() ? values_[ref.id] : absent_; }
+  template <typename T = float>
+  const T* Read(Ref ref) const {
+    return tensor(ref).data<T>();
+  }
+  template <typename T = float>
+  PerView<T> ReadPerView(Ref ref) const {
+    return {Read<T>(ref), ref.view_stride * int64_t{sizeof(float)} / int64_t{sizeof(T)}};
+  }
+  const Shape& shape(Ref ref) const { return plan_.slots[ref.id].type.shape; }
+
+  bool Wants(Ref output) const { return output.exists() && schedule_.needed[output.id]; }
+  // Allocates an output, if it is wanted.
+  template <typename T = float>
+  T* Write(Ref output) {
+    if (!Wants(output)) return nullptr;
+    Set(output, Tensor(device_, plan_.slots[output.id].type));
+    return values_[output.id].data<T>();
+  }
+  void Set(Ref output, Tensor value) { values_[output.id] = std::move(value); }
+
+  // Keeps something from Forward for Backward.
+  template <typename T>
+  void Save(T state) {
+    if (schedule_.runs_backward[step_]) saved_[step_] = std::move(state);
+  }
+  template <typename T>
+  const T& Saved() const {
+    return std::any_cast<const T&>(saved_[step_]);
+  }
+
+  // The gradient of an output.
+  const Tensor& UpstreamTensor(Ref output) const;
+  template <typename T = float>
+  const T* Upstream(Ref output) const {
+    return UpstreamTensor(output).data<T>();
+  }
+
+  // Backward must give a gradient to every input that wants one.
+  bool WantsGradient(Ref input) const;
+  void AddGradient(Ref input, const Tensor& gradient);
+  // Allocates a gradient, if it is wanted, for the caller to fill completely.
+  template <typename T = float>
+  T* WriteGradient(Ref input) {
+    if (!WantsGradient(input)) return nullptr;
+    const Tensor gradient(device_, {.shape = shape(input)});
+    AddGradient(input, gradient);
+    return gradient.data<T>();
+  }
+  // For a gradient that is scattered: reserves it in `sum` if it is wanted...
+  SumSlot ReserveGradient(Sum& sum, Ref input) const;
+  // ...and adds it once the sum has run.
+  void AddGradient(Ref input, const Sum& sum, SumSlot slot);
+
+  Counters counters(int tally) const;
+  // Kernels store a nonzero value here to raise the guard's error.
+  uint32_t* guard(int index) const { return counters_.get() + plan_.guards[index].counter; }
+
+ private:
+  friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&);
+
+  Context(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
+  void RunForward();
+  void RunBackward();
+  // Adds up what has been sent to a tensor's gradient.
+  void Settle(int id);
+
+  Device& device_;
+  const Plan& plan_;
+  const Schedule& schedule_;
+  int step_ = 0;
+  std::vector<Tensor> values_;
+  std::vector<std::vector<Tensor>> gradients_;
+  std::vector<std::any> saved_;
+  Buffer<uint32_t> counters_;
+  const Tensor absent_;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_PIPELINE_CONTEXT_H_

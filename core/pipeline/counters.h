@@ -1,0 +1,38 @@
+// Counts that kernels keep for each view, such as the faces that lie behind the camera.
+
+#ifndef CORE_PIPELINE_COUNTERS_H_
+#define CORE_PIPELINE_COUNTERS_H_
+
+#include "core/device/atomics.h"
+#include "core/device/device.h"
+
+namespace bitraster {
+
+// Laid out [copy, view, kPerView]. The copies keep atomics from queueing up at one address.
+struct Counters {
+  static constexpr int kPerView = 8;
+  static constexpr int kGpuCopyCount = 16;
+
+  uint32_t* words;
+  int views;
+
+  static int CopyCount(const DeviceInfo& info) {
+    return info.is_gpu ? kGpuCopyCount : info.processor_count;
+  }
+
+  BR_HD void Increment(int view, int counter) const {
+    const int word = view * kPerView + counter;
+#ifdef __CUDA_ARCH__
+    const uint32_t peers = __match_any_sync(__activemask(), word);
+    if (__ffs(peers) - 1 != threadIdx.x % kWarpSize) return;
+    const int copy = (blockIdx.x + blockIdx.y) % kGpuCopyCount;
+    atomicAdd(&words[copy * views * kPerView + word], __popc(peers));
+#else
+    ++words[int64_t{cpu_thread_index} * views * kPerView + word];
+#endif
+  }
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_PIPELINE_COUNTERS_H_

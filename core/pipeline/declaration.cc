@@ -1,0 +1,239 @@
+#include "core/pipeline/declaration.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "core/pipeline/counters.h"
+
+namespace bitraster {
+namespace {
+
+constexpr size_t kMaxNameSize = 256;
+
+// Such as "[B?, V, 3] with B = 8".
+std::string DescribePattern(std::string_view pattern, const std::map<char, int64_t>& sizes) {
+  std::string text = absl::StrCat("[", absl::StrReplaceAll(pattern, {{",", ", "}}), "]");
+  const char* joint = " with ";
+  for (const auto& [letter, size] : sizes) {
+    if (pattern.find(letter) == std::string_view::npos) continue;
+    absl::StrAppend(&text, joint, std::string(1, letter), " = ", size);
+    joint = ", ";
+  }
+  return text;
+}
+
+// Such as "element [4, 2] is 17".
+std::string DescribeBadIndex(Device& device, const Tensor& tensor, int lowest, int64_t limit) {
+  std::vector<int32_t> values(tensor.count());
+  device.Download(values.data(), tensor.data<int32_t>(), tensor.type().size());
+  const auto bad =
+      std::ranges::find_if(values, [&](int32_t v) { return v < lowest || v >= limit; });
+  if (bad == values.end()) return "an element";
+  return absl::StrCat("element ", FormatElement(tensor.shape(), bad - values.begin()), " is ",
+                      *bad);
+}
+
+}  // namespace
+
+absl::Status CheckTensorName(std::string_view name) {
+  if (!name.empty() && name.size() <= kMaxNameSize && !name.starts_with('#')) return {};
+  return absl::InvalidArgumentError(absl::StrCat("the name ", Quote(name), " must have 1 to ",
+                                                 kMaxNameSize, " bytes, and not start with #"));
+}
+
+void Declaration::Require(bool condition, std::string_view field, std::string_view message,
+                          absl::StatusCode code) {
+  if (condition || !ok()) return;
+  listing_.status = {code, absl::StrCat(listing_.label, ": ", field, ": ", message)};
+}
+
+Ref Declaration::Floats(std::string_view field, std::string_view name, std::string_view pattern) {
+  return Input(field, name, DType::kFloat32, pattern);
+}
+
+Ref Declaration::OptionalFloats(std::string_view field, std::string_view name,
+                                std::string_view pattern) {
+  return name.empty() ? Ref{} : Floats(field, name, pattern);
+}
+
+Ref Declaration::Indices(std::string_view field, std::string_view name, std::string_view pattern,
+                         int lowest, int64_t limit) {
+  const Ref ref = Input(field, name, DType::kInt32, pattern);
+  if (!ok()) return {};
+  const IndexRange range = listing_.plan.slots[ref.id].type.range;
+  if (range.min >= lowest && range.max < limit) return ref;
+  const auto input = listing_.inputs.find(name);
+  const std::string culprit = input == listing_.inputs.end()
+                                  ? absl::StrCat("it may hold ", range.min, " to ", range.max)
+                                  : DescribeBadIndex(listing_.device, input->second, lowest, limit);
+  Require(
+      false, field,
+      absl::StrCat("tensor ", Quote(name), ": ", culprit, ", outside [", lowest, ", ", limit, ")"));
+  return {};
+}
+
+int Declaration::size(char letter) const {
+  const auto found = sizes_.find(letter);
+  return found == sizes_.end() || !ok() ? 1 : static_cast<int>(found->second);
+}
+
+int Declaration::ViewCount() {
+  Require(size('B') > 0, "views", "there must be at least one");
+  Require(size('B') <= kMaxViews, "views",
+          absl::StrCat(size('B'), " exceed the limit of ", kMaxViews),
+          absl::StatusCode::kResourceExhausted);
+  Bind('B', size('B'));
+  return size('B');
+}
+
+ImageStack Declaration::Images(std::string_view field) {
+  const int views = ViewCount();
+  const int64_t height = sizes_['H'];
+  const int64_t width = sizes_['W'];
+  Require(height > 0 && width > 0, field, "height and width must be positive");
+  Require(
+      height <= kMaxImageSide && width <= kMaxImageSide && views * height * width <= kMaxPixelCount,
+      field,
+      absl::StrCat(views, " images of ", height, " by ", width, " exceed the limits of ",
+                   kMaxImageSide, " pixels a side and ", kMaxPixelCount, " in all"),
+      absl::StatusCode::kResourceExhausted);
+  return {size('B'), size('H'), size('W')};
+}
+
+Shape Declaration::shape(Ref ref) const {
+  return ref.exists() ? listing_.plan.slots[ref.id].type.shape : Shape{};
+}
+
+Shape Declaration::shape(std::string_view name) const {
+  const auto found = listing_.plan.ids.find(name);
+  return found == listing_.plan.ids.end() ? Shape{} : shape(Ref{found->second});
+}
+
+Ref Declaration::Output(std::string_view field, std::string_view name, const Shape& shape,
+                        const std::vector<Ref>& sources) {
+  const Ref ref = AddOutput(field, name, {.shape = shape});
+  for (const Ref source : sources) {
+    if (ref.exists() && source.exists()) listing_.plan.slots[ref.id].sources.push_back(source.id);
+  }
+  return ref;
+}
+
+Ref Declaration::IndexOutput(std::string_view field, std::string_view name, const Shape& shape,
+                             int lowest, int64_t limit) {
+  return AddOutput(field, name, {DType::kInt32, shape, {lowest, static_cast<int32_t>(limit - 1)}});
+}
+
+int Declaration::Tally(std::vector<std::string> names, int views) {
+  Plan& plan = listing_.plan;
+  const int copies = Counters::CopyCount(listing_.device.info());
+  const int64_t first = plan.counter_count;
+  plan.counter_count += int64_t{copies} * views * Counters::kPerView;
+  const auto step = static_cast<int>(plan.steps.size());
+  plan.tallies.push_back({listing_.index, step, std::move(names), views, copies, first});
+  return static_cast<int>(plan.tallies.size()) - 1;
+}
+
+int Declaration::Guard(absl::StatusCode code, std::string_view message) {
+  Plan& plan = listing_.plan;
+  plan.guards.push_back(
+      {{code, absl::StrCat(listing_.label, ": ", message)}, plan.counter_count++});
+  return static_cast<int>(plan.guards.size()) - 1;
+}
+
+std::string Declaration::Temporary(std::string_view hint) {
+  std::string name = absl::StrCat("#", listing_.index, ".", listing_.temporaries.size(), "/", hint);
+  listing_.temporaries.insert(name);
+  return name;
+}
+
+void Declaration::Add(OperatorPtr op) {
+  if (!ok()) return;
+  Declaration added(listing_);
+  op->Declare(added);
+  if (!ok()) return;
+  Plan& plan = listing_.plan;
+  for (const int id : added.step_.outputs) {
+    plan.slots[id].producer = static_cast<int>(plan.steps.size());
+  }
+  added.step_.op = std::move(op);
+  plan.steps.push_back(std::move(added.step_));
+}
+
+Ref Declaration::Input(std::string_view field, std::string_view name, DType dtype,
+                       std::string_view pattern) {
+  Require(!name.empty(), field, "is required");
+  const auto found = listing_.plan.ids.find(name);
+  if (found == listing_.plan.ids.end() || !MayName(name)) {
+    Require(false, field,
+            absl::StrCat("no input or earlier operator gives a tensor named ", Quote(name)));
+  }
+  if (!ok()) return {};
+
+  Ref ref{found->second};
+  const TensorType& type = listing_.plan.slots[ref.id].type;
+  const std::map<char, int64_t> known = sizes_;
+  if (type.dtype != dtype || !Match(type.shape, pattern, ref)) {
+    Require(false, field,
+            absl::StrCat("tensor ", Quote(name), " is ", DTypeName(type.dtype), " ",
+                         FormatShape(type.shape), "; expected ", DTypeName(dtype), " ",
+                         DescribePattern(pattern, known)));
+    return {};
+  }
+  step_.inputs.push_back(ref.id);
+  return ref;
+}
+
+bool Declaration::Match(const Shape& shape, std::string_view pattern, Ref& ref) {
+  std::vector<std::string_view> axes = absl::StrSplit(pattern, ',', absl::SkipEmpty());
+  const bool any_leading = !axes.empty() && axes[0] == "*";
+  const bool optional_leading = !axes.empty() && axes[0].ends_with('?');
+  const bool has_leading = shape.size() == axes.size();
+  if (optional_leading && has_leading) batched_ = true;
+  const bool per_view = optional_leading && has_leading && shape[0] != 1;
+  if (per_view && shape[0] > 0) ref.view_stride = ElementCount(shape) / shape[0];
+  if (any_leading || (optional_leading && !per_view)) axes.erase(axes.begin());
+
+  const bool skips_axes = any_leading || (optional_leading && has_leading);
+  if (skips_axes ? shape.size() < axes.size() : shape.size() != axes.size()) return false;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t actual = shape[shape.size() - axes.size() + i];
+    int64_t expected = actual;
+    if (absl::ascii_isalpha(axes[i][0])) {
+      expected = sizes_.emplace(axes[i][0], actual).first->second;
+    } else if (axes[i] != "_" && !absl::SimpleAtoi(axes[i], &expected)) {
+      return false;
+    }
+    if (actual != expected) return false;
+  }
+  return true;
+}
+
+Ref Declaration::AddOutput(std::string_view field, std::string_view name, const TensorType& type) {
+  if (name.empty() || !ok()) return {};
+  if (!listing_.temporaries.contains(name)) {
+    const absl::Status named = CheckTensorName(name);
+    Require(named.ok(), field, named.message());
+  }
+  const absl::Status fits = CheckShape(type.shape);
+  Require(fits.ok(), field, fits.message(), fits.code());
+  Plan& plan = listing_.plan;
+  if (plan.ids.contains(name)) {
+    Require(false, field, absl::StrCat("a tensor named ", Quote(name), " exists already"));
+  }
+  if (!ok()) return {};
+  const Ref ref{static_cast<int>(plan.slots.size())};
+  plan.ids.emplace(name, ref.id);
+  plan.slots.push_back({.name = std::string(name), .type = type});
+  step_.outputs.push_back(ref.id);
+  return ref;
+}
+
+bool Declaration::MayName(std::string_view name) const {
+  return !name.starts_with('#') || listing_.temporaries.contains(name);
+}
+
+}  // namespace bitraster

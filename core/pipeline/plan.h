@@ -1,0 +1,73 @@
+// A validated list of operators, with the type of every tensor that they read and write.
+
+#ifndef CORE_PIPELINE_PLAN_H_
+#define CORE_PIPELINE_PLAN_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/device/tensor.h"
+#include "core/pipeline/operator.h"
+
+namespace bitraster {
+
+// An operator as the caller listed it. `kind` is its name in messages.
+struct ListedOperator {
+  std::string kind;
+  OperatorPtr op;
+};
+
+struct Plan {
+  struct Slot {
+    std::string name;  // Starts with '#' for a temporary.
+    TensorType type;
+    int producer = -1;         // The step that writes it; -1 for an input.
+    std::vector<int> sources;  // The tensors that its gradient reaches.
+  };
+
+  struct Step {
+    OperatorPtr op;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    int64_t scratch_size = 0;
+  };
+
+  // Named counts for each view, and where they lie among a run's counters.
+  struct Tally {
+    int operator_index;
+    int step;
+    std::vector<std::string> names;
+    int views;
+    int copies;
+    int64_t first;
+  };
+
+  // A counter that kernels set to report `error`.
+  struct Guard {
+    absl::Status error;
+    int64_t counter;
+  };
+
+  // Validates everything that a kernel relies on. An error names the operator and the field, and
+  // for a bad index the element. Call it within a job of `device`, which holds `inputs`.
+  static absl::StatusOr<Plan> Create(Device& device, const TensorMap& inputs,
+                                     std::vector<ListedOperator> operators);
+
+  // The id of a tensor that a caller may name.
+  absl::StatusOr<int> Find(std::string_view name) const;
+
+  std::vector<Slot> slots;
+  std::map<std::string, int, std::less<>> ids;
+  std::vector<Step> steps;
+  std::vector<Tally> tallies;
+  std::vector<Guard> guards;
+  int64_t counter_count = 0;
+};
+
+// `text` in quotes, escaped and cut short, for a message.
+std::string Quote(std::string_view text);
+
+}  // namespace bitraster
+
+#endif  // CORE_PIPELINE_PLAN_H_

@@ -1,0 +1,50 @@
+// Which steps of a plan must run, forward and backward, to give what a caller wants.
+
+#ifndef CORE_PIPELINE_SCHEDULE_H_
+#define CORE_PIPELINE_SCHEDULE_H_
+
+#include <string>
+#include <vector>
+
+#include "core/pipeline/plan.h"
+
+namespace bitraster {
+
+struct Goal {
+  // The loss's gradient with respect to `tensor` is the input `gradient`, or ones if that is empty.
+  struct Upstream {
+    std::string tensor;
+    std::string gradient;
+  };
+
+  std::vector<std::string> outputs;
+  std::vector<Upstream> upstream;
+  std::vector<std::string> gradients;
+  // Leaves out a gradient that does not exist, which is otherwise an error.
+  bool skip_missing_gradients = false;
+};
+
+// Flags are by tensor id, or by step.
+struct Schedule {
+  struct Seed {
+    int tensor;
+    int gradient;  // -1 for ones.
+  };
+
+  static absl::StatusOr<Schedule> Create(const Plan& plan, const Goal& goal);
+
+  std::vector<int> outputs;
+  std::vector<Seed> seeds;
+  std::vector<int> gradients;
+
+  std::vector<bool> needed;        // The tensor is computed.
+  std::vector<bool> has_gradient;  // It lies on a path from a seed to a wanted gradient.
+  std::vector<bool> runs_forward;
+  std::vector<bool> runs_backward;
+  std::vector<int> last_reader;  // The step after whose Forward it is freed; -1 if it is kept.
+  int64_t memory_estimate = 0;   // Bytes beyond the inputs.
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_PIPELINE_SCHEDULE_H_
