@@ -1,0 +1,86 @@
+// Antialiasing of images that were shaded elsewhere.
+
+#include "core/mesh/crossings.h"
+#include "core/mesh/silhouette_stage.h"
+#include "core/mesh/stages.h"
+
+namespace bitraster {
+namespace {
+
+struct UnblendPixel {
+  Crossings crossings;
+  StoredImage upstream;
+  float* gradient;
+
+  BR_HD void operator()(Pixel pixel, uint32_t directions) const {
+    for (int c = 0; c < upstream.channels(); ++c) {
+      gradient[pixel.index * upstream.channels() + c] =
+          crossings.BlendBackward(upstream, pixel, directions, c);
+    }
+  }
+};
+
+class Antialias : public Operator {
+ public:
+  Antialias(ProjectedMesh mesh, SilhouetteStage settings)
+      : projected_(std::move(mesh)), settings_(std::move(settings)) {}
+
+  void Declare(Declaration& plan) override {
+    refs_ = SilhouetteStageRefs::Declare(plan, projected_, settings_);
+    plan.Scratch(FoundCrossings::Size(refs_.mesh));
+  }
+
+  void Forward(Context& context) const override {
+    Device& device = context.device();
+    const auto* face_id = context.Read<int32_t>(refs_.face_id);
+    const FoundCrossings found(context, refs_.mesh, face_id, settings_.own_face_only);
+    for (const auto& [input, output, channels] : refs_.images) {
+      if (!context.Wants(output)) continue;
+      float* blended = context.Write(output);
+      device.Copy(blended, context.Read(input), context.tensor(input).type().size());
+      Blend(device, found.crossings(), StoredImage{context.Read(input), channels}, blended);
+    }
+    if (context.Wants(refs_.alpha))
+      WriteAlpha(device, found.crossings(), face_id, context.Write(refs_.alpha));
+    context.Save(found);
+  }
+
+  void Backward(Context& context) const override {
+    Device& device = context.device();
+    const Crossings& crossings = context.Saved<FoundCrossings>().crossings();
+    for (const auto& [input, output, channels] : refs_.images) {
+      if (context.Upstream(output) == nullptr || !context.WantsGradient(input)) continue;
+      float* gradient = context.WriteGradient(input);
+      device.Copy(gradient, context.Upstream(output), context.tensor(input).type().size());
+      ForEachBlendedPixel(device, "antialias_backward", crossings,
+                          UnblendPixel{crossings, {context.Upstream(output), channels}, gradient});
+    }
+
+    const ScreenMesh mesh = refs_.mesh.Read(context);
+    Sum sum(device);
+    const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
+    sum.Run([&](const SumSink& sink) {
+      for (const auto& [input, output, channels] : refs_.images) {
+        SendEdgeGradients(device, crossings, mesh, StoredImage{context.Read(input), channels},
+                          context.Upstream(output), sink, slot);
+      }
+      SendEdgeGradients(device, crossings, mesh,
+                        CoverageImage{context.Read<int32_t>(refs_.face_id)},
+                        context.Upstream(refs_.alpha), sink, slot);
+    });
+    context.AddGradient(refs_.mesh.clip, sum, slot);
+  }
+
+ private:
+  ProjectedMesh projected_;
+  SilhouetteStage settings_;
+  SilhouetteStageRefs refs_;
+};
+
+}  // namespace
+
+OperatorPtr MakeAntialias(ProjectedMesh mesh, SilhouetteStage settings) {
+  return std::make_unique<Antialias>(std::move(mesh), std::move(settings));
+}
+
+}  // namespace bitraster

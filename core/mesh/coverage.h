@@ -1,0 +1,197 @@
+// Which pixel centres a face covers, and at what depth.
+//
+// Vertices snap to a subpixel grid, on which edge functions are exact. Two faces that share an edge
+// get exactly opposite values for it, and the top-left rule gives a centre on it to one of them: no
+// crack, and no pixel twice. A face with a vertex that cannot snap, being behind the eye or far off
+// screen, is not clipped: it uses homogeneous edge functions (Olano and Greer 1997) in doubles,
+// which are exact for any edge between snapped vertices.
+
+#ifndef CORE_MESH_COVERAGE_H_
+#define CORE_MESH_COVERAGE_H_
+
+#include "core/mesh/boxes.h"
+#include "core/mesh/screen_mesh.h"
+
+namespace bitraster {
+
+inline constexpr int kMinSubpixelBits = 2;
+inline constexpr int kMaxSubpixelBits = 8;
+
+struct SnappedVertex {
+  int x, y;
+  float z;  // z / w.
+  bool valid;
+};
+
+// Subpixel coordinates, from the centre of the image.
+struct SubpixelGrid {
+  // With coordinates below this, every term of an edge function fits a double's 53 bits.
+  static constexpr float kGuardBand = 0x1p25f;
+
+  ImageStack stack;
+  int bits;
+  Vec2 scale;  // Subpixels in one unit of NDC.
+
+  BR_HD int CentreX(int column) const { return (2 * column + 1 - stack.width) * (1 << (bits - 1)); }
+  BR_HD int CentreY(int row) const { return (2 * row + 1 - stack.height) * (1 << (bits - 1)); }
+
+  BR_HD SnappedVertex Snap(Vec4 clip) const {
+    const Vec4 ndc = DivideByW(clip);
+    const Vec2 p{RoundHalfEven(ndc.x * scale.x), RoundHalfEven(ndc.y * scale.y)};
+    if (!(clip.w > 0 && Abs(p.x) < kGuardBand && Abs(p.y) < kGuardBand && Abs(ndc.z) < 1e37f))
+      return {};
+    return {static_cast<int>(p.x), static_cast<int>(p.y), ndc.z, true};
+  }
+};
+
+// Whether an edge whose function grows along (a, b) owns the centres that lie on it.
+template <typename T>
+BR_HD bool IsTopOrLeft(T a, T b) {
+  return a > 0 || (a == 0 && b > 0);
+}
+
+// A sample's z / w, or NaN where the face does not cover it.
+using SampleDepth = float;
+
+class SnappedFace {
+ public:
+  BR_HD SnappedFace(const SubpixelGrid& grid, const Vector3<SnappedVertex>& v)
+      : vertices_(v),
+        area_(int64_t{v.y.x - v.x.x} * (v.z.y - v.x.y) - int64_t{v.y.y - v.x.y} * (v.z.x - v.x.x)) {
+    const int round_up = (1 << grid.bits) - 1;
+    box_ = Box{(Min(v.x.x, Min(v.y.x, v.z.x)) - grid.CentreX(0) + round_up) >> grid.bits,
+               (Min(v.x.y, Min(v.y.y, v.z.y)) - grid.CentreY(0) + round_up) >> grid.bits,
+               ((Max(v.x.x, Max(v.y.x, v.z.x)) - grid.CentreX(0)) >> grid.bits) + 1,
+               ((Max(v.x.y, Max(v.y.y, v.z.y)) - grid.CentreY(0)) >> grid.bits) + 1}
+               .Within(grid.stack);
+  }
+
+  // Negative for a front face, since y is down.
+  BR_HD int orientation() const { return area_ > 0 ? 1 : (area_ < 0 ? -1 : 0); }
+  BR_HD Box box() const { return box_; }
+
+  // Call before sampling.
+  BR_HD void SetUpEdges() {
+    const int sign = orientation();
+    farthest_ = Max(vertices_.x.z, Max(vertices_.y.z, vertices_.z.z));
+    const float inverse_area = 1.0f / Abs(ToFloat(area_));
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const SnappedVertex from = vertices_[NextCorner(k)];
+      const SnappedVertex to = vertices_[NextCorner(NextCorner(k))];
+      Edge& edge = edges_[k];
+      edge.a = (from.y - to.y) * sign;
+      edge.b = (to.x - from.x) * sign;
+      edge.bias = IsTopOrLeft(edge.a, edge.b) ? 0 : 1;
+      edge.c = -(int64_t{edge.a} * from.x + int64_t{edge.b} * from.y) - edge.bias;
+      // From the farthest corner, every term has one sign, and a level face is exactly level.
+      edge.depth_step = (vertices_[k].z - farthest_) * inverse_area;
+    }
+  }
+
+  BR_HD bool Misses(int x0, int y0, int x1, int y1) const {
+    int64_t any = 0;
+    for (const Edge& edge : edges_) any |= edge.At(edge.a > 0 ? x1 : x0, edge.b > 0 ? y1 : y0);
+    return any < 0;
+  }
+
+  BR_HD SampleDepth Sample(int x, int y) const {
+    const int64_t e[3] = {edges_[0].At(x, y), edges_[1].At(x, y), edges_[2].At(x, y)};
+    if ((e[0] | e[1] | e[2]) < 0) return QuietNan();
+    float offset = 0;
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k)
+      offset = Fma(ToFloat(e[k] + edges_[k].bias), edges_[k].depth_step, offset);
+    return farthest_ + offset;
+  }
+
+ private:
+  // Opposite a corner. Not negative where the face covers a sample.
+  struct Edge {
+    int a, b, bias;
+    float depth_step;
+    int64_t c;
+
+    BR_HD int64_t At(int x, int y) const { return int64_t{a} * x + (int64_t{b} * y + c); }
+  };
+
+  Vector3<SnappedVertex> vertices_;
+  int64_t area_;
+  Box box_{};
+  Edge edges_[3] = {};
+  float farthest_ = 0;
+};
+
+// The same interface, for a face with a vertex that does not snap.
+class HomogeneousFace {
+ public:
+  BR_HD HomogeneousFace(const SubpixelGrid& grid, const Corners& clip,
+                        const Vector3<SnappedVertex>& snapped)
+      : box_{0, 0, grid.stack.width, grid.stack.height} {
+    Vector3<double> p[3];
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const SnappedVertex s = snapped[k];
+      const Vec4 c = clip[k];
+      p[k] = s.valid ? Vector3<double>{1.0 * s.x, 1.0 * s.y, 1}
+                     : Vector3<double>{double{c.x} * grid.scale.x, double{c.y} * grid.scale.y, c.w};
+      z_[k] = s.valid ? s.z : c.z;
+    }
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) edges_[k] = Cross(p[NextCorner(k)], p[NextCorner(NextCorner(k))]);
+    determinant_ = p[0].z * edges_[0].z + p[1].z * edges_[1].z + p[2].z * edges_[2].z;
+    // Rounding can hide that two corners coincide.
+    for (const Vector3<double>& e : edges_) {
+      if (e.x == 0 && e.y == 0 && e.z == 0) determinant_ = 0;
+    }
+  }
+
+  BR_HD int orientation() const { return determinant_ > 0 ? 1 : (determinant_ < 0 ? -1 : 0); }
+  BR_HD Box box() const { return box_; }
+
+  BR_HD void SetUpEdges() {
+    for (Vector3<double>& edge : edges_) edge = edge * (1.0 * orientation());
+  }
+
+  BR_HD bool Misses(int x0, int y0, int x1, int y1) const {
+    bool any = false;
+    for (const Vector3<double>& e : edges_) any |= At(e, e.x > 0 ? x1 : x0, e.y > 0 ? y1 : y0) < 0;
+    return any;
+  }
+
+  BR_HD SampleDepth Sample(int x, int y) const {
+    double depth = 0;
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const double e = At(edges_[k], x, y);
+      if (e < 0 || (e == 0 && !IsTopOrLeft(edges_[k].x, edges_[k].y))) return QuietNan();
+      depth += e * z_[k];
+    }
+    return static_cast<float>(depth / Abs(determinant_));
+  }
+
+ private:
+  BR_HD static double At(Vector3<double> edge, int x, int y) {
+    return edge.x * x + edge.y * y + edge.z;
+  }
+
+  Box box_;
+  Vector3<double> edges_[3] = {};
+  float z_[3] = {};
+  double determinant_ = 0;
+};
+
+// Calls body(face) with whichever of the two classes fits.
+template <typename Body>
+BR_HD void WithCoverage(const SubpixelGrid& grid, const Corners& clip, const Body& body) {
+  const Vector3<SnappedVertex> snapped{grid.Snap(clip.x), grid.Snap(clip.y), grid.Snap(clip.z)};
+  if (snapped.x.valid && snapped.y.valid && snapped.z.valid) {
+    body(SnappedFace(grid, snapped));
+  } else {
+    body(HomogeneousFace(grid, clip, snapped));
+  }
+}
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_COVERAGE_H_

@@ -1,0 +1,165 @@
+#include "core/mesh/crossings.h"
+#include "core/mesh/stages.h"
+
+namespace bitraster {
+namespace {
+
+// An edge that crosses more lines of pixels than this goes to warps.
+constexpr int kMaxLinesForOneThread = 6;
+constexpr int kWarpsForLongEdge = 4;
+// Past this many, the queue is full and threads keep their long edges.
+constexpr uint32_t kLongEdgeCapacity = 1 << 16;
+
+struct LongEdge {
+  int view;
+  int half_edge;
+};
+
+// Queues every pair that an edge may cross. It errs on the side of more.
+class EdgeTracer {
+ public:
+  BR_HD EdgeTracer(const ScreenMesh& mesh, int view, int half_edge)
+      : view_(view),
+        edge_(EdgeOf(mesh, view, half_edge)),
+        axis_(edge_.CrossedAxis(mesh.half_size)) {
+    const int lines = axis_ == 0 ? mesh.stack.height : mesh.stack.width;
+    if (edge_.from.w > 0 && edge_.to.w > 0) {
+      const float a = Component(mesh.ToPixels(XY(DivideByW(edge_.from))), 1 - axis_);
+      const float b = Component(mesh.ToPixels(XY(DivideByW(edge_.to))), 1 - axis_);
+      first_line_ = Max(ToInt(Ceil(Min(a, b) - kMargin)), 0);
+      end_line_ = Min(ToInt(Floor(Max(a, b) + kMargin)) + 1, lines);
+    } else if (edge_.from.w > 0 || edge_.to.w > 0) {
+      end_line_ = lines;
+    }
+  }
+
+  BR_HD int line_count() const { return end_line_ - first_line_; }
+
+  BR_HD void Trace(const Silhouettes& silhouettes, const Crossings& crossings, int first,
+                   int step) const {
+    const ScreenMesh& mesh = silhouettes.mesh;
+    const int pair_count = (axis_ == 0 ? mesh.stack.width : mesh.stack.height) - 1;
+    for (int line = first_line_ + first; line < end_line_; line += step) {
+      const Vec2 start = axis_ == 0 ? mesh.Centre(line, 0) : mesh.Centre(0, line);
+      const ScreenEdge::Meeting meeting = edge_.Meet(start, axis_);
+      if (!meeting.exists) continue;
+      const float position = meeting.distance * Component(mesh.half_size, axis_);
+      const int last = Min(ToInt(Floor(position + Silhouettes::kSlack + kMargin)), pair_count - 1);
+      for (int i = Max(ToInt(Floor(position - Silhouettes::kSlack - kMargin)), 0); i <= last; ++i) {
+        const Pixel pixel =
+            Pixel::At(mesh.stack, view_, axis_ == 0 ? line : i, axis_ == 0 ? i : line);
+        const Pixel next = PixelPair::From(mesh.stack, pixel, axis_).second;
+        if (silhouettes.face_id[pixel.index] == silhouettes.face_id[next.index]) continue;
+        const uint32_t queued = Crossings::kQueuedBit << axis_;
+        if ((crossings.SetFlags(pixel, queued) & queued) != 0) continue;
+        crossings.queue[ClaimSlot(crossings.queue_size)].pair = 2 * pixel.index + axis_;
+      }
+    }
+  }
+
+ private:
+  static constexpr float kMargin = 1.0f / 32;  // In pixels, for rounding.
+
+  int view_;
+  ScreenEdge edge_;
+  int axis_;
+  int first_line_ = 0;
+  int end_line_ = 0;
+};
+
+struct TraceShortEdges {
+  Silhouettes silhouettes;
+  Crossings crossings;
+  LongEdge* long_edges;
+  uint32_t* long_edge_count;
+
+  BR_HD void operator()(int view, int face) const {
+    uint32_t edges = 0;
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k)
+      edges |= silhouettes.FaceBeyond(view, 3 * face + k) == kNoFace ? 1u << k : 0;
+    for (; edges != 0; edges &= edges - 1) {
+      const int half_edge = 3 * face + LowestBit(edges);
+      const EdgeTracer tracer(silhouettes.mesh, view, half_edge);
+      if (tracer.line_count() > kMaxLinesForOneThread &&
+          AtomicLoad(long_edge_count) < kLongEdgeCapacity) {
+        if (const uint32_t slot = ClaimSlot(long_edge_count); slot < kLongEdgeCapacity) {
+          long_edges[slot] = {view, half_edge};
+          continue;
+        }
+      }
+      tracer.Trace(silhouettes, crossings, 0, 1);
+    }
+  }
+};
+
+struct TraceLongEdges {
+  Silhouettes silhouettes;
+  Crossings crossings;
+  const LongEdge* long_edges;
+
+  BR_HD void operator()(int item, int part, Lane lane) const {
+    if (static_cast<uint32_t>(item) >= kLongEdgeCapacity) return;
+    EdgeTracer(silhouettes.mesh, long_edges[item].view, long_edges[item].half_edge)
+        .Trace(silhouettes, crossings, part * Lane::count() + lane.index,
+               kWarpsForLongEdge * Lane::count());
+  }
+};
+
+struct MeasurePairs {
+  Silhouettes silhouettes;
+  Crossings crossings;
+
+  BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
+    const ScreenMesh& mesh = silhouettes.mesh;
+    Crossings::Entry& entry = crossings.queue[item];
+    entry.half_edge = -1;
+    const PixelPair pair = crossings.PairOf(entry);
+    const Silhouettes::Found found = silhouettes.Between(pair);
+    if (!found.exists() ||
+        EdgeOf(mesh, pair.first.view, found.half_edge).CrossedAxis(mesh.half_size) != pair.axis) {
+      return;
+    }
+    if (found.position >= 0 && found.position <= 1) entry.half_edge = found.half_edge;
+    crossings.offsets[entry.pair] = Clamp(found.position, 0.0f, 1.0f) - 0.5f;
+    crossings.SetFlags(pair.first, 1u << pair.axis);
+    crossings.SetFlags(pair.second, 4u << pair.axis);
+  }
+};
+
+}  // namespace
+
+int64_t FoundCrossings::Size(const MeshRefs& mesh) {
+  constexpr int64_t kSizePerPixel = 1 + 2 * (sizeof(float) + sizeof(Crossings::Entry));
+  return FoundSilhouettes::Size(mesh) + kSizePerPixel * mesh.stack.pixel_count() +
+         int64_t{kLongEdgeCapacity * sizeof(LongEdge)};
+}
+
+FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, const int32_t* face_id,
+                               bool own_face_only) {
+  Device& device = context.device();
+  const int64_t pixels = mesh.stack.pixel_count();
+  const int64_t flag_words = DivideRoundingUp<int64_t>(pixels, 4);
+  flags_ = device.AllocateFilled<uint32_t>(flag_words + 2);  // And the sizes of two queues.
+  offsets_ = device.Allocate<float>(2 * pixels);
+  queue_ = device.Allocate<Crossings::Entry>(2 * pixels);
+  const Buffer<LongEdge> long_edges = device.Allocate<LongEdge>(kLongEdgeCapacity);
+  const FoundSilhouettes found(context, mesh, face_id, own_face_only);
+  if (!device.ok()) return;
+  crossings_ = {mesh.stack, flags_.get(), offsets_.get(), queue_.get(), flags_.get() + flag_words};
+  uint32_t* long_edge_count = crossings_.queue_size + 1;
+
+  ParallelForViews(device, "antialias_trace", mesh.stack.views, mesh.face_count,
+                   TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count});
+  ParallelForQueue(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge, Team::kWarp,
+                   TraceLongEdges{found.get(), crossings_, long_edges.get()});
+  ParallelForQueue(device, "antialias_measure", crossings_.queue_size, 1, Team::kThread,
+                   MeasurePairs{found.get(), crossings_});
+}
+
+void WriteAlpha(Device& device, const Crossings& crossings, const int32_t* face_id, float* alpha) {
+  WriteCoverage(device, face_id, crossings.stack.pixel_count(), alpha);
+  Blend(device, crossings, CoverageImage{face_id}, alpha);
+}
+
+}  // namespace bitraster

@@ -1,0 +1,158 @@
+// Interpolation with weights that the caller supplies as images.
+
+#include "core/mesh/attribute.h"
+#include "core/mesh/barycentrics.h"
+
+namespace bitraster {
+namespace {
+
+struct Operands {
+  AttributeView attribute;
+  const int32_t* face_id;
+  const Vec3* weights;
+  const Vector3<Vec2>* weight_slopes;
+
+  // The third weight is taken to be what the first two leave.
+  BR_HD Vec3 Weights(int pixel) const {
+    const Vec3 b = weights[pixel];
+    return {b.x, b.y, 1 - b.x - b.y};
+  }
+  BR_HD WeightSlopes Slopes(int pixel) const {
+    return {weight_slopes[pixel].x, weight_slopes[pixel].y};
+  }
+};
+
+struct WriteInterpolated {
+  Operands in;
+  float* image;
+  Vec2* slopes;
+
+  BR_HD void operator()(Pixel pixel) const {
+    const int face = in.face_id[pixel.index];
+    const CornerRows corners = face == kNoFace ? CornerRows{} : in.attribute.At(pixel.view, face);
+    ForEachChannel(in.attribute.channels, [&](int c) {
+      const int i = pixel.index * in.attribute.channels + c;
+      if (image != nullptr)
+        image[i] = face == kNoFace ? 0 : Interpolate(in.Weights(pixel.index), corners[c]);
+      if (slopes != nullptr)
+        slopes[i] = face == kNoFace ? Vec2{} : in.Slopes(pixel.index).Of(corners[c]);
+    });
+  }
+};
+
+struct Upstream {
+  const float* image;
+  const Vec2* slopes;
+};
+
+struct WriteWeightGradients {
+  Operands in;
+  Upstream upstream;
+  Vec3* d_weights;
+  Vector3<Vec2>* d_weight_slopes;
+
+  BR_HD void operator()(Pixel pixel) const {
+    WeightGradients d;
+    if (const int face = in.face_id[pixel.index]; face != kNoFace) {
+      const CornerRows corners = in.attribute.At(pixel.view, face);
+      ForEachChannel(in.attribute.channels, [&](int c) {
+        const int i = pixel.index * in.attribute.channels + c;
+        if (upstream.image != nullptr) d.AddValue(corners[c], upstream.image[i]);
+        if (upstream.slopes != nullptr) d.AddSlope(corners[c], upstream.slopes[i]);
+      });
+    }
+    if (d_weights != nullptr) d_weights[pixel.index] = {d.weights.x, d.weights.y, 0};
+    if (d_weight_slopes != nullptr)
+      d_weight_slopes[pixel.index] = {d.slopes.first, d.slopes.second, {}};
+  }
+};
+
+struct SendAttributeGradients {
+  Operands in;
+  Upstream upstream;
+  ChannelRange range;
+  SumSink sink;
+  SumSlot slot;
+
+  BR_HD void Terms(Pixel pixel, int /*face*/, PixelTerms terms) const {
+    ForEachChannel(range.count, [&](int column) {
+      const int i = pixel.index * in.attribute.channels + range.first + column;
+      Vec3 d_values{};
+      if (upstream.image != nullptr) d_values = in.Weights(pixel.index) * upstream.image[i];
+      if (upstream.slopes != nullptr)
+        d_values = d_values + in.Slopes(pixel.index).Backward(upstream.slopes[i]);
+      terms.Set(column, d_values);
+    });
+  }
+
+  BR_HD void Send(int view, int face, int column, Vec3 totals) const {
+    CornerDestinations::OfAttribute(in.attribute, slot, view, face, range.first + column)
+        .Send(sink, totals);
+  }
+};
+
+class InterpolateImage : public Operator {
+ public:
+  explicit InterpolateImage(InterpolateSettings settings) : settings_(std::move(settings)) {}
+
+  void Declare(Declaration& plan) override {
+    weights_ = plan.Floats("barycentrics", settings_.barycentrics, "B,H,W,3");
+    stack_ = plan.Images("barycentrics");
+    plan.Require(settings_.slopes.empty() || !settings_.barycentric_slopes.empty(), "slopes",
+                 "needs barycentric_slopes");
+    weight_slopes_ =
+        plan.OptionalFloats("barycentric_slopes", settings_.barycentric_slopes, "B,H,W,3,2");
+    attribute_ = AttributeRefs::Declare(plan, "attribute", settings_.attribute, settings_.faces);
+    face_id_ = DeclareFaceIds(plan, "face_id", settings_.face_id);
+    Shape shape = stack_.shape(attribute_.channels);
+    image_ = plan.Output("image", settings_.image, shape, {attribute_.values, weights_});
+    shape.push_back(2);
+    slopes_ = plan.Output("slopes", settings_.slopes, shape, {attribute_.values, weight_slopes_});
+  }
+
+  void Forward(Context& context) const override {
+    ParallelForPixels(
+        context.device(), "interpolate", stack_,
+        WriteInterpolated{Read(context), context.Write(image_), context.Write<Vec2>(slopes_)});
+  }
+
+  void Backward(Context& context) const override {
+    Device& device = context.device();
+    const Operands in = Read(context);
+    const Upstream upstream{context.Upstream(image_), context.Upstream<Vec2>(slopes_)};
+    if (context.WantsGradient(weights_) || context.WantsGradient(weight_slopes_)) {
+      ParallelForPixels(device, "interpolate_weights_backward", stack_,
+                        WriteWeightGradients{in, upstream, context.WriteGradient<Vec3>(weights_),
+                                             context.WriteGradient<Vector3<Vec2>>(weight_slopes_)});
+    }
+    Sum sum(device);
+    const SumSlot slot = context.ReserveGradient(sum, attribute_.values);
+    sum.Run([&](const SumSink& sink) {
+      for (int first = 0; first < attribute_.channels; first += ChannelRange::kMaxCount) {
+        const ChannelRange range{first, Min(attribute_.channels - first, ChannelRange::kMaxCount)};
+        SumOverFaces(device, "interpolate_backward", stack_, in.face_id, range.count,
+                     SendAttributeGradients{in, upstream, range, sink, slot});
+      }
+    });
+    context.AddGradient(attribute_.values, sum, slot);
+  }
+
+ private:
+  Operands Read(const Context& context) const {
+    return {attribute_.Read(context), context.Read<int32_t>(face_id_), context.Read<Vec3>(weights_),
+            context.Read<Vector3<Vec2>>(weight_slopes_)};
+  }
+
+  InterpolateSettings settings_;
+  ImageStack stack_;
+  AttributeRefs attribute_;
+  Ref face_id_, weights_, weight_slopes_, image_, slopes_;
+};
+
+}  // namespace
+
+OperatorPtr MakeOperator(InterpolateSettings settings) {
+  return std::make_unique<InterpolateImage>(std::move(settings));
+}
+
+}  // namespace bitraster

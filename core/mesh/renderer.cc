@@ -1,0 +1,253 @@
+// The operators that take a mesh and a camera, as compositions of stages.
+
+#include <algorithm>
+
+#include "core/mesh/stages.h"
+#include "core/pipeline/arrays.h"
+
+namespace bitraster {
+namespace {
+
+// A rasterized mesh, to which images of its surface can be added.
+class Raster {
+ public:
+  Raster(Declaration& plan, const MeshView& view, const RasterOptions& options,
+         const std::string& face_id)
+      : plan_(plan),
+        view_(view),
+        mesh_(ProjectedMesh::Add(plan, view)),
+        face_id_(face_id.empty() ? plan.Temporary("face_id") : face_id),
+        screen_affine_(options.screen_affine) {
+    plan.Add(MakeVisibility(mesh_, options, face_id_));
+  }
+
+  const ProjectedMesh& mesh() const { return mesh_; }
+  const std::string& face_id() const { return face_id_; }
+
+  // Adds nothing if no output is named.
+  void AddSurface(SurfaceSettings surface) {
+    if (surface.image.empty() && surface.slopes.empty()) return;
+    surface.face_id = face_id_;
+    if (screen_affine_ && surface.weights == SurfaceWeights::kPerspective) {
+      surface.weights = SurfaceWeights::kScreenAffine;
+    }
+    plan_.Add(MakeSurface(mesh_, std::move(surface)));
+  }
+
+  void AddBarycentrics(const std::string& image, const std::string& slopes) {
+    if (image.empty() && slopes.empty()) return;
+    const Attribute identity{AddConstant(plan_, {3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 1}),
+                             Attribute::Layout::kSameCorners};
+    AddSurface({.field = "barycentrics", .attribute = identity, .image = image, .slopes = slopes});
+  }
+
+  void AddDepth(const std::string& image) {
+    if (image.empty()) return;
+    const Attribute depths{AddDepths(plan_, view_.camera, view_.vertices)};
+    AddSurface({.field = "depth",
+                .attribute = depths,
+                .weights = SurfaceWeights::kOnRay,
+                .scalar = true,
+                .image = image});
+  }
+
+ private:
+  Declaration& plan_;
+  const MeshView& view_;
+  ProjectedMesh mesh_;
+  std::string face_id_;
+  bool screen_affine_;
+};
+
+class Renderer {
+ public:
+  Renderer(Declaration& plan, const RenderMeshSettings& settings)
+      : plan_(plan),
+        settings_(settings),
+        raster_(plan, settings.mesh, settings.raster, settings.face_id) {}
+
+  void AddOutputs() {
+    Check();
+    raster_.AddBarycentrics(settings_.barycentrics, {});
+    raster_.AddDepth(settings_.depth);
+    raster_.AddSurface({.field = "vertices",
+                        .attribute = {settings_.mesh.vertices},
+                        .weights = SurfaceWeights::kOnRay,
+                        .image = settings_.position});
+
+    const SilhouetteOptions& silhouette = settings_.silhouette;
+    if (silhouette.method == Method::kAntialias && !settings_.color.empty() &&
+        settings_.textures.empty() && !settings_.lighting && settings_.background.empty() &&
+        settings_.normal.empty()) {
+      return raster_.AddSurface({.field = "attributes",
+                                 .attribute = settings_.attributes,
+                                 .antialias = true,
+                                 .own_face_only = silhouette.own_face_only,
+                                 .image = settings_.color,
+                                 .alpha = settings_.alpha});
+    }
+
+    // Colours and normals pass through the silhouette stage, if there is one.
+    const bool staged =
+        silhouette.method == Method::kAntialias || silhouette.method == Method::kEdge;
+    SilhouetteStage stage{.face_id = raster_.face_id(),
+                          .own_face_only = silhouette.own_face_only,
+                          .alpha = settings_.alpha};
+    const auto before_stage = [&](const std::string& output) {
+      if (!staged || output.empty()) return output;
+      stage.images.push_back({plan_.Temporary("aliased"), output});
+      return stage.images.back().image;
+    };
+    AddColor(before_stage(settings_.color));
+    if (!settings_.normal.empty()) {
+      plan_.Add(MakeOperator(NormalizeSettings{NormalImage(), before_stage(settings_.normal)}));
+    }
+    AddSilhouettes(std::move(stage));
+  }
+
+ private:
+  using Method = SilhouetteOptions::Method;
+
+  void Check() {
+    const bool textured = !settings_.textures.empty();
+    plan_.Require(!textured || settings_.attributes.values.empty(), "attributes",
+                  "give attributes or textures, not both");
+    plan_.Require(textured || (settings_.uv.values.empty() && settings_.face_materials.empty()),
+                  "textures", "is required with uv or face_materials");
+    plan_.Require(!settings_.flat_shading || settings_.normals.values.empty(), "flat_shading",
+                  "cannot be set with normals");
+    const bool in_world =
+        settings_.lighting || !settings_.normal.empty() || !settings_.position.empty();
+    plan_.Require(!in_world || settings_.mesh.camera.projection != Projection::kClipSpace, "camera",
+                  "lighting, normal and position need world vertices, not clip space");
+  }
+
+  // Each step writes `output` if it is the last, and otherwise a temporary.
+  void AddColor(const std::string& output) {
+    const bool wants_usage = std::ranges::any_of(
+        settings_.textures, [](const TextureMap& map) { return !map.usage.empty(); });
+    if (output.empty()) {
+      if (wants_usage) AddTexture({});
+      return;
+    }
+    const std::string lit = settings_.background.empty() ? output : plan_.Temporary("lit");
+    const std::string albedo = settings_.lighting ? plan_.Temporary("albedo") : lit;
+    if (settings_.textures.empty()) {
+      raster_.AddSurface(
+          {.field = "attributes", .attribute = settings_.attributes, .image = albedo});
+    } else {
+      AddTexture(albedo);
+    }
+    if (const std::optional<Lighting>& lighting = settings_.lighting) {
+      ShadeSettings shade{
+          .albedo = albedo, .normal = NormalImage(), .lighting = *lighting, .image = lit};
+      if (lighting->two_sided || !lighting->specular.empty()) {
+        shade.to_eye = plan_.Temporary("to_eye");
+        const Attribute vectors{
+            AddVectorsToEye(plan_, settings_.mesh.camera, settings_.mesh.vertices)};
+        raster_.AddSurface({.field = "to_eye",
+                            .attribute = vectors,
+                            .weights = SurfaceWeights::kOnRay,
+                            .image = shade.to_eye});
+      }
+      plan_.Add(MakeOperator(std::move(shade)));
+    }
+    if (settings_.background.empty()) return;
+    plan_.Add(
+        MakeOperator(CompositeSettings{lit, raster_.face_id(), settings_.background, output}));
+  }
+
+  void AddTexture(const std::string& image) {
+    TextureSettings texture{.textures = settings_.textures,
+                            .uv = plan_.Temporary("uv"),
+                            .face_id = raster_.face_id(),
+                            .face_materials = settings_.face_materials,
+                            .image = image};
+    if (std::ranges::count(settings_.textures, TextureMap::Filter::kTrilinear,
+                           &TextureMap::filter) > 0) {
+      texture.uv_slopes = plan_.Temporary("uv_slopes");
+    }
+    if (!texture.face_materials.empty()) {  // Here, where F is known.
+      plan_.Indices("face_materials", texture.face_materials, "F", 0, std::ssize(texture.textures));
+    }
+    raster_.AddSurface({.field = "uv",
+                        .attribute = settings_.uv,
+                        .image = texture.uv,
+                        .slopes = texture.uv_slopes});
+    plan_.Add(MakeOperator(std::move(texture)));
+  }
+
+  // Interpolated, and not yet unit.
+  std::string NormalImage() {
+    if (!normal_image_.empty()) return normal_image_;
+    Attribute normals = settings_.normals;
+    if (normals.values.empty()) {
+      NormalsSettings computed{settings_.mesh.vertices, settings_.mesh.faces};
+      normals = {plan_.Temporary("normals"),
+                 settings_.flat_shading ? Attribute::Layout::kFace : Attribute::Layout::kVertex};
+      (settings_.flat_shading ? computed.face_normals : computed.vertex_normals) = normals.values;
+      plan_.Add(MakeOperator(std::move(computed)));
+    } else {
+      plan_.Floats("normals.values", normals.values, "*,3");
+    }
+    normal_image_ = plan_.Temporary("normal");
+    raster_.AddSurface({.field = "normals", .attribute = normals, .image = normal_image_});
+    return normal_image_;
+  }
+
+  void AddSilhouettes(SilhouetteStage stage) {
+    switch (settings_.silhouette.method) {
+      case Method::kAntialias:
+        return plan_.Add(MakeAntialias(raster_.mesh(), std::move(stage)));
+      case Method::kEdge:
+        return plan_.Add(MakeEdgeGradient(raster_.mesh(), std::move(stage)));
+      case Method::kSoft:
+        return plan_.Add(MakeSoftMask(
+            raster_.mesh(),
+            {.face_id = stage.face_id, .options = settings_.silhouette.soft, .mask = stage.alpha}));
+      case Method::kNone:
+        return plan_.Add(MakeCoverage(stage.face_id, stage.alpha));
+    }
+  }
+
+  Declaration& plan_;
+  const RenderMeshSettings& settings_;
+  Raster raster_;
+  std::string normal_image_;
+};
+
+// Projects `settings.mesh`, and adds the stage that `make` gives.
+template <typename Settings, typename Make>
+OperatorPtr WithProjection(Settings settings, Make make) {
+  return MakeComposition([settings = std::move(settings), make](Declaration& plan) {
+    plan.Add(make(ProjectedMesh::Add(plan, settings.mesh), settings));
+  });
+}
+
+}  // namespace
+
+OperatorPtr MakeOperator(RenderMeshSettings settings) {
+  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
+    Renderer(plan, settings).AddOutputs();
+  });
+}
+
+OperatorPtr MakeOperator(RasterizeSettings settings) {
+  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
+    Raster raster(plan, settings.mesh, settings.raster, settings.face_id);
+    raster.AddBarycentrics(settings.barycentrics, settings.barycentric_slopes);
+    raster.AddDepth(settings.depth);
+  });
+}
+
+OperatorPtr MakeOperator(AntialiasSettings settings) {
+  return WithProjection(std::move(settings), MakeAntialias);
+}
+OperatorPtr MakeOperator(EdgeGradientSettings settings) {
+  return WithProjection(std::move(settings), MakeEdgeGradient);
+}
+OperatorPtr MakeOperator(SoftMaskSettings settings) {
+  return WithProjection(std::move(settings), MakeSoftMask);
+}
+
+}  // namespace bitraster

@@ -1,0 +1,48 @@
+#include "core/mesh/screen_mesh.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace bitraster {
+
+ProjectedMesh ProjectedMesh::Add(Declaration& plan, const MeshView& view) {
+  const ImageStack stack = DeclareCamera(plan, view.camera, "vertices", view.vertices);
+  plan.Indices("faces", view.faces, "F,3", 0, plan.size('V'));
+  const int64_t faces = plan.size('F');
+  plan.Require(faces <= kMaxFaceCount && faces * stack.views <= kMaxElementCount, "faces",
+               absl::StrCat(faces, " faces in ", stack.views, " views exceed the limits of ",
+                            kMaxFaceCount, " faces and ", kMaxElementCount, " in all views"),
+               absl::StatusCode::kResourceExhausted);
+  return {.vertices = view.vertices,
+          .clip = AddClipPositions(plan, view.camera, view.vertices),
+          .faces = view.faces,
+          .stack = stack,
+          .depth_range = view.camera.depth_range()};
+}
+
+MeshRefs MeshRefs::Declare(Declaration& plan, const ProjectedMesh& mesh) {
+  plan.Bind('H', mesh.stack.height);
+  plan.Bind('W', mesh.stack.width);
+  return {.vertices = plan.Floats("vertices", mesh.vertices, "B?,V,_"),
+          .clip = plan.Floats("vertices", mesh.clip, "B,V,4"),
+          .faces = plan.Indices("faces", mesh.faces, "F,3", 0, plan.size('V')),
+          .stack = mesh.stack,
+          .vertex_count = plan.size('V'),
+          .face_count = plan.size('F')};
+}
+
+ScreenMesh MeshRefs::Read(const Context& context) const {
+  const Vec2 size{ToFloat(stack.width), ToFloat(stack.height)};
+  return {.clip = context.Read<Vec4>(clip),
+          .faces = context.Read<Index3>(faces),
+          .vertex_count = vertex_count,
+          .face_count = face_count,
+          .stack = stack,
+          .half_size = size * 0.5f,
+          .half_pixel = {1 / size.x, 1 / size.y}};
+}
+
+Ref DeclareFaceIds(Declaration& plan, std::string_view field, std::string_view name) {
+  return plan.Indices(field, name, "B,H,W", kNoFace, plan.size('F'));
+}
+
+}  // namespace bitraster

@@ -1,0 +1,104 @@
+// A mesh in clip space (see camera.h), as operators declare it and as kernels read it.
+
+#ifndef CORE_MESH_SCREEN_MESH_H_
+#define CORE_MESH_SCREEN_MESH_H_
+
+#include <string>
+
+#include "core/mesh/operators.h"
+#include "core/numerics/vector.h"
+#include "core/pipeline/context.h"
+#include "core/pipeline/declaration.h"
+
+namespace bitraster {
+
+// Leaves room in an int32 for a half-edge and a flag.
+inline constexpr int64_t kMaxFaceCount = int64_t{1} << 28;
+inline constexpr int32_t kNoFace = -1;
+
+using Corners = Vector3<Vec4>;
+
+BR_HD Vec2 XY(Vec4 p) { return {p.x, p.y}; }
+BR_HD Vec3 Ws(const Corners& p) { return {p.x.w, p.y.w, p.z.w}; }
+BR_HD Vec3 Zs(const Corners& p) { return {p.x.z, p.y.z, p.z.z}; }
+BR_HD bool AllInFront(const Corners& p) { return p.x.w > 0 && p.y.w > 0 && p.z.w > 0; }
+BR_HD int NextCorner(int k) { return k == 2 ? 0 : k + 1; }
+
+BR_HD Vec4 DivideByW(Vec4 p) {
+  const float inverse = 1.0f / p.w;
+  return {p.x * inverse, p.y * inverse, p.z * inverse, 1};
+}
+BR_HD Corners DivideByW(const Corners& p) {
+  return {DivideByW(p.x), DivideByW(p.y), DivideByW(p.z)};
+}
+
+struct ScreenMesh {
+  const Vec4* clip;
+  const Index3* faces;
+  int vertex_count;
+  int face_count;
+  ImageStack stack;
+  Vec2 half_size;   // Pixels in one unit of NDC.
+  Vec2 half_pixel;  // In NDC.
+
+  BR_HD Vec4 Position(int view, int vertex) const { return clip[view * vertex_count + vertex]; }
+  BR_HD Corners CornersOf(int view, int face) const {
+    const Index3 vertices = faces[face];
+    return {Position(view, vertices.x), Position(view, vertices.y), Position(view, vertices.z)};
+  }
+  // The NDC of a pixel's centre.
+  BR_HD Vec2 Centre(int row, int column) const {
+    return {ToFloat(2 * column + 1 - stack.width) * half_pixel.x,
+            ToFloat(2 * row + 1 - stack.height) * half_pixel.y};
+  }
+  BR_HD Vec2 Centre(Pixel pixel) const { return Centre(pixel.row, pixel.column); }
+  // From NDC to coordinates in which pixel centres are whole numbers.
+  BR_HD Vec2 ToPixels(Vec2 ndc) const {
+    return {Fma(ndc.x, half_size.x, half_size.x - 0.5f),
+            Fma(ndc.y, half_size.y, half_size.y - 0.5f)};
+  }
+
+  // Where a vertex's x lies in the gradient of `clip`.
+  BR_HD int GradientIndex(int view, int vertex) const { return 4 * (view * vertex_count + vertex); }
+  // Sends a gradient of x, y and w.
+  BR_HD void SendGradient(const SumSink& sink, SumSlot slot, int view, int vertex, Vec2 d_xy,
+                          float d_w) const {
+    const int64_t first = GradientIndex(view, vertex);
+    sink.AddSeveral<3>(slot, {first, first + 1, first + 3}, {d_xy.x, d_xy.y, d_w});
+  }
+};
+
+// The tensors of a mesh whose projection is part of the plan.
+struct ProjectedMesh {
+  // Checks `view`, and adds its projection.
+  static ProjectedMesh Add(Declaration& plan, const MeshView& view);
+
+  std::string vertices;
+  std::string clip;
+  std::string faces;
+  ImageStack stack;
+  DepthRange depth_range;
+};
+
+// A projected mesh as the inputs of one operator.
+struct MeshRefs {
+  // Binds B, H, W, V and F.
+  static MeshRefs Declare(Declaration& plan, const ProjectedMesh& mesh);
+
+  ScreenMesh Read(const Context& context) const;
+  // Bytes for summing the gradient of `clip`.
+  int64_t SumSize() const { return Sum::kSizePerElement * 4 * stack.views * vertex_count; }
+  int64_t face_view_count() const { return int64_t{stack.views} * face_count; }
+
+  Ref vertices, clip, faces;
+  ImageStack stack;
+  int vertex_count = 0;
+  int face_count = 0;
+};
+
+// [B, H, W] faces or kNoFace, given F.
+Ref DeclareFaceIds(Declaration& plan, std::string_view field, std::string_view name);
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_SCREEN_MESH_H_

@@ -1,0 +1,47 @@
+// The steps that the fused renderer and the stand-alone stages are both made of.
+
+#ifndef CORE_MESH_STAGES_H_
+#define CORE_MESH_STAGES_H_
+
+#include "core/mesh/screen_mesh.h"
+
+namespace bitraster {
+
+// Finds the nearest face at each pixel.
+OperatorPtr MakeVisibility(ProjectedMesh mesh, RasterOptions options, std::string face_id);
+
+enum class SurfaceWeights : uint8_t {
+  kPerspective,  // Clamped to the face.
+  kScreenAffine,
+  kOnRay,  // For geometry: the point stays on the pixel's ray, even just outside the face.
+};
+
+// Interpolates an attribute over the visible faces, with gradients to it and to the positions.
+struct SurfaceSettings {
+  std::string face_id;
+  std::string field;  // What messages call the attribute.
+  Attribute attribute;
+  SurfaceWeights weights = SurfaceWeights::kPerspective;
+  bool scalar = false;  // Leaves the axis of a single channel out of `image`.
+  // What an Antialias after it would give, without a second image in memory.
+  bool antialias = false;
+  bool own_face_only = false;
+
+  std::string image;
+  std::string slopes;
+  std::string alpha;  // Only with `antialias`.
+};
+OperatorPtr MakeSurface(ProjectedMesh mesh, SurfaceSettings settings);
+
+// These ignore `settings.mesh`.
+OperatorPtr MakeAntialias(ProjectedMesh mesh, SilhouetteStage settings);
+OperatorPtr MakeEdgeGradient(ProjectedMesh mesh, SilhouetteStage settings);
+OperatorPtr MakeSoftMask(ProjectedMesh mesh, SoftMaskSettings settings);
+
+// 1 where a face is seen and 0 elsewhere, without a gradient.
+OperatorPtr MakeCoverage(std::string face_id, std::string alpha);
+void WriteCoverage(Device& device, const int32_t* face_id, int64_t count, float* alpha);
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_STAGES_H_
