@@ -1,0 +1,151 @@
+// bitraster-server: opens a device, checks it, and serves until SIGINT or SIGTERM.
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <malloc.h>
+#include <prometheus/exposer.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
+#include "absl/flags/usage_config.h"
+#include "absl/log/initialize.h"
+#include "core/device/self_check.h"
+#include "core/device/status_macros.h"
+#include "core/mesh/self_check.h"
+#include "server/service.h"
+
+ABSL_FLAG(std::string, listen, "127.0.0.1:50051",
+          "Where to serve gRPC: HOST:PORT, or unix:PATH. Port 0 takes a free one.");
+ABSL_FLAG(std::string, metrics_listen, "127.0.0.1:9464",
+          "Where to serve /metrics: HOST:PORT, or empty for nowhere.");
+ABSL_FLAG(std::string, device, "auto",
+          "cpu, cuda:N, or auto: the first GPU, and the CPU only if there is none.");
+ABSL_FLAG(uint16_t, threads, 0, "Threads for the CPU device. 0: every core.");
+ABSL_FLAG(uint32_t, memory_limit_mb, 0,
+          "Device memory to use, in MiB. 0: nine tenths of a GPU's, or half the host's.");
+ABSL_FLAG(uint32_t, cache_mb, 0,
+          "Device memory for cached tensors, in MiB. 0: a quarter of the limit.");
+ABSL_FLAG(uint16_t, profile_every, 16,
+          "Time the kernels of one job in this many, for /metrics. 0: never.");
+ABSL_FLAG(bool, exit_with_stdin, false,
+          "Stop when standard input closes, so as not to outlive a parent process.");
+
+namespace bitraster {
+namespace {
+
+// Mapping and faulting in fresh pages for every large tensor costs more than copying it.
+void KeepFreedPages() {
+  constexpr int kKeptSize = 1 << 30;
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, kKeptSize);
+  mallopt(M_ARENA_MAX, 1);  // Only the main arena can hold blocks of any size.
+}
+
+// Call it before any thread starts, so that all of them inherit the mask.
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+void StopWhenStdinCloses() {
+  std::thread([] {
+    for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) {
+    }
+    kill(getpid(), SIGTERM);
+  }).detach();
+}
+
+std::string WithPort(const std::string& address, int port) {
+  return address.starts_with("unix")
+             ? address
+             : absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
+}
+
+absl::StatusOr<std::unique_ptr<prometheus::Exposer>> ServeMetrics(const Metrics& metrics) {
+  const std::string address = absl::GetFlag(FLAGS_metrics_listen);
+  if (address.empty()) return nullptr;
+  try {
+    auto exposer = std::make_unique<prometheus::Exposer>(address);
+    exposer->RegisterCollectable(metrics.registry());
+    std::cout << "metrics on http://" << WithPort(address, exposer->GetListeningPorts().at(0))
+              << "/metrics\n";
+    return exposer;
+  } catch (const std::exception&) {
+    return absl::UnavailableError(absl::StrCat("cannot serve metrics on ", address,
+                                               ": choose a free port with --metrics_listen"));
+  }
+}
+
+absl::Status Serve() {
+  const sigset_t stop_signals = BlockStopSignals();
+  BR_ASSIGN_OR_RETURN(std::unique_ptr<Device> device,
+                      OpenDevice(absl::GetFlag(FLAGS_device),
+                                 {absl::GetFlag(FLAGS_threads),
+                                  int64_t{absl::GetFlag(FLAGS_memory_limit_mb)} << 20}));
+  BR_RETURN_IF_ERROR(CheckKnownAnswers(*device));
+  BR_RETURN_IF_ERROR(CheckKnownRender(*device));
+  std::cout << "bitraster " << BITRASTER_VERSION << " on " << device->info().id << " ("
+            << device->info().name << ")\n";
+
+  Engine engine(std::move(device),
+                {int64_t{absl::GetFlag(FLAGS_cache_mb)} << 20, absl::GetFlag(FLAGS_profile_every)});
+  BR_ASSIGN_OR_RETURN(const auto exposer, ServeMetrics(engine.metrics()));
+  Service service(engine);
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  const std::string address = absl::GetFlag(FLAGS_listen);
+  int port = 0;
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT,
+                             0);  // Or two servers would share a port unseen.
+  builder.SetMaxReceiveMessageSize(kMaxMessageSize);
+  builder.RegisterService(&service);
+  const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", address, ": choose a free address with --listen"));
+  }
+  server->GetHealthCheckService()->SetServingStatus(v1::RendererService::service_full_name(), true);
+  std::cout << "listening on " << WithPort(address, port) << '\n' << std::flush;
+
+  if (absl::GetFlag(FLAGS_exit_with_stdin)) StopWhenStdinCloses();
+  int received = 0;
+  sigwait(&stop_signals, &received);
+  constexpr std::chrono::seconds kGrace(5);
+  server->Shutdown(std::chrono::system_clock::now() + kGrace);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace bitraster
+
+int main(int argc, char** argv) {
+  absl::SetProgramUsageMessage(
+      "A differentiable renderer that gives the same bits on every device.");
+  absl::SetFlagsUsageConfig(
+      {.contains_help_flags =
+           [](std::string_view file) { return file.ends_with("server/main.cc"); },
+       .version_string = [] { return "bitraster-server " BITRASTER_VERSION "\n"; }});
+  const std::vector<char*> positional = absl::ParseCommandLine(argc, argv);
+  absl::InitializeLog();
+  bitraster::KeepFreedPages();
+  const absl::Status status = positional.size() > 1
+                                  ? absl::InvalidArgumentError(absl::StrCat(
+                                        "unexpected argument ", positional[1], ": see --help"))
+                                  : bitraster::Serve();
+  if (!status.ok()) std::cerr << "bitraster-server: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,24 @@
+// From the API's operators to those of `core`. A new kind is registered in operators.cc.
+
+#ifndef SERVER_OPERATORS_H_
+#define SERVER_OPERATORS_H_
+
+#include <string>
+#include <vector>
+
+#include "bitraster/v1/graph.pb.h"
+#include "core/pipeline/plan.h"
+
+namespace bitraster {
+
+absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(const v1::Graph& graph);
+
+std::vector<std::string> OperatorKinds();
+
+// INVALID_ARGUMENT for a field or an enum value, at any depth, that this server does not know. To
+// ignore a newer client's setting would be to draw the wrong picture.
+absl::Status CheckAllKnown(const google::protobuf::Message& message);
+
+}  // namespace bitraster
+
+#endif  // SERVER_OPERATORS_H_

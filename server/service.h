@@ -1,0 +1,39 @@
+// The gRPC handlers: receive, delegate, send, record.
+
+#ifndef SERVER_SERVICE_H_
+#define SERVER_SERVICE_H_
+
+#include "bitraster/v1/service.grpc.pb.h"
+#include "server/engine.h"
+
+namespace bitraster {
+
+// The largest message in either direction. The streaming calls have no such limit.
+inline constexpr int kMaxMessageSize = 256 << 20;
+
+class Service final : public v1::RendererService::Service {
+ public:
+  explicit Service(Engine& engine) : engine_(engine) {}
+
+  grpc::Status Render(grpc::ServerContext* context, const v1::RenderRequest* request,
+                      v1::RenderResponse* response) override;
+  grpc::Status Backward(grpc::ServerContext* context, const v1::BackwardRequest* request,
+                        v1::BackwardResponse* response) override;
+  grpc::Status RenderStream(
+      grpc::ServerContext* context,
+      grpc::ServerReaderWriter<v1::RenderStreamResponse, v1::RenderStreamRequest>* stream) override;
+  grpc::Status BackwardStream(grpc::ServerContext* context,
+                              grpc::ServerReaderWriter<v1::BackwardStreamResponse,
+                                                       v1::BackwardStreamRequest>* stream) override;
+  grpc::Status GetServerInfo(grpc::ServerContext* context, const v1::GetServerInfoRequest* request,
+                             v1::GetServerInfoResponse* response) override;
+
+ private:
+  grpc::Status Handle(const char* method, absl::FunctionRef<absl::Status()> handler);
+
+  Engine& engine_;
+};
+
+}  // namespace bitraster
+
+#endif  // SERVER_SERVICE_H_

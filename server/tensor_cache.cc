@@ -1,0 +1,57 @@
+#include "server/tensor_cache.h"
+
+#include <openssl/evp.h>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace bitraster {
+namespace {
+
+// Trimming walks every entry, and each costs host memory however small it is.
+constexpr size_t kMaxEntries = 4096;
+
+}  // namespace
+
+std::string Digest(DType dtype, const Shape& shape, std::string_view bytes) {
+  const std::string header = absl::StrCat(DTypeName(dtype), "[", absl::StrJoin(shape, ","), "]");
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  unsigned size = 0;
+  EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr);
+  EVP_DigestUpdate(hash.get(), header.data(), header.size());
+  EVP_DigestUpdate(hash.get(), bytes.data(), bytes.size());
+  EVP_DigestFinal_ex(hash.get(), digest, &size);
+  return "sha256:" + absl::BytesToHexString({reinterpret_cast<const char*>(digest), size});
+}
+
+std::optional<TensorCache::Entry> TensorCache::Find(const std::string& digest) {
+  const absl::MutexLock lock(mutex_);
+  const auto found = by_digest_.find(digest);
+  if (found == by_digest_.end()) return std::nullopt;
+  by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
+  return found->second->second;
+}
+
+void TensorCache::Insert(const std::string& digest, Entry entry) {
+  const absl::MutexLock lock(mutex_);
+  if (entry.tensor.footprint() > capacity_ || by_digest_.contains(digest)) return;
+  by_recency_.emplace_front(digest, std::move(entry));
+  by_digest_.emplace(digest, by_recency_.begin());
+}
+
+void TensorCache::TrimTo(int64_t size) {
+  const absl::MutexLock lock(mutex_);
+  auto entry = by_recency_.begin();
+  for (size_t count = 0; entry != by_recency_.end() && count < kMaxEntries; ++count, ++entry) {
+    size -= entry->second.tensor.footprint();
+    if (size < 0) break;
+  }
+  while (entry != by_recency_.end()) {
+    by_digest_.erase(entry->first);
+    entry = by_recency_.erase(entry);
+  }
+}
+
+}  // namespace bitraster

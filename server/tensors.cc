@@ -1,0 +1,133 @@
+#include "server/tensors.h"
+
+#include <set>
+
+#include "core/device/status_macros.h"
+#include "core/device/transfer.h"
+#include "core/pipeline/report.h"
+
+namespace bitraster {
+namespace {
+
+// DType lists the API's types in order.
+DType FromProto(v1::DataType dtype) { return static_cast<DType>(dtype - 1); }
+v1::DataType ToProto(DType dtype) { return static_cast<v1::DataType>(static_cast<int>(dtype) + 1); }
+
+std::string Label(const v1::Tensor& message) { return "tensor " + Quote(message.name()); }
+
+absl::StatusOr<Inputs::Input> ResolveOne(const v1::Tensor& message, TensorCache& cache) {
+  if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED)
+    return absl::InvalidArgumentError("has no dtype");
+  Inputs::Input input{
+      &message, {FromProto(message.dtype()), {message.shape().begin(), message.shape().end()}}};
+  BR_RETURN_IF_ERROR(CheckShape(input.type.shape));
+  if (message.digest().empty()) return input;
+  if (!message.digest().starts_with("sha256:"))
+    return absl::InvalidArgumentError("its digest must start with sha256:");
+  if (const std::optional<TensorCache::Entry> entry = cache.Find(message.digest())) {
+    if (entry->sent_as != input.type.dtype || entry->tensor.shape() != input.type.shape) {
+      return absl::InvalidArgumentError("its digest belongs to another dtype or shape");
+    }
+    input.cached = entry->tensor;
+  }
+  return input;
+}
+
+absl::Status CheckOne(Inputs::Input& input) {
+  const std::string& digest = input.message->digest();
+  if (input.cached.exists() && input.bytes().empty()) return absl::OkStatus();
+  if (input.is_missing() && !digest.empty()) {
+    return absl::NotFoundError(
+        "the server does not hold its digest: send its data, or use the streaming call");
+  }
+  BR_ASSIGN_OR_RETURN(input.type, CheckBytes(input.type.dtype, input.type.shape, input.bytes()));
+  if (digest.empty() || digest == Digest(input.type.dtype, input.type.shape, input.bytes()))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError("its digest does not match its data");
+}
+
+}  // namespace
+
+absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors, TensorCache& cache,
+                                       int64_t max_size) {
+  Inputs inputs;
+  std::set<std::string_view> names;
+  for (const v1::Tensor& message : tensors) {
+    if (!names.insert(message.name()).second)
+      return absl::InvalidArgumentError(Label(message) + " is given twice");
+    absl::StatusOr<Input> input = ResolveOne(message, cache);
+    if (!input.ok()) return WithContext(Label(message), input.status());
+    if (!input->cached.exists())
+      inputs.upload_size_ += ElementCount(input->type.shape) * int64_t{sizeof(float)};
+    inputs.inputs_.push_back(*std::move(input));
+  }
+  if (inputs.upload_size_ <= max_size) return inputs;
+  return absl::ResourceExhaustedError(absl::StrCat("the tensors take ", inputs.upload_size_,
+                                                   " bytes, and the device's limit is ", max_size));
+}
+
+std::vector<Inputs::Input*> Inputs::Missing() {
+  std::vector<Input*> missing;
+  for (Input& input : inputs_) {
+    if (input.is_missing()) missing.push_back(&input);
+  }
+  return missing;
+}
+
+absl::Status Inputs::Check() {
+  for (Input& input : inputs_) {
+    if (const absl::Status status = CheckOne(input); !status.ok())
+      return WithContext(Label(*input.message), status);
+  }
+  return absl::OkStatus();
+}
+
+TensorMap Inputs::Upload(Device& device, TensorCache& cache) const {
+  TensorMap tensors;
+  for (const Input& input : inputs_) {
+    Tensor& tensor = tensors[input.message->name()] = input.cached;
+    if (tensor.exists()) continue;
+    tensor = UploadTensor(device, input.type, input.bytes());
+    if (device.ok() && !input.message->digest().empty())
+      cache.Insert(input.message->digest(), {input.type.dtype, tensor});
+  }
+  return tensors;
+}
+
+absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
+                                    const Repeated<v1::OutputRequest>& requests,
+                                    const TensorMap& tensors, Repeated<v1::Result>& results) {
+  std::vector<Delivery> deliveries;
+  std::vector<Delivery> clamped;  // Clamping to uint8 would hide an overflow.
+  std::vector<bool> with_data;
+  for (const v1::OutputRequest& request : requests) {
+    const auto found = tensors.find(request.name());
+    if (found == tensors.end()) continue;
+    const DType own = found->second.type().dtype;
+    const DType dtype =
+        request.dtype() == v1::DATA_TYPE_UNSPECIFIED ? own : FromProto(request.dtype());
+    if ((dtype == DType::kInt32) != (own == DType::kInt32)) {
+      return absl::InvalidArgumentError(absl::StrCat(what, " ", Quote(request.name()), " is ",
+                                                     DTypeName(own), ", and cannot be sent as ",
+                                                     DTypeName(dtype)));
+    }
+    if (dtype == DType::kUint8) clamped.push_back({request.name(), found->second});
+    deliveries.push_back({request.name(), Narrow(device, found->second, dtype)});
+    with_data.push_back(!request.fingerprint_only());
+  }
+  BR_RETURN_IF_ERROR(Fingerprint(device, what, clamped).status());
+  BR_ASSIGN_OR_RETURN(const uint64_t fingerprint, Fingerprint(device, what, deliveries));
+
+  for (size_t i = 0; i < deliveries.size(); ++i) {
+    const Tensor& tensor = deliveries[i].tensor;
+    v1::Result& result = *results.Add();
+    result.set_name(deliveries[i].name);
+    result.set_dtype(ToProto(tensor.type().dtype));
+    result.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
+    result.set_fingerprint(FormatFingerprint(deliveries[i].fingerprint));
+    if (with_data[i]) result.set_data(DownloadTensor(device, tensor));
+  }
+  return FormatFingerprint(fingerprint);
+}
+
+}  // namespace bitraster
