@@ -1,0 +1,5 @@
+import sys
+
+from bitraster.cli import main
+
+sys.exit(main())

@@ -1,0 +1,124 @@
+"""Render and Backward on a graph of values."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from bitraster.errors import BlankImageWarning, InvalidArgumentError
+from bitraster.graph import Data, Graph, Node, Value, unique
+from bitraster.results import Entry, Gradients, Results, Stats
+from bitraster.tensors import Array, to_data_type
+from bitraster.transport import Transport
+from bitraster.v1 import service_pb2, tensor_pb2
+
+
+def stats_of(report: service_pb2.Report, graph: Graph) -> dict[Node, Stats]:
+    nodes = list(graph.operators)
+    stats: dict[Node, Stats] = {}
+    for count in report.counts:
+        stats.setdefault(nodes[count.operator_index], {})[count.name] = list(count.per_view)
+    return stats
+
+
+def warn_if_blank(report: service_pb2.Report, graph: Graph) -> None:
+    for node, stats in stats_of(report, graph).items():
+        blank = [view for view, count in enumerate(stats.get("covered_pixels", ())) if count == 0]
+        if not blank or getattr(graph.operators[node], node.kind).raster.peel:
+            continue
+        causes = [
+            f"{name} = {counts[blank[0]]}" for name, counts in stats.items() if counts[blank[0]]
+        ]
+        cause = ", ".join(causes) or "there is no face, or none covers a pixel's centre"
+        message = f"{len(blank)} of {len(stats['covered_pixels'])} views show nothing; in view {blank[0]}, {cause}"
+        warnings.warn(message, BlankImageWarning, stacklevel=4)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A connection, with the options of its calls."""
+
+    transport: Transport
+    options: service_pb2.CallOptions
+
+    def render(
+        self,
+        graph: Graph,
+        values: Sequence[Data],
+        dtypes: Mapping[Value, DTypeLike] | None = None,
+        fingerprint_only: Collection[Data] = (),
+    ) -> Results:
+        values = unique(values)
+        outputs = _requests(graph, values, fingerprint_only)
+        for value, output in zip(values, outputs, strict=True):
+            if dtypes and isinstance(value, Value) and value in dtypes:
+                output.dtype = to_data_type(dtypes[value])
+        request = service_pb2.RenderRequest(outputs=outputs, options=self.options)
+        response, arrays = self.transport.call("Render", request, graph)
+        warn_if_blank(response.report, graph)
+        return Results(_entries(graph, values, "outputs", response, arrays), response.report)
+
+    def backward(
+        self,
+        graph: Graph,
+        upstream: Mapping[Value, Data | None],
+        wrt: Sequence[Data],
+        *,
+        outputs: Sequence[Data] = (),
+        fingerprint_only: Collection[Data] = (),
+        skip_missing: bool = False,
+    ) -> Gradients:
+        wrt, outputs = unique(wrt), unique(outputs)
+        request = service_pb2.BackwardRequest(
+            outputs=_requests(graph, outputs, fingerprint_only),
+            options=self.options,
+            skip_missing_gradients=skip_missing,
+        )
+        for value, gradient in upstream.items():
+            name = graph.name(value)
+            request.upstream.add(
+                tensor=name, gradient="" if gradient is None else graph.name(gradient, f"d_{name}")
+            )
+        if not skip_missing and (strays := [i for i, x in enumerate(wrt) if x not in graph]):
+            raise InvalidArgumentError(
+                f"wrt[{strays[0]}] is not used by what is differentiated: pass the very object, not a copy"
+            )
+        wrt = [x for x in wrt if x in graph]
+        request.gradients.extend(_requests(graph, wrt, fingerprint_only))
+        response, arrays = self.transport.call("Backward", request, graph)
+        if not response.gradients:
+            names = ", ".join(u.tensor for u in request.upstream)
+            raise InvalidArgumentError(
+                f"there is no gradient: {names} depends on none of the tensors differentiably"
+            )
+        warn_if_blank(response.report, graph)
+        values = Results(_entries(graph, outputs, "outputs", response, arrays), response.report)
+        return Gradients(_entries(graph, wrt, "gradients", response, arrays), values)
+
+
+def _requests(
+    graph: Graph, tensors: Sequence[Data], fingerprint_only: Collection[Data]
+) -> list[tensor_pb2.OutputRequest]:
+    withheld = set(map(id, fingerprint_only))
+    return [
+        tensor_pb2.OutputRequest(name=graph.name(x), fingerprint_only=id(x) in withheld)
+        for x in tensors
+    ]
+
+
+def _entries(
+    graph: Graph,
+    keys: Sequence[Data],
+    group: str,
+    response: Any,
+    arrays: Mapping[tuple[str, str], Array],
+) -> list[Entry]:
+    by_name = {graph.name(key): key for key in keys}
+    return [
+        Entry(by_name[r.name], arrays.get((group, r.name)), r.fingerprint)
+        for r in getattr(response, group)
+    ]

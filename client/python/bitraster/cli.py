@@ -1,0 +1,87 @@
+"""The `bitraster` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image
+
+import bitraster as br
+from bitraster.pictures import photograph, save_gif
+
+_TURNTABLE_VIEWS = 48
+
+
+def _open(arguments: argparse.Namespace) -> br.Renderer:
+    return br.connect(arguments.server) if arguments.server else br.local(arguments.device)
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    with _open(arguments) as renderer:
+        info = renderer.info()
+    print(f"version {info.version}, numerics version {info.numerics_version}")
+    for device in info.devices:
+        print(f"device {device.id} ({device.name}), {device.memory_limit_bytes >> 20} MiB")
+    print(f"GPU architectures built: {info.architectures}")
+    print(f"operators: {', '.join(info.operators)}")
+
+
+def _render(arguments: argparse.Namespace) -> None:
+    output = arguments.output or Path(
+        arguments.mesh.stem + (".gif" if arguments.turntable else ".png")
+    )
+    turntable = arguments.turntable or output.suffix.lower() == ".gif"
+    mesh = br.load_mesh(arguments.mesh)
+    views = _TURNTABLE_VIEWS if turntable else 1
+    camera = br.Camera.orbit(mesh, views=views, height=arguments.size, width=arguments.size)
+    with _open(arguments) as renderer:
+        frames = photograph(renderer, mesh, camera)
+    if turntable:
+        save_gif(output, list(frames))
+    else:
+        Image.fromarray(frames[0]).save(output)
+    print(f"wrote {output}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "--server",
+        default=os.environ.get("BITRASTER_ADDRESS"),
+        help="HOST:PORT or unix:PATH (default: $BITRASTER_ADDRESS, or else a private server)",
+    )
+    common.add_argument("--device", default="auto", help="of a private server: auto, cpu or cuda:N")
+
+    parser = argparse.ArgumentParser(
+        prog="bitraster", description="A reproducible differentiable renderer."
+    )
+    commands = parser.add_subparsers(required=True, metavar="command")
+    commands.add_parser("info", parents=[common], help="describe the server").set_defaults(
+        run=_info
+    )
+
+    render = commands.add_parser(
+        "render", parents=[common], help="draw a mesh file, lit and framed"
+    )
+    render.add_argument("mesh", type=Path, help="OBJ, PLY, GLB, glTF, STL or OFF")
+    render.add_argument("-o", "--output", type=Path, help="default: the mesh's name, as PNG or GIF")
+    render.add_argument("--size", type=int, default=512, help="in pixels (default: 512)")
+    render.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
+    render.set_defaults(run=_render)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (br.BitrasterError, OSError, ValueError) as error:
+        print(f"bitraster: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,58 @@
+"""What the client raises, and warns of."""
+
+import grpc
+
+
+class BitrasterError(Exception):
+    """A call failed. The server is still serving, unless this is an UnavailableError."""
+
+
+class InvalidArgumentError(BitrasterError, ValueError):
+    """An input is wrong. The message names it."""
+
+
+class LimitError(BitrasterError):
+    """A job exceeds a size or memory limit. The message names it."""
+
+
+class OutOfRangeError(BitrasterError, ArithmeticError):
+    """A result overflowed float32."""
+
+
+class VersionError(BitrasterError):
+    """The server has another numerics version than the one that was pinned."""
+
+
+class UnavailableError(BitrasterError, ConnectionError):
+    """No server answered, or it did not answer in time."""
+
+
+class MeshFileError(BitrasterError, ValueError):
+    """A mesh file cannot be read. The message names the cause."""
+
+
+class BlankImageWarning(UserWarning):
+    """A view shows nothing. The message says where the faces went."""
+
+
+_BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidArgumentError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: LimitError,
+    grpc.StatusCode.OUT_OF_RANGE: OutOfRangeError,
+    grpc.StatusCode.FAILED_PRECONDITION: VersionError,
+}
+
+
+def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
+    """The exception for a gRPC status."""
+    status, details = error.code(), error.details()
+    if status == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return UnavailableError(f"{address} did not answer in time: raise the timeout")
+    if status == grpc.StatusCode.UNAVAILABLE:
+        return UnavailableError(
+            f"no Bitraster server answers at {address}: start bitraster-server there, "
+            f"or use bitraster.local() ({details})"
+        )
+    if status in _BY_STATUS:
+        return _BY_STATUS[status](details)
+    return BitrasterError(f"{status.name}: {details}")

@@ -1,0 +1,58 @@
+"""Generated meshes. They use no sine, so every machine makes the same bits."""
+
+import numpy as np
+
+from bitraster.mesh import Mesh
+from bitraster.tensors import Array, to_numpy
+
+
+def _unit(points: Array) -> Array:
+    x, y, z = points.T
+    return np.asarray(points / np.sqrt(x * x + y * y + z * z)[:, None])
+
+
+def subdivide(vertices: Array, faces: Array) -> tuple[Array, Array]:
+    """Splits face f into faces 4 f to 4 f + 3, at the midpoints of its edges."""
+    ends = np.sort(np.stack([faces, faces[:, [1, 2, 0]]], -1).astype(np.int64), -1)
+    keys, inverse = np.unique(ends[..., 0] << 32 | ends[..., 1], return_inverse=True)
+    a, b, c = faces.T
+    ab, bc, ca = (len(vertices) + inverse.reshape(-1, 3)).T
+    quarters = np.stack([a, ab, ca, ab, b, bc, ca, bc, c, ab, bc, ca], -1)
+    middles = (vertices[keys >> 32] + vertices[keys & 0xFFFFFFFF]) / 2
+    return np.concatenate([vertices, middles]), quarters.reshape(-1, 3).astype(np.int32)
+
+
+def sphere(subdivisions: int = 3, radius: float = 1.0) -> Mesh:
+    """An icosphere of 20 * 4^subdivisions faces."""
+    golden = (1 + np.sqrt(5)) / 2
+    vertices = np.array(
+        [np.roll([0, a, b * golden], k) for k in range(3) for a in (-1, 1) for b in (-1, 1)]
+    )
+    adjacent = np.isclose(np.square(vertices[:, None] - vertices).sum(-1), 4)
+    triples = np.argwhere(adjacent[:, :, None] & adjacent[:, None] & adjacent)
+    faces = triples[(triples[:, 0] == triples.min(1)) & (np.linalg.det(vertices[triples]) > 0)]
+    for _ in range(subdivisions):
+        vertices, faces = subdivide(_unit(vertices), faces)
+    return Mesh((_unit(vertices) * radius).astype(np.float32), faces.astype(np.int32))
+
+
+def cube(side: float = 2.0) -> Mesh:
+    """Twelve faces around the origin."""
+    corners = np.array([[i >> 2, i >> 1 & 1, i & 1] for i in range(8)]) - 0.5
+    quads = np.array(
+        [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
+    )
+    faces = np.stack([quads[:, :3], quads[:, [0, 2, 3]]], 1).reshape(-1, 3)
+    return Mesh((corners * side).astype(np.float32), faces.astype(np.int32))
+
+
+def blob(subdivisions: int = 4) -> Mesh:
+    """A lopsided, coloured ball with four lobes, within the unit sphere."""
+    ball = sphere(subdivisions)
+    points = to_numpy(ball.vertices).astype(np.float64)
+    x, y, z = points.T
+    radius = 0.66 + 1.15 * x * y * z + 0.1 * x * x - 0.08 * y * y + 0.05 * z
+    return ball.replace(
+        vertices=(points * radius[:, None]).astype(np.float32),
+        attributes=(0.55 + 0.4 * points).astype(np.float32),
+    )

@@ -1,0 +1,181 @@
+"""Calls on a gRPC channel. Small ones are unary; the rest go through a stream, in chunks."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import queue
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import grpc
+import numpy as np
+
+from bitraster import errors
+from bitraster.graph import Graph
+from bitraster.tensors import Array, Packed, from_data_type
+from bitraster.v1 import service_pb2
+
+CHUNK_SIZE = 1 << 20
+_MAX_UNARY_SIZE = 2 << 20
+_MAX_KNOWN_DIGESTS = 4096
+_SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
+
+
+def chunks_of(data: bytes) -> Iterator[bytes]:
+    return (data[first : first + CHUNK_SIZE] for first in range(0, len(data), CHUNK_SIZE))
+
+
+class Stream:
+    """Both directions of one streaming call."""
+
+    def __init__(self, channel: grpc.Channel, method: str, timeout: float | None) -> None:
+        self.request_type = getattr(service_pb2, f"{method}Request")
+        self._outbox: queue.SimpleQueue[Iterable[Any] | None] = queue.SimpleQueue()
+        messages = (message for batch in iter(self._outbox.get, None) for message in batch)
+        self._call = _stub(channel.stream_stream, method)(messages, timeout=timeout)
+
+    def send(self, **fields: object) -> None:
+        self._outbox.put([self.request_type(**fields)])
+
+    def send_chunks(self, data: bytes) -> None:
+        self._outbox.put(self.request_type(chunk=chunk) for chunk in chunks_of(data))
+
+    def receive(self) -> Any:
+        reply = next(self._call, None)
+        if reply is None:
+            raise errors.UnavailableError("the server ended the stream early")
+        return reply
+
+    def send_needed(self, tensors: Mapping[str, Packed]) -> None:
+        for name in self.receive().needed.names:
+            self.send_chunks(tensors[name].data)
+
+    def receive_into(self, buffer: memoryview) -> None:
+        while buffer:
+            chunk = self.receive().chunk
+            buffer[: len(chunk)] = chunk
+            buffer = buffer[len(chunk) :]
+
+    def receive_array(self, result: Any) -> Array:
+        array = np.empty(math.prod(result.shape), from_data_type(result.dtype))
+        self.receive_into(array.view(np.uint8).data)
+        return array.reshape(result.shape)
+
+    def finish(self) -> None:
+        """Waits for the server to end the call."""
+        self._outbox.put(None)
+        next(self._call, None)
+
+    def close(self) -> None:
+        self._outbox.put(None)
+        self._call.cancel()
+
+
+def _stub(kind: Any, method: str) -> Any:
+    return kind(
+        f"/{_SERVICE.full_name}/{method}",
+        request_serializer=getattr(service_pb2, f"{method}Request").SerializeToString,
+        response_deserializer=getattr(service_pb2, f"{method}Response").FromString,
+    )
+
+
+def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str, str], Any]]:
+    for group in ("outputs", "gradients"):
+        withheld = {r.name for r in getattr(request, group, ()) if r.fingerprint_only}
+        for result in getattr(response, group, ()):
+            if result.name not in withheld:
+                yield (group, result.name), result
+
+
+class Transport:
+    """Thread-safe."""
+
+    def __init__(self, address: str, timeout: float | None) -> None:
+        self.address = address
+        self._timeout = timeout
+        options = [
+            ("grpc.max_receive_message_length", -1),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 2000),
+        ]
+        self._channel = grpc.insecure_channel(address, options)
+        self._known_digests: set[str] = set()  # A guess at what the server holds.
+
+    def close(self) -> None:
+        self._channel.close()
+
+    @contextlib.contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise errors.from_rpc_error(error, self.address) from None
+
+    def server_info(self) -> service_pb2.GetServerInfoResponse:
+        with self.translating_errors():
+            info: service_pb2.GetServerInfoResponse = self._unary(
+                "GetServerInfo", service_pb2.GetServerInfoRequest()
+            )
+        return info
+
+    def open_stream(self, method: str, timeout: float | None = None) -> Stream:
+        return Stream(self._channel, method, timeout)
+
+    def call(
+        self, method: str, request: Any, graph: Graph
+    ) -> tuple[Any, dict[tuple[str, str], Array]]:
+        """Completes `request` with `graph`. Returns the response, and its arrays by group and name."""
+        request.graph.operators.extend(graph.operators.values())
+        unsent = {name for name, t in graph.tensors.items() if t.digest not in self._known_digests}
+        size = sum(len(graph.tensors[name].data) for name in unsent)
+        if not all(output.fingerprint_only for output in request.outputs):
+            size += 64 * graph.largest_image()  # Only the server knows the results' shapes.
+        with self.translating_errors():
+            reply = (
+                self._try_unary(method, request, graph, unsent) if size <= _MAX_UNARY_SIZE else None
+            )
+            reply = reply or self._stream(method, request, graph)
+        if len(self._known_digests) > _MAX_KNOWN_DIGESTS:
+            self._known_digests.clear()
+        self._known_digests.update(t.digest for t in graph.tensors.values() if t.cached)
+        return reply
+
+    def _unary(self, method: str, request: Any) -> Any:
+        return _stub(self._channel.unary_unary, method)(request, timeout=self._timeout)
+
+    def _try_unary(
+        self, method: str, request: Any, graph: Graph, unsent: set[str]
+    ) -> tuple[Any, dict[tuple[str, str], Array]] | None:
+        request.graph.tensors.extend(
+            t.describe(name, name in unsent) for name, t in graph.tensors.items()
+        )
+        try:
+            response = self._unary(method, request)
+        except grpc.RpcError as error:
+            if "use the streaming call" not in (error.details() or ""):
+                raise
+            request.graph.ClearField("tensors")
+            return None
+        return response, {
+            key: np.frombuffer(bytearray(result.data), from_data_type(result.dtype)).reshape(
+                result.shape
+            )
+            for key, result in _results_with_data(request, response)
+        }
+
+    def _stream(
+        self, method: str, request: Any, graph: Graph
+    ) -> tuple[Any, dict[tuple[str, str], Array]]:
+        request.graph.tensors.extend(t.describe(name, False) for name, t in graph.tensors.items())
+        with contextlib.closing(self.open_stream(f"{method}Stream", self._timeout)) as stream:
+            stream.send(request=request)
+            stream.send_needed(graph.tensors)
+            response = stream.receive().response
+            arrays = {
+                key: stream.receive_array(result)
+                for key, result in _results_with_data(request, response)
+            }
+            stream.finish()
+        return response, arrays

@@ -1,0 +1,81 @@
+from bitraster.v1 import camera_pb2 as _camera_pb2
+from bitraster.v1 import mesh_pb2 as _mesh_pb2
+from bitraster.v1 import tensor_pb2 as _tensor_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Graph(_message.Message):
+    __slots__ = ("tensors", "operators")
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    OPERATORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Tensor]
+    operators: _containers.RepeatedCompositeFieldContainer[Operator]
+    def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[Operator, _Mapping]]] = ...) -> None: ...
+
+class Operator(_message.Message):
+    __slots__ = ("concatenate", "normalize", "look_at", "orbit", "field_of_view", "pose", "transform", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite")
+    CONCATENATE_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZE_FIELD_NUMBER: _ClassVar[int]
+    LOOK_AT_FIELD_NUMBER: _ClassVar[int]
+    ORBIT_FIELD_NUMBER: _ClassVar[int]
+    FIELD_OF_VIEW_FIELD_NUMBER: _ClassVar[int]
+    POSE_FIELD_NUMBER: _ClassVar[int]
+    TRANSFORM_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MESH_FIELD_NUMBER: _ClassVar[int]
+    RASTERIZE_FIELD_NUMBER: _ClassVar[int]
+    INTERPOLATE_FIELD_NUMBER: _ClassVar[int]
+    TEXTURE_FIELD_NUMBER: _ClassVar[int]
+    ANTIALIAS_FIELD_NUMBER: _ClassVar[int]
+    EDGE_GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    SOFT_MASK_FIELD_NUMBER: _ClassVar[int]
+    NORMALS_FIELD_NUMBER: _ClassVar[int]
+    SHADE_FIELD_NUMBER: _ClassVar[int]
+    COMPOSITE_FIELD_NUMBER: _ClassVar[int]
+    concatenate: Concatenate
+    normalize: Normalize
+    look_at: _camera_pb2.LookAt
+    orbit: _camera_pb2.Orbit
+    field_of_view: _camera_pb2.FieldOfView
+    pose: _camera_pb2.Pose
+    transform: _camera_pb2.Transform
+    render_mesh: _mesh_pb2.RenderMesh
+    rasterize: _mesh_pb2.Rasterize
+    interpolate: _mesh_pb2.Interpolate
+    texture: _mesh_pb2.Texture
+    antialias: _mesh_pb2.Antialias
+    edge_gradient: _mesh_pb2.EdgeGradient
+    soft_mask: _mesh_pb2.SoftMask
+    normals: _mesh_pb2.Normals
+    shade: _mesh_pb2.Shade
+    composite: _mesh_pb2.Composite
+    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ...) -> None: ...
+
+class Concatenate(_message.Message):
+    __slots__ = ("parts", "axis", "output")
+    class Part(_message.Message):
+        __slots__ = ("tensor", "copies")
+        TENSOR_FIELD_NUMBER: _ClassVar[int]
+        COPIES_FIELD_NUMBER: _ClassVar[int]
+        tensor: str
+        copies: int
+        def __init__(self, tensor: _Optional[str] = ..., copies: _Optional[int] = ...) -> None: ...
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    parts: _containers.RepeatedCompositeFieldContainer[Concatenate.Part]
+    axis: int
+    output: str
+    def __init__(self, parts: _Optional[_Iterable[_Union[Concatenate.Part, _Mapping]]] = ..., axis: _Optional[int] = ..., output: _Optional[str] = ...) -> None: ...
+
+class Normalize(_message.Message):
+    __slots__ = ("vectors", "output")
+    VECTORS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    vectors: str
+    output: str
+    def __init__(self, vectors: _Optional[str] = ..., output: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,183 @@
+from bitraster.v1 import graph_pb2 as _graph_pb2
+from bitraster.v1 import tensor_pb2 as _tensor_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class CallOptions(_message.Message):
+    __slots__ = ("numerics_version", "profile", "schedule_seed")
+    NUMERICS_VERSION_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULE_SEED_FIELD_NUMBER: _ClassVar[int]
+    numerics_version: int
+    profile: bool
+    schedule_seed: int
+    def __init__(self, numerics_version: _Optional[int] = ..., profile: _Optional[bool] = ..., schedule_seed: _Optional[int] = ...) -> None: ...
+
+class Count(_message.Message):
+    __slots__ = ("operator_index", "name", "per_view")
+    OPERATOR_INDEX_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PER_VIEW_FIELD_NUMBER: _ClassVar[int]
+    operator_index: int
+    name: str
+    per_view: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, operator_index: _Optional[int] = ..., name: _Optional[str] = ..., per_view: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class KernelTime(_message.Message):
+    __slots__ = ("name", "seconds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    seconds: float
+    def __init__(self, name: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("numerics_version", "counts", "device", "device_seconds", "peak_memory_bytes", "kernels")
+    NUMERICS_VERSION_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
+    numerics_version: int
+    counts: _containers.RepeatedCompositeFieldContainer[Count]
+    device: str
+    device_seconds: float
+    peak_memory_bytes: int
+    kernels: _containers.RepeatedCompositeFieldContainer[KernelTime]
+    def __init__(self, numerics_version: _Optional[int] = ..., counts: _Optional[_Iterable[_Union[Count, _Mapping]]] = ..., device: _Optional[str] = ..., device_seconds: _Optional[float] = ..., peak_memory_bytes: _Optional[int] = ..., kernels: _Optional[_Iterable[_Union[KernelTime, _Mapping]]] = ...) -> None: ...
+
+class RenderRequest(_message.Message):
+    __slots__ = ("graph", "outputs", "options")
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    graph: _graph_pb2.Graph
+    outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
+    options: CallOptions
+    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ...) -> None: ...
+
+class RenderResponse(_message.Message):
+    __slots__ = ("outputs", "fingerprint", "report")
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Result]
+    fingerprint: str
+    report: Report
+    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+
+class Upstream(_message.Message):
+    __slots__ = ("tensor", "gradient")
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    tensor: str
+    gradient: str
+    def __init__(self, tensor: _Optional[str] = ..., gradient: _Optional[str] = ...) -> None: ...
+
+class BackwardRequest(_message.Message):
+    __slots__ = ("graph", "upstream", "gradients", "outputs", "options", "skip_missing_gradients")
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_FIELD_NUMBER: _ClassVar[int]
+    GRADIENTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    SKIP_MISSING_GRADIENTS_FIELD_NUMBER: _ClassVar[int]
+    graph: _graph_pb2.Graph
+    upstream: _containers.RepeatedCompositeFieldContainer[Upstream]
+    gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
+    outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
+    options: CallOptions
+    skip_missing_gradients: bool
+    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., upstream: _Optional[_Iterable[_Union[Upstream, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ..., skip_missing_gradients: _Optional[bool] = ...) -> None: ...
+
+class BackwardResponse(_message.Message):
+    __slots__ = ("gradients", "fingerprint", "report", "outputs", "output_fingerprint")
+    GRADIENTS_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Result]
+    fingerprint: str
+    report: Report
+    outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Result]
+    output_fingerprint: str
+    def __init__(self, gradients: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., output_fingerprint: _Optional[str] = ...) -> None: ...
+
+class Needed(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RenderStreamRequest(_message.Message):
+    __slots__ = ("request", "chunk")
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    request: RenderRequest
+    chunk: bytes
+    def __init__(self, request: _Optional[_Union[RenderRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class RenderStreamResponse(_message.Message):
+    __slots__ = ("needed", "response", "chunk")
+    NEEDED_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    needed: Needed
+    response: RenderResponse
+    chunk: bytes
+    def __init__(self, needed: _Optional[_Union[Needed, _Mapping]] = ..., response: _Optional[_Union[RenderResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class BackwardStreamRequest(_message.Message):
+    __slots__ = ("request", "chunk")
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    request: BackwardRequest
+    chunk: bytes
+    def __init__(self, request: _Optional[_Union[BackwardRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class BackwardStreamResponse(_message.Message):
+    __slots__ = ("needed", "response", "chunk")
+    NEEDED_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    needed: Needed
+    response: BackwardResponse
+    chunk: bytes
+    def __init__(self, needed: _Optional[_Union[Needed, _Mapping]] = ..., response: _Optional[_Union[BackwardResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class GetServerInfoRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DeviceInfo(_message.Message):
+    __slots__ = ("id", "name", "memory_limit_bytes", "memory_in_use_bytes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_IN_USE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    memory_limit_bytes: int
+    memory_in_use_bytes: int
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., memory_limit_bytes: _Optional[int] = ..., memory_in_use_bytes: _Optional[int] = ...) -> None: ...
+
+class GetServerInfoResponse(_message.Message):
+    __slots__ = ("version", "numerics_version", "devices", "architectures", "operators")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    NUMERICS_VERSION_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    ARCHITECTURES_FIELD_NUMBER: _ClassVar[int]
+    OPERATORS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    numerics_version: int
+    devices: _containers.RepeatedCompositeFieldContainer[DeviceInfo]
+    architectures: str
+    operators: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., numerics_version: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[DeviceInfo, _Mapping]]] = ..., architectures: _Optional[str] = ..., operators: _Optional[_Iterable[str]] = ...) -> None: ...
