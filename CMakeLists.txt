@@ -62,3 +62,11 @@ target_compile_options(bitraster-server PRIVATE -O1)
 target_link_libraries(bitraster-server PRIVATE bitraster_core bitraster_proto gRPC::grpc++_reflection
                       prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse
                       absl::log_initialize)
+
+if(BUILD_TESTING)
+  find_package(GTest CONFIG REQUIRED)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cc tests/unit/*.cu)
+  add_executable(bitraster-tests ${test_sources})
+  target_link_libraries(bitraster-tests PRIVATE bitraster_core GTest::gmock_main)
+  add_test(NAME unit COMMAND bitraster-tests)
+endif()

@@ -21,6 +21,16 @@ using Word = std::conditional_t<sizeof(T) == 8, unsigned long long, unsigned int
 
 }  // namespace atomics_internal
 
+// Reads memory that nothing writes during the kernel, so the read may be cached and issued early.
+template <typename T>
+BR_HD T LoadConstant(const T* address) {
+#ifdef __CUDA_ARCH__
+  return __ldg(address);
+#else
+  return *address;
+#endif
+}
+
 // Reads a value that other threads may be changing.
 template <typename T>
 BR_HD T AtomicLoad(const T* address) {
@@ -80,12 +90,11 @@ BR_HD void AtomicMax(T* address, T value) {
 #endif
 }
 
-// Returns the old value.
-BR_HD uint32_t AtomicOr(uint32_t* address, uint32_t bits) {
+BR_HD void AtomicOr(uint32_t* address, uint32_t bits) {
 #ifdef __CUDA_ARCH__
-  return atomicOr(address, bits);
+  atomicOr(address, bits);
 #else
-  return __atomic_fetch_or(address, bits, __ATOMIC_RELAXED);
+  __atomic_fetch_or(address, bits, __ATOMIC_RELAXED);
 #endif
 }
 
@@ -100,16 +109,25 @@ BR_HD uint64_t AtomicSetIfZero(uint64_t* address, uint64_t value) {
 #endif
 }
 
-// Claims the next slot of a queue. The threads of a warp that arrive together share one atomic, so
-// `size` must be the same for all of them.
-BR_HD uint32_t ClaimSlot(uint32_t* size) {
+// Claims `count` consecutive slots of a queue, fewer than 2^kBits, and returns the first. The
+// threads of a warp that arrive together share one atomic, so `size` must be the same for them all.
+template <int kBits = 1>
+BR_HD uint32_t ClaimSlots(uint32_t* size, uint32_t count = 1) {
 #ifdef __CUDA_ARCH__
   const uint32_t active = __activemask();
-  const uint32_t rank = __popc(active & ((1u << (threadIdx.x % kWarpSize)) - 1));
-  const uint32_t first = rank == 0 ? atomicAdd(size, __popc(active)) : 0;
-  return __shfl_sync(active, first, __ffs(active) - 1) + rank;
+  const uint32_t lanes_before = (1u << (threadIdx.x % kWarpSize)) - 1;
+  uint32_t before = 0;
+  uint32_t total = 0;
+  BR_UNROLL
+  for (int bit = 0; bit < kBits; ++bit) {
+    const uint32_t voters = __ballot_sync(active, (count >> bit) & 1);
+    before += __popc(voters & lanes_before) << bit;
+    total += __popc(voters) << bit;
+  }
+  const uint32_t first = (active & lanes_before) == 0 ? atomicAdd(size, total) : 0;
+  return __shfl_sync(active, first, __ffs(active) - 1) + before;
 #else
-  return AtomicAdd(size, 1u);
+  return AtomicAdd(size, count);
 #endif
 }
 

@@ -27,16 +27,6 @@ struct Lane {
   }
 };
 
-// Reads memory that nothing writes during the kernel, so the read may be issued early.
-template <typename T>
-BR_HD T LoadConstant(const T* address) {
-#ifdef __CUDA_ARCH__
-  return __ldg(address);
-#else
-  return *address;
-#endif
-}
-
 // Calls body(channel) in order. The usual count is unrolled, so that its loads overlap.
 template <typename Body>
 BR_HD void ForEachChannel(int count, const Body& body) {

@@ -29,20 +29,21 @@ class SumSink {
   template <int kCount>
   BR_HD void AddSeveral(SumSlot slot, const int64_t (&elements)[kCount],
                         const float (&terms)[kCount]) const {
+    if (totals_ == nullptr) {
+      BR_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (terms[i] != 0) NoteExponent(&exponents_[slot.first + elements[i]], SumExponent(terms[i]));
+      }
+      return;
+    }
     uint32_t largest[kCount];
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      largest[i] = terms[i] == 0 ? 0 : AtomicLoad(&exponents_[slot.first + elements[i]]);
+      largest[i] = terms[i] == 0 ? 0 : LoadConstant(&exponents_[slot.first + elements[i]]);
     }
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      if (terms[i] == 0) continue;
-      const int64_t destination = slot.first + elements[i];
-      if (totals_ != nullptr) {
-        AddToTotal(destination, ToFixedPoint(terms[i], largest[i]));
-      } else if (SumExponent(terms[i]) > largest[i]) {  // Most terms are not the largest so far.
-        AtomicMax(&exponents_[destination], SumExponent(terms[i]));
-      }
+      if (terms[i] != 0) AddToTotal(slot.first + elements[i], ToFixedPoint(terms[i], largest[i]));
     }
   }
 
@@ -50,6 +51,7 @@ class SumSink {
   BR_HD void AddShared(SumSlot slot, int64_t element, float term) const {
 #ifdef __CUDA_ARCH__
     const int64_t destination = slot.first + element;
+    if (totals_ == nullptr && SumExponent(term) <= AtomicLoad(&exponents_[destination])) return;
     if (totals_ != nullptr && term != 0) {
       return AtomicAddShared(Total(destination), ToFixedPoint(term, exponents_[destination]));
     }
@@ -59,6 +61,15 @@ class SumSink {
 
  private:
   friend class Sum;
+
+  BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
+#ifdef __CUDA_ARCH__
+    // With few destinations, atomics would queue up, and most terms are not the largest so far. A
+    // stale value from the nearest cache is merely too low. With many, nothing is worth waiting for.
+    if (copy_count_ > 1 && (exponent <= __ldca(largest) || exponent <= AtomicLoad(largest))) return;
+#endif
+    AtomicMax(largest, exponent);
+  }
 
   BR_HD void AddToTotal(int64_t destination, int64_t scaled) const {
 #ifndef __CUDA_ARCH__

@@ -126,7 +126,7 @@ Tensor BuildTable(Device& device, const Tensor& faces) {
   uint32_t* size = size_buffer.get();
   ParallelFor(device, "list_open_edges", count, [=] BR_LAMBDA(int64_t i) {
     if (twins[i].exists()) return;
-    const auto slot = static_cast<int32_t>(ClaimSlot(size));
+    const auto slot = static_cast<int32_t>(ClaimSlots(size));
     open_edges[slot] = static_cast<int32_t>(i);
     twins[i] = {~slot};
   });

@@ -65,7 +65,7 @@ struct BoxQueues {
 
   BR_HD void Push(const Box& box, int item) const {
     if (Pieces::Count(box) <= kMaxPiecesForOneWarp) {
-      items[ClaimSlot(&sizes[0])] = item;
+      items[ClaimSlots(&sizes[0])] = item;
     } else {
       items[capacity - 1 - AtomicAdd(&sizes[1], 1u)] = item;
     }

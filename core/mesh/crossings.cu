@@ -5,7 +5,7 @@ namespace bitraster {
 namespace {
 
 // An edge that crosses more lines of pixels than this goes to warps.
-constexpr int kMaxLinesForOneThread = 6;
+constexpr int kMaxLinesForOneThread = 16;
 constexpr int kWarpsForLongEdge = 4;
 // Past this many, the queue is full and threads keep their long edges.
 constexpr uint32_t kLongEdgeCapacity = 1 << 16;
@@ -15,7 +15,7 @@ struct LongEdge {
   int half_edge;
 };
 
-// Queues every pair that an edge may cross. It errs on the side of more.
+// Flags every pair that an edge may cross. It errs on the side of more.
 class EdgeTracer {
  public:
   BR_HD EdgeTracer(const ScreenMesh& mesh, int view, int half_edge)
@@ -35,9 +35,8 @@ class EdgeTracer {
 
   BR_HD int line_count() const { return end_line_ - first_line_; }
 
-  BR_HD void Trace(const Silhouettes& silhouettes, const Crossings& crossings, int first,
+  BR_HD void Trace(const ScreenMesh& mesh, const Crossings& crossings, int first,
                    int step) const {
-    const ScreenMesh& mesh = silhouettes.mesh;
     const int pair_count = (axis_ == 0 ? mesh.stack.width : mesh.stack.height) - 1;
     for (int line = first_line_ + first; line < end_line_; line += step) {
       const Vec2 start = axis_ == 0 ? mesh.Centre(line, 0) : mesh.Centre(0, line);
@@ -48,11 +47,7 @@ class EdgeTracer {
       for (int i = Max(ToInt(Floor(position - Silhouettes::kSlack - kMargin)), 0); i <= last; ++i) {
         const Pixel pixel =
             Pixel::At(mesh.stack, view_, axis_ == 0 ? line : i, axis_ == 0 ? i : line);
-        const Pixel next = PixelPair::From(mesh.stack, pixel, axis_).second;
-        if (silhouettes.face_id[pixel.index] == silhouettes.face_id[next.index]) continue;
-        const uint32_t queued = Crossings::kQueuedBit << axis_;
-        if ((crossings.SetFlags(pixel, queued) & queued) != 0) continue;
-        crossings.queue[ClaimSlot(crossings.queue_size)].pair = 2 * pixel.index + axis_;
+        crossings.SetFlags(pixel, 1u << (Crossings::kFirstTracedBit + axis_));
       }
     }
   }
@@ -76,19 +71,23 @@ struct TraceShortEdges {
   BR_HD void operator()(int view, int face) const {
     uint32_t edges = 0;
     BR_UNROLL
-    for (int k = 0; k < 3; ++k)
-      edges |= silhouettes.FaceBeyond(view, 3 * face + k) == kNoFace ? 1u << k : 0;
+    for (int k = 0; k < 3; ++k) {
+      const int half_edge = 3 * face + k;
+      const Twin twin = silhouettes.adjacency.Of(view, half_edge);
+      if (twin.half_edge() > half_edge) continue;  // The twin traces it.
+      if (silhouettes.FaceBeyond(view, half_edge) == kNoFace) edges |= 1u << k;
+    }
     for (; edges != 0; edges &= edges - 1) {
       const int half_edge = 3 * face + LowestBit(edges);
       const EdgeTracer tracer(silhouettes.mesh, view, half_edge);
       if (tracer.line_count() > kMaxLinesForOneThread &&
           AtomicLoad(long_edge_count) < kLongEdgeCapacity) {
-        if (const uint32_t slot = ClaimSlot(long_edge_count); slot < kLongEdgeCapacity) {
+        if (const uint32_t slot = ClaimSlots(long_edge_count); slot < kLongEdgeCapacity) {
           long_edges[slot] = {view, half_edge};
           continue;
         }
       }
-      tracer.Trace(silhouettes, crossings, 0, 1);
+      tracer.Trace(silhouettes.mesh, crossings, 0, 1);
     }
   }
 };
@@ -101,8 +100,34 @@ struct TraceLongEdges {
   BR_HD void operator()(int item, int part, Lane lane) const {
     if (static_cast<uint32_t>(item) >= kLongEdgeCapacity) return;
     EdgeTracer(silhouettes.mesh, long_edges[item].view, long_edges[item].half_edge)
-        .Trace(silhouettes, crossings, part * Lane::count() + lane.index,
+        .Trace(silhouettes.mesh, crossings, part * Lane::count() + lane.index,
                kWarpsForLongEdge * Lane::count());
+  }
+};
+
+// A thread takes a run of flags, which are nearly all zero.
+struct QueueTracedPairs {
+  static constexpr int kWords = 8;
+
+  Crossings crossings;
+
+  BR_HD void operator()(int64_t run) const {
+    struct alignas(16) Words {
+      uint32_t words[kWords];
+    };
+    constexpr uint32_t kTraced = 0x03030303u << Crossings::kFirstTracedBit;
+    const Words flags = reinterpret_cast<const Words*>(crossings.flags)[run];
+    uint32_t count = 0;
+    for (const uint32_t word : flags.words) count += PopCount(word & kTraced);
+    if (count == 0) return;
+    uint32_t slot = ClaimSlots<7>(crossings.queue_size, count);
+    BR_UNROLL
+    for (int i = 0; i < kWords; ++i) {
+      for (uint32_t bits = flags.words[i] & kTraced; bits != 0; bits &= bits - 1) {
+        const int pixel = 4 * (static_cast<int>(run) * kWords + i) + LowestBit(bits) / 8;
+        crossings.queue[slot++] = {2 * pixel + LowestBit(bits) % 2, -1};
+      }
+    }
   }
 };
 
@@ -113,8 +138,8 @@ struct MeasurePairs {
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
     const ScreenMesh& mesh = silhouettes.mesh;
     Crossings::Entry& entry = crossings.queue[item];
-    entry.half_edge = -1;
     const PixelPair pair = crossings.PairOf(entry);
+    if (silhouettes.face_id[pair.first.index] == silhouettes.face_id[pair.second.index]) return;
     const Silhouettes::Found found = silhouettes.Between(pair);
     if (!found.exists() ||
         EdgeOf(mesh, pair.first.view, found.half_edge).CrossedAxis(mesh.half_size) != pair.axis) {
@@ -139,7 +164,8 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
                                bool own_face_only) {
   Device& device = context.device();
   const int64_t pixels = mesh.stack.pixel_count();
-  const int64_t flag_words = DivideRoundingUp<int64_t>(pixels, 4);
+  const int64_t runs = DivideRoundingUp<int64_t>(pixels, 4 * QueueTracedPairs::kWords);
+  const int64_t flag_words = runs * QueueTracedPairs::kWords;
   flags_ = device.AllocateFilled<uint32_t>(flag_words + 2);  // And the sizes of two queues.
   offsets_ = device.Allocate<float>(2 * pixels);
   queue_ = device.Allocate<Crossings::Entry>(2 * pixels);
@@ -153,6 +179,7 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
                    TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count});
   ParallelForQueue(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge, Team::kWarp,
                    TraceLongEdges{found.get(), crossings_, long_edges.get()});
+  ParallelFor(device, "antialias_queue", runs, QueueTracedPairs{crossings_});
   ParallelForQueue(device, "antialias_measure", crossings_.queue_size, 1, Team::kThread,
                    MeasurePairs{found.get(), crossings_});
 }

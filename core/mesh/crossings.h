@@ -38,7 +38,7 @@ struct CoverageImage {
 // for the way back: right, down, left, up.
 struct Crossings {
   static constexpr uint32_t kDirectionBits = 0xf;
-  static constexpr uint32_t kQueuedBit = 0x10;  // Shifted by the axis.
+  static constexpr int kFirstTracedBit = 4;  // And one more for the second axis.
 
   struct Entry {
     int32_t pair;
@@ -47,7 +47,7 @@ struct Crossings {
 
   ImageStack stack;
   uint32_t* flags =
-      nullptr;  // A byte for each pixel: its crossed directions, and its queued pairs.
+      nullptr;  // A byte for each pixel: its crossed directions, and its traced pairs.
   // For each crossed pair: from its middle to the edge, in pixels, within [-1/2, 1/2].
   float* offsets = nullptr;
   Entry* queue = nullptr;
@@ -55,10 +55,8 @@ struct Crossings {
 
   BR_HD bool exists() const { return flags != nullptr; }
 
-  // Returns the pixel's old byte.
-  BR_HD uint32_t SetFlags(Pixel pixel, uint32_t bits) const {
-    const int shift = 8 * (pixel.index % 4);
-    return AtomicOr(&flags[pixel.index / 4], bits << shift) >> shift;
+  BR_HD void SetFlags(Pixel pixel, uint32_t bits) const {
+    AtomicOr(&flags[pixel.index / 4], bits << 8 * (pixel.index % 4));
   }
   BR_HD uint32_t DirectionsAt(Pixel pixel) const {
     return reinterpret_cast<const uint8_t*>(flags)[pixel.index] & kDirectionBits;

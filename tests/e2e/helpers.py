@@ -1,0 +1,96 @@
+"""Small scenes, and ways to check them."""
+
+import numpy as np
+
+import bitraster as br
+
+QUAD_FACES = np.array([[0, 1, 2], [0, 2, 3]])
+
+
+def noise(seed, *shape):
+    """Uniform in [-1, 1). PCG64's raw stream is the same in every NumPy release."""
+    bits = np.random.PCG64(seed).random_raw(int(np.prod(shape))) >> np.uint64(40)
+    return (bits.astype(np.float32) * np.float32(2**-23) - np.float32(1)).reshape(shape)
+
+
+def pixel_camera(height, width):
+    """Orthographic: a vertex is (column, row, depth)."""
+    return br.Camera(height=height, width=width, projection="orthographic", intrinsics=[1, 1, 0, 0], pose=np.eye(4))
+
+
+def pinhole(height, width, focal, **settings):
+    """At the origin, looking along +z."""
+    intrinsics = np.array([focal, focal, width / 2, height / 2], np.float32)
+    return br.Camera(height=height, width=width, intrinsics=intrinsics, pose=np.eye(4, dtype=np.float32)[:3], **settings)
+
+
+def rectangle(left, top, right, bottom, depth=1.0, **fields):
+    corners = [[left, top], [right, top], [right, bottom], [left, bottom]]
+    vertices = np.column_stack([corners, np.broadcast_to(depth, 4)]).astype(np.float32)
+    return br.Mesh(vertices, QUAD_FACES, **fields)
+
+
+def unweld(mesh):
+    return br.Mesh(mesh.vertices[mesh.faces].reshape(-1, 3), np.arange(mesh.faces.size).reshape(-1, 3))
+
+
+def open_hat():
+    """The cap of a sphere, sitting in the top of `shapes.blob`."""
+    ball = br.shapes.sphere(2, radius=0.45)
+    faces = ball.faces[(ball.vertices[ball.faces, 1] > 0).all(1)]
+    return br.Mesh(ball.vertices + np.float32([0, 0.4, 0]), faces, noise(3, len(ball.vertices), 3))
+
+
+def step(renderer, mesh, camera, **options):
+    """The fingerprints of the images and of the gradients, under a fixed upstream gradient."""
+    images = br.ops.render_mesh(mesh, camera, **options)
+    outputs = [images.color, images.alpha, images.depth, images.face_id]
+    shapes = renderer.evaluate(*outputs)
+    upstream = {value: br.Resident(noise(i, *shapes[value].shape)) for i, value in enumerate(outputs[:3])}
+    values = br.Texture.of(mesh.textures[0]).texels if mesh.textures else br.Attribute.of(mesh.attributes).values
+    wrt = [mesh.vertices, values, camera.pose]
+
+    def run(renderer):
+        found = renderer.gradients(upstream, wrt, outputs=outputs, fingerprint_only=[*wrt, *outputs])
+        return found.outputs.fingerprint, found.fingerprint
+
+    return run
+
+
+def fingerprints(renderer, run, runs):
+    """The distinct results of `runs` runs, each with another launch shape."""
+    return {run(renderer.with_options(schedule_seed=seed)) for seed in range(runs)}
+
+
+def check_gradients(renderer, build, inputs, *, step=1e-3, tolerance=1e-2, directions=3):
+    """Compares each input's gradient with central differences along random directions.
+
+    `build(**inputs)` gives the values. Elements where the function has a kink or a jump within the
+    step are left out: those whose second difference is large, which must be few.
+    """
+    inputs = {name: np.asarray(array, np.float32) for name, array in inputs.items()}
+
+    def evaluate(**changed):
+        values = build(**(inputs | changed))
+        found = renderer.evaluate(*values)
+        return [found[value].astype(np.float64) for value in values]
+
+    centre = evaluate()
+    for name, array in inputs.items():
+        for seed in range(directions):
+            direction = noise(seed, *array.shape) * step
+            above, below = evaluate(**{name: array + direction}), evaluate(**{name: array - direction})
+            moved = (array + direction).astype(np.float64) - (array - direction)
+            upstream, expected, scale, kept, changed = [], 0, 0, 0, 0
+            for i, (a, b, c) in enumerate(zip(above, below, centre, strict=True)):
+                keep = np.abs(a + b - 2 * c) <= 0.03 * np.abs(a - b) + 1e-6 * (1 + np.abs(c))
+                keep &= np.abs(a - b) < 300 * step
+                upstream.append(noise(10 * seed + i + 100, *c.shape) * keep)
+                expected += (upstream[-1] * (a - b)).sum()
+                scale += np.square(upstream[-1] * (a - b)).sum()
+                kept, changed = kept + (keep & (a != b)).sum(), changed + (a != b).sum()
+            assert kept > 0.7 * changed, f"{name}: only {kept} of {changed} elements are smooth"
+            values = build(**inputs)
+            gradient = renderer.gradients(dict(zip(values, upstream, strict=True)), [array])[array]
+            actual = (gradient * moved).sum()
+            assert abs(actual - expected) <= tolerance * np.sqrt(scale), f"{name}: {actual} is not {expected}"

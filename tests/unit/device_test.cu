@@ -1,0 +1,106 @@
+#include <xmmintrin.h>
+
+#include "core/device/parallel.h"
+#include "core/device/self_check.h"
+#include "core/device/sum.h"
+#include "core/device/transfer.h"
+#include "core/mesh/self_check.h"
+#include "core/numerics/elementary.h"
+#include "core/numerics/hash.h"
+#include "tests/unit/devices.h"
+
+namespace bitraster {
+namespace {
+
+using DeviceTest = OnEachDevice;
+INSTANTIATE_TEST_SUITE_P(, DeviceTest, testing::Values("cpu", "cuda"));
+
+TEST_P(DeviceTest, GivesTheKnownAnswers) {
+  EXPECT_EQ(CheckKnownAnswers(*device_), absl::OkStatus());
+  EXPECT_EQ(CheckKnownRender(*device_), absl::OkStatus());
+}
+
+BR_HD float Term(int64_t i) { return (RandomUniform(1, 0, i) - 0.5f) * Exp(180 * RandomUniform(2, 0, i % 1009) - 100); }
+
+struct SendTerms {
+  SumSink sink;
+  SumSlot slot;
+  int destinations;
+
+  BR_HD void operator()(int64_t i) const {
+    if (i % 3 == 0) return sink.AddShared(slot, i % destinations, Term(i));
+    sink.Add(slot, i % destinations, Term(i));
+  }
+};
+
+TEST_P(DeviceTest, SumsMatchOneThreadInEveryLaunchShape) {
+  constexpr int kTerms = 200'000;
+  for (const int destinations : {1, 7, 1009, 100'000}) {
+    std::vector<float> expected(destinations);
+    for (int d = 0; d < destinations; ++d) {
+      expected[d] = SumInAnyOrder(DivideRoundingUp(kTerms - d, destinations), [&](int k) { return Term(d + k * destinations); });
+    }
+    for (uint64_t seed = 0; seed < 6; ++seed) {
+      device_->BeginJob({LaunchShape::FromSeed(seed)});
+      Sum sum(*device_);
+      const SumSlot slot = sum.Reserve(destinations);
+      sum.Run([&](const SumSink& sink) { ParallelFor(*device_, "test", kTerms, SendTerms{sink, slot, destinations}); });
+      ASSERT_EQ(Download(sum.Result(slot, {destinations}).data<float>(), destinations), expected);
+    }
+  }
+}
+
+struct CountVisits {
+  uint32_t* visits;
+
+  BR_HD void operator()(Pixel pixel) const { AtomicAdd(&visits[pixel.index], 1u); }
+};
+
+TEST_P(DeviceTest, PixelLoopVisitsEachPixelOnceInEveryLaunchShape) {
+  const ImageStack stack{3, 37, 67};
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    device_->BeginJob({LaunchShape::FromSeed(seed)});
+    const Buffer<uint32_t> visits = device_->AllocateFilled<uint32_t>(stack.pixel_count());
+    ParallelForPixels(*device_, "test", stack, CountVisits{visits.get()});
+    ASSERT_EQ(Download(visits.get(), stack.pixel_count()), std::vector<uint32_t>(stack.pixel_count(), 1));
+  }
+}
+
+struct Halve {
+  float* values;
+
+  BR_HD void operator()(int64_t i) const { values[i] *= 0.5f; }
+};
+
+TEST_P(DeviceTest, KeepsSubnormalsWhateverTheCallersMode) {
+  constexpr int kCount = 50'000;
+  const Tensor values = FullTensor(*device_, {kCount}, 0x1p-130f);
+  const unsigned saved = _mm_getcsr();
+  constexpr unsigned kFlushAndTreatAsZero = 0x8040;
+  _mm_setcsr(saved | kFlushAndTreatAsZero);
+  ParallelFor(*device_, "test", kCount, Halve{values.data<float>()});
+  EXPECT_EQ(_mm_getcsr() & kFlushAndTreatAsZero, kFlushAndTreatAsZero);
+  _mm_setcsr(saved);
+  EXPECT_EQ(Download(values.data<float>(), kCount), std::vector<float>(kCount, 0x1p-131f));
+}
+
+TEST_P(DeviceTest, FingerprintSeesOneBitTheOrderAndTheShape) {
+  const auto fingerprint = [&](const Shape& shape, const std::vector<float>& values) {
+    return Inspect(*device_, {Tensor({.shape = shape}, device_->AllocateCopy(values))})[0].fingerprint;
+  };
+  const uint64_t plain = fingerprint({2}, {0, 1});
+  EXPECT_EQ(fingerprint({2}, {0, 1}), plain);
+  EXPECT_NE(fingerprint({2}, {-0.0f, 1}), plain);
+  EXPECT_NE(fingerprint({2}, {1, 0}), plain);
+  EXPECT_NE(fingerprint({1, 2}, {0, 1}), plain);
+}
+
+TEST_P(DeviceTest, RunningOutOfMemoryFailsOneJobAndFreesEverything) {
+  FullTensor(*device_, {1 << 27}, 1);
+  EXPECT_TRUE(absl::IsResourceExhausted(device_->EndJob().status()));
+  EXPECT_EQ(device_->memory_in_use(), 0);
+  EXPECT_EQ(CheckKnownRender(*device_), absl::OkStatus());
+}
+
+}  // namespace
+}  // namespace bitraster
