@@ -67,5 +67,5 @@ clean:
 
 $(TOOLCHAIN)/.created: environment.yml
 	tools/create_toolchain.sh $(TOOLCHAIN)
-	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation --editable client/python
+	$(PYTHON) -m pip install --quiet --root-user-action=ignore --no-deps --no-build-isolation --editable client/python
 	touch $@

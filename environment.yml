@@ -37,6 +37,7 @@ dependencies:
   - trimesh=5.1.1
   # Tests and linters
   - buf=1.66.0
+  - clang-22=22.1.0 # The headers that clang-tidy needs.
   - clang-tools=22.1.0
   - gmock=1.17.0
   - grpcurl=1.9.3

@@ -18,7 +18,9 @@ PURPLE, ORANGE, GREY = np.array([[0.35, 0.2, 0.7], [0.95, 0.45, 0.05], [0.9, 0.9
 
 def diverging(values: Array) -> Array:
     """Purple for negative, orange for positive."""
-    scaled = np.clip(values / (np.quantile(np.abs(values), 0.9) or np.abs(values).max() or 1), -1, 1)[:, None]
+    scaled = np.clip(
+        values / (np.quantile(np.abs(values), 0.9) or np.abs(values).max() or 1), -1, 1
+    )[:, None]
     return np.asarray(GREY + np.abs(scaled) * (np.where(scaled < 0, PURPLE, ORANGE) - GREY))
 
 
@@ -27,7 +29,9 @@ def contact_sheet(columns: dict[str, Array]) -> Image.Image:
     pixels = np.hstack([np.vstack(list(images)) for images in columns.values()])
     sheet = Image.fromarray(np.pad(pixels, ((28, 0), (0, 0), (0, 0)), constant_values=255))
     for i, caption in enumerate(columns):
-        ImageDraw.Draw(sheet).text(((i + 0.5) * SIZE, 16), caption, "black", anchor="mm", font_size=16)
+        ImageDraw.Draw(sheet).text(
+            ((i + 0.5) * SIZE, 16), caption, "black", anchor="mm", font_size=16
+        )
     return sheet
 
 
@@ -35,7 +39,9 @@ def show_gradients(renderer: br.Renderer, mesh: br.Mesh) -> bool:
     """Returns whether two runs of Backward agreed."""
     camera = br.Camera.orbit(mesh, views=2, height=SIZE, width=SIZE)
     lighting = studio_lighting(renderer, camera)
-    frame = renderer.render(mesh, camera, outputs=["color", "alpha", "depth", "normal"], lighting=lighting)
+    frame = renderer.render(
+        mesh, camera, outputs=["color", "alpha", "depth", "normal"], lighting=lighting
+    )
     print(f"Render    {1e3 * frame.report.device_seconds:8.2f} ms  fingerprint {frame.fingerprint}")
 
     # The loss is half the squared difference from the same picture, moved sideways.
@@ -56,7 +62,9 @@ def show_gradients(renderer: br.Renderer, mesh: br.Mesh) -> bool:
         "depth": on_white(np.repeat(0.85 * nearness[..., None], 3, -1)),
         "normal": on_white((frame.normal + frame.alpha[..., None]) / 2),
         "image gradient": (255 * np.clip(0.5 + d_color, 0, 1)).astype(np.uint8),
-        "vertex gradient": photograph(renderer, br.Mesh(mesh.vertices, mesh.faces, diverging(outward)), camera),
+        "vertex gradient": photograph(
+            renderer, br.Mesh(mesh.vertices, mesh.faces, diverging(outward)), camera
+        ),
     }
     contact_sheet(columns).save(OUT / "demo.png")
     print(f"Wrote {OUT / 'demo.png'}")
@@ -75,7 +83,9 @@ def main(file: Path | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mesh", type=Path, nargs="?", help="a mesh file; by default one is generated")
+    parser.add_argument(
+        "mesh", type=Path, nargs="?", help="a mesh file; by default one is generated"
+    )
     try:
         main(parser.parse_args().mesh)
     except br.BitrasterError as error:

@@ -18,13 +18,15 @@ SMOOTHING = 6.0
 
 
 def smoother(faces: torch.Tensor, vertex_count: int) -> torch.Tensor:
-    """(I + SMOOTHING L)^-1. Vertices are this times the parameters, which keeps each step smooth."""
+    """(I + SMOOTHING L)^-1. Offsets pass through it, which keeps each step smooth."""
     adjacency = torch.zeros(vertex_count, vertex_count)
     adjacency[faces.flatten(), faces.roll(1, 1).flatten()] = 1
     return torch.inverse(torch.diag(1 + SMOOTHING * adjacency.sum(1)) - SMOOTHING * adjacency)
 
 
-def draw(renderer: br.Renderer, mesh: br.Mesh, camera: br.Camera, shader: torch.nn.Module) -> tuple[torch.Tensor, ...]:
+def draw(
+    renderer: br.Renderer, mesh: br.Mesh, camera: br.Camera, shader: torch.nn.Module
+) -> tuple[torch.Tensor, ...]:
     raster = ops.rasterize(mesh, camera)
     position = ops.interpolate(raster, mesh.vertices)
     normal = ops.normalize(ops.interpolate(raster, ops.normals(mesh).vertex))
@@ -44,11 +46,15 @@ def main(steps: int, size: int) -> None:
     optimizer = torch.optim.Adam([offsets, *shader.parameters()], lr=0.02)
 
     with br.local() as renderer:
-        camera = br.Camera.orbit(views=6, elevation=np.tile([30, -30], 3), distance=3, height=size, width=size)
+        camera = br.Camera.orbit(
+            views=6, elevation=np.tile([30, -30], 3), distance=3, height=size, width=size
+        )
         lighting = studio_lighting(renderer, br.Camera.orbit(distance=3, height=size, width=size))
         target = bitraster.torch.render(renderer, br.shapes.blob(), camera, lighting=lighting)
         for step in range(steps + 1):
-            color, alpha = draw(renderer, br.Mesh(vertices + smooth @ offsets, faces), camera, shader)
+            color, alpha = draw(
+                renderer, br.Mesh(vertices + smooth @ offsets, faces), camera, shader
+            )
             color_loss = torch.nn.functional.mse_loss(color, target.color)
             mask_loss = torch.nn.functional.mse_loss(alpha, target.alpha)
             if step % 20 == 0:

@@ -124,9 +124,9 @@ absl::Status Engine::RunJob(const v1::CallOptions& options, v1::Report& report,
 
   const bool sampled = profile_every_ > 0 && ticket % profile_every_ == 0;
   device_->BeginJob({LaunchShape::FromSeed(options.schedule_seed()), sampled || options.profile()});
-  const absl::Status status = job(*device_);
+  absl::Status status = job(*device_);
   BR_ASSIGN_OR_RETURN(const JobReport ended, device_->EndJob());
-  BR_RETURN_IF_ERROR(status);
+  if (!status.ok()) return status;
 
   metrics_.RecordKernels(ended.kernels);
   report.set_numerics_version(kNumericsVersion);

@@ -5,7 +5,14 @@ from hypothesis import HealthCheck, settings
 
 import bitraster as br
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")
 
 
@@ -16,7 +23,10 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    for name, option, pattern in [("reference_file", "--references", "*.npz"), ("mesh_file", "--meshes", "*.obj")]:
+    for name, option, pattern in [
+        ("reference_file", "--references", "*.npz"),
+        ("mesh_file", "--meshes", "*.obj"),
+    ]:
         if name not in metafunc.fixturenames:
             continue
         folder = metafunc.config.getoption(option)

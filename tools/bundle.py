@@ -27,8 +27,12 @@ def install(source: Path, target: Path) -> None:
 def list_licences(libraries: list[Path]) -> str:
     """The package and licence of each bundled library."""
     files = {str(library.resolve().relative_to(TOOLCHAIN)) for library in libraries}
-    packages = (json.loads(path.read_text()) for path in sorted(TOOLCHAIN.glob("conda-meta/*.json")))
-    return "".join(f"{p['name']} {p['version']}: {p['license']}\n" for p in packages if files & set(p["files"]))
+    packages = (
+        json.loads(path.read_text()) for path in sorted(TOOLCHAIN.glob("conda-meta/*.json"))
+    )
+    return "".join(
+        f"{p['name']} {p['version']}: {p['license']}\n" for p in packages if files & set(p["files"])
+    )
 
 
 def main(server: Path, folder: Path) -> None:

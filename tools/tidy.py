@@ -14,7 +14,13 @@ CUDA = TOOLCHAIN / "targets" / "x86_64-linux"
 
 
 def flags(build: Path, source: Path) -> list[str]:
-    includes = [build / "generated", build / "tidy", TOOLCHAIN / "include", CUDA / "include", CUDA / "include" / "cccl"]
+    includes = [
+        build / "generated",
+        build / "tidy",
+        TOOLCHAIN / "include",
+        CUDA / "include",
+        CUDA / "include" / "cccl",
+    ]
     common = [
         "-std=c++20",
         "-march=x86-64-v3",
@@ -26,7 +32,13 @@ def flags(build: Path, source: Path) -> list[str]:
         "-I.",
         *(f"-isystem{folder}" for folder in includes),
     ]
-    cuda = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={CUDA}", "-Wno-unknown-cuda-version"]
+    cuda = [
+        "-xcuda",
+        "--cuda-host-only",
+        "-nocudalib",
+        f"--cuda-path={CUDA}",
+        "-Wno-unknown-cuda-version",
+    ]
     return common + cuda if source.suffix == ".cu" else common
 
 
@@ -48,5 +60,7 @@ def main(build: Path, sources: list[Path]) -> bool:
 
 
 if __name__ == "__main__":
-    everything = [path for top in ("core", "server", "tests") for path in sorted(Path(top).rglob("*.c[cu]"))]
+    everything = [
+        path for top in ("core", "server", "tests") for path in sorted(Path(top).rglob("*.c[cu]"))
+    ]
     sys.exit(not main(Path(sys.argv[1]), list(map(Path, sys.argv[2:])) or everything))

@@ -96,7 +96,8 @@ class Device {
   template <typename T>
   Buffer<T> AllocateCopy(const std::vector<T>& values) {
     Buffer<T> buffer = Allocate<T>(std::ssize(values));
-    Upload(buffer.get(), values.data(), std::ssize(values) * static_cast<int64_t>(sizeof(T)));
+    Upload(static_cast<void*>(buffer.get()), static_cast<const void*>(values.data()),
+           std::ssize(values) * static_cast<int64_t>(sizeof(T)));
     return buffer;
   }
 

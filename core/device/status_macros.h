@@ -11,10 +11,12 @@
 #define BR_JOIN(a, b) BR_JOIN_INNER(a, b)
 
 // BR_ASSIGN_OR_RETURN(const int count, Count()), where Count returns a StatusOr<int>.
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define BR_ASSIGN_OR_RETURN(target, expression)                                         \
   auto BR_JOIN(br_result, __LINE__) = (expression);                                     \
   if (!BR_JOIN(br_result, __LINE__).ok()) return BR_JOIN(br_result, __LINE__).status(); \
   target = *std::move(BR_JOIN(br_result, __LINE__))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace bitraster {
 

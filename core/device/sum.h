@@ -32,7 +32,8 @@ class SumSink {
     if (totals_ == nullptr) {
       BR_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        if (terms[i] != 0) NoteExponent(&exponents_[slot.first + elements[i]], SumExponent(terms[i]));
+        if (terms[i] != 0)
+          NoteExponent(&exponents_[slot.first + elements[i]], SumExponent(terms[i]));
       }
       return;
     }
@@ -65,7 +66,8 @@ class SumSink {
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
 #ifdef __CUDA_ARCH__
     // With few destinations, atomics would queue up, and most terms are not the largest so far. A
-    // stale value from the nearest cache is merely too low. With many, nothing is worth waiting for.
+    // stale value from the nearest cache is merely too low. With many, nothing is worth waiting
+    // for.
     if (copy_count_ > 1 && (exponent <= __ldca(largest) || exponent <= AtomicLoad(largest))) return;
 #endif
     AtomicMax(largest, exponent);

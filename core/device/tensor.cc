@@ -48,7 +48,7 @@ std::string FormatShape(const Shape& shape) {
 
 std::string FormatElement(const Shape& shape, int64_t index) {
   Shape position(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0;) {
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     position[axis] = index % shape[axis];
     index /= shape[axis];
   }

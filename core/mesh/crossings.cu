@@ -35,8 +35,7 @@ class EdgeTracer {
 
   BR_HD int line_count() const { return end_line_ - first_line_; }
 
-  BR_HD void Trace(const ScreenMesh& mesh, const Crossings& crossings, int first,
-                   int step) const {
+  BR_HD void Trace(const ScreenMesh& mesh, const Crossings& crossings, int first, int step) const {
     const int pair_count = (axis_ == 0 ? mesh.stack.width : mesh.stack.height) - 1;
     for (int line = first_line_ + first; line < end_line_; line += step) {
       const Vec2 start = axis_ == 0 ? mesh.Centre(line, 0) : mesh.Centre(0, line);

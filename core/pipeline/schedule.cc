@@ -8,7 +8,7 @@ namespace bitraster {
 namespace {
 
 absl::StatusOr<int> FindFloats(const Plan& plan, std::string_view field, std::string_view name) {
-  const absl::StatusOr<int> id = plan.Find(name);
+  absl::StatusOr<int> id = plan.Find(name);
   BR_RETURN_IF_ERROR(WithContext(field, id.status()));
   if (plan.slots[*id].type.dtype == DType::kFloat32) return id;
   return absl::InvalidArgumentError(

@@ -15,13 +15,25 @@ def noise(seed, *shape):
 
 def pixel_camera(height, width):
     """Orthographic: a vertex is (column, row, depth)."""
-    return br.Camera(height=height, width=width, projection="orthographic", intrinsics=[1, 1, 0, 0], pose=np.eye(4))
+    return br.Camera(
+        height=height,
+        width=width,
+        projection="orthographic",
+        intrinsics=[1, 1, 0, 0],
+        pose=np.eye(4),
+    )
 
 
 def pinhole(height, width, focal, **settings):
     """At the origin, looking along +z."""
     intrinsics = np.array([focal, focal, width / 2, height / 2], np.float32)
-    return br.Camera(height=height, width=width, intrinsics=intrinsics, pose=np.eye(4, dtype=np.float32)[:3], **settings)
+    return br.Camera(
+        height=height,
+        width=width,
+        intrinsics=intrinsics,
+        pose=np.eye(4, dtype=np.float32)[:3],
+        **settings,
+    )
 
 
 def rectangle(left, top, right, bottom, depth=1.0, **fields):
@@ -31,7 +43,9 @@ def rectangle(left, top, right, bottom, depth=1.0, **fields):
 
 
 def unweld(mesh):
-    return br.Mesh(mesh.vertices[mesh.faces].reshape(-1, 3), np.arange(mesh.faces.size).reshape(-1, 3))
+    return br.Mesh(
+        mesh.vertices[mesh.faces].reshape(-1, 3), np.arange(mesh.faces.size).reshape(-1, 3)
+    )
 
 
 def open_hat():
@@ -46,12 +60,20 @@ def step(renderer, mesh, camera, **options):
     images = br.ops.render_mesh(mesh, camera, **options)
     outputs = [images.color, images.alpha, images.depth, images.face_id]
     shapes = renderer.evaluate(*outputs)
-    upstream = {value: br.Resident(noise(i, *shapes[value].shape)) for i, value in enumerate(outputs[:3])}
-    values = br.Texture.of(mesh.textures[0]).texels if mesh.textures else br.Attribute.of(mesh.attributes).values
+    upstream = {
+        value: br.Resident(noise(i, *shapes[value].shape)) for i, value in enumerate(outputs[:3])
+    }
+    values = (
+        br.Texture.of(mesh.textures[0]).texels
+        if mesh.textures
+        else br.Attribute.of(mesh.attributes).values
+    )
     wrt = [mesh.vertices, values, camera.pose]
 
     def run(renderer):
-        found = renderer.gradients(upstream, wrt, outputs=outputs, fingerprint_only=[*wrt, *outputs])
+        found = renderer.gradients(
+            upstream, wrt, outputs=outputs, fingerprint_only=[*wrt, *outputs]
+        )
         return found.outputs.fingerprint, found.fingerprint
 
     return run
@@ -79,7 +101,10 @@ def check_gradients(renderer, build, inputs, *, step=1e-3, tolerance=1e-2, direc
     for name, array in inputs.items():
         for seed in range(directions):
             direction = noise(seed, *array.shape) * step
-            above, below = evaluate(**{name: array + direction}), evaluate(**{name: array - direction})
+            above, below = (
+                evaluate(**{name: array + direction}),
+                evaluate(**{name: array - direction}),
+            )
             moved = (array + direction).astype(np.float64) - (array - direction)
             upstream, expected, scale, kept, changed = [], 0, 0, 0, 0
             for i, (a, b, c) in enumerate(zip(above, below, centre, strict=True)):
@@ -93,4 +118,6 @@ def check_gradients(renderer, build, inputs, *, step=1e-3, tolerance=1e-2, direc
             values = build(**inputs)
             gradient = renderer.gradients(dict(zip(values, upstream, strict=True)), [array])[array]
             actual = (gradient * moved).sum()
-            assert abs(actual - expected) <= tolerance * np.sqrt(scale), f"{name}: {actual} is not {expected}"
+            assert abs(actual - expected) <= tolerance * np.sqrt(scale), (
+                f"{name}: {actual} is not {expected}"
+            )

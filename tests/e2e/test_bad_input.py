@@ -27,9 +27,18 @@ def camera(**changes):
 
 
 CASES = [
-    (MESH.replace(vertices=poked(MESH.vertices, (2, 1), np.nan)), r'"vertices": element \[2, 1\] is NaN'),
-    (MESH.replace(attributes=poked(MESH.attributes, (3, 0), 1e300)), r'"attributes": element \[3, 0\] is NaN or inf'),
-    (MESH.replace(faces=[[0, 1, 2], [0, 2, 4]]), r"faces: .* element \[1, 2\] is 4, outside \[0, 4\)"),
+    (
+        MESH.replace(vertices=poked(MESH.vertices, (2, 1), np.nan)),
+        r'"vertices": element \[2, 1\] is NaN',
+    ),
+    (
+        MESH.replace(attributes=poked(MESH.attributes, (3, 0), 1e300)),
+        r'"attributes": element \[3, 0\] is NaN or inf',
+    ),
+    (
+        MESH.replace(faces=[[0, 1, 2], [0, 2, 4]]),
+        r"faces: .* element \[1, 2\] is 4, outside \[0, 4\)",
+    ),
     (MESH.replace(faces=[[0, -1, 2]]), r"element \[0, 1\] is -1"),
     (MESH.replace(faces=[[0, 1, 2**32 + 2]]), r"faces: element \[0, 2\] is 4294967298"),
     (MESH.replace(faces=[[0, 1, 2.5]]), "not an int32 index"),
@@ -37,19 +46,31 @@ CASES = [
     (MESH.replace(faces=[[0, 1, 2], [0, 1]]), "faces is not a rectangular array"),
     (MESH.replace(vertices="bunny.obj"), "vertices must hold real numbers"),
     (MESH.replace(vertices=np.ones((4, 2))), r"vertices: .* expected float32 \[B\?, V, 3\]"),
-    (MESH.replace(attributes=np.ones((3, 3))), r"rows of attributes.values: .* is 3, outside \[0, 3\)"),
+    (
+        MESH.replace(attributes=np.ones((3, 3))),
+        r"rows of attributes.values: .* is 3, outside \[0, 3\)",
+    ),
     (MESH.replace(attributes=np.ones((2, 4, 3))), "attributes.values: .* with B = 1"),
     (MESH.replace(attributes=br.Attribute(np.ones((3, 3)), "face")), "attributes.values: .* F = 2"),
     (MESH.replace(textures=[np.ones((1, 1, 3))]), "attributes or textures, not both"),
-    (MESH.replace(attributes=br.Attribute(np.ones((4, 3)), "edge")), "layout is 'edge'; choose from 'vertex'"),
+    (
+        MESH.replace(attributes=br.Attribute(np.ones((4, 3)), "edge")),
+        "layout is 'edge'; choose from 'vertex'",
+    ),
     (TEXTURED.replace(uv=None), "uv.values: is required"),
-    (TEXTURED.replace(uv=br.Attribute(np.ones((2, 2)), indices=MESH.faces)), r"uv.indices: .* \[0, 2\] is 2"),
+    (
+        TEXTURED.replace(uv=br.Attribute(np.ones((2, 2)), indices=MESH.faces)),
+        r"uv.indices: .* \[0, 2\] is 2",
+    ),
     (TEXTURED.replace(uv=np.ones((4, 3))), r"uv: .* expected float32 \[B, H, W, 2\]"),
     (TEXTURED.replace(face_materials=[0, 1]), r"face_materials: .* element \[1\] is 1"),
     (TEXTURED.replace(face_materials=[0, 0, 0]), "face_materials: .* with F = 2"),
     (TEXTURED.replace(textures=[np.ones((0, 4, 3))]), r"textures\[0\].texels: must not be empty"),
     (TEXTURED.replace(textures=[np.ones((1, 1, 3))] * 2), "face_materials: is required"),
-    (TEXTURED.replace(textures=[np.ones((1, 1, 3)), np.ones((1, 1, 2))]), r"textures\[1\].texels: .* C = 3"),
+    (
+        TEXTURED.replace(textures=[np.ones((1, 1, 3)), np.ones((1, 1, 2))]),
+        r"textures\[1\].texels: .* C = 3",
+    ),
     (camera(height=0), "height and width must be positive"),
     (camera(height=-3), "height cannot be -3"),
     (camera(near=-1), "camera.near"),
@@ -102,17 +123,42 @@ def test_bad_upstream_gradients(renderer):
 @pytest.mark.filterwarnings("ignore::bitraster.BlankImageWarning")
 @given(data=st.data())
 def test_stages_survive_any_shape_of_one_input(renderer, data):
-    shapes = {"vertices": (4, 3), "values": (4, 2), "texels": (3, 3, 2), "ambient": (2,), "background": (2,), "matrix": (3, 4), "face_id": (1, 8, 8)}
-    shapes[data.draw(st.sampled_from(sorted(shapes)))] = data.draw(st.lists(st.sampled_from([0, 1, 2, 3, 4, 8]), max_size=4))
+    shapes = {
+        "vertices": (4, 3),
+        "values": (4, 2),
+        "texels": (3, 3, 2),
+        "ambient": (2,),
+        "background": (2,),
+        "matrix": (3, 4),
+        "face_id": (1, 8, 8),
+    }
+    shapes[data.draw(st.sampled_from(sorted(shapes)))] = data.draw(
+        st.lists(st.sampled_from([0, 1, 2, 3, 4, 8]), max_size=4)
+    )
     x = {name: noise(1, *shape) for name, shape in shapes.items()}
     before = renderer.info().numerics_version
     try:
         mesh = br.Mesh(x["vertices"], MESH.faces).transformed(x["matrix"])
-        raster = dataclasses.replace(ops.rasterize(mesh, CAMERA), face_id=(x["face_id"] * 1.99).astype(int))
-        albedo = ops.texture([x["texels"]], ops.interpolate(raster, x["values"]), ops.slopes(raster, x["values"]))
-        lit = ops.shade(albedo, ops.interpolate(raster, ops.normals(mesh).vertex), br.Lighting(ambient=x["ambient"]))
+        raster = dataclasses.replace(
+            ops.rasterize(mesh, CAMERA), face_id=(x["face_id"] * 1.99).astype(int)
+        )
+        albedo = ops.texture(
+            [x["texels"]], ops.interpolate(raster, x["values"]), ops.slopes(raster, x["values"])
+        )
+        lit = ops.shade(
+            albedo,
+            ops.interpolate(raster, ops.normals(mesh).vertex),
+            br.Lighting(ambient=x["ambient"]),
+        )
         image = ops.composite(raster, lit, x["background"])
-        outputs = [*ops.antialias(raster, image), *ops.edge_gradient(raster, image), ops.soft_mask(raster)]
-        assert renderer.gradients(dict.fromkeys(outputs), [x["vertices"]])[x["vertices"]].shape == x["vertices"].shape
+        outputs = [
+            *ops.antialias(raster, image),
+            *ops.edge_gradient(raster, image),
+            ops.soft_mask(raster),
+        ]
+        assert (
+            renderer.gradients(dict.fromkeys(outputs), [x["vertices"]])[x["vertices"]].shape
+            == x["vertices"].shape
+        )
     except br.InvalidArgumentError:
         assert renderer.info().numerics_version == before

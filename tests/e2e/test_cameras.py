@@ -18,28 +18,49 @@ def opengl(perspective):
     view = np.diag([1.0, -1, -1, 1]) @ np.block([[ROTATION, TRANSLATION[:, None]], [np.eye(4)[3]]])
     near, far = 0.5, 20
     scale = near if perspective else DEPTH
-    left, right, top, bottom = np.array([-CX / FX, (640 - CX) / FX, CY / FY, (CY - 480) / FY]) * scale
+    left, right, top, bottom = (
+        np.array([-CX / FX, (640 - CX) / FX, CY / FY, (CY - 480) / FY]) * scale
+    )
     x, y, z = right - left, top - bottom, far - near
     if perspective:
-        projection = [[2 * near / x, 0, (right + left) / x, 0], [0, 2 * near / y, (top + bottom) / y, 0], [0, 0, -(far + near) / z, -2 * far * near / z], [0, 0, -1, 0]]
+        projection = [
+            [2 * near / x, 0, (right + left) / x, 0],
+            [0, 2 * near / y, (top + bottom) / y, 0],
+            [0, 0, -(far + near) / z, -2 * far * near / z],
+            [0, 0, -1, 0],
+        ]
     else:
-        projection = [[2 / x, 0, 0, -(right + left) / x], [0, 2 / y, 0, -(top + bottom) / y], [0, 0, -2 / z, -(far + near) / z], [0, 0, 0, 1]]
+        projection = [
+            [2 / x, 0, 0, -(right + left) / x],
+            [0, 2 / y, 0, -(top + bottom) / y],
+            [0, 0, -2 / z, -(far + near) / z],
+            [0, 0, 0, 1],
+        ]
     return view, np.array(projection)
 
 
 FLIP = np.diag([-1.0, -1, 1])
 CAMERAS = {
-    "native": br.Camera(**SIZE, intrinsics=[FX, FY, CX, CY], pose=np.column_stack([ROTATION, TRANSLATION])),
-    "opencv": br.Camera.from_opencv([[FX, 0, CX - 0.5], [0, FY, CY - 0.5], [0, 0, 1]], ROTATION, TRANSLATION, **SIZE),
+    "native": br.Camera(
+        **SIZE, intrinsics=[FX, FY, CX, CY], pose=np.column_stack([ROTATION, TRANSLATION])
+    ),
+    "opencv": br.Camera.from_opencv(
+        [[FX, 0, CX - 0.5], [0, FY, CY - 0.5], [0, 0, 1]], ROTATION, TRANSLATION, **SIZE
+    ),
     "opengl": br.Camera.from_opengl(*opengl(perspective=True), **SIZE),
     "opengl ortho": br.Camera.from_opengl(*opengl(perspective=False), **SIZE),
-    "pytorch3d": br.Camera.from_pytorch3d((FLIP @ ROTATION).T, FLIP @ TRANSLATION, [FX / 240, FY / 240], [20 / 240, -20 / 240], **SIZE),
+    "pytorch3d": br.Camera.from_pytorch3d(
+        (FLIP @ ROTATION).T, FLIP @ TRANSLATION, [FX / 240, FY / 240], [20 / 240, -20 / 240], **SIZE
+    ),
 }
 
 
 def marker(point):
     """A small square around the point, facing along x."""
-    return br.Mesh(point + 0.03 * np.array([[0, -1, -1], [0, 1, -1], [0, 1, 1], [0, -1, 1]]), [[0, 1, 2], [0, 2, 3]])
+    return br.Mesh(
+        point + 0.03 * np.array([[0, -1, -1], [0, 1, -1], [0, 1, 1], [0, -1, 1]]),
+        [[0, 1, 2], [0, 2, 3]],
+    )
 
 
 def centroid(frame):
@@ -69,7 +90,10 @@ def test_opengl_planes(name):
 
 @pytest.mark.parametrize(
     "camera",
-    [br.Camera.look_at([5, 0, 0], fov=90, **SIZE), br.Camera.orbit(azimuth=90, elevation=0, distance=5, fov=90, **SIZE)],
+    [
+        br.Camera.look_at([5, 0, 0], fov=90, **SIZE),
+        br.Camera.orbit(azimuth=90, elevation=0, distance=5, fov=90, **SIZE),
+    ],
 )
 def test_looking_from_plus_x_has_y_up_and_z_left(renderer, camera):
     frame = renderer.render(marker(np.array([3, 0.5, 1])), camera)
@@ -87,4 +111,6 @@ def test_orbit_frames_the_mesh(renderer, height, width):
 
 def test_pose_scales_then_rotates_then_translates(renderer):
     matrix = br.pose(rotation=[3, 0, 0, 3], translation=[10, 20, 30], scale=[2, 3, 4])
-    np.testing.assert_allclose(renderer.evaluate(matrix)[matrix], [[0, -3, 0, 10], [2, 0, 0, 20], [0, 0, 4, 30]], atol=1e-6)
+    np.testing.assert_allclose(
+        renderer.evaluate(matrix)[matrix], [[0, -3, 0, 10], [2, 0, 0, 20], [0, 0, 4, 30]], atol=1e-6
+    )

@@ -1,5 +1,6 @@
 """What users bring: their own arrays, PyTorch, the command line and the examples."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,8 +40,12 @@ def test_any_kind_of_array_gives_the_same_bits(renderer, convert):
 def test_narrow_types_in_and_out(renderer):
     exact = renderer.render(MESH, CAMERA).color
     assert exact.flags.writeable
-    np.testing.assert_array_equal(renderer.render(MESH, CAMERA, dtype=np.float16).color, exact.astype(np.float16))
-    np.testing.assert_array_equal(renderer.render(MESH, CAMERA, dtype="uint8").color, np.rint(exact.clip(0, 1) * 255))
+    np.testing.assert_array_equal(
+        renderer.render(MESH, CAMERA, dtype=np.float16).color, exact.astype(np.float16)
+    )
+    np.testing.assert_array_equal(
+        renderer.render(MESH, CAMERA, dtype="uint8").color, np.rint(exact.clip(0, 1) * 255)
+    )
     as_bytes = MESH.replace(attributes=np.rint(MESH.attributes * 255).astype(np.uint8))
     np.testing.assert_allclose(renderer.render(as_bytes, CAMERA).color, exact, atol=1 / 255)
 
@@ -74,7 +79,9 @@ def test_autograd_refuses_a_gradient_that_does_not_exist(renderer):
 
 def test_command_line(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    lines = [f"v {x} {y} {z}" for x, y, z in MESH.vertices] + [f"f {a} {b} {c}" for a, b, c in MESH.faces + 1]
+    lines = [f"v {x} {y} {z}" for x, y, z in MESH.vertices] + [
+        f"f {a} {b} {c}" for a, b, c in MESH.faces + 1
+    ]
     Path("blob.obj").write_text("\n".join(lines))
     assert main(["render", "blob.obj"]) == 0
     picture = np.asarray(Image.open("blob.png"))
@@ -97,3 +104,13 @@ def test_neural_shader_example_learns_shape_and_shading(tmp_path):
     lines = run_example("neural_shader.py", "--steps=80", "--size=48", folder=tmp_path).splitlines()
     first, last = (np.array(line.split()[3::2], float) for line in (lines[0], lines[-1]))
     assert (last < first / 5).all()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_documented_examples_run(page, tmp_path):
+    blocks = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL
+    )
+    assert subprocess.check_output(
+        [sys.executable, "-Werror::UserWarning", "-c", "\n".join(blocks)], cwd=tmp_path
+    )

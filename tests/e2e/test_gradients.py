@@ -16,7 +16,9 @@ CAMERA = br.Camera.orbit(BALL, views=2, **SIZE)
 POSE = np.array([[0.8, 0, -0.6, 0.1], [0, -1, 0, 0], [-0.6, 0, -0.8, 3]])
 
 
-@pytest.mark.parametrize("output", ["color", "alpha", "depth", "barycentrics", "normal", "position"])
+@pytest.mark.parametrize(
+    "output", ["color", "alpha", "depth", "barycentrics", "normal", "position"]
+)
 @pytest.mark.parametrize(("projection", "focal"), [("perspective", 60), ("orthographic", 20)])
 def test_every_output_to_vertices_and_camera(renderer, output, projection, focal):
     def build(vertices, pose, lens):
@@ -24,8 +26,14 @@ def test_every_output_to_vertices_and_camera(renderer, output, projection, focal
         return [getattr(ops.render_mesh(BALL.replace(vertices=vertices), camera), output)]
 
     lens = np.array([focal, 1.1 * focal, 23, 21], np.float32)
-    check_gradients(renderer, lambda **given: build(**given, lens=lens), {"vertices": BALL.vertices, "pose": POSE})
-    check_gradients(renderer, lambda lens: build(BALL.vertices, POSE, lens), {"lens": lens}, step=1e-2)
+    check_gradients(
+        renderer,
+        lambda **given: build(**given, lens=lens),
+        {"vertices": BALL.vertices, "pose": POSE},
+    )
+    check_gradients(
+        renderer, lambda lens: build(BALL.vertices, POSE, lens), {"lens": lens}, step=1e-2
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +52,9 @@ def test_attribute_layouts(renderer, layout, shape, screen_affine):
 
 def test_faces_that_reach_behind_the_eye(renderer):
     def build(vertices, colors):
-        images = ops.render_mesh(br.Mesh(vertices, [[0, 1, 2], [0, 2, 3]], colors), pinhole(32, 32, 20))
+        images = ops.render_mesh(
+            br.Mesh(vertices, [[0, 1, 2], [0, 2, 3]], colors), pinhole(32, 32, 20)
+        )
         return [images.color, images.alpha]
 
     floor = [[-1, 0.5, -2], [1, 0.6, 0], [1.5, 0.5, 4], [-1, 0.4, 3]]
@@ -54,7 +64,11 @@ def test_faces_that_reach_behind_the_eye(renderer):
 def test_soft_mask(renderer):
     def build(vertices):
         soft = br.SoftMask(sharpness=300, reach=0.3)
-        return [ops.render_mesh(BALL.replace(vertices=vertices), CAMERA, silhouette="soft", soft=soft).alpha]
+        return [
+            ops.render_mesh(
+                BALL.replace(vertices=vertices), CAMERA, silhouette="soft", soft=soft
+            ).alpha
+        ]
 
     check_gradients(renderer, build, {"vertices": BALL.vertices})
 
@@ -64,10 +78,17 @@ def test_soft_mask(renderer):
 def test_textures(renderer, filter, boundary):
     def build(vertices, uv, first, second):
         textures = [br.Texture(texels, filter, boundary) for texels in (first, second)]
-        mesh = br.Mesh(vertices, BALL.faces, uv=uv, textures=textures, face_materials=np.arange(F) % 2)
+        mesh = br.Mesh(
+            vertices, BALL.faces, uv=uv, textures=textures, face_materials=np.arange(F) % 2
+        )
         return [ops.render_mesh(mesh, CAMERA).color]
 
-    inputs = {"vertices": BALL.vertices, "uv": 0.5 + 0.7 * noise(1, V, 2), "first": noise(2, 13, 21, 2), "second": noise(3, 2, 16, 8, 2)}
+    inputs = {
+        "vertices": BALL.vertices,
+        "uv": 0.5 + 0.7 * noise(1, V, 2),
+        "first": noise(2, 13, 21, 2),
+        "second": noise(3, 2, 16, 8, 2),
+    }
     check_gradients(renderer, build, inputs, step=2e-4, tolerance=2e-2)
 
 
@@ -78,7 +99,15 @@ def test_texture_stage_with_slopes(renderer, cube):
 
     size = 3 if cube else 2
     texels = noise(1, 6, 6, 6, 2) if cube else noise(1, 9, 6, 2)
-    check_gradients(renderer, build, {"texels": texels, "uv": noise(2, 1, 20, 20, size), "slopes": 0.4 * noise(3, 1, 20, 20, size, 2)})
+    check_gradients(
+        renderer,
+        build,
+        {
+            "texels": texels,
+            "uv": noise(2, 1, 20, 20, size),
+            "slopes": 0.4 * noise(3, 1, 20, 20, size, 2),
+        },
+    )
 
 
 @pytest.mark.parametrize("flat_shading", [False, True])
@@ -87,7 +116,11 @@ def test_lighting_and_background(renderer, flat_shading):
         camera = dataclasses.replace(pinhole(40, 48, 60), pose=pose)
         lighting = br.Lighting(**lights, two_sided=True)
         mesh = br.Mesh(vertices, BALL.faces, albedo)
-        return [ops.render_mesh(mesh, camera, lighting=lighting, background=background, flat_shading=flat_shading).color]
+        return [
+            ops.render_mesh(
+                mesh, camera, lighting=lighting, background=background, flat_shading=flat_shading
+            ).color
+        ]
 
     inputs = {
         "vertices": BALL.vertices,
@@ -107,7 +140,9 @@ def test_lighting_and_background(renderer, flat_shading):
 def test_poses_instances_and_joined_meshes(renderer):
     def build(vertices, colors, rotation, translation, scale, matrix):
         part = br.Mesh(vertices, BALL.faces, colors)
-        scene = br.Mesh.join([part.instanced(br.pose(rotation, translation, scale)), part.transformed(matrix)])
+        scene = br.Mesh.join(
+            [part.instanced(br.pose(rotation, translation, scale)), part.transformed(matrix)]
+        )
         return [ops.render_mesh(scene, CAMERA).color]
 
     inputs = {
@@ -124,11 +159,18 @@ def test_poses_instances_and_joined_meshes(renderer):
 def test_camera_constructors(renderer):
     def build(eye, target, up, fov, azimuth, elevation, distance):
         look = br.Camera.look_at(eye, target, up, fov=fov, height=1, width=2)
-        orbit = br.Camera.orbit(target=target, azimuth=azimuth, elevation=elevation, distance=distance, **SIZE)
+        orbit = br.Camera.orbit(
+            target=target, azimuth=azimuth, elevation=elevation, distance=distance, **SIZE
+        )
         return [look.pose, look.intrinsics, orbit.pose]
 
     inputs = {"eye": 3 * noise(1, 4, 3), "target": noise(2, 3), "up": noise(3, 3), "fov": [30, 70]}
-    check_gradients(renderer, build, inputs | {"azimuth": [10, 100, 260], "elevation": 25, "distance": [1, 2, 3]}, step=2e-2)
+    check_gradients(
+        renderer,
+        build,
+        inputs | {"azimuth": [10, 100, 260], "elevation": 25, "distance": [1, 2, 3]},
+        step=2e-2,
+    )
 
 
 def test_normals_and_slopes(renderer):
@@ -146,7 +188,13 @@ def test_edge_gradient_moves_an_intersection(renderer, perspective):
     corners = (-1, -1, 1, 1) if perspective else (-8, -8, 72, 72)
     level = rectangle(*corners, depth=10, attributes=np.zeros((4, 1)))
     tilted = rectangle(*corners, depth=[9.9, 10.11, 10.11, 9.9], attributes=np.ones((4, 1)))
-    gradients = renderer.backward(br.Mesh.join([level, tilted]), camera, color=np.ones((1, 64, 64, 1)), silhouette="edge")
+    gradients = renderer.backward(
+        br.Mesh.join([level, tilted]), camera, color=np.ones((1, 64, 64, 1)), silhouette="edge"
+    )
     pixels_across = 128 if perspective else 80
-    assert gradients[level.vertices][:, 2].sum() == pytest.approx(64 * pixels_across / 0.21, rel=0.02)
-    assert gradients[tilted.vertices][:, 2].sum() == pytest.approx(-64 * pixels_across / 0.21, rel=0.02)
+    assert gradients[level.vertices][:, 2].sum() == pytest.approx(
+        64 * pixels_across / 0.21, rel=0.02
+    )
+    assert gradients[tilted.vertices][:, 2].sum() == pytest.approx(
+        -64 * pixels_across / 0.21, rel=0.02
+    )

@@ -24,7 +24,9 @@ def load(folder, name, contents):
 
 def assert_is_the_square(mesh):
     np.testing.assert_array_equal(mesh.vertices, VERTICES)
-    assert {frozenset(face) for face in mesh.faces.tolist()} == {frozenset(face) for face in FACES.tolist()}
+    assert {frozenset(face) for face in mesh.faces.tolist()} == {
+        frozenset(face) for face in FACES.tolist()
+    }
 
 
 OBJ_FILES = {
@@ -53,12 +55,16 @@ def test_obj_vertex_colours(tmp_path):
 
 def test_obj_with_a_missing_mtl(tmp_path):
     with pytest.warns(UserWarning, match="gone.mtl is missing"):
-        assert_is_the_square(load(tmp_path, "a.obj", "mtllib gone.mtl\nusemtl m\n" + POINTS + "f 1 3 4 5\n"))
+        assert_is_the_square(
+            load(tmp_path, "a.obj", "mtllib gone.mtl\nusemtl m\n" + POINTS + "f 1 3 4 5\n")
+        )
 
 
 def test_obj_materials_and_uv_indices(tmp_path, renderer):
     Image.fromarray(PICTURE).save(tmp_path / "my map.png")
-    (tmp_path / "a.mtl").write_text("newmtl plain\nKd 0 1 1\nnewmtl mapped\nmap_Kd -s 1 1 1 my map.png\n")
+    (tmp_path / "a.mtl").write_text(
+        "newmtl plain\nKd 0 1 1\nnewmtl mapped\nmap_Kd -s 1 1 1 my map.png\n"
+    )
     faces = "vt 0.75 0.75\nvt 0 0\nusemtl mapped\nf 1/1 3/1 4/1\nusemtl plain\nf 1 4 5\n"
     mesh = load(tmp_path, "a.obj", "mtllib a.mtl\n" + POINTS + faces)
     assert_is_the_square(mesh)
@@ -68,12 +74,22 @@ def test_obj_materials_and_uv_indices(tmp_path, renderer):
 
 def ply(encoding, number="float"):
     properties = "".join(f"property {number} {name}\n" for name in ("x", "confidence", "y", "z"))
-    header = f"ply\nformat {encoding} 1.0\nelement vertex 5\n{properties}element face 2\nproperty list uchar int vertex_indices\nend_header\n"
-    rows = [(x, 0.5, y, z) for x, y, z in VERTICES.tolist()], [(3, *face) for face in FACES.tolist()]
+    header = (
+        f"ply\nformat {encoding} 1.0\nelement vertex 5\n{properties}"
+        "element face 2\nproperty list uchar int vertex_indices\nend_header\n"
+    )
+    rows = (
+        [(x, 0.5, y, z) for x, y, z in VERTICES.tolist()],
+        [(3, *face) for face in FACES.tolist()],
+    )
     if encoding == "ascii":
-        return (header + "".join(" ".join(map(str, row)) + "\n" for row in rows[0] + rows[1])).encode()
+        return (
+            header + "".join(" ".join(map(str, row)) + "\n" for row in rows[0] + rows[1])
+        ).encode()
     order = ">" if "big" in encoding else "<"
-    packed = [struct.pack(f"{order}4{number[0]}", *row) for row in rows[0]] + [struct.pack(f"{order}B3i", *row) for row in rows[1]]
+    packed = [struct.pack(f"{order}4{number[0]}", *row) for row in rows[0]] + [
+        struct.pack(f"{order}B3i", *row) for row in rows[1]
+    ]
     return header.encode() + b"".join(packed)
 
 
@@ -96,22 +112,33 @@ def test_ply_cut_short_anywhere(tmp_path, encoding):
 
 @pytest.mark.parametrize("file_type", ["stl", "stl_ascii"])
 def test_stl(tmp_path, file_type):
-    mesh = load(tmp_path, "a.stl", trimesh.Trimesh(VERTICES, FACES, process=False).export(file_type=file_type))
+    mesh = load(
+        tmp_path,
+        "a.stl",
+        trimesh.Trimesh(VERTICES, FACES, process=False).export(file_type=file_type),
+    )
     np.testing.assert_array_equal(mesh.vertices[mesh.faces], VERTICES[FACES])
 
 
 def test_glb_with_placed_parts_and_materials(tmp_path, renderer):
     def part(**material):
         visual = trimesh.visual.TextureVisuals(
-            uv=VERTICES[:, :2] * [0.25, -0.25] + [0, 1], material=trimesh.visual.material.PBRMaterial(**material)
+            uv=VERTICES[:, :2] * [0.25, -0.25] + [0, 1],
+            material=trimesh.visual.material.PBRMaterial(**material),
         )
         return trimesh.Trimesh(VERTICES, FACES, visual=visual, process=False)
 
     scene = trimesh.Scene()
     scene.add_geometry(part(baseColorTexture=Image.fromarray(PICTURE.repeat(2, 0).repeat(2, 1))))
-    scene.add_geometry(part(baseColorFactor=[0, 255, 255, 255]), transform=trimesh.transformations.translation_matrix([4, 0, 0]))
+    scene.add_geometry(
+        part(baseColorFactor=[0, 255, 255, 255]),
+        transform=trimesh.transformations.translation_matrix([4, 0, 0]),
+    )
     mesh = load(tmp_path, "a.glb", scene.export(file_type="glb"))
-    assert sorted(mesh.vertices.reshape(2, 5, 3).tolist()) == [VERTICES.tolist(), np.add(VERTICES, [4, 0, 0]).tolist()]
+    assert sorted(mesh.vertices.reshape(2, 5, 3).tolist()) == [
+        VERTICES.tolist(),
+        np.add(VERTICES, [4, 0, 0]).tolist(),
+    ]
     color = renderer.render(mesh, pixel_camera(4, 8), dtype="uint8", silhouette="none").color[0]
     np.testing.assert_array_equal(color[::2, :4:2], PICTURE)
     assert (color[:, 4:] == [0, 255, 255]).all()
@@ -146,5 +173,9 @@ def test_broken_files_name_the_cause(tmp_path, name, contents, message):
 
 
 def test_public_meshes_keep_their_vertices(mesh_file):
-    rows = [line.split()[1:4] for line in mesh_file.read_text().splitlines() if line.startswith("v ")]
-    np.testing.assert_array_equal(br.load_mesh(mesh_file).vertices, np.array(rows, float).astype(np.float32))
+    rows = [
+        line.split()[1:4] for line in mesh_file.read_text().splitlines() if line.startswith("v ")
+    ]
+    np.testing.assert_array_equal(
+        br.load_mesh(mesh_file).vertices, np.array(rows, float).astype(np.float32)
+    )

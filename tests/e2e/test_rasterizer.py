@@ -54,9 +54,17 @@ def test_any_grid_covers_each_pixel_once(renderer, cells, seed):
     assert (times_covered(renderer, mesh, pixel_camera(21, 22)) == 1).all()
 
 
-@given(rotation=st.integers(0, 1000), subdivisions=st.integers(0, 3), focal=st.sampled_from([3, 20, 300]))
-def test_camera_inside_a_closed_mesh_sees_it_once_everywhere(renderer, rotation, subdivisions, focal):
-    mesh = br.shapes.sphere(subdivisions).transformed(br.pose(noise(rotation, 4), 0.4 * noise(rotation, 3)))
+@given(
+    rotation=st.integers(0, 1000),
+    subdivisions=st.integers(0, 3),
+    focal=st.sampled_from([3, 20, 300]),
+)
+def test_camera_inside_a_closed_mesh_sees_it_once_everywhere(
+    renderer, rotation, subdivisions, focal
+):
+    mesh = br.shapes.sphere(subdivisions).transformed(
+        br.pose(noise(rotation, 4), 0.4 * noise(rotation, 3))
+    )
     assert (times_covered(renderer, mesh, pinhole(33, 40, focal)) == 1).all()
 
 
@@ -75,7 +83,9 @@ def test_only_the_last_of_very_many_faces_is_visible(renderer):
     vertices = [[-9, -9, 1], [-8, -9, 1], [-9, -8, 1], [-1, -1, 1], [20, -1, 1], [-1, 20, 1]]
     faces = np.tile(np.int32([0, 1, 2]), (count, 1))
     faces[-1] = 3, 4, 5
-    frame = renderer.render(br.Mesh(vertices, faces, np.ones((6, 1))), pixel_camera(4, 4), outputs=["face_id"])
+    frame = renderer.render(
+        br.Mesh(vertices, faces, np.ones((6, 1))), pixel_camera(4, 4), outputs=["face_id"]
+    )
     assert (frame.face_id == count - 1).all()
     assert frame.stats["faces_off_screen"] == [count - 1]
 
@@ -83,12 +93,16 @@ def test_only_the_last_of_very_many_faces_is_visible(renderer):
 @pytest.mark.parametrize(("height", "width"), [(1, 1), (3, 4097), (4097, 3), (8192, 8192)])
 def test_extreme_image_sizes(renderer, height, width):
     mesh = rectangle(0, 0, width, height - height // 2)
-    alpha = renderer.render(mesh, pixel_camera(height, width), outputs=["alpha"], dtype="uint8", silhouette="none").alpha[0]
+    alpha = renderer.render(
+        mesh, pixel_camera(height, width), outputs=["alpha"], dtype="uint8", silhouette="none"
+    ).alpha[0]
     assert (alpha[: height - height // 2] == 255).all()
     assert not alpha[height - height // 2 :].any()
 
 
-@pytest.mark.parametrize(("height", "width", "views"), [(16385, 1, 1), (16384, 16384, 2), (1, 1, 65536)])
+@pytest.mark.parametrize(
+    ("height", "width", "views"), [(16385, 1, 1), (16384, 16384, 2), (1, 1, 65536)]
+)
 def test_too_many_pixels_are_refused_with_the_limit(renderer, height, width, views):
     camera = br.Camera.orbit(distance=3, views=views, height=height, width=width)
     with pytest.raises(br.LimitError, match=r"limits? of (16384|65535)"):
@@ -145,7 +159,9 @@ def test_mesh_without_faces(renderer, silhouette):
     with pytest.warns(br.BlankImageWarning, match="there is no face"):
         assert (renderer.render(mesh, camera, silhouette=silhouette).face_id == -1).all()
     with pytest.warns(br.BlankImageWarning):
-        assert not renderer.backward(mesh, camera, depth=np.ones((1, 4, 4)), silhouette=silhouette).vertices.any()
+        assert not renderer.backward(
+            mesh, camera, depth=np.ones((1, 4, 4)), silhouette=silhouette
+        ).vertices.any()
 
 
 @pytest.mark.parametrize("silhouette", ["antialias", "edge"])
@@ -162,7 +178,14 @@ def test_degenerate_faces_add_nothing(renderer, silhouette):
     for faces in (good.faces, np.vstack([good.faces, bad_faces])):
         mesh, camera = br.Mesh(vertices, faces, colors), pixel_camera(14, 14)
         frame = renderer.render(mesh, camera, **options)
-        results.append((frame.fingerprint, renderer.backward(mesh, camera, color=noise(3, 1, 14, 14, 3), **options).fingerprint))
+        results.append(
+            (
+                frame.fingerprint,
+                renderer.backward(
+                    mesh, camera, color=noise(3, 1, 14, 14, 3), **options
+                ).fingerprint,
+            )
+        )
     assert results[0] == results[1]
     assert frame.stats["faces_degenerate"] == [5]
 
@@ -172,11 +195,20 @@ def test_degenerate_faces_add_nothing(renderer, silhouette):
 def test_awkward_soups_give_finite_results(renderer, seed, silhouette):
     random = np.random.default_rng(seed)
     vertices = random.choice([-1e4, -1, -0.25, 0, 1e-12, 1e-3, 0.25, 0.5, 1, 3], (12, 3))
-    mesh, camera = br.Mesh(vertices, random.integers(0, 12, (30, 3)), noise(seed, 12, 2)), pinhole(12, 12, 6, near=1e-2)
+    mesh, camera = (
+        br.Mesh(vertices, random.integers(0, 12, (30, 3)), noise(seed, 12, 2)),
+        pinhole(12, 12, 6, near=1e-2),
+    )
     frame = renderer.render(mesh, camera, silhouette=silhouette)
-    upstream = {"color": noise(1, 1, 12, 12, 2), "alpha": noise(2, 1, 12, 12), "depth": noise(3, 1, 12, 12)}
+    upstream = {
+        "color": noise(1, 1, 12, 12, 2),
+        "alpha": noise(2, 1, 12, 12),
+        "depth": noise(3, 1, 12, 12),
+    }
     assert np.isfinite(frame.depth).all()
-    assert np.isfinite(renderer.backward(mesh, camera, silhouette=silhouette, **upstream).vertices).all()
+    assert np.isfinite(
+        renderer.backward(mesh, camera, silhouette=silhouette, **upstream).vertices
+    ).all()
 
 
 def test_overflow_is_out_of_range(renderer):
@@ -211,5 +243,8 @@ def test_peeling_gives_layers_in_order_with_ties_by_index(renderer):
 
 def test_front_faces_appear_counter_clockwise(renderer):
     ball, camera = br.shapes.sphere(2), br.Camera.orbit(distance=4, height=15, width=15)
-    depths = {cull: renderer.render(ball, camera, cull=cull).depth[0, 7, 7] for cull in ("none", "back", "front")}
+    depths = {
+        cull: renderer.render(ball, camera, cull=cull).depth[0, 7, 7]
+        for cull in ("none", "back", "front")
+    }
     assert depths == pytest.approx({"none": 3, "back": 3, "front": 5}, abs=0.03)

@@ -9,18 +9,38 @@ import pytest
 
 import bitraster as br
 from bitraster import ops
-from tests.e2e.helpers import fingerprints, noise, open_hat, pinhole, pixel_camera, rectangle, step, unweld
+from tests.e2e.helpers import (
+    fingerprints,
+    noise,
+    open_hat,
+    pinhole,
+    pixel_camera,
+    rectangle,
+    step,
+    unweld,
+)
 
 PINNED = Path(__file__).with_name("fingerprints.json")
 BLOB = br.shapes.blob(3)
 CAMERA = br.Camera.orbit(views=3, distance=3, height=70, width=90)
 LIGHTING = br.Lighting(
-    ambient=[0.1] * 3, directions=noise(1, 2, 3), colors=noise(2, 2, 3), specular=[0.4] * 3, shininess=9, harmonics=noise(3, 9, 3), two_sided=True
-)  # fmt: skip
+    ambient=[0.1] * 3,
+    directions=noise(1, 2, 3),
+    colors=noise(2, 2, 3),
+    specular=[0.4] * 3,
+    shininess=9,
+    harmonics=noise(3, 9, 3),
+    two_sided=True,
+)
 
 
 def textured(texels, channels=2, **settings):
-    return br.Mesh(BLOB.vertices, BLOB.faces, uv=BLOB.vertices[:, :channels], textures=[br.Texture(texels, **settings)])
+    return br.Mesh(
+        BLOB.vertices,
+        BLOB.faces,
+        uv=BLOB.vertices[:, :channels],
+        textures=[br.Texture(texels, **settings)],
+    )
 
 
 def colored(mesh, channels=3):
@@ -29,18 +49,32 @@ def colored(mesh, channels=3):
 
 def coincident(count):
     one = rectangle(5, 3, 50, 40)
-    return br.Mesh(one.vertices, np.tile(one.faces[:1], (count, 1)), br.Attribute(noise(1, count, 3), "face"))
+    return br.Mesh(
+        one.vertices, np.tile(one.faces[:1], (count, 1)), br.Attribute(noise(1, count, 3), "face")
+    )
 
 
 BODY_AND_HAT = br.Mesh.join([BLOB, open_hat()])
 POSES = br.pose(noise(1, 3, 4), noise(2, 3, 3), [0.5, 0.5, 0.5])
 SCENES = {
-    "two faces filling the frame": (colored(rectangle(-1, -1, 1025, 1025)), pixel_camera(1024, 1024), {}),
+    "two faces filling the frame": (
+        colored(rectangle(-1, -1, 1025, 1025)),
+        pixel_camera(1024, 1024),
+        {},
+    ),
     "coincident faces": (coincident(200), pixel_camera(64, 64), {}),
     "two meshes": (BODY_AND_HAT, CAMERA, {}),
     "open mesh": (open_hat(), CAMERA, {"cull": "back"}),
-    "body and hat with a soft mask": (BODY_AND_HAT, CAMERA, {"silhouette": "soft", "screen_affine": True}),
-    "capped soft mask": (BLOB, CAMERA, {"silhouette": "soft", "soft": br.SoftMask(reach=0.1, max_faces=5)}),
+    "body and hat with a soft mask": (
+        BODY_AND_HAT,
+        CAMERA,
+        {"silhouette": "soft", "screen_affine": True},
+    ),
+    "capped soft mask": (
+        BLOB,
+        CAMERA,
+        {"silhouette": "soft", "soft": br.SoftMask(reach=0.1, max_faces=5)},
+    ),
     "edge gradients": (BODY_AND_HAT, CAMERA, {"silhouette": "edge"}),
     "unwelded, with many channels": (colored(unweld(BLOB), 13), CAMERA, {}),
     "sub-pixel faces": (br.shapes.blob(6), CAMERA, {}),
@@ -61,12 +95,27 @@ def stages(renderer):
     eye, fov = 3 + noise(3, 2, 3), np.float32(35)
     raster = ops.rasterize(BLOB, br.Camera.look_at(eye, fov=fov, height=70, width=90))
     uv = BLOB.vertices[:, :2].copy()
-    albedo = ops.texture([texels], ops.interpolate(raster, uv), ops.slopes(raster, uv), face_id=raster.face_id)
+    albedo = ops.texture(
+        [texels], ops.interpolate(raster, uv), ops.slopes(raster, uv), face_id=raster.face_id
+    )
     normal = ops.normalize(ops.interpolate(raster, ops.normals(BLOB).vertex))
-    image = ops.composite(raster, ops.shade(albedo, normal, LIGHTING, to_eye=noise(4, 2, 70, 90, 3)), background)
+    image = ops.composite(
+        raster, ops.shade(albedo, normal, LIGHTING, to_eye=noise(4, 2, 70, 90, 3)), background
+    )
     usage = ops.render_mesh(textured(texels), CAMERA).usage[0]
-    outputs = [*ops.antialias(raster, image), *ops.edge_gradient(raster, image), ops.soft_mask(raster), usage]
-    lights = [LIGHTING.ambient, LIGHTING.directions, LIGHTING.colors, LIGHTING.specular, LIGHTING.harmonics]
+    outputs = [
+        *ops.antialias(raster, image),
+        *ops.edge_gradient(raster, image),
+        ops.soft_mask(raster),
+        usage,
+    ]
+    lights = [
+        LIGHTING.ambient,
+        LIGHTING.directions,
+        LIGHTING.colors,
+        LIGHTING.specular,
+        LIGHTING.harmonics,
+    ]
     wrt = [BLOB.vertices, uv, texels, background, eye, fov, *lights]
     found = renderer.gradients(dict.fromkeys(outputs), wrt, outputs=outputs)
     return found.outputs.fingerprint, found.fingerprint
@@ -81,7 +130,7 @@ def runner(renderer, name):
 
 @pytest.mark.parametrize("name", [*SCENES, "stages"])
 def test_pinned_fingerprints(renderer, name, runs):
-    """The same file holds on every device. BITRASTER_PIN=1 rewrites it, for a new numerics version."""
+    """One file holds on every device. BITRASTER_PIN=1 rewrites it, for a new numerics version."""
     if "filling" in name and renderer.info().devices[0].id == "cpu":
         runs = min(runs, 10)  # As many as there are launch shapes.
     found = fingerprints(renderer, runner(renderer, name), runs)
@@ -106,7 +155,9 @@ def test_gpu_gives_the_cpu_bits(gpu, cpu, runs, mesh_file):
 def test_gpu_gives_the_cpu_bits_on_two_meshes_together(gpu, cpu, runs, mesh_folder):
     spot, teapot = (br.load_mesh(mesh_folder / name) for name in ("spot.obj", "teapot.obj"))
     faces = np.concatenate([spot.faces, teapot.faces + len(spot.vertices)])
-    check_against_cpu(gpu, cpu, runs, br.Mesh(np.concatenate([spot.vertices, 0.3 * teapot.vertices]), faces))
+    check_against_cpu(
+        gpu, cpu, runs, br.Mesh(np.concatenate([spot.vertices, 0.3 * teapot.vertices]), faces)
+    )
 
 
 def test_thread_count_and_launch_shape_change_nothing(cpu, mesh_file):
@@ -129,7 +180,10 @@ def test_the_comparison_catches_a_shuffled_float_sum(renderer):
         return lambda renderer: renderer.evaluate(value).fingerprint
 
     assert len(fingerprints(renderer, fingerprint_of(sum(terms)), 10)) == 1
-    assert len(fingerprints(renderer, lambda r: fingerprint_of(sum(orders.permutation(terms)))(r), 10)) > 1
+    assert (
+        len(fingerprints(renderer, lambda r: fingerprint_of(sum(orders.permutation(terms)))(r), 10))
+        > 1
+    )
 
 
 def test_order_of_views_changes_no_shared_gradient(renderer):
@@ -138,7 +192,9 @@ def test_order_of_views_changes_no_shared_gradient(renderer):
     def gradients(views):
         camera = br.Camera.orbit(azimuth=azimuth[views], distance=3, height=40, width=40)
         wrt = [BLOB.vertices, BLOB.attributes, LIGHTING.harmonics]
-        return renderer.backward(BLOB, camera, color=upstream[views], lighting=LIGHTING, wrt=wrt).fingerprint
+        return renderer.backward(
+            BLOB, camera, color=upstream[views], lighting=LIGHTING, wrt=wrt
+        ).fingerprint
 
     assert gradients(order) == gradients(sorted(order))
 
@@ -150,17 +206,34 @@ def test_items_of_a_batch_equal_their_solo_results(renderer):
     items = []
     for i, mesh in enumerate([empty, triangle, colored(br.shapes.cube(1)), br.shapes.blob(6)]):
         camera = br.Camera.orbit(views=1 + i % 2, distance=3, height=30 + 7 * i, width=61 - 9 * i)
-        items.append((mesh, camera, {"color": noise(i, *renderer.render(mesh, camera).color.shape)}))
-    solo = [(renderer.render(m, c).fingerprint, renderer.backward(m, c, **up).fingerprint) for m, c, up in items]
+        items.append(
+            (mesh, camera, {"color": noise(i, *renderer.render(mesh, camera).color.shape)})
+        )
+    solo = [
+        (renderer.render(m, c).fingerprint, renderer.backward(m, c, **up).fingerprint)
+        for m, c, up in items
+    ]
     for order in ([0, 1, 2, 3], [2, 3, 0, 1]):
         frames = renderer.render_batch([items[i][:2] for i in order])
         gradients = renderer.backward_batch([items[i] for i in order])
-        assert [(f.fingerprint, g.fingerprint) for f, g in zip(frames, gradients, strict=True)] == [solo[i] for i in order]
+        assert [(f.fingerprint, g.fingerprint) for f, g in zip(frames, gradients, strict=True)] == [
+            solo[i] for i in order
+        ]
 
 
 def test_order_of_items_changes_no_shared_gradient(renderer):
-    items = [(BLOB, br.Camera.orbit(distance=2 + i, height=30, width=30), {"color": noise(i, 1, 30, 30, 3)}) for i in range(4)]
-    assert renderer.backward_batch(items)[0].fingerprint == renderer.backward_batch(items[::-1])[0].fingerprint
+    items = [
+        (
+            BLOB,
+            br.Camera.orbit(distance=2 + i, height=30, width=30),
+            {"color": noise(i, 1, 30, 30, 3)},
+        )
+        for i in range(4)
+    ]
+    assert (
+        renderer.backward_batch(items)[0].fingerprint
+        == renderer.backward_batch(items[::-1])[0].fingerprint
+    )
 
 
 def test_sums_keep_tiny_gradients_beside_huge_ones(renderer):

@@ -23,7 +23,13 @@ CAMERA = br.Camera.orbit(MESH, height=32, width=32)
 
 @pytest.fixture(scope="module")
 def server():
-    flags = ["--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0", "--profile_every=1", "--cache_mb=1", "--memory_limit_mb=64"]
+    flags = [
+        "--listen=127.0.0.1:0",
+        "--metrics_listen=127.0.0.1:0",
+        "--profile_every=1",
+        "--cache_mb=1",
+        "--memory_limit_mb=64",
+    ]
     started = LocalServer(flags=flags)
     yield started
     started.stop()
@@ -42,12 +48,16 @@ def channel(server):
 
 
 def echo(*tensors):
-    return service_pb2.RenderRequest(graph={"tensors": tensors}, outputs=[{"name": tensors[0].name}])
+    return service_pb2.RenderRequest(
+        graph={"tensors": tensors}, outputs=[{"name": tensors[0].name}]
+    )
 
 
 def render(channel, request):
     data = request if isinstance(request, bytes) else request.SerializeToString()
-    return service_pb2.RenderResponse.FromString(channel.unary_unary("/bitraster.v1.RendererService/Render")(data))
+    return service_pb2.RenderResponse.FromString(
+        channel.unary_unary("/bitraster.v1.RendererService/Render")(data)
+    )
 
 
 def refusal(call, *arguments):
@@ -86,8 +96,12 @@ def test_malformed_tensors_and_requests(channel):
     assert "negative size" in refusal(render, channel, changed(shape=[-1]))
     assert "limit of 2147483647" in refusal(render, channel, changed(shape=[2**40, 2**40]))
     assert "not start with #" in refusal(render, channel, changed(name="#0"))
-    assert "dtype: this server does not know the value 77" in refusal(render, channel, changed(dtype=77))
-    assert "does not know field 15" in refusal(render, channel, changed().SerializeToString() + b"\x78\x01")
+    assert "dtype: this server does not know the value 77" in refusal(
+        render, channel, changed(dtype=77)
+    )
+    assert "does not know field 15" in refusal(
+        render, channel, changed().SerializeToString() + b"\x78\x01"
+    )
     assert "given twice" in refusal(render, channel, echo(*list(changed().graph.tensors) * 2))
     request = changed()
     request.graph.operators.add()
@@ -96,16 +110,30 @@ def test_malformed_tensors_and_requests(channel):
 
 @pytest.mark.parametrize("chunks", [[], [bytes(4)], [bytes(9)], [b""]])
 def test_stream_that_breaks_off_or_runs_over(channel, chunks):
-    messages = [{"request": echo(Packed.of([1.0, 2], "x", False).describe("x", False))}, *({"chunk": c} for c in chunks)]
-    call = channel.stream_stream("/bitraster.v1.RendererService/RenderStream", service_pb2.RenderStreamRequest.SerializeToString)
+    messages = [
+        {"request": echo(Packed.of([1.0, 2], "x", False).describe("x", False))},
+        *({"chunk": c} for c in chunks),
+    ]
+    call = channel.stream_stream(
+        "/bitraster.v1.RendererService/RenderStream",
+        service_pb2.RenderStreamRequest.SerializeToString,
+    )
     replies = call(service_pb2.RenderStreamRequest(**message) for message in messages)
     assert 'INVALID_ARGUMENT: tensor "x": expected chunks of 8 bytes' in refusal(list, replies)
 
 
 def test_unary_and_streaming_calls_agree(renderer, monkeypatch):
     def both():
-        frame, gradients = renderer.render(MESH, CAMERA), renderer.backward(MESH, CAMERA, color=noise(1, 1, 32, 32, 3))
-        return frame.fingerprint, frame.color.tobytes(), gradients.fingerprint, gradients.vertices.tobytes()
+        frame, gradients = (
+            renderer.render(MESH, CAMERA),
+            renderer.backward(MESH, CAMERA, color=noise(1, 1, 32, 32, 3)),
+        )
+        return (
+            frame.fingerprint,
+            frame.color.tobytes(),
+            gradients.fingerprint,
+            gradients.vertices.tobytes(),
+        )
 
     unary = both()
     monkeypatch.setattr("bitraster.transport._MAX_UNARY_SIZE", -1)
@@ -124,11 +152,16 @@ def test_results_beyond_the_unary_limit_arrive(renderer):
 def test_the_clients_fingerprint_is_the_servers(channel, client):
     array = noise(1, 2, 3)
     value = br.concatenate([array])
-    assert client.evaluate(value).fingerprint == render(channel, echo(Packed.of(array, "x", False).describe("x", True))).fingerprint
+    assert (
+        client.evaluate(value).fingerprint
+        == render(channel, echo(Packed.of(array, "x", False).describe("x", True))).fingerprint
+    )
 
 
 def test_job_over_the_memory_limit_is_refused_and_the_next_works(client):
-    with pytest.raises(br.LimitError, match=r"needs \d+ more bytes .* and \d+ of its limit of 67108864 are free"):
+    with pytest.raises(
+        br.LimitError, match=r"needs \d+ more bytes .* and \d+ of its limit of 67108864 are free"
+    ):
         client.render(MESH, br.Camera.orbit(MESH, height=2048, width=2048))
     assert client.render(MESH, CAMERA).stats["covered_pixels"][0] > 0
     assert client.info().devices[0].memory_in_use_bytes <= 1 << 20
@@ -138,7 +171,10 @@ def test_pinned_numerics_version(server, client):
     version = client.render(MESH, CAMERA).report.numerics_version
     with br.connect(server.address, numerics_version=version) as same:
         same.render(MESH, CAMERA)
-    with br.connect(server.address, numerics_version=version + 1) as other, pytest.raises(br.VersionError):
+    with (
+        br.connect(server.address, numerics_version=version + 1) as other,
+        pytest.raises(br.VersionError),
+    ):
         other.render(MESH, CAMERA)
 
 
@@ -154,14 +190,23 @@ def test_metrics_have_calls_and_kernel_timings(server, client):
     client.backward(MESH, CAMERA, alpha=np.ones((1, 32, 32)))
     with pytest.raises(br.InvalidArgumentError):
         client.render(MESH.replace(faces=[[0, 1, -1]]), CAMERA)
-    text = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(server.metrics_url).read().decode()
+    text = (
+        urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        .open(server.metrics_url)
+        .read()
+        .decode()
+    )
     assert re.search(r'bitraster_kernel_duration_seconds_count{kernel="raster_small"} [1-9]', text)
-    assert re.search(r'bitraster_calls_total{method="Render",status="INVALID_ARGUMENT"} [1-9]', text)
+    assert re.search(
+        r'bitraster_calls_total{method="Render",status="INVALID_ARGUMENT"} [1-9]', text
+    )
 
 
 def test_profile_lists_kernels_only_when_asked(client):
     assert not client.render(MESH, CAMERA).report.kernels
-    assert "raster_small" in {k.name for k in client.with_options(profile=True).render(MESH, CAMERA).report.kernels}
+    assert "raster_small" in {
+        k.name for k in client.with_options(profile=True).render(MESH, CAMERA).report.kernels
+    }
 
 
 def test_health(channel):
@@ -171,7 +216,12 @@ def test_health(channel):
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl")
 def test_reflection_lets_grpcurl_make_a_call(server):
-    command = ["grpcurl", "-plaintext", server.address, "bitraster.v1.RendererService/GetServerInfo"]
+    command = [
+        "grpcurl",
+        "-plaintext",
+        server.address,
+        "bitraster.v1.RendererService/GetServerInfo",
+    ]
     assert "render_mesh" in json.loads(subprocess.check_output(command))["operators"]
 
 

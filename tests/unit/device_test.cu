@@ -20,7 +20,9 @@ TEST_P(DeviceTest, GivesTheKnownAnswers) {
   EXPECT_EQ(CheckKnownRender(*device_), absl::OkStatus());
 }
 
-BR_HD float Term(int64_t i) { return (RandomUniform(1, 0, i) - 0.5f) * Exp(180 * RandomUniform(2, 0, i % 1009) - 100); }
+BR_HD float Term(int64_t i) {
+  return (RandomUniform(1, 0, i) - 0.5f) * Exp(180 * RandomUniform(2, 0, i % 1009) - 100);
+}
 
 struct SendTerms {
   SumSink sink;
@@ -38,13 +40,16 @@ TEST_P(DeviceTest, SumsMatchOneThreadInEveryLaunchShape) {
   for (const int destinations : {1, 7, 1009, 100'000}) {
     std::vector<float> expected(destinations);
     for (int d = 0; d < destinations; ++d) {
-      expected[d] = SumInAnyOrder(DivideRoundingUp(kTerms - d, destinations), [&](int k) { return Term(d + k * destinations); });
+      expected[d] = SumInAnyOrder(DivideRoundingUp(kTerms - d, destinations),
+                                  [&](int k) { return Term(d + k * destinations); });
     }
     for (uint64_t seed = 0; seed < 6; ++seed) {
       device_->BeginJob({LaunchShape::FromSeed(seed)});
       Sum sum(*device_);
       const SumSlot slot = sum.Reserve(destinations);
-      sum.Run([&](const SumSink& sink) { ParallelFor(*device_, "test", kTerms, SendTerms{sink, slot, destinations}); });
+      sum.Run([&](const SumSink& sink) {
+        ParallelFor(*device_, "test", kTerms, SendTerms{sink, slot, destinations});
+      });
       ASSERT_EQ(Download(sum.Result(slot, {destinations}).data<float>(), destinations), expected);
     }
   }
@@ -62,7 +67,8 @@ TEST_P(DeviceTest, PixelLoopVisitsEachPixelOnceInEveryLaunchShape) {
     device_->BeginJob({LaunchShape::FromSeed(seed)});
     const Buffer<uint32_t> visits = device_->AllocateFilled<uint32_t>(stack.pixel_count());
     ParallelForPixels(*device_, "test", stack, CountVisits{visits.get()});
-    ASSERT_EQ(Download(visits.get(), stack.pixel_count()), std::vector<uint32_t>(stack.pixel_count(), 1));
+    ASSERT_EQ(Download(visits.get(), stack.pixel_count()),
+              std::vector<uint32_t>(stack.pixel_count(), 1));
   }
 }
 
@@ -86,7 +92,8 @@ TEST_P(DeviceTest, KeepsSubnormalsWhateverTheCallersMode) {
 
 TEST_P(DeviceTest, FingerprintSeesOneBitTheOrderAndTheShape) {
   const auto fingerprint = [&](const Shape& shape, const std::vector<float>& values) {
-    return Inspect(*device_, {Tensor({.shape = shape}, device_->AllocateCopy(values))})[0].fingerprint;
+    return Inspect(*device_, {Tensor({.shape = shape}, device_->AllocateCopy(values))})[0]
+        .fingerprint;
   };
   const uint64_t plain = fingerprint({2}, {0, 1});
   EXPECT_EQ(fingerprint({2}, {0, 1}), plain);

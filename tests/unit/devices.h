@@ -12,7 +12,8 @@ namespace bitraster {
 class OnEachDevice : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    absl::StatusOr<std::unique_ptr<Device>> opened = OpenDevice(GetParam(), {.thread_count = 3, .memory_limit = 1 << 28});
+    absl::StatusOr<std::unique_ptr<Device>> opened =
+        OpenDevice(GetParam(), {.thread_count = 3, .memory_limit = 1 << 28});
     if (absl::IsNotFound(opened.status())) GTEST_SKIP() << "needs a GPU";
     ASSERT_TRUE(opened.ok()) << opened.status();
     device_ = *std::move(opened);

@@ -15,7 +15,8 @@ namespace bitraster {
 namespace {
 
 // The worst error over seeded arguments, in units of the last place of the double's value.
-double WorstUlps(const std::function<float(float)>& ours, double (*exact)(double), const std::function<float(float)>& argument) {
+double WorstUlps(const std::function<float(float)>& ours, double (*exact)(double),
+                 const std::function<float(float)>& argument) {
   double worst = 0;
   for (int i = 0; i < 200'000; ++i) {
     const float x = argument(RandomUniform(1, 0, i));
@@ -64,14 +65,16 @@ float SumOf(const std::vector<float>& terms) {
 }
 
 TEST(FixedPoint, IgnoresOrderAndKeepsItsBoundWhereAFloatSumDoesNot) {
-  std::mt19937 shuffler(1);
+  std::mt19937 shuffler(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   for (const double scale : {1e-42, 1e-20, 1.0, 1e20}) {
     std::vector<float> terms(5000);
     for (size_t i = 0; i < terms.size(); ++i) {
-      terms[i] = static_cast<float>(scale * (RandomUniform(3, 0, i) - 0.5) * std::pow(10, 8 * RandomUniform(4, 0, i)));
+      terms[i] = static_cast<float>(scale * (RandomUniform(3, 0, i) - 0.5) *
+                                    std::pow(10, 8 * RandomUniform(4, 0, i)));
     }
     const double exact = std::accumulate(terms.begin(), terms.end(), 0.0);
-    const double largest = std::abs(std::ranges::max(terms, {}, [](float t) { return std::abs(t); }));
+    const double largest =
+        std::abs(std::ranges::max(terms, {}, [](float t) { return std::abs(t); }));
     const float first = SumOf(terms);
     EXPECT_NEAR(first, exact, 5000 * 0x1p-32 * largest + 0x1p-24 * std::abs(exact));
 

@@ -13,10 +13,16 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-auto NamesTheBuildAnd(const char* cause) { return AllOf(HasSubstr(cause), HasSubstr(BuiltArchitectures())); }
+auto NamesTheBuildAnd(const char* cause) {
+  return AllOf(HasSubstr(cause), HasSubstr(BuiltArchitectures()));
+}
 
 GpuProbe WorkingGpu() {
-  return {.driver_version = 13000, .runtime_version = 13000, .device_count = 1, .device_name = "GTX 1080 Ti", .compute_capability = 61};
+  return {.driver_version = 13000,
+          .runtime_version = 13000,
+          .device_count = 1,
+          .device_name = "GTX 1080 Ti",
+          .compute_capability = 61};
 }
 
 TEST(GpuSupport, OnlyAnAbsentGpuLetsAutoTakeTheCpu) {
@@ -29,22 +35,26 @@ TEST(GpuSupport, OnlyAnAbsentGpuLetsAutoTakeTheCpu) {
   GpuProbe old_driver = WorkingGpu();
   old_driver.driver_version = 12040;
   EXPECT_TRUE(absl::IsFailedPrecondition(CheckGpuSupport(old_driver)));
-  EXPECT_THAT(CheckGpuSupport(old_driver).message(), AllOf(NamesTheBuildAnd("too old"), HasSubstr("CUDA 12.4")));
+  EXPECT_THAT(CheckGpuSupport(old_driver).message(),
+              AllOf(NamesTheBuildAnd("too old"), HasSubstr("CUDA 12.4")));
 
   GpuProbe other_architecture = WorkingGpu();
   other_architecture.kernel_error = "no kernel image is available";
   EXPECT_TRUE(absl::IsFailedPrecondition(CheckGpuSupport(other_architecture)));
-  EXPECT_THAT(CheckGpuSupport(other_architecture).message(), AllOf(NamesTheBuildAnd("GTX 1080 Ti, sm_61"), HasSubstr("CUDA 13.0")));
+  EXPECT_THAT(CheckGpuSupport(other_architecture).message(),
+              AllOf(NamesTheBuildAnd("GTX 1080 Ti, sm_61"), HasSubstr("CUDA 13.0")));
 }
 
 TEST(SelfCheck, CatchesASortThatReturnsZeros) {
   struct : CpuDevice {
-    void SortPairs(const uint64_t*, const int32_t*, uint64_t* keys, int32_t* values, int64_t count) override {
+    void SortPairs(const uint64_t*, const int32_t*, uint64_t* keys, int32_t* values,
+                   int64_t count) override {
       std::fill_n(keys, count, 0);
       std::fill_n(values, count, 0);
     }
   } device;
-  EXPECT_THAT(CheckKnownAnswers(device).message(), AllOf(NamesTheBuildAnd("sort"), HasSubstr(device.info().name)));
+  EXPECT_THAT(CheckKnownAnswers(device).message(),
+              AllOf(NamesTheBuildAnd("sort"), HasSubstr(device.info().name)));
 }
 
 TEST(SelfCheck, CatchesAScanThatDoesNothing) {
@@ -64,7 +74,9 @@ TEST(SelfCheck, CatchesADepthBufferThatIsNotCleared) {
 // Wherever memory runs out, the job ends in an error: no kernel sees a null pointer.
 TEST(Allocation, MayFailAtAnyPoint) {
   struct : CpuDevice {
-    void* AllocateRaw(int64_t size) override { return allowed-- > 0 ? CpuDevice::AllocateRaw(size) : nullptr; }
+    void* AllocateRaw(int64_t size) override {
+      return allowed-- > 0 ? CpuDevice::AllocateRaw(size) : nullptr;
+    }
     int allowed = 0;
   } device;
   int limit = 0;

@@ -34,7 +34,8 @@ def warn_if_blank(report: service_pb2.Report, graph: Graph) -> None:
             f"{name} = {counts[blank[0]]}" for name, counts in stats.items() if counts[blank[0]]
         ]
         cause = ", ".join(causes) or "there is no face, or none covers a pixel's centre"
-        message = f"{len(blank)} of {len(stats['covered_pixels'])} views show nothing; in view {blank[0]}, {cause}"
+        views = len(stats["covered_pixels"])
+        message = f"{len(blank)} of {views} views show nothing; in view {blank[0]}, {cause}"
         warnings.warn(message, BlankImageWarning, stacklevel=4)
 
 
@@ -85,7 +86,7 @@ class Caller:
             )
         if not skip_missing and (strays := [i for i, x in enumerate(wrt) if x not in graph]):
             raise InvalidArgumentError(
-                f"wrt[{strays[0]}] is not used by what is differentiated: pass the very object, not a copy"
+                f"wrt[{strays[0]}] is not an input: pass the very object, not a copy"
             )
         wrt = [x for x in wrt if x in graph]
         request.gradients.extend(_requests(graph, wrt, fingerprint_only))

@@ -32,7 +32,7 @@ class Camera:
     pose: Data | None = None
     """[B?, 3 or 4, 4], from world to camera."""
     projection: Literal["perspective", "orthographic", "clip_space"] = "perspective"
-    """With "clip_space", vertices are [B?, V, 4] OpenGL clip positions, and only the size is set."""
+    """With "clip_space", vertices are [B?, V, 4] OpenGL clip positions. Set only the size."""
     near: float = 0.0
     far: float | None = None
 
@@ -145,7 +145,7 @@ class Camera:
         height: int,
         width: int,
     ) -> Camera:
-        """From PerspectiveCameras' R [B?, 3, 3], T [B?, 3], and NDC focal length and centre [B?, 2]."""
+        """From a PerspectiveCameras' R, T, and [B?, 2] focal length and centre in NDC."""
         unit = min(height, width) / 2
         focal = _floats(focal_length, "focal_length", 2) * unit
         centre = (

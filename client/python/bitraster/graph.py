@@ -18,7 +18,7 @@ _INDEX_FIELDS = frozenset({"faces", "indices", "face_id", "face_materials", "pee
 
 
 class Node:
-    """An operator. `settings` mirror its message: dicts, lists, enum names, and tensors for strings."""
+    """An operator. `settings` mirror its message, with tensors in place of their names."""
 
     def __init__(self, kind: str, /, **settings: object) -> None:
         self.kind = kind
@@ -153,7 +153,7 @@ class Graph:
         return (id(data), False) in self._names
 
     def name(self, data: Data, hint: str = "array", indices: bool = False) -> str:
-        """The tensor's name in the graph. Adds it, and all that it is computed from, if it is new."""
+        """The tensor's name. Adds it, and all that it is computed from, if it is new."""
         key = (id(data), indices and not isinstance(data, Value))
         if key in self._names:
             return self._names[key]

@@ -45,7 +45,7 @@ class Texture:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lighting:
-    """Lights in world space, each optional and differentiable. Each may have a first axis for views."""
+    """Lights in world space. Each is optional, differentiable, and may have an axis for views."""
 
     ambient: Data | None = None
     """[C]."""
@@ -158,7 +158,7 @@ def concatenate(parts: Sequence[Data], axis: int = -2) -> Value:
     known = [shape for shape in shapes if shape is not None and -len(shape) <= axis < 0]
     if not known or len(known) < len(shapes):
         return node.output("output")
-    shape = list(max(known, key=len))
+    shape = [*max(known, key=len)]
     shape[axis] = sum(s[axis] for s in known)
     return node.output("output", shape=tuple(shape))
 

@@ -64,14 +64,17 @@ IMAGE_NAMES = ("color", "alpha", "depth", "face_id", "barycentrics", "normal", "
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """Which face each pixel sees, and where. The other stages start from it."""
+    """Which face each pixel sees, and where. The other stages start from it.
+
+    `dataclasses.replace` can put an array in place of any value, such as one evaluated earlier.
+    """
 
     mesh: Mesh
     camera: Camera
-    face_id: Data
-    barycentrics: Data
-    barycentric_slopes: Data
-    depth: Data
+    face_id: Value
+    barycentrics: Value
+    barycentric_slopes: Value
+    depth: Value
 
 
 class Silhouetted(NamedTuple):
@@ -179,7 +182,7 @@ def texture(
     face_id: Data | None = None,
     face_materials: Data | None = None,
 ) -> Value:
-    """Samples at `uv`, [B, H, W, 2], or along directions for cube maps. Zero where face_id is -1."""
+    """Samples at `uv`, [B, H, W, 2], or along directions in cube maps. Zero off `face_id`."""
     node = Node(
         "texture",
         textures=_textures(textures),
@@ -214,7 +217,7 @@ def antialias(
 def edge_gradient(
     raster: Raster, image: Data | None = None, *, own_face_only: bool = False
 ) -> Silhouetted:
-    """Leaves `image` as it is, and gives a gradient to outlines and to intersections of surfaces."""
+    """Leaves `image` as it is, and gives a gradient to outlines and to intersections."""
     return _silhouette_stage("edge_gradient", raster, image, own_face_only)
 
 

@@ -13,9 +13,9 @@ from bitraster.calls import Caller, stats_of
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
-from bitraster.server_process import LocalServer
 from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.results import Frame, Gradients, MeshGradients, Results
+from bitraster.server_process import LocalServer
 from bitraster.tensors import Array
 from bitraster.transport import Transport
 from bitraster.v1 import service_pb2
@@ -65,7 +65,7 @@ class Renderer:
         dtype: DTypeLike = "float32",
         **options: Unpack[ops.RenderOptions],
     ) -> Frame[Array]:
-        """Draws `mesh`. `outputs` are names from `ops.Images`; `dtype` is that of color and alpha."""
+        """Draws `mesh`. `outputs` are names from `ops.Images`; `dtype` is for color and alpha."""
         return self.render_batch([(mesh, camera)], outputs=outputs, dtype=dtype, **options)[0]
 
     def render_batch(
@@ -181,7 +181,7 @@ def connect(
 def local(
     device: str = "auto", *, flags: Sequence[str] = (), numerics_version: int = 0
 ) -> Renderer:
-    """Starts a private server on "auto", "cpu" or "cuda:N". It ends with this process at the latest."""
+    """Starts a private server on "auto", "cpu" or "cuda:N". It never outlives this process."""
     server = LocalServer(device, flags)
     return Renderer(connect(server.address, numerics_version=numerics_version).caller, server)
 

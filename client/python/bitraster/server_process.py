@@ -24,8 +24,8 @@ def find_server() -> str:
     found = shutil.which(wanted, path=folders)
     if found is None:
         raise UnavailableError(
-            f"cannot find {wanted}: run `make build` in a checkout, or unpack the bundle of `make package` "
-            "and put its bin folder on PATH, or connect() to a server elsewhere"
+            f"cannot find {wanted}: run `make build` in a checkout, or put the bin folder of a "
+            "`make package` bundle on PATH, or connect() to a server elsewhere"
         )
     return found
 

@@ -76,7 +76,7 @@ class Packed:
 
     @staticmethod
     def of(data: object, name: str, indices: bool) -> Packed:
-        """Indices are cached on the server, since they seldom change and much is derived from them."""
+        """Indices stay on the server: they seldom change, and much is derived from them."""
         if isinstance(data, Resident):
             return data.packed(name, indices)
         array = _convert(to_numpy(data, name), name, indices)

@@ -1,7 +1,7 @@
 """PyTorch autograd for the renderer and its stages.
 
-Put tensors wherever arrays go, in a Mesh, a Camera, a Lighting or any of `bitraster.ops`. Results are
-on the device of the first such tensor, and `backward` reaches every one that requires a gradient.
+Put tensors wherever arrays go, in a Mesh, a Camera, a Lighting or any of `bitraster.ops`. Results
+are on the device of the first, and `backward` reaches every one that requires a gradient.
 """
 
 from __future__ import annotations

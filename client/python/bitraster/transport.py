@@ -126,7 +126,7 @@ class Transport:
     def call(
         self, method: str, request: Any, graph: Graph
     ) -> tuple[Any, dict[tuple[str, str], Array]]:
-        """Completes `request` with `graph`. Returns the response, and its arrays by group and name."""
+        """Adds `graph` to `request`. Returns the response, and its arrays by group and name."""
         request.graph.operators.extend(graph.operators.values())
         unsent = {name for name, t in graph.tensors.items() if t.digest not in self._known_digests}
         size = sum(len(graph.tensors[name].data) for name in unsent)
