@@ -14,16 +14,17 @@ struct ClipMatrixFormula {
   bool orthographic;
 
   BR_HD bool operator()(const RowArguments& arguments, Dual* matrix) const {
+    const Dual half[2] = {{0.5f * size.x}, {0.5f * size.y}};
+    const Dual focal[2] = {arguments.Scalar(1, 0) / half[0], arguments.Scalar(1, 1) / half[1]};
+    const Dual shift[2] = {(arguments.Scalar(1, 2) - half[0]) / half[0],
+                           (arguments.Scalar(1, 3) - half[1]) / half[1]};
+    BR_UNROLL
     for (int column = 0; column < 4; ++column) {
       const Dual depth = arguments.Scalar(0, 8 + column);
       const Dual one{ToFloat(column == 3)};
       const Dual w = orthographic ? one : depth;
-      for (int axis = 0; axis < 2; ++axis) {
-        const Dual half{0.5f * (axis == 0 ? size.x : size.y)};
-        const Dual focal = arguments.Scalar(1, axis) / half;
-        const Dual shift = (arguments.Scalar(1, 2 + axis) - half) / half;
-        matrix[4 * axis + column] = Fma(focal, arguments.Scalar(0, 4 * axis + column), shift * w);
-      }
+      matrix[column] = Fma(focal[0], arguments.Scalar(0, column), shift[0] * w);
+      matrix[4 + column] = Fma(focal[1], arguments.Scalar(0, 4 + column), shift[1] * w);
       matrix[8 + column] = orthographic ? depth : -one;
       matrix[12 + column] = w;
     }

@@ -131,23 +131,26 @@ BR_HD uint32_t ClaimSlots(uint32_t* size, uint32_t count = 1) {
 #endif
 }
 
-// AtomicAdd for addresses that neighbouring threads mostly share, with one atomic for a warp.
-template <typename T>
-BR_HD void AtomicAddShared(T* address, T value) {
+// Combines the values of a warp's threads that arrive together with one `key`. Returns true on the
+// one that then holds the result, so that one atomic can serve them all.
+template <typename T, typename Combine>
+BR_HD bool CombineInWarp([[maybe_unused]] int64_t key, [[maybe_unused]] T& value,
+                         [[maybe_unused]] const Combine& combine) {
 #ifdef __CUDA_ARCH__
-  const uint32_t peers = __match_any_sync(__activemask(), reinterpret_cast<uint64_t>(address));
-  // A tree over the peers' ranks: in each round a thread adds the peer `step` ranks above it.
+  const uint32_t peers = __match_any_sync(__activemask(), key);
+  // A tree over the peers' ranks: in each round a thread takes in the peer `step` ranks above it.
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const int rank = __popc(peers & ((1u << lane) - 1));
   uint32_t above = peers & ~((2u << lane) - 1);
   for (int step = 1; step < __popc(peers); step *= 2) {
     const T other = __shfl_sync(peers, value, above != 0 ? __ffs(above) - 1 : lane);
-    if (above != 0) value += other;
+    if (above != 0) value = combine(value, other);
     above &= __ballot_sync(peers, (rank & (2 * step - 1)) == 0);
   }
-  if (rank != 0) return;
+  return rank == 0;
+#else
+  return true;
 #endif
-  if (value != 0) AtomicAdd(address, value);
 }
 
 }  // namespace bitraster

@@ -93,7 +93,7 @@ void* CpuDevice::AllocateRaw(int64_t size) {
   return posix_memalign(&memory, kCacheLineSize, size) == 0 ? memory : nullptr;
 }
 
-void CpuDevice::FreeRaw(void* memory) { std::free(memory); }
+void CpuDevice::FreeRaw(void* memory, int64_t /*size*/) { std::free(memory); }
 
 int CpuDevice::Mark() {
   marks_.push_back(std::chrono::steady_clock::now());

@@ -28,7 +28,7 @@ class CpuDevice : public Device {
 
  protected:
   void* AllocateRaw(int64_t size) override;
-  void FreeRaw(void* memory) override;
+  void FreeRaw(void* memory, int64_t size) override;
   void Reset() override { marks_.clear(); }
   void Synchronize() override {}
   int Mark() override;

@@ -9,6 +9,7 @@
 #include "core/device/cub_calls.h"
 #include "core/device/device.h"
 #include "core/device/gpu_support.h"
+#include "core/device/spare_blocks.h"
 
 namespace bitraster {
 namespace {
@@ -70,7 +71,8 @@ class CudaDevice final : public Device {
 
  protected:
   void* AllocateRaw(int64_t size) override {
-    void* memory = nullptr;
+    void* memory = spare_.Take(size);
+    if (memory != nullptr) return memory;
     const cudaError_t error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
     if (error == cudaErrorMemoryAllocation) {
       cudaGetLastError();  // Not a fault: the caller reports it, and the next job may fit.
@@ -80,8 +82,7 @@ class CudaDevice final : public Device {
     return error == cudaSuccess ? memory : nullptr;
   }
 
-  // Freeing fails only after a fault, which the job that caused it reports.
-  void FreeRaw(void* memory) override { cudaFreeAsync(memory, stream_.get()); }
+  void FreeRaw(void* memory, int64_t size) override { spare_.Put(memory, size); }
 
   void Reset() override {
     Check(cudaSetDevice(ordinal_), "selecting the device");
@@ -130,6 +131,8 @@ class CudaDevice final : public Device {
   const int ordinal_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   Owned<cudaMemPool_t> pool_{nullptr, cudaMemPoolDestroy};
+  // Freeing fails only after a fault, which the job that caused it reports.
+  SpareBlocks spare_{[this](void* memory) { cudaFreeAsync(memory, stream_.get()); }};
   std::vector<Owned<cudaEvent_t>> events_;
   int mark_count_ = 0;
 };

@@ -64,7 +64,7 @@ Buffer<void> Device::AllocateBytes(int64_t size) {
   }
   peak_memory_ = std::max(peak_memory_, memory_in_use_ += size);
   return {memory, [this, size](void* released) {
-            FreeRaw(released);
+            FreeRaw(released, size);
             memory_in_use_ -= size;
           }};
 }

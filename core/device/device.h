@@ -101,6 +101,14 @@ class Device {
     return buffer;
   }
 
+  // Zeros if the job has failed.
+  template <typename T>
+  std::vector<T> DownloadVector(const T* values, int64_t count) {
+    std::vector<T> host(count);
+    Download(host.data(), values, count * static_cast<int64_t>(sizeof(T)));
+    return host;
+  }
+
   // Sizes are in bytes. The host's memory may be reused as soon as Upload or Download returns.
   virtual void Fill(void* to, uint8_t byte, int64_t size) = 0;
   virtual void Copy(void* to, const void* from, int64_t size) = 0;
@@ -130,7 +138,7 @@ class Device {
   explicit Device(DeviceInfo info) : info_(std::move(info)) {}
 
   virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
-  virtual void FreeRaw(void* memory) = 0;
+  virtual void FreeRaw(void* memory, int64_t size) = 0;
   virtual void Reset() = 0;  // Binds to this thread, and drops all marks.
   virtual void Synchronize() = 0;
   virtual void CheckLaunch(const char* /*name*/) {}

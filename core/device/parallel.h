@@ -16,7 +16,7 @@ namespace bitraster {
 
 // One of the threads that share a piece of work: a warp's on a GPU, a single one on a CPU.
 struct Lane {
-  int index;
+  int index = 0;
 
   BR_HD static constexpr int count() {
 #ifdef __CUDA_ARCH__
@@ -26,6 +26,9 @@ struct Lane {
 #endif
   }
 };
+
+// How many GPU threads share a piece of work.
+enum class Team : uint8_t { kThread = 1, kWarp = kWarpSize };
 
 // Calls body(channel) in order. The usual count is unrolled, so that its loads overlap.
 template <typename Body>
@@ -78,15 +81,14 @@ __global__ void __launch_bounds__(kMaxBlockSize)
   }
 }
 
-template <typename Body>
+template <int kLanes, typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize)
-    QueueKernel(const uint32_t* size, int parts, int lanes, bool reversed, Body body) {
-  const int64_t count = int64_t{*size} * parts;
-  const int64_t thread = int64_t{BlockIndex(reversed)} * blockDim.x + threadIdx.x;
-  const int64_t stride = int64_t{gridDim.x} * blockDim.x / lanes;
-  for (int64_t i = thread / lanes; i < count; i += stride) {
-    body(static_cast<int>(i / parts), static_cast<int>(i % parts),
-         Lane{static_cast<int>(thread % lanes)});
+    QueueKernel(const uint32_t* size, int log2_parts, bool reversed, Body body) {
+  const int64_t count = int64_t{*size} << log2_parts;
+  const unsigned thread = BlockIndex(reversed) * blockDim.x + threadIdx.x;
+  for (int64_t i = thread / kLanes; i < count; i += gridDim.x * blockDim.x / kLanes) {
+    body(static_cast<int>(i >> log2_parts), static_cast<int>(i & ((1 << log2_parts) - 1)),
+         Lane{static_cast<int>(thread % kLanes)});
   }
 }
 
@@ -177,12 +179,10 @@ void ParallelForPixels(Device& device, const char* name, const ImageStack& stack
   });
 }
 
-enum class Team : uint8_t { kThread, kWarp };
-
-// For a queue whose `size` only the device knows: calls body(item, part, Lane) for each item and
-// each of its `parts`. With Team::kWarp all of Lane::count() lanes make that call.
-template <typename Body>
-void ParallelForQueue(Device& device, const char* name, const uint32_t* size, int parts, Team team,
+// For a queue whose `size` only the device knows: each lane of a team calls body(item, part, Lane),
+// for each item and each of its `parts`, which are a power of two.
+template <Team kTeam, typename Body>
+void ParallelForQueue(Device& device, const char* name, const uint32_t* size, int parts,
                       const Body& body) {
   namespace internal = parallel_internal;
   device.Launch(name, [&] {
@@ -190,14 +190,15 @@ void ParallelForQueue(Device& device, const char* name, const uint32_t* size, in
     if (device.info().is_gpu) {
       constexpr int kThreadsPerProcessor = 2048;
       const int blocks = device.info().processor_count * (kThreadsPerProcessor / shape.block_size);
-      internal::QueueKernel<<<blocks, shape.block_size, 0, internal::StreamOf(device)>>>(
-          size, parts, team == Team::kWarp ? kWarpSize : 1, shape.reversed, body);
+      internal::QueueKernel<static_cast<int>(kTeam)>
+          <<<blocks, shape.block_size, 0, internal::StreamOf(device)>>>(size, LowestBit(parts),
+                                                                        shape.reversed, body);
       return;
     }
-    const int64_t grain = team == Team::kWarp ? 8 : 256;
+    const int64_t grain = 256 / static_cast<int>(kTeam);
     device.RunOnThreads(int64_t{*size} * parts, grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        body(static_cast<int>(i / parts), static_cast<int>(i % parts), Lane{0});
+        body(static_cast<int>(i / parts), static_cast<int>(i % parts), Lane{});
       }
     });
   });

@@ -15,13 +15,6 @@ namespace {
 // Large enough for CUB to take its multi-block paths.
 constexpr int64_t kCount = 50'000;
 
-template <typename T>
-std::vector<T> Fetch(Device& device, const T* values, int64_t count) {
-  std::vector<T> host(count);
-  device.Download(host.data(), values, count * int64_t{sizeof(T)});
-  return host;
-}
-
 // Touches division, roots, subnormals, and a product that contraction would round differently.
 BR_HD float Formula(int64_t i) {
   const float x = RandomUniform(0, 0, i) + 0.5f;
@@ -35,7 +28,7 @@ bool ArithmeticIsRight(Device& device) {
   ParallelFor(device, "self_check", kCount, [=] BR_LAMBDA(int64_t i) { results[i] = Formula(i); });
   std::vector<float> expected(kCount);
   for (int64_t i = 0; i < kCount; ++i) expected[i] = Formula(i);
-  return Fetch(device, results, kCount) == expected;
+  return device.DownloadVector(results, kCount) == expected;
 }
 
 bool ScanIsRight(Device& device) {
@@ -44,7 +37,7 @@ bool ScanIsRight(Device& device) {
   const Buffer<int64_t> sums = device.AllocateFilled<int64_t>(kCount);
   device.ExclusiveScan(device.AllocateCopy(values).get(), sums.get(), kCount);
   for (int64_t i = 0; i < kCount; ++i) values[i] = i * (i + 1) / 2;
-  return Fetch(device, sums.get(), kCount) == values;
+  return device.DownloadVector(sums.get(), kCount) == values;
 }
 
 bool SortIsRight(Device& device) {
@@ -58,8 +51,8 @@ bool SortIsRight(Device& device) {
                    sorted_keys.get(), sorted_order.get(), kCount);
   std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return keys[a] < keys[b]; });
   std::sort(keys.begin(), keys.end());
-  return Fetch(device, sorted_keys.get(), kCount) == keys &&
-         Fetch(device, sorted_order.get(), kCount) == order;
+  return device.DownloadVector(sorted_keys.get(), kCount) == keys &&
+         device.DownloadVector(sorted_order.get(), kCount) == order;
 }
 
 struct AddIntegers {
@@ -78,7 +71,7 @@ bool SumIsRight(Device& device) {
   sum.Run([&](const SumSink& sink) {
     ParallelFor(device, "self_check", kCount, AddIntegers{sink, slot});
   });
-  return Fetch(device, sum.Result(slot, {3}).data<float>(), 3) ==
+  return device.DownloadVector(sum.Result(slot, {3}).data<float>(), 3) ==
          std::vector<float>{75'000, 20'000, 40'000};
 }
 

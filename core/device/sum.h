@@ -50,14 +50,16 @@ class SumSink {
 
   // The same as Add, but faster where neighbouring threads mostly have one destination.
   BR_HD void AddShared(SumSlot slot, int64_t element, float term) const {
-#ifdef __CUDA_ARCH__
+    if (term == 0) return;
     const int64_t destination = slot.first + element;
-    if (totals_ == nullptr && SumExponent(term) <= AtomicLoad(&exponents_[destination])) return;
-    if (totals_ != nullptr && term != 0) {
-      return AtomicAddShared(Total(destination), ToFixedPoint(term, exponents_[destination]));
+    if (totals_ == nullptr) {
+      uint32_t exponent = SumExponent(term);
+      if (!CombineInWarp(destination, exponent, [](uint32_t a, uint32_t b) { return Max(a, b); }))
+        return;
+      return NoteExponent(&exponents_[destination], exponent);
     }
-#endif
-    Add(slot, element, term);
+    int64_t scaled = ToFixedPoint(term, LoadConstant(&exponents_[destination]));
+    if (CombineInWarp(destination, scaled, std::plus<>())) AddToTotal(destination, scaled);
   }
 
  private:

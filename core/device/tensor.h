@@ -48,7 +48,7 @@ struct TensorType {
   int64_t size() const { return ElementCount(shape) * ElementSize(dtype); }
 };
 
-// Copies share their memory. The contents do not change once written, except in an optimiser.
+// Copies share their memory. The contents do not change once written.
 class Tensor {
  public:
   Tensor() = default;

@@ -32,13 +32,8 @@ int64_t FindNonFinite(std::string_view bytes, Bits mask) {
   return first;
 }
 
-struct InspectionTotals {
-  uint64_t shares;
-  uint64_t inverted_first_non_finite;  // Inverted, so that zero means none.
-};
-
 // A team of one warp's width takes kElementsPerTeam elements, its lanes side by side.
-constexpr int kElementsPerTeam = 1024;
+constexpr int kElementsPerTeam = 512;
 
 template <typename Bits>
 struct InspectKernel {
@@ -59,12 +54,12 @@ struct InspectKernel {
         AtomicMax(&totals->inverted_first_non_finite, ~static_cast<uint64_t>(i));
       }
     }
-    AtomicAddShared(&totals->shares, shares);
+    if (CombineInWarp(0, shares, std::plus<>())) AtomicAdd(&totals->shares, shares);
   }
 };
 
 template <typename Bits>
-void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals) {
+void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* totals) {
   const DType dtype = tensor.type().dtype;
   const int64_t threads = DivideRoundingUp<int64_t>(tensor.count(), kElementsPerTeam) * kWarpSize;
   ParallelFor(device, "fingerprint", threads,
@@ -137,25 +132,28 @@ Tensor Narrow(Device& device, const Tensor& tensor, DType dtype) {
   return narrow;
 }
 
+Inspection InspectionTotals::Finish(const TensorType& type) const {
+  uint64_t hash = Chain(shares, static_cast<uint64_t>(type.dtype));
+  for (const int64_t size : type.shape) hash = Chain(hash, size);
+  return {hash, static_cast<int64_t>(~inverted_first_non_finite)};
+}
+
+void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals) {
+  const int64_t size = ElementSize(tensor.type().dtype);
+  if (size == 4) QueueInspectionOf<uint32_t>(device, tensor, totals);
+  if (size == 2) QueueInspectionOf<uint16_t>(device, tensor, totals);
+  if (size == 1) QueueInspectionOf<uint8_t>(device, tensor, totals);
+}
+
 std::vector<Inspection> Inspect(Device& device, const std::vector<Tensor>& tensors) {
   const int64_t count = std::ssize(tensors);
   if (count == 0) return {};
   const auto on_device = device.AllocateFilled<InspectionTotals>(count);
-  for (int64_t i = 0; i < count && device.ok(); ++i) {
-    const int64_t size = ElementSize(tensors[i].type().dtype);
-    if (size == 4) QueueInspection<uint32_t>(device, tensors[i], on_device.get() + i);
-    if (size == 2) QueueInspection<uint16_t>(device, tensors[i], on_device.get() + i);
-    if (size == 1) QueueInspection<uint8_t>(device, tensors[i], on_device.get() + i);
-  }
-  std::vector<InspectionTotals> totals(count);
-  device.Download(totals.data(), on_device.get(), count * int64_t{sizeof(InspectionTotals)});
-
-  std::vector<Inspection> inspections;
-  for (int64_t i = 0; i < count; ++i) {
-    uint64_t hash = Chain(totals[i].shares, static_cast<uint64_t>(tensors[i].type().dtype));
-    for (const int64_t size : tensors[i].shape()) hash = Chain(hash, size);
-    inspections.push_back({hash, static_cast<int64_t>(~totals[i].inverted_first_non_finite)});
-  }
+  for (int64_t i = 0; i < count && device.ok(); ++i)
+    QueueInspection(device, tensors[i], on_device.get() + i);
+  const std::vector<InspectionTotals> totals = device.DownloadVector(on_device.get(), count);
+  std::vector<Inspection> inspections(count);
+  for (int64_t i = 0; i < count; ++i) inspections[i] = totals[i].Finish(tensors[i].type());
   return inspections;
 }
 

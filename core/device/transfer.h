@@ -28,6 +28,16 @@ struct Inspection {
   int64_t first_non_finite = -1;  // The flat index of the first NaN or Inf, or -1.
 };
 
+// What the device adds up for one inspection. It starts as zeros.
+struct InspectionTotals {
+  uint64_t shares;
+  uint64_t inverted_first_non_finite;
+
+  Inspection Finish(const TensorType& type) const;
+};
+
+void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals);
+
 // Waits for the device.
 std::vector<Inspection> Inspect(Device& device, const std::vector<Tensor>& tensors);
 

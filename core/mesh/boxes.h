@@ -105,10 +105,10 @@ template <typename Body>
 void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues, const Body& body) {
   using Dequeue = boxes_internal::Dequeue<Body>;
   if (queues.capacity == 0 || !device.ok()) return;
-  ParallelForQueue(device, name, queues.sizes, 1, Team::kWarp, Dequeue{queues.items, 1, 1, body});
+  ParallelForQueue<Team::kWarp>(device, name, queues.sizes, 1, Dequeue{queues.items, 1, 1, body});
   const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
-  ParallelForQueue(device, name, queues.sizes + 1, parts, Team::kWarp,
-                   Dequeue{queues.items + queues.capacity - 1, -1, parts, body});
+  ParallelForQueue<Team::kWarp>(device, name, queues.sizes + 1, parts,
+                                Dequeue{queues.items + queues.capacity - 1, -1, parts, body});
 }
 
 }  // namespace bitraster

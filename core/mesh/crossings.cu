@@ -5,7 +5,7 @@ namespace bitraster {
 namespace {
 
 // An edge that crosses more lines of pixels than this goes to warps.
-constexpr int kMaxLinesForOneThread = 16;
+constexpr int kMaxLinesForOneThread = 10;
 constexpr int kWarpsForLongEdge = 4;
 // Past this many, the queue is full and threads keep their long edges.
 constexpr uint32_t kLongEdgeCapacity = 1 << 16;
@@ -176,11 +176,11 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
 
   ParallelForViews(device, "antialias_trace", mesh.stack.views, mesh.face_count,
                    TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count});
-  ParallelForQueue(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge, Team::kWarp,
-                   TraceLongEdges{found.get(), crossings_, long_edges.get()});
+  ParallelForQueue<Team::kWarp>(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge,
+                                TraceLongEdges{found.get(), crossings_, long_edges.get()});
   ParallelFor(device, "antialias_queue", runs, QueueTracedPairs{crossings_});
-  ParallelForQueue(device, "antialias_measure", crossings_.queue_size, 1, Team::kThread,
-                   MeasurePairs{found.get(), crossings_});
+  ParallelForQueue<Team::kThread>(device, "antialias_measure", crossings_.queue_size, 1,
+                                  MeasurePairs{found.get(), crossings_});
 }
 
 void WriteAlpha(Device& device, const Crossings& crossings, const int32_t* face_id, float* alpha) {

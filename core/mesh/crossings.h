@@ -187,8 +187,8 @@ struct SendEdgeGradient {
 template <typename Body>
 void ForEachBlendedPixel(Device& device, const char* name, const Crossings& crossings,
                          const Body& body) {
-  ParallelForQueue(device, name, crossings.queue_size, 2, Team::kThread,
-                   crossings_internal::VisitPixels<Body>{crossings, body});
+  ParallelForQueue<Team::kThread>(device, name, crossings.queue_size, 2,
+                                  crossings_internal::VisitPixels<Body>{crossings, body});
 }
 
 // Antialiases `output`, which holds a copy of `image`.
@@ -207,8 +207,8 @@ void SendEdgeGradients(Device& device, const Crossings& crossings, const ScreenM
                        const Image& image, const float* upstream, const SumSink& sink,
                        SumSlot slot) {
   if (upstream == nullptr) return;
-  ParallelForQueue(
-      device, "antialias_edges_backward", crossings.queue_size, 1, Team::kThread,
+  ParallelForQueue<Team::kThread>(
+      device, "antialias_edges_backward", crossings.queue_size, 1,
       crossings_internal::SendEdgeGradient<Image>{crossings, mesh, image, upstream, sink, slot});
 }
 

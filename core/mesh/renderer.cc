@@ -76,15 +76,16 @@ class Renderer {
                         .image = settings_.position});
 
     const SilhouetteOptions& silhouette = settings_.silhouette;
-    if (silhouette.method == Method::kAntialias && !settings_.color.empty() &&
-        settings_.textures.empty() && !settings_.lighting && settings_.background.empty() &&
-        settings_.normal.empty()) {
-      return raster_.AddSurface({.field = "attributes",
-                                 .attribute = settings_.attributes,
-                                 .antialias = true,
-                                 .own_face_only = silhouette.own_face_only,
-                                 .image = settings_.color,
-                                 .alpha = settings_.alpha});
+    const bool fused = silhouette.method == Method::kAntialias && !settings_.color.empty() &&
+                       settings_.textures.empty() && !settings_.lighting &&
+                       settings_.background.empty();
+    if (fused) {
+      raster_.AddSurface({.field = "attributes",
+                          .attribute = settings_.attributes,
+                          .antialias = true,
+                          .own_face_only = silhouette.own_face_only,
+                          .image = settings_.color,
+                          .alpha = settings_.alpha});
     }
 
     // Colours and normals pass through the silhouette stage, if there is one.
@@ -92,13 +93,13 @@ class Renderer {
         silhouette.method == Method::kAntialias || silhouette.method == Method::kEdge;
     SilhouetteStage stage{.face_id = raster_.face_id(),
                           .own_face_only = silhouette.own_face_only,
-                          .alpha = settings_.alpha};
+                          .alpha = fused ? "" : settings_.alpha};
     const auto before_stage = [&](const std::string& output) {
       if (!staged || output.empty()) return output;
       stage.images.push_back({plan_.Temporary("aliased"), output});
       return stage.images.back().image;
     };
-    AddColor(before_stage(settings_.color));
+    if (!fused) AddColor(before_stage(settings_.color));
     if (!settings_.normal.empty()) {
       plan_.Add(MakeOperator(NormalizeSettings{NormalImage(), before_stage(settings_.normal)}));
     }

@@ -19,9 +19,7 @@ Tensor Upload(Device& device, DType dtype, const Shape& shape, const std::vector
 }
 
 std::vector<float> Download(Device& device, const Tensor& tensor) {
-  std::vector<float> values(tensor.count());
-  device.Download(values.data(), tensor.data<float>(), tensor.type().size());
-  return values;
+  return device.DownloadVector(tensor.data<float>(), tensor.count());
 }
 
 // In an image of 16 by 16, the rectangle covers 8 rows, from column 4 to 12.25.

@@ -29,7 +29,7 @@ Context::Context(Device& device, const Plan& plan, const Schedule& schedule,
       values_(plan.slots.size()),
       gradients_(plan.slots.size()),
       saved_(plan.steps.size()),
-      counters_(device.AllocateFilled<uint32_t>(plan.counter_count)) {
+      counters_(device.AllocateFilled<uint32_t>(plan.counter_count())) {
   for (const auto& [name, tensor] : inputs) values_[plan.ids.at(name)] = tensor;
 }
 
@@ -47,8 +47,8 @@ void Context::RunBackward() {
   for (const Schedule::Seed& seed : schedule_.seeds) {
     if (!schedule_.has_gradient[seed.tensor]) continue;
     const Ref ref{seed.tensor};
-    AddGradient(ref,
-                seed.gradient < 0 ? FullTensor(device_, shape(ref), 1) : values_[seed.gradient]);
+    const Tensor& gradient = seed.gradient < 0 ? seed.given : values_[seed.gradient];
+    AddGradient(ref, gradient.exists() ? gradient : FullTensor(device_, shape(ref), seed.fill));
   }
   for (step_ = static_cast<int>(plan_.steps.size()) - 1; step_ >= 0 && device_.ok(); --step_) {
     const Plan::Step& step = plan_.steps[step_];

@@ -85,7 +85,7 @@ class Context {
 
   Counters counters(int tally) const;
   // Kernels store a nonzero value here to raise the guard's error.
-  uint32_t* guard(int index) const { return counters_.get() + plan_.guards[index].counter; }
+  uint32_t* guard(int index) const { return counters_.get() + plan_.tally_word_count + index; }
 
  private:
   friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&);

@@ -28,8 +28,7 @@ std::string DescribePattern(std::string_view pattern, const std::map<char, int64
 
 // Such as "element [4, 2] is 17".
 std::string DescribeBadIndex(Device& device, const Tensor& tensor, int lowest, int64_t limit) {
-  std::vector<int32_t> values(tensor.count());
-  device.Download(values.data(), tensor.data<int32_t>(), tensor.type().size());
+  const std::vector<int32_t> values = device.DownloadVector(tensor.data<int32_t>(), tensor.count());
   const auto bad =
       std::ranges::find_if(values, [&](int32_t v) { return v < lowest || v >= limit; });
   if (bad == values.end()) return "an element";
@@ -130,8 +129,8 @@ Ref Declaration::IndexOutput(std::string_view field, std::string_view name, cons
 int Declaration::Tally(std::vector<std::string> names, int views) {
   Plan& plan = listing_.plan;
   const int copies = Counters::CopyCount(listing_.device.info());
-  const int64_t first = plan.counter_count;
-  plan.counter_count += int64_t{copies} * views * Counters::kPerView;
+  const int64_t first = plan.tally_word_count;
+  plan.tally_word_count += int64_t{copies} * views * Counters::kPerView;
   const auto step = static_cast<int>(plan.steps.size());
   plan.tallies.push_back({listing_.index, step, std::move(names), views, copies, first});
   return static_cast<int>(plan.tallies.size()) - 1;
@@ -139,8 +138,7 @@ int Declaration::Tally(std::vector<std::string> names, int views) {
 
 int Declaration::Guard(absl::StatusCode code, std::string_view message) {
   Plan& plan = listing_.plan;
-  plan.guards.push_back(
-      {{code, absl::StrCat(listing_.label, ": ", message)}, plan.counter_count++});
+  plan.guards.emplace_back(code, absl::StrCat(listing_.label, ": ", message));
   return static_cast<int>(plan.guards.size()) - 1;
 }
 

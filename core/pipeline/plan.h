@@ -43,12 +43,6 @@ struct Plan {
     int64_t first;
   };
 
-  // A counter that kernels set to report `error`.
-  struct Guard {
-    absl::Status error;
-    int64_t counter;
-  };
-
   // Validates everything that a kernel relies on. An error names the operator and the field, and
   // for a bad index the element. Call it within a job of `device`, which holds `inputs`.
   static absl::StatusOr<Plan> Create(Device& device, const TensorMap& inputs,
@@ -57,12 +51,16 @@ struct Plan {
   // The id of a tensor that a caller may name.
   absl::StatusOr<int> Find(std::string_view name) const;
 
+  int64_t counter_count() const { return tally_word_count + std::ssize(guards); }
+
   std::vector<Slot> slots;
   std::map<std::string, int, std::less<>> ids;
   std::vector<Step> steps;
   std::vector<Tally> tallies;
-  std::vector<Guard> guards;
-  int64_t counter_count = 0;
+  // A run's counters are the tallies' words, and then one that kernels set for each of these
+  // errors.
+  std::vector<absl::Status> guards;
+  int64_t tally_word_count = 0;
 };
 
 // `text` in quotes, escaped and cut short, for a message.

@@ -8,12 +8,11 @@ namespace bitraster {
 
 absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan,
                                                 const Schedule& schedule, const RunResult& result) {
-  std::vector<uint32_t> words(plan.counter_count);
-  device.Download(words.data(), result.counters.get(),
-                  std::ssize(words) * int64_t{sizeof(uint32_t)});
+  const std::vector<uint32_t> words =
+      device.DownloadVector(result.counters.get(), plan.counter_count());
   BR_RETURN_IF_ERROR(device.status());
-  for (const Plan::Guard& guard : plan.guards) {
-    if (words[guard.counter] != 0) return guard.error;
+  for (size_t i = 0; i < plan.guards.size(); ++i) {
+    if (words[plan.tally_word_count + i] != 0) return plan.guards[i];
   }
   std::vector<Count> counts;
   for (const Plan::Tally& tally : plan.tallies) {

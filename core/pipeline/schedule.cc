@@ -17,11 +17,18 @@ absl::StatusOr<int> FindFloats(const Plan& plan, std::string_view field, std::st
 
 absl::StatusOr<Schedule::Seed> FindSeed(const Plan& plan, const Goal::Upstream& upstream) {
   BR_ASSIGN_OR_RETURN(const int tensor, FindFloats(plan, "upstream", upstream.tensor));
-  if (upstream.gradient.empty()) return Schedule::Seed{tensor, -1};
-  BR_ASSIGN_OR_RETURN(const int gradient, FindFloats(plan, "upstream", upstream.gradient));
+  Schedule::Seed seed{tensor, -1, upstream.given, upstream.fill};
+  if (!upstream.gradient.empty()) {
+    BR_ASSIGN_OR_RETURN(seed.gradient, FindFloats(plan, "upstream", upstream.gradient));
+  } else if (!seed.given.exists()) {
+    return seed;
+  } else if (seed.given.type().dtype != DType::kFloat32) {
+    return absl::InvalidArgumentError("upstream: a gradient must hold floats");
+  }
   const Shape& expected = plan.slots[tensor].type.shape;
-  const Shape& actual = plan.slots[gradient].type.shape;
-  if (actual == expected) return Schedule::Seed{tensor, gradient};
+  const Shape& actual =
+      seed.gradient < 0 ? seed.given.shape() : plan.slots[seed.gradient].type.shape;
+  if (actual == expected) return seed;
   return absl::InvalidArgumentError(
       absl::StrCat("upstream: the gradient of ", Quote(upstream.tensor), " has shape ",
                    FormatShape(actual), "; expected ", FormatShape(expected)));
@@ -85,7 +92,7 @@ void TraceValues(const Plan& plan, Schedule& schedule) {
 
 // Follows the forward pass exactly. The backward pass is bounded by holding every gradient at once.
 int64_t EstimateMemory(const Plan& plan, const Schedule& schedule) {
-  int64_t held = plan.counter_count * int64_t{sizeof(uint32_t)};
+  int64_t held = plan.counter_count() * int64_t{sizeof(uint32_t)};
   int64_t peak = held;
   std::vector<int64_t> freed(plan.steps.size());
   for (size_t i = 0; i < plan.steps.size(); ++i) {

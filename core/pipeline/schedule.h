@@ -11,10 +11,13 @@
 namespace bitraster {
 
 struct Goal {
-  // The loss's gradient with respect to `tensor` is the input `gradient`, or ones if that is empty.
+  // The loss's gradient with respect to `tensor`: the one that `gradient` names, or else `given`,
+  // or else `fill` everywhere.
   struct Upstream {
     std::string tensor;
     std::string gradient;
+    Tensor given;
+    float fill = 1;
   };
 
   std::vector<std::string> outputs;
@@ -28,7 +31,9 @@ struct Goal {
 struct Schedule {
   struct Seed {
     int tensor;
-    int gradient;  // -1 for ones.
+    int gradient;  // -1 if it has no name.
+    Tensor given;
+    float fill;
   };
 
   static absl::StatusOr<Schedule> Create(const Plan& plan, const Goal& goal);

@@ -50,7 +50,9 @@ TEST_P(DeviceTest, SumsMatchOneThreadInEveryLaunchShape) {
       sum.Run([&](const SumSink& sink) {
         ParallelFor(*device_, "test", kTerms, SendTerms{sink, slot, destinations});
       });
-      ASSERT_EQ(Download(sum.Result(slot, {destinations}).data<float>(), destinations), expected);
+      ASSERT_EQ(
+          device_->DownloadVector(sum.Result(slot, {destinations}).data<float>(), destinations),
+          expected);
     }
   }
 }
@@ -67,7 +69,7 @@ TEST_P(DeviceTest, PixelLoopVisitsEachPixelOnceInEveryLaunchShape) {
     device_->BeginJob({LaunchShape::FromSeed(seed)});
     const Buffer<uint32_t> visits = device_->AllocateFilled<uint32_t>(stack.pixel_count());
     ParallelForPixels(*device_, "test", stack, CountVisits{visits.get()});
-    ASSERT_EQ(Download(visits.get(), stack.pixel_count()),
+    ASSERT_EQ(device_->DownloadVector(visits.get(), stack.pixel_count()),
               std::vector<uint32_t>(stack.pixel_count(), 1));
   }
 }
@@ -87,7 +89,8 @@ TEST_P(DeviceTest, KeepsSubnormalsWhateverTheCallersMode) {
   ParallelFor(*device_, "test", kCount, Halve{values.data<float>()});
   EXPECT_EQ(_mm_getcsr() & kFlushAndTreatAsZero, kFlushAndTreatAsZero);
   _mm_setcsr(saved);
-  EXPECT_EQ(Download(values.data<float>(), kCount), std::vector<float>(kCount, 0x1p-131f));
+  EXPECT_EQ(device_->DownloadVector(values.data<float>(), kCount),
+            std::vector<float>(kCount, 0x1p-131f));
 }
 
 TEST_P(DeviceTest, FingerprintSeesOneBitTheOrderAndTheShape) {

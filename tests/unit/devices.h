@@ -20,14 +20,6 @@ class OnEachDevice : public testing::TestWithParam<const char*> {
     device_->BeginJob();
   }
 
-  template <typename T>
-  std::vector<T> Download(const T* values, int64_t count) {
-    std::vector<T> host(count);
-    device_->Download(host.data(), values, count * int64_t{sizeof(T)});
-    EXPECT_TRUE(device_->ok()) << device_->status();
-    return host;
-  }
-
   std::unique_ptr<Device> device_;
 };
 

@@ -1,0 +1,58 @@
+// Small blocks of device memory that were freed, kept for the next allocation of the same size.
+// A step takes dozens of them, and a call into the driver costs as much as launching a kernel.
+
+#ifndef CORE_DEVICE_SPARE_BLOCKS_H_
+#define CORE_DEVICE_SPARE_BLOCKS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+
+namespace bitraster {
+
+// Thread-safe. Reuse is safe because a device's work runs in order.
+class SpareBlocks {
+ public:
+  static constexpr int64_t kMaxBlockSize = 4 << 20;
+  static constexpr int64_t kMaxTotalSize = 16 << 20;
+  static constexpr size_t kMaxCount = 1024;
+
+  explicit SpareBlocks(std::function<void(void*)> release) : release_(std::move(release)) {}
+  SpareBlocks(const SpareBlocks&) = delete;
+  SpareBlocks& operator=(const SpareBlocks&) = delete;
+  ~SpareBlocks() { ReleaseAll(); }
+
+  // Null if there is none.
+  void* Take(int64_t size) {
+    const std::lock_guard lock(mutex_);
+    const auto node = blocks_.extract(size);
+    if (node.empty()) return nullptr;
+    total_size_ -= size;
+    return node.mapped();
+  }
+
+  void Put(void* block, int64_t size) {
+    if (size > kMaxBlockSize) return release_(block);
+    const std::lock_guard lock(mutex_);
+    if (total_size_ + size > kMaxTotalSize || blocks_.size() == kMaxCount) ReleaseAll();
+    blocks_.emplace(size, block);
+    total_size_ += size;
+  }
+
+ private:
+  void ReleaseAll() {
+    for (const auto& [size, block] : blocks_) release_(block);
+    blocks_.clear();
+    total_size_ = 0;
+  }
+
+  const std::function<void(void*)> release_;
+  std::mutex mutex_;  // Guards the rest.
+  std::multimap<int64_t, void*> blocks_;
+  int64_t total_size_ = 0;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_SPARE_BLOCKS_H_
