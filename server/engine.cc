@@ -45,6 +45,10 @@ absl::StatusOr<Inputs> Engine::Accept(const google::protobuf::Message& request,
                                                       ", and this server has ", kNumericsVersion));
   }
   BR_RETURN_IF_ERROR(CheckAllKnown(request));
+  return Resolve(tensors);
+}
+
+absl::StatusOr<Inputs> Engine::Resolve(const Repeated<v1::Tensor>& tensors) {
   return Inputs::Resolve(tensors, cache_, device_->info().memory_limit);
 }
 

@@ -30,6 +30,7 @@ class Engine {
   absl::StatusOr<Inputs> Accept(const google::protobuf::Message& request,
                                 const v1::CallOptions& options,
                                 const Repeated<v1::Tensor>& tensors);
+  absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors);
 
   absl::Status Execute(const v1::RenderRequest& request, Inputs& inputs,
                        v1::RenderResponse& response);

@@ -4,18 +4,13 @@
 #include "core/camera/transform.h"
 #include "core/device/status_macros.h"
 #include "core/mesh/operators.h"
+#include "core/optimize/losses.h"
 #include "core/pipeline/arrays.h"
 
 namespace bitraster {
 namespace {
 
 namespace protobuf = google::protobuf;
-
-// The enums of `core` list the API's values in order, and start with the default.
-template <typename Enum>
-Enum FromEnum(int value) {
-  return static_cast<Enum>(std::max(value - 1, 0));
-}
 
 Camera Convert(const v1::Camera& m) {
   return {.height = m.height(),
@@ -164,6 +159,41 @@ CompositeSettings Convert(const v1::Composite& m) {
   return {m.image(), m.face_id(), m.background(), m.output()};
 }
 
+Comparison Convert(const v1::Comparison& m) { return {m.values(), m.target(), m.mask()}; }
+
+template <typename Message>
+LossOutputs OutputsOf(const Message& m) {
+  return {m.total(), m.per_item()};
+}
+
+template <typename Message>
+DifferenceLossSettings ConvertDifference(const Message& m, bool is_depth) {
+  return {Convert(m.comparison()),
+          {FromEnum<Penalty::Kind>(m.penalty()), m.has_delta() ? m.delta() : 1},
+          is_depth,
+          OutputsOf(m)};
+}
+DifferenceLossSettings Convert(const v1::DifferenceLoss& m) { return ConvertDifference(m, false); }
+DifferenceLossSettings Convert(const v1::DepthLoss& m) { return ConvertDifference(m, true); }
+
+IouLossSettings Convert(const v1::IouLoss& m) { return {Convert(m.comparison()), OutputsOf(m)}; }
+
+TotalVariationLossSettings Convert(const v1::TotalVariationLoss& m) {
+  return {m.image(), OutputsOf(m)};
+}
+
+LaplacianLossSettings Convert(const v1::LaplacianLoss& m) {
+  return {m.values(), m.faces(), OutputsOf(m)};
+}
+
+EdgeLengthLossSettings Convert(const v1::EdgeLengthLoss& m) {
+  return {m.vertices(), m.faces(), m.length(), OutputsOf(m)};
+}
+
+NormalConsistencyLossSettings Convert(const v1::NormalConsistencyLoss& m) {
+  return {m.vertices(), m.faces(), OutputsOf(m)};
+}
+
 // Null if `settings` is none of Kinds.
 template <typename... Kinds>
 OperatorPtr MakeAnyOf(const protobuf::Message& settings) {
@@ -178,7 +208,9 @@ OperatorPtr MakeAnyOf(const protobuf::Message& settings) {
 constexpr auto kMakeOperator =
     MakeAnyOf<v1::Concatenate, v1::Normalize, v1::LookAt, v1::Orbit, v1::FieldOfView, v1::Pose,
               v1::Transform, v1::RenderMesh, v1::Rasterize, v1::Interpolate, v1::Texture,
-              v1::Antialias, v1::EdgeGradient, v1::SoftMask, v1::Normals, v1::Shade, v1::Composite>;
+              v1::Antialias, v1::EdgeGradient, v1::SoftMask, v1::Normals, v1::Shade, v1::Composite,
+              v1::DifferenceLoss, v1::DepthLoss, v1::IouLoss, v1::TotalVariationLoss,
+              v1::LaplacianLoss, v1::EdgeLengthLoss, v1::NormalConsistencyLoss>;
 
 absl::Status CheckFieldKnown(const protobuf::Message& message,
                              const protobuf::FieldDescriptor& field) {

@@ -11,6 +11,12 @@
 
 namespace bitraster {
 
+// The enums of `core` list the API's values in order, and start with the default.
+template <typename Enum>
+Enum FromEnum(int value) {
+  return static_cast<Enum>(std::max(value - 1, 0));
+}
+
 absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(const v1::Graph& graph);
 
 std::vector<std::string> OperatorKinds();

@@ -60,6 +60,10 @@ grpc::Status Service::BackwardStream(
   return Handle("BackwardStream", [&] { return ServeStream(engine_, *stream); });
 }
 
+grpc::Status Service::Optimize(grpc::ServerContext* context, FitStream* stream) {
+  return Handle("Optimize", [&] { return ServeFit(engine_, *context, *stream); });
+}
+
 grpc::Status Service::GetServerInfo(grpc::ServerContext* /*context*/,
                                     const v1::GetServerInfoRequest* /*request*/,
                                     v1::GetServerInfoResponse* response) {

@@ -5,6 +5,7 @@
 
 #include "bitraster/v1/service.grpc.pb.h"
 #include "server/engine.h"
+#include "server/fit_session.h"
 
 namespace bitraster {
 
@@ -25,6 +26,7 @@ class Service final : public v1::RendererService::Service {
   grpc::Status BackwardStream(grpc::ServerContext* context,
                               grpc::ServerReaderWriter<v1::BackwardStreamResponse,
                                                        v1::BackwardStreamRequest>* stream) override;
+  grpc::Status Optimize(grpc::ServerContext* context, FitStream* stream) override;
   grpc::Status GetServerInfo(grpc::ServerContext* context, const v1::GetServerInfoRequest* request,
                              v1::GetServerInfoResponse* response) override;
 

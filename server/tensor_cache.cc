@@ -14,16 +14,18 @@ constexpr size_t kMaxEntries = 4096;
 
 }  // namespace
 
-std::string Digest(DType dtype, const Shape& shape, std::string_view bytes) {
-  const std::string header = absl::StrCat(DTypeName(dtype), "[", absl::StrJoin(shape, ","), "]");
+std::string Sha256(std::initializer_list<std::string_view> parts) {
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   unsigned char digest[EVP_MAX_MD_SIZE];
   unsigned size = 0;
   EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr);
-  EVP_DigestUpdate(hash.get(), header.data(), header.size());
-  EVP_DigestUpdate(hash.get(), bytes.data(), bytes.size());
+  for (const std::string_view part : parts) EVP_DigestUpdate(hash.get(), part.data(), part.size());
   EVP_DigestFinal_ex(hash.get(), digest, &size);
   return "sha256:" + absl::BytesToHexString({reinterpret_cast<const char*>(digest), size});
+}
+
+std::string Digest(DType dtype, const Shape& shape, std::string_view bytes) {
+  return Sha256({DTypeName(dtype), "[", absl::StrJoin(shape, ","), "]", bytes});
 }
 
 std::optional<TensorCache::Entry> TensorCache::Find(const std::string& digest) {

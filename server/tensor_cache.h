@@ -13,7 +13,10 @@
 
 namespace bitraster {
 
-// "sha256:" and the hex digest of a header such as "float32[8,3]", followed by the bytes.
+// "sha256:" and the hex digest of `parts`, one after another.
+std::string Sha256(std::initializer_list<std::string_view> parts);
+
+// That of a header such as "float32[8,3]", followed by the bytes.
 std::string Digest(DType dtype, const Shape& shape, std::string_view bytes);
 
 // Thread-safe. An evicted tensor lives on for as long as a call still uses it.

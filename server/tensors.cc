@@ -57,8 +57,9 @@ absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors, Tens
       return absl::InvalidArgumentError(Label(message) + " is given twice");
     absl::StatusOr<Input> input = ResolveOne(message, cache);
     if (!input.ok()) return WithContext(Label(message), input.status());
-    if (!input->cached.exists())
-      inputs.upload_size_ += ElementCount(input->type.shape) * int64_t{sizeof(float)};
+    const int64_t size = ElementCount(input->type.shape) * int64_t{sizeof(float)};
+    inputs.size_ += size;
+    if (!input->cached.exists()) inputs.upload_size_ += size;
     inputs.inputs_.push_back(*std::move(input));
   }
   if (inputs.upload_size_ <= max_size) return inputs;

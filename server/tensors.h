@@ -41,12 +41,14 @@ class Inputs {
   // Checks sizes, values and digests. A tensor that is still missing is an error.
   absl::Status Check();
 
-  // The bytes that Upload takes on the device.
+  // Bytes on the device: of all, and of those that Upload adds.
+  int64_t size() const { return size_; }
   int64_t upload_size() const { return upload_size_; }
   TensorMap Upload(Device& device, TensorCache& cache) const;
 
  private:
   std::vector<Input> inputs_;
+  int64_t size_ = 0;
   int64_t upload_size_ = 0;
 };
 

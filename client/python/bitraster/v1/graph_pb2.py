@@ -23,25 +23,26 @@ _sym_db = _symbol_database.Default()
 
 
 from bitraster.v1 import camera_pb2 as bitraster_dot_v1_dot_camera__pb2
+from bitraster.v1 import losses_pb2 as bitraster_dot_v1_dot_losses__pb2
 from bitraster.v1 import mesh_pb2 as bitraster_dot_v1_dot_mesh__pb2
 from bitraster.v1 import tensor_pb2 as bitraster_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62itraster/v1/graph.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\x1a\x17\x62itraster/v1/mesh.proto\x1a\x19\x62itraster/v1/tensor.proto\"Y\n\x05Graph\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Tensor\x12)\n\toperators\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.Operator\"\x90\x06\n\x08Operator\x12\x30\n\x0b\x63oncatenate\x18\x01 \x01(\x0b\x32\x19.bitraster.v1.ConcatenateH\x00\x12,\n\tnormalize\x18\x02 \x01(\x0b\x32\x17.bitraster.v1.NormalizeH\x00\x12\'\n\x07look_at\x18\x14 \x01(\x0b\x32\x14.bitraster.v1.LookAtH\x00\x12$\n\x05orbit\x18\x15 \x01(\x0b\x32\x13.bitraster.v1.OrbitH\x00\x12\x32\n\rfield_of_view\x18\x16 \x01(\x0b\x32\x19.bitraster.v1.FieldOfViewH\x00\x12\"\n\x04pose\x18\x17 \x01(\x0b\x32\x12.bitraster.v1.PoseH\x00\x12,\n\ttransform\x18\x18 \x01(\x0b\x32\x17.bitraster.v1.TransformH\x00\x12/\n\x0brender_mesh\x18( \x01(\x0b\x32\x18.bitraster.v1.RenderMeshH\x00\x12,\n\trasterize\x18) \x01(\x0b\x32\x17.bitraster.v1.RasterizeH\x00\x12\x30\n\x0binterpolate\x18* \x01(\x0b\x32\x19.bitraster.v1.InterpolateH\x00\x12(\n\x07texture\x18+ \x01(\x0b\x32\x15.bitraster.v1.TextureH\x00\x12,\n\tantialias\x18, \x01(\x0b\x32\x17.bitraster.v1.AntialiasH\x00\x12\x33\n\redge_gradient\x18- \x01(\x0b\x32\x1a.bitraster.v1.EdgeGradientH\x00\x12+\n\tsoft_mask\x18. \x01(\x0b\x32\x16.bitraster.v1.SoftMaskH\x00\x12(\n\x07normals\x18/ \x01(\x0b\x32\x15.bitraster.v1.NormalsH\x00\x12$\n\x05shade\x18\x30 \x01(\x0b\x32\x13.bitraster.v1.ShadeH\x00\x12,\n\tcomposite\x18\x31 \x01(\x0b\x32\x17.bitraster.v1.CompositeH\x00\x42\x06\n\x04kind\"\xa0\x01\n\x0b\x43oncatenate\x12-\n\x05parts\x18\x01 \x03(\x0b\x32\x1e.bitraster.v1.Concatenate.Part\x12\x11\n\x04\x61xis\x18\x02 \x01(\x11H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x03 \x01(\t\x1a\x36\n\x04Part\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x13\n\x06\x63opies\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\t\n\x07_copiesB\x07\n\x05_axis\",\n\tNormalize\x12\x0f\n\x07vectors\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62itraster/v1/graph.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\x1a\x19\x62itraster/v1/losses.proto\x1a\x17\x62itraster/v1/mesh.proto\x1a\x19\x62itraster/v1/tensor.proto\"Y\n\x05Graph\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Tensor\x12)\n\toperators\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.Operator\"\x9e\t\n\x08Operator\x12\x30\n\x0b\x63oncatenate\x18\x01 \x01(\x0b\x32\x19.bitraster.v1.ConcatenateH\x00\x12,\n\tnormalize\x18\x02 \x01(\x0b\x32\x17.bitraster.v1.NormalizeH\x00\x12\'\n\x07look_at\x18\x14 \x01(\x0b\x32\x14.bitraster.v1.LookAtH\x00\x12$\n\x05orbit\x18\x15 \x01(\x0b\x32\x13.bitraster.v1.OrbitH\x00\x12\x32\n\rfield_of_view\x18\x16 \x01(\x0b\x32\x19.bitraster.v1.FieldOfViewH\x00\x12\"\n\x04pose\x18\x17 \x01(\x0b\x32\x12.bitraster.v1.PoseH\x00\x12,\n\ttransform\x18\x18 \x01(\x0b\x32\x17.bitraster.v1.TransformH\x00\x12/\n\x0brender_mesh\x18( \x01(\x0b\x32\x18.bitraster.v1.RenderMeshH\x00\x12,\n\trasterize\x18) \x01(\x0b\x32\x17.bitraster.v1.RasterizeH\x00\x12\x30\n\x0binterpolate\x18* \x01(\x0b\x32\x19.bitraster.v1.InterpolateH\x00\x12(\n\x07texture\x18+ \x01(\x0b\x32\x15.bitraster.v1.TextureH\x00\x12,\n\tantialias\x18, \x01(\x0b\x32\x17.bitraster.v1.AntialiasH\x00\x12\x33\n\redge_gradient\x18- \x01(\x0b\x32\x1a.bitraster.v1.EdgeGradientH\x00\x12+\n\tsoft_mask\x18. \x01(\x0b\x32\x16.bitraster.v1.SoftMaskH\x00\x12(\n\x07normals\x18/ \x01(\x0b\x32\x15.bitraster.v1.NormalsH\x00\x12$\n\x05shade\x18\x30 \x01(\x0b\x32\x13.bitraster.v1.ShadeH\x00\x12,\n\tcomposite\x18\x31 \x01(\x0b\x32\x17.bitraster.v1.CompositeH\x00\x12\x37\n\x0f\x64ifference_loss\x18< \x01(\x0b\x32\x1c.bitraster.v1.DifferenceLossH\x00\x12-\n\ndepth_loss\x18= \x01(\x0b\x32\x17.bitraster.v1.DepthLossH\x00\x12)\n\x08iou_loss\x18> \x01(\x0b\x32\x15.bitraster.v1.IouLossH\x00\x12@\n\x14total_variation_loss\x18? \x01(\x0b\x32 .bitraster.v1.TotalVariationLossH\x00\x12\x35\n\x0elaplacian_loss\x18@ \x01(\x0b\x32\x1b.bitraster.v1.LaplacianLossH\x00\x12\x38\n\x10\x65\x64ge_length_loss\x18\x41 \x01(\x0b\x32\x1c.bitraster.v1.EdgeLengthLossH\x00\x12\x46\n\x17normal_consistency_loss\x18\x42 \x01(\x0b\x32#.bitraster.v1.NormalConsistencyLossH\x00\x42\x06\n\x04kind\"\xa0\x01\n\x0b\x43oncatenate\x12-\n\x05parts\x18\x01 \x03(\x0b\x32\x1e.bitraster.v1.Concatenate.Part\x12\x11\n\x04\x61xis\x18\x02 \x01(\x11H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x03 \x01(\t\x1a\x36\n\x04Part\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x13\n\x06\x63opies\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\t\n\x07_copiesB\x07\n\x05_axis\",\n\tNormalize\x12\x0f\n\x07vectors\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.graph_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GRAPH']._serialized_start=121
-  _globals['_GRAPH']._serialized_end=210
-  _globals['_OPERATOR']._serialized_start=213
-  _globals['_OPERATOR']._serialized_end=997
-  _globals['_CONCATENATE']._serialized_start=1000
-  _globals['_CONCATENATE']._serialized_end=1160
-  _globals['_CONCATENATE_PART']._serialized_start=1097
-  _globals['_CONCATENATE_PART']._serialized_end=1151
-  _globals['_NORMALIZE']._serialized_start=1162
-  _globals['_NORMALIZE']._serialized_end=1206
+  _globals['_GRAPH']._serialized_start=148
+  _globals['_GRAPH']._serialized_end=237
+  _globals['_OPERATOR']._serialized_start=240
+  _globals['_OPERATOR']._serialized_end=1422
+  _globals['_CONCATENATE']._serialized_start=1425
+  _globals['_CONCATENATE']._serialized_end=1585
+  _globals['_CONCATENATE_PART']._serialized_start=1522
+  _globals['_CONCATENATE_PART']._serialized_end=1576
+  _globals['_NORMALIZE']._serialized_start=1587
+  _globals['_NORMALIZE']._serialized_end=1631
 # @@protoc_insertion_point(module_scope)

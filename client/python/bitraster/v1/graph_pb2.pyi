@@ -1,4 +1,5 @@
 from bitraster.v1 import camera_pb2 as _camera_pb2
+from bitraster.v1 import losses_pb2 as _losses_pb2
 from bitraster.v1 import mesh_pb2 as _mesh_pb2
 from bitraster.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
@@ -18,7 +19,7 @@ class Graph(_message.Message):
     def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[Operator, _Mapping]]] = ...) -> None: ...
 
 class Operator(_message.Message):
-    __slots__ = ("concatenate", "normalize", "look_at", "orbit", "field_of_view", "pose", "transform", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite")
+    __slots__ = ("concatenate", "normalize", "look_at", "orbit", "field_of_view", "pose", "transform", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite", "difference_loss", "depth_loss", "iou_loss", "total_variation_loss", "laplacian_loss", "edge_length_loss", "normal_consistency_loss")
     CONCATENATE_FIELD_NUMBER: _ClassVar[int]
     NORMALIZE_FIELD_NUMBER: _ClassVar[int]
     LOOK_AT_FIELD_NUMBER: _ClassVar[int]
@@ -36,6 +37,13 @@ class Operator(_message.Message):
     NORMALS_FIELD_NUMBER: _ClassVar[int]
     SHADE_FIELD_NUMBER: _ClassVar[int]
     COMPOSITE_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_LOSS_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_LOSS_FIELD_NUMBER: _ClassVar[int]
+    IOU_LOSS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_VARIATION_LOSS_FIELD_NUMBER: _ClassVar[int]
+    LAPLACIAN_LOSS_FIELD_NUMBER: _ClassVar[int]
+    EDGE_LENGTH_LOSS_FIELD_NUMBER: _ClassVar[int]
+    NORMAL_CONSISTENCY_LOSS_FIELD_NUMBER: _ClassVar[int]
     concatenate: Concatenate
     normalize: Normalize
     look_at: _camera_pb2.LookAt
@@ -53,7 +61,14 @@ class Operator(_message.Message):
     normals: _mesh_pb2.Normals
     shade: _mesh_pb2.Shade
     composite: _mesh_pb2.Composite
-    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ...) -> None: ...
+    difference_loss: _losses_pb2.DifferenceLoss
+    depth_loss: _losses_pb2.DepthLoss
+    iou_loss: _losses_pb2.IouLoss
+    total_variation_loss: _losses_pb2.TotalVariationLoss
+    laplacian_loss: _losses_pb2.LaplacianLoss
+    edge_length_loss: _losses_pb2.EdgeLengthLoss
+    normal_consistency_loss: _losses_pb2.NormalConsistencyLoss
+    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ..., difference_loss: _Optional[_Union[_losses_pb2.DifferenceLoss, _Mapping]] = ..., depth_loss: _Optional[_Union[_losses_pb2.DepthLoss, _Mapping]] = ..., iou_loss: _Optional[_Union[_losses_pb2.IouLoss, _Mapping]] = ..., total_variation_loss: _Optional[_Union[_losses_pb2.TotalVariationLoss, _Mapping]] = ..., laplacian_loss: _Optional[_Union[_losses_pb2.LaplacianLoss, _Mapping]] = ..., edge_length_loss: _Optional[_Union[_losses_pb2.EdgeLengthLoss, _Mapping]] = ..., normal_consistency_loss: _Optional[_Union[_losses_pb2.NormalConsistencyLoss, _Mapping]] = ...) -> None: ...
 
 class Concatenate(_message.Message):
     __slots__ = ("parts", "axis", "output")

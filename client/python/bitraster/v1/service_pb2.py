@@ -22,51 +22,43 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from bitraster.v1 import call_pb2 as bitraster_dot_v1_dot_call__pb2
+from bitraster.v1 import fit_pb2 as bitraster_dot_v1_dot_fit__pb2
 from bitraster.v1 import graph_pb2 as bitraster_dot_v1_dot_graph__pb2
 from bitraster.v1 import tensor_pb2 as bitraster_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x62itraster/v1/service.proto\x12\x0c\x62itraster.v1\x1a\x18\x62itraster/v1/graph.proto\x1a\x19\x62itraster/v1/tensor.proto\"O\n\x0b\x43\x61llOptions\x12\x18\n\x10numerics_version\x18\x01 \x01(\r\x12\x0f\n\x07profile\x18\x02 \x01(\x08\x12\x15\n\rschedule_seed\x18\x03 \x01(\x04\"?\n\x05\x43ount\x12\x16\n\x0eoperator_index\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08per_view\x18\x03 \x03(\x04\"+\n\nKernelTime\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"\xb5\x01\n\x06Report\x12\x18\n\x10numerics_version\x18\x01 \x01(\r\x12#\n\x06\x63ounts\x18\x02 \x03(\x0b\x32\x13.bitraster.v1.Count\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12\x16\n\x0e\x64\x65vice_seconds\x18\x04 \x01(\x01\x12\x19\n\x11peak_memory_bytes\x18\x05 \x01(\x04\x12)\n\x07kernels\x18\x06 \x03(\x0b\x32\x18.bitraster.v1.KernelTime\"\x8d\x01\n\rRenderRequest\x12\"\n\x05graph\x18\x01 \x01(\x0b\x32\x13.bitraster.v1.Graph\x12,\n\x07outputs\x18\x02 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.bitraster.v1.CallOptions\"r\n\x0eRenderResponse\x12%\n\x07outputs\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.bitraster.v1.Report\",\n\x08Upstream\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x10\n\x08gradient\x18\x02 \x01(\t\"\x89\x02\n\x0f\x42\x61\x63kwardRequest\x12\"\n\x05graph\x18\x01 \x01(\x0b\x32\x13.bitraster.v1.Graph\x12(\n\x08upstream\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.Upstream\x12.\n\tgradients\x18\x03 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\x12,\n\x07outputs\x18\x04 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\x12*\n\x07options\x18\x05 \x01(\x0b\x32\x19.bitraster.v1.CallOptions\x12\x1e\n\x16skip_missing_gradients\x18\x06 \x01(\x08\"\xb9\x01\n\x10\x42\x61\x63kwardResponse\x12\'\n\tgradients\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.bitraster.v1.Report\x12%\n\x07outputs\x18\x04 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x1a\n\x12output_fingerprint\x18\x05 \x01(\t\"\x17\n\x06Needed\x12\r\n\x05names\x18\x01 \x03(\t\"^\n\x13RenderStreamRequest\x12.\n\x07request\x18\x01 \x01(\x0b\x32\x1b.bitraster.v1.RenderRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x89\x01\n\x14RenderStreamResponse\x12&\n\x06needed\x18\x01 \x01(\x0b\x32\x14.bitraster.v1.NeededH\x00\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.bitraster.v1.RenderResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"b\n\x15\x42\x61\x63kwardStreamRequest\x12\x30\n\x07request\x18\x01 \x01(\x0b\x32\x1d.bitraster.v1.BackwardRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x8d\x01\n\x16\x42\x61\x63kwardStreamResponse\x12&\n\x06needed\x18\x01 \x01(\x0b\x32\x14.bitraster.v1.NeededH\x00\x12\x32\n\x08response\x18\x02 \x01(\x0b\x32\x1e.bitraster.v1.BackwardResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\x16\n\x14GetServerInfoRequest\"_\n\nDeviceInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1a\n\x12memory_limit_bytes\x18\x03 \x01(\x04\x12\x1b\n\x13memory_in_use_bytes\x18\x04 \x01(\x04\"\x97\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x18\n\x10numerics_version\x18\x02 \x01(\r\x12)\n\x07\x64\x65vices\x18\x03 \x03(\x0b\x32\x18.bitraster.v1.DeviceInfo\x12\x15\n\rarchitectures\x18\x04 \x01(\t\x12\x11\n\toperators\x18\x05 \x03(\t2\xb7\x03\n\x0fRendererService\x12\x43\n\x06Render\x12\x1b.bitraster.v1.RenderRequest\x1a\x1c.bitraster.v1.RenderResponse\x12I\n\x08\x42\x61\x63kward\x12\x1d.bitraster.v1.BackwardRequest\x1a\x1e.bitraster.v1.BackwardResponse\x12Y\n\x0cRenderStream\x12!.bitraster.v1.RenderStreamRequest\x1a\".bitraster.v1.RenderStreamResponse(\x01\x30\x01\x12_\n\x0e\x42\x61\x63kwardStream\x12#.bitraster.v1.BackwardStreamRequest\x1a$.bitraster.v1.BackwardStreamResponse(\x01\x30\x01\x12X\n\rGetServerInfo\x12\".bitraster.v1.GetServerInfoRequest\x1a#.bitraster.v1.GetServerInfoResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x62itraster/v1/service.proto\x12\x0c\x62itraster.v1\x1a\x17\x62itraster/v1/call.proto\x1a\x16\x62itraster/v1/fit.proto\x1a\x18\x62itraster/v1/graph.proto\x1a\x19\x62itraster/v1/tensor.proto\"\x8d\x01\n\rRenderRequest\x12\"\n\x05graph\x18\x01 \x01(\x0b\x32\x13.bitraster.v1.Graph\x12,\n\x07outputs\x18\x02 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.bitraster.v1.CallOptions\"r\n\x0eRenderResponse\x12%\n\x07outputs\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.bitraster.v1.Report\",\n\x08Upstream\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x10\n\x08gradient\x18\x02 \x01(\t\"\x89\x02\n\x0f\x42\x61\x63kwardRequest\x12\"\n\x05graph\x18\x01 \x01(\x0b\x32\x13.bitraster.v1.Graph\x12(\n\x08upstream\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.Upstream\x12.\n\tgradients\x18\x03 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\x12,\n\x07outputs\x18\x04 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\x12*\n\x07options\x18\x05 \x01(\x0b\x32\x19.bitraster.v1.CallOptions\x12\x1e\n\x16skip_missing_gradients\x18\x06 \x01(\x08\"\xb9\x01\n\x10\x42\x61\x63kwardResponse\x12\'\n\tgradients\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.bitraster.v1.Report\x12%\n\x07outputs\x18\x04 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x1a\n\x12output_fingerprint\x18\x05 \x01(\t\"^\n\x13RenderStreamRequest\x12.\n\x07request\x18\x01 \x01(\x0b\x32\x1b.bitraster.v1.RenderRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x89\x01\n\x14RenderStreamResponse\x12&\n\x06needed\x18\x01 \x01(\x0b\x32\x14.bitraster.v1.NeededH\x00\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.bitraster.v1.RenderResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"b\n\x15\x42\x61\x63kwardStreamRequest\x12\x30\n\x07request\x18\x01 \x01(\x0b\x32\x1d.bitraster.v1.BackwardRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x8d\x01\n\x16\x42\x61\x63kwardStreamResponse\x12&\n\x06needed\x18\x01 \x01(\x0b\x32\x14.bitraster.v1.NeededH\x00\x12\x32\n\x08response\x18\x02 \x01(\x0b\x32\x1e.bitraster.v1.BackwardResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\x16\n\x14GetServerInfoRequest\"_\n\nDeviceInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1a\n\x12memory_limit_bytes\x18\x03 \x01(\x04\x12\x1b\n\x13memory_in_use_bytes\x18\x04 \x01(\x04\"\x97\x01\n\x15GetServerInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x18\n\x10numerics_version\x18\x02 \x01(\r\x12)\n\x07\x64\x65vices\x18\x03 \x03(\x0b\x32\x18.bitraster.v1.DeviceInfo\x12\x15\n\rarchitectures\x18\x04 \x01(\t\x12\x11\n\toperators\x18\x05 \x03(\t2\x86\x04\n\x0fRendererService\x12\x43\n\x06Render\x12\x1b.bitraster.v1.RenderRequest\x1a\x1c.bitraster.v1.RenderResponse\x12I\n\x08\x42\x61\x63kward\x12\x1d.bitraster.v1.BackwardRequest\x1a\x1e.bitraster.v1.BackwardResponse\x12Y\n\x0cRenderStream\x12!.bitraster.v1.RenderStreamRequest\x1a\".bitraster.v1.RenderStreamResponse(\x01\x30\x01\x12_\n\x0e\x42\x61\x63kwardStream\x12#.bitraster.v1.BackwardStreamRequest\x1a$.bitraster.v1.BackwardStreamResponse(\x01\x30\x01\x12M\n\x08Optimize\x12\x1d.bitraster.v1.OptimizeRequest\x1a\x1e.bitraster.v1.OptimizeResponse(\x01\x30\x01\x12X\n\rGetServerInfo\x12\".bitraster.v1.GetServerInfoRequest\x1a#.bitraster.v1.GetServerInfoResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CALLOPTIONS']._serialized_start=97
-  _globals['_CALLOPTIONS']._serialized_end=176
-  _globals['_COUNT']._serialized_start=178
-  _globals['_COUNT']._serialized_end=241
-  _globals['_KERNELTIME']._serialized_start=243
-  _globals['_KERNELTIME']._serialized_end=286
-  _globals['_REPORT']._serialized_start=289
-  _globals['_REPORT']._serialized_end=470
-  _globals['_RENDERREQUEST']._serialized_start=473
-  _globals['_RENDERREQUEST']._serialized_end=614
-  _globals['_RENDERRESPONSE']._serialized_start=616
-  _globals['_RENDERRESPONSE']._serialized_end=730
-  _globals['_UPSTREAM']._serialized_start=732
-  _globals['_UPSTREAM']._serialized_end=776
-  _globals['_BACKWARDREQUEST']._serialized_start=779
-  _globals['_BACKWARDREQUEST']._serialized_end=1044
-  _globals['_BACKWARDRESPONSE']._serialized_start=1047
-  _globals['_BACKWARDRESPONSE']._serialized_end=1232
-  _globals['_NEEDED']._serialized_start=1234
-  _globals['_NEEDED']._serialized_end=1257
-  _globals['_RENDERSTREAMREQUEST']._serialized_start=1259
-  _globals['_RENDERSTREAMREQUEST']._serialized_end=1353
-  _globals['_RENDERSTREAMRESPONSE']._serialized_start=1356
-  _globals['_RENDERSTREAMRESPONSE']._serialized_end=1493
-  _globals['_BACKWARDSTREAMREQUEST']._serialized_start=1495
-  _globals['_BACKWARDSTREAMREQUEST']._serialized_end=1593
-  _globals['_BACKWARDSTREAMRESPONSE']._serialized_start=1596
-  _globals['_BACKWARDSTREAMRESPONSE']._serialized_end=1737
-  _globals['_GETSERVERINFOREQUEST']._serialized_start=1739
-  _globals['_GETSERVERINFOREQUEST']._serialized_end=1761
-  _globals['_DEVICEINFO']._serialized_start=1763
-  _globals['_DEVICEINFO']._serialized_end=1858
-  _globals['_GETSERVERINFORESPONSE']._serialized_start=1861
-  _globals['_GETSERVERINFORESPONSE']._serialized_end=2012
-  _globals['_RENDERERSERVICE']._serialized_start=2015
-  _globals['_RENDERERSERVICE']._serialized_end=2454
+  _globals['_RENDERREQUEST']._serialized_start=147
+  _globals['_RENDERREQUEST']._serialized_end=288
+  _globals['_RENDERRESPONSE']._serialized_start=290
+  _globals['_RENDERRESPONSE']._serialized_end=404
+  _globals['_UPSTREAM']._serialized_start=406
+  _globals['_UPSTREAM']._serialized_end=450
+  _globals['_BACKWARDREQUEST']._serialized_start=453
+  _globals['_BACKWARDREQUEST']._serialized_end=718
+  _globals['_BACKWARDRESPONSE']._serialized_start=721
+  _globals['_BACKWARDRESPONSE']._serialized_end=906
+  _globals['_RENDERSTREAMREQUEST']._serialized_start=908
+  _globals['_RENDERSTREAMREQUEST']._serialized_end=1002
+  _globals['_RENDERSTREAMRESPONSE']._serialized_start=1005
+  _globals['_RENDERSTREAMRESPONSE']._serialized_end=1142
+  _globals['_BACKWARDSTREAMREQUEST']._serialized_start=1144
+  _globals['_BACKWARDSTREAMREQUEST']._serialized_end=1242
+  _globals['_BACKWARDSTREAMRESPONSE']._serialized_start=1245
+  _globals['_BACKWARDSTREAMRESPONSE']._serialized_end=1386
+  _globals['_GETSERVERINFOREQUEST']._serialized_start=1388
+  _globals['_GETSERVERINFOREQUEST']._serialized_end=1410
+  _globals['_DEVICEINFO']._serialized_start=1412
+  _globals['_DEVICEINFO']._serialized_end=1507
+  _globals['_GETSERVERINFORESPONSE']._serialized_start=1510
+  _globals['_GETSERVERINFORESPONSE']._serialized_end=1661
+  _globals['_RENDERERSERVICE']._serialized_start=1664
+  _globals['_RENDERERSERVICE']._serialized_end=2182
 # @@protoc_insertion_point(module_scope)

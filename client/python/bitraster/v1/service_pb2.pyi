@@ -1,3 +1,5 @@
+from bitraster.v1 import call_pb2 as _call_pb2
+from bitraster.v1 import fit_pb2 as _fit_pb2
 from bitraster.v1 import graph_pb2 as _graph_pb2
 from bitraster.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
@@ -8,50 +10,6 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class CallOptions(_message.Message):
-    __slots__ = ("numerics_version", "profile", "schedule_seed")
-    NUMERICS_VERSION_FIELD_NUMBER: _ClassVar[int]
-    PROFILE_FIELD_NUMBER: _ClassVar[int]
-    SCHEDULE_SEED_FIELD_NUMBER: _ClassVar[int]
-    numerics_version: int
-    profile: bool
-    schedule_seed: int
-    def __init__(self, numerics_version: _Optional[int] = ..., profile: _Optional[bool] = ..., schedule_seed: _Optional[int] = ...) -> None: ...
-
-class Count(_message.Message):
-    __slots__ = ("operator_index", "name", "per_view")
-    OPERATOR_INDEX_FIELD_NUMBER: _ClassVar[int]
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    PER_VIEW_FIELD_NUMBER: _ClassVar[int]
-    operator_index: int
-    name: str
-    per_view: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, operator_index: _Optional[int] = ..., name: _Optional[str] = ..., per_view: _Optional[_Iterable[int]] = ...) -> None: ...
-
-class KernelTime(_message.Message):
-    __slots__ = ("name", "seconds")
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    SECONDS_FIELD_NUMBER: _ClassVar[int]
-    name: str
-    seconds: float
-    def __init__(self, name: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
-
-class Report(_message.Message):
-    __slots__ = ("numerics_version", "counts", "device", "device_seconds", "peak_memory_bytes", "kernels")
-    NUMERICS_VERSION_FIELD_NUMBER: _ClassVar[int]
-    COUNTS_FIELD_NUMBER: _ClassVar[int]
-    DEVICE_FIELD_NUMBER: _ClassVar[int]
-    DEVICE_SECONDS_FIELD_NUMBER: _ClassVar[int]
-    PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
-    KERNELS_FIELD_NUMBER: _ClassVar[int]
-    numerics_version: int
-    counts: _containers.RepeatedCompositeFieldContainer[Count]
-    device: str
-    device_seconds: float
-    peak_memory_bytes: int
-    kernels: _containers.RepeatedCompositeFieldContainer[KernelTime]
-    def __init__(self, numerics_version: _Optional[int] = ..., counts: _Optional[_Iterable[_Union[Count, _Mapping]]] = ..., device: _Optional[str] = ..., device_seconds: _Optional[float] = ..., peak_memory_bytes: _Optional[int] = ..., kernels: _Optional[_Iterable[_Union[KernelTime, _Mapping]]] = ...) -> None: ...
-
 class RenderRequest(_message.Message):
     __slots__ = ("graph", "outputs", "options")
     GRAPH_FIELD_NUMBER: _ClassVar[int]
@@ -59,8 +17,8 @@ class RenderRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     graph: _graph_pb2.Graph
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
-    options: CallOptions
-    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ...) -> None: ...
+    options: _call_pb2.CallOptions
+    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., options: _Optional[_Union[_call_pb2.CallOptions, _Mapping]] = ...) -> None: ...
 
 class RenderResponse(_message.Message):
     __slots__ = ("outputs", "fingerprint", "report")
@@ -69,8 +27,8 @@ class RenderResponse(_message.Message):
     REPORT_FIELD_NUMBER: _ClassVar[int]
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Result]
     fingerprint: str
-    report: Report
-    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+    report: _call_pb2.Report
+    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ..., report: _Optional[_Union[_call_pb2.Report, _Mapping]] = ...) -> None: ...
 
 class Upstream(_message.Message):
     __slots__ = ("tensor", "gradient")
@@ -92,9 +50,9 @@ class BackwardRequest(_message.Message):
     upstream: _containers.RepeatedCompositeFieldContainer[Upstream]
     gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
-    options: CallOptions
+    options: _call_pb2.CallOptions
     skip_missing_gradients: bool
-    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., upstream: _Optional[_Iterable[_Union[Upstream, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ..., skip_missing_gradients: _Optional[bool] = ...) -> None: ...
+    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., upstream: _Optional[_Iterable[_Union[Upstream, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., options: _Optional[_Union[_call_pb2.CallOptions, _Mapping]] = ..., skip_missing_gradients: _Optional[bool] = ...) -> None: ...
 
 class BackwardResponse(_message.Message):
     __slots__ = ("gradients", "fingerprint", "report", "outputs", "output_fingerprint")
@@ -105,16 +63,10 @@ class BackwardResponse(_message.Message):
     OUTPUT_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Result]
     fingerprint: str
-    report: Report
+    report: _call_pb2.Report
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Result]
     output_fingerprint: str
-    def __init__(self, gradients: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., output_fingerprint: _Optional[str] = ...) -> None: ...
-
-class Needed(_message.Message):
-    __slots__ = ("names",)
-    NAMES_FIELD_NUMBER: _ClassVar[int]
-    names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, gradients: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ..., report: _Optional[_Union[_call_pb2.Report, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., output_fingerprint: _Optional[str] = ...) -> None: ...
 
 class RenderStreamRequest(_message.Message):
     __slots__ = ("request", "chunk")
@@ -129,10 +81,10 @@ class RenderStreamResponse(_message.Message):
     NEEDED_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
-    needed: Needed
+    needed: _call_pb2.Needed
     response: RenderResponse
     chunk: bytes
-    def __init__(self, needed: _Optional[_Union[Needed, _Mapping]] = ..., response: _Optional[_Union[RenderResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, needed: _Optional[_Union[_call_pb2.Needed, _Mapping]] = ..., response: _Optional[_Union[RenderResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class BackwardStreamRequest(_message.Message):
     __slots__ = ("request", "chunk")
@@ -147,10 +99,10 @@ class BackwardStreamResponse(_message.Message):
     NEEDED_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
-    needed: Needed
+    needed: _call_pb2.Needed
     response: BackwardResponse
     chunk: bytes
-    def __init__(self, needed: _Optional[_Union[Needed, _Mapping]] = ..., response: _Optional[_Union[BackwardResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, needed: _Optional[_Union[_call_pb2.Needed, _Mapping]] = ..., response: _Optional[_Union[BackwardResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class GetServerInfoRequest(_message.Message):
     __slots__ = ()

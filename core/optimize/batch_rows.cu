@@ -1,0 +1,46 @@
+#include "core/device/parallel.h"
+#include "core/device/sum.h"
+#include "core/optimize/batch_rows.h"
+
+namespace bitraster {
+namespace {
+
+// As bits, so that it serves indices too.
+struct CopyRows {
+  const int32_t* rows;
+  int row_size;
+  uint32_t* whole;
+  uint32_t* part;
+  bool to_part;
+
+  BR_HD void operator()(int64_t element) const {
+    const auto i = static_cast<int>(element);
+    uint32_t& in_whole = whole[rows[i / row_size] * row_size + i % row_size];
+    (to_part ? part[i] : in_whole) = to_part ? in_whole : part[i];
+  }
+};
+
+void Copy(Device& device, const int32_t* rows, const Tensor& whole, const Tensor& part,
+          bool to_part) {
+  ParallelFor(device, "mini_batch", part.count(),
+              CopyRows{rows, static_cast<int>(part.count() / part.shape()[0]),
+                       whole.data<uint32_t>(), part.data<uint32_t>(), to_part});
+}
+
+}  // namespace
+
+Tensor BatchRows::Gather(Device& device, const Tensor& whole) const {
+  TensorType type = whole.type();
+  type.shape[0] = count_;
+  Tensor part(device, type);
+  Copy(device, rows_.get(), whole, part, true);
+  return part;
+}
+
+Tensor BatchRows::Scatter(Device& device, const Tensor& gradient, const Shape& whole_shape) const {
+  Tensor whole = FullTensor(device, whole_shape, 0);
+  Copy(device, rows_.get(), whole, gradient, false);
+  return whole;
+}
+
+}  // namespace bitraster

@@ -1,0 +1,26 @@
+// The checkpoint file: a step and named byte strings. docs/fitting.md gives the format.
+
+#ifndef CORE_OPTIMIZE_CHECKPOINT_H_
+#define CORE_OPTIMIZE_CHECKPOINT_H_
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace bitraster {
+
+inline constexpr uint32_t kCheckpointFormat = 1;
+
+struct Checkpoint {
+  // INVALID_ARGUMENT says whether `bytes` are no checkpoint, truncated, damaged or newer.
+  static absl::StatusOr<Checkpoint> Decode(std::string_view bytes);
+  std::string Encode() const;
+
+  int64_t step = 0;
+  std::map<std::string, std::string> entries;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_OPTIMIZE_CHECKPOINT_H_

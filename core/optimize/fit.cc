@@ -1,0 +1,223 @@
+#include "core/optimize/fit.h"
+
+#include <algorithm>
+
+#include "core/device/status_macros.h"
+#include "core/numerics/float_mode.h"
+#include "core/numerics/hash.h"
+#include "core/optimize/batch_rows.h"
+
+namespace bitraster {
+namespace {
+
+// The inputs as the operators see them in one step.
+struct Batch {
+  Batch(Device& device, const MiniBatch& batch, const FitState& state) : tensors(state.tensors) {
+    if (batch.tensors.empty()) return;
+    rows.emplace(device, batch.Rows(tensors.at(batch.tensors[0]).shape()[0], state.step));
+    for (const std::string& name : batch.tensors)
+      tensors[name] = rows->Gather(device, tensors[name]);
+  }
+
+  TensorMap tensors;
+  std::optional<BatchRows> rows;
+};
+
+// A parameter is known by its shape, since a checkpoint holds its value.
+void AddInputsToIdentity(Device& device, const FitState& state, ProblemIdentity& identity) {
+  for (const auto& [name, tensor] : state.tensors) {
+    identity["tensor " + name] = state.moments.contains(name)
+                                     ? FormatShape(tensor.shape())
+                                     : FormatFingerprint(Inspect(device, {tensor})[0].fingerprint);
+  }
+}
+
+absl::Status Assign(std::string_view field, const std::vector<float>& given,
+                    absl::Status (*check)(float), std::vector<float>& held) {
+  if (given.empty()) return absl::OkStatus();
+  if (given.size() != held.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field, ": got ", given.size(), ", and the problem has ", held.size()));
+  }
+  for (const float value : given) BR_RETURN_IF_ERROR(check(value));
+  held = given;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap& inputs,
+                                std::vector<ListedOperator> operators, ProblemIdentity identity) {
+  const ScopedFloatMode mode;
+  BR_RETURN_IF_ERROR(problem.Check(inputs));
+  Fit fit;
+  FitState& state = fit.state_;
+  state.tensors = inputs;
+  for (int i = 0; i < std::ssize(problem.groups); ++i) {
+    const ParameterGroup& group = problem.groups[i];
+    state.learning_rates.push_back(group.learning_rate);
+    for (const std::string& name : group.tensors) {
+      fit.parameters_.push_back({name, i, {device, group, inputs.at(name).shape(), inputs}});
+      state.moments[name] = fit.parameters_.back().optimizer.ZeroMoments(device);
+      constexpr int64_t kCopies = 6;  // The value and its moments, before and after.
+      fit.memory_estimate_ += kCopies * inputs.at(name).type().size();
+    }
+  }
+  const Batch batch(device, problem.batch, state);
+  BR_RETURN_IF_ERROR(device.status());
+  BR_ASSIGN_OR_RETURN(fit.plan_, Plan::Create(device, batch.tensors, std::move(operators)));
+  for (const LossTerm& term : problem.losses) {
+    const absl::StatusOr<int> id = fit.plan_.Find(term.tensor);
+    BR_RETURN_IF_ERROR(WithContext("losses", id.status()));
+    if (const Shape& shape = fit.plan_.slots[*id].type.shape; ElementCount(shape) != 1) {
+      return absl::InvalidArgumentError(absl::StrCat("losses: ", Quote(term.tensor), " has shape ",
+                                                     FormatShape(shape), "; expected one number"));
+    }
+    state.weights.push_back(term.weight);
+  }
+  fit.problem_ = std::move(problem);
+  // A step may bring the gradient that a parameter lacks.
+  BR_ASSIGN_OR_RETURN(const Schedule schedule, fit.ScheduleStep({}, /*skip_missing=*/true));
+  fit.memory_estimate_ += schedule.memory_estimate;
+  fit.identity_ = std::move(identity);
+  AddInputsToIdentity(device, state, fit.identity_);
+  BR_RETURN_IF_ERROR(device.status());
+  return fit;
+}
+
+absl::Status Fit::Restore(Device& device, std::string_view checkpoint) {
+  BR_ASSIGN_OR_RETURN(const Checkpoint decoded, Checkpoint::Decode(checkpoint));
+  BR_ASSIGN_OR_RETURN(state_, state_.Restored(device, identity_, decoded));
+  return absl::OkStatus();
+}
+
+absl::Status Fit::Adjust(const std::vector<float>& learning_rates,
+                         const std::vector<float>& weights) {
+  FitState next = state_;
+  BR_RETURN_IF_ERROR(
+      Assign("learning_rates", learning_rates, CheckLearningRate, next.learning_rates));
+  BR_RETURN_IF_ERROR(Assign("weights", weights, CheckWeight, next.weights));
+  state_ = std::move(next);
+  return absl::OkStatus();
+}
+
+absl::Status Fit::Replace(const TensorMap& tensors) {
+  FitState next = state_;
+  for (const auto& [name, tensor] : tensors) {
+    const auto old = next.tensors.find(name);
+    if (old == next.tensors.end() || next.moments.contains(name) ||
+        old->second.type().dtype != DType::kFloat32) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "tensor ", Quote(name), ": only float inputs that are not parameters can be replaced"));
+    }
+    if (tensor.type().dtype != DType::kFloat32 || tensor.shape() != old->second.shape()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "tensor ", Quote(name), ": expected floats of shape ", FormatShape(old->second.shape())));
+    }
+    old->second = tensor;
+    next.replaced.insert(name);
+  }
+  state_ = std::move(next);
+  return absl::OkStatus();
+}
+
+Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream) {
+  const ScopedFloatMode mode;
+  const absl::StatusOr<Schedule> schedule = ScheduleStep(upstream);
+  if (!schedule.ok()) return {.status = schedule.status()};
+  const FitState start = state_;
+  StepLog log(device, count, static_cast<int>(problem_.losses.size()),
+              static_cast<int>(parameters_.size()));
+  RunResult last;
+  for (int i = 0; i < count && device.ok(); ++i)
+    last = {.counters = QueueStep(device, *schedule, log, i).counters};
+
+  Progress progress;
+  for (const StepLog::Entry& entry : log.Read()) {
+    absl::StatusOr<StepRecord> record =
+        device.ok() ? Review(entry, start.step + std::ssize(progress.records) + 1)
+                    : device.status();
+    if (!record.ok()) {  // The good steps give the same bits again.
+      state_ = start;
+      if (!progress.records.empty())
+        progress = Advance(device, static_cast<int>(progress.records.size()), upstream);
+      progress.status.Update(record.status());
+      return progress;
+    }
+    progress.records.push_back(*std::move(record));
+  }
+  progress.counts = ReadCounters(device, plan_, *schedule, last).value_or(std::vector<Count>{});
+  return progress;
+}
+
+absl::StatusOr<Fit::Preview> Fit::Evaluate(Device& device,
+                                           const std::vector<std::string>& names) const {
+  BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan_, {.outputs = names}));
+  RunResult run = Run(device, plan_, schedule, Batch(device, problem_.batch, state_).tensors);
+  BR_ASSIGN_OR_RETURN(std::vector<Count> counts, ReadCounters(device, plan_, schedule, run));
+  return Preview{std::move(run.outputs), std::move(counts)};
+}
+
+absl::StatusOr<Schedule> Fit::ScheduleStep(const TensorMap& upstream, bool skip_missing) const {
+  Goal goal{.skip_missing_gradients = skip_missing};
+  for (size_t i = 0; i < problem_.losses.size(); ++i) {
+    goal.outputs.push_back(problem_.losses[i].tensor);
+    goal.upstream.push_back({.tensor = problem_.losses[i].tensor, .fill = state_.weights[i]});
+  }
+  for (const auto& [name, gradient] : upstream)
+    goal.upstream.push_back({.tensor = name, .given = gradient});
+  for (const Parameter& parameter : parameters_) goal.gradients.push_back(parameter.name);
+  return Schedule::Create(plan_, goal);
+}
+
+RunResult Fit::QueueStep(Device& device, const Schedule& schedule, StepLog& log, int index) {
+  const Batch batch(device, problem_.batch, state_);
+  RunResult run = Run(device, plan_, schedule, batch.tensors);
+  if (!device.ok()) return run;
+  std::vector<Tensor> losses;
+  losses.reserve(problem_.losses.size());
+  for (const LossTerm& term : problem_.losses) losses.push_back(run.outputs.at(term.tensor));
+  log.RecordRun(index, losses, run.counters.get() + plan_.tally_word_count,
+                static_cast<int>(plan_.guards.size()));
+
+  for (int i = 0; i < std::ssize(parameters_); ++i) {
+    const auto& [name, group, optimizer] = parameters_[i];
+    Tensor& value = state_.tensors.at(name);
+    Tensor gradient = run.gradients.at(name);
+    if (batch.rows && std::ranges::count(problem_.batch.tensors, name) > 0)
+      gradient = batch.rows->Scatter(device, gradient, value.shape());
+    optimizer.Update(device, state_.step, state_.learning_rates[group], gradient, value,
+                     state_.moments.at(name), log.faults(index, i));
+    log.RecordValue(index, i, value);
+  }
+  ++state_.step;
+  return run;
+}
+
+absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step) const {
+  const auto diverged = [&](std::string_view what, const std::string& name) {
+    return absl::OutOfRangeError(absl::StrCat("the fit diverged at step ", step, ": ", what, " ",
+                                              Quote(name),
+                                              " is NaN or infinite; lower the learning rate"));
+  };
+  if (entry.raised_guard >= 0)
+    return WithContext(absl::StrCat("the fit stopped at step ", step),
+                       plan_.guards[entry.raised_guard]);
+  StepRecord record{step, entry.losses};
+  for (size_t i = 0; i < entry.losses.size(); ++i) {
+    record.loss = Fma(state_.weights[i], entry.losses[i], record.loss);
+    if (!IsFinite(record.loss)) return diverged("the loss", problem_.losses[i].tensor);
+  }
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const std::string& name = parameters_[i].name;
+    if (entry.faults[i] != 0)
+      return diverged((entry.faults[i] & kBadGradient) != 0 ? "the gradient of" : "the update of",
+                      name);
+    record.fingerprint =
+        Chain(record.fingerprint,
+              entry.inspections[i].Finish(state_.tensors.at(name).type()).fingerprint);
+  }
+  return record;
+}
+
+}  // namespace bitraster

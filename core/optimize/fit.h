@@ -1,0 +1,82 @@
+// Gradient descent on a plan. It knows operators only through their contract.
+
+#ifndef CORE_OPTIMIZE_FIT_H_
+#define CORE_OPTIMIZE_FIT_H_
+
+#include "core/optimize/fit_state.h"
+#include "core/optimize/step_log.h"
+#include "core/pipeline/report.h"
+
+namespace bitraster {
+
+struct StepRecord {
+  int64_t step;               // How many have been taken, with this one.
+  std::vector<float> losses;  // Before its update, and without their weights.
+  float loss;                 // Their weighted sum.
+  uint64_t fingerprint;       // Of the parameters after it.
+};
+
+// Every method that takes the device must be called within one of its jobs. A method that fails
+// leaves a state that can still be used.
+class Fit {
+ public:
+  struct Progress {
+    std::vector<StepRecord> records;
+    std::vector<Count> counts;  // Of the last step.
+    absl::Status status;        // If not OK, the records are those of the good steps before.
+  };
+
+  struct Preview {
+    TensorMap outputs;
+    std::vector<Count> counts;
+  };
+
+  // `identity` covers the operators and `problem`; the inputs are added to it.
+  static absl::StatusOr<Fit> Create(Device& device, Problem problem, const TensorMap& inputs,
+                                    std::vector<ListedOperator> operators,
+                                    ProblemIdentity identity);
+
+  const FitState& state() const { return state_; }
+  // To a copy of an earlier state().
+  void Rewind(const FitState& state) { state_ = state; }
+
+  std::string Save(Device& device) const { return state_.Save(device, identity_).Encode(); }
+  // Only before anything else has changed the state.
+  absl::Status Restore(Device& device, std::string_view checkpoint);
+
+  // An empty list leaves that setting as it is.
+  absl::Status Adjust(const std::vector<float>& learning_rates, const std::vector<float>& weights);
+  absl::Status Replace(const TensorMap& tensors);
+
+  // Bytes that a step takes, beyond the state.
+  int64_t memory_estimate() const { return memory_estimate_; }
+
+  // Takes `count` steps, and waits for the device once. `upstream` holds further gradients, by the
+  // names of their tensors. A step that diverges is not taken.
+  Progress Advance(Device& device, int count, const TensorMap& upstream);
+
+  // Any tensors, as the next step will compute them.
+  absl::StatusOr<Preview> Evaluate(Device& device, const std::vector<std::string>& names) const;
+
+ private:
+  struct Parameter {
+    std::string name;
+    int group;
+    Optimizer optimizer;
+  };
+
+  absl::StatusOr<Schedule> ScheduleStep(const TensorMap& upstream, bool skip_missing = false) const;
+  RunResult QueueStep(Device& device, const Schedule& schedule, StepLog& log, int index);
+  absl::StatusOr<StepRecord> Review(const StepLog::Entry& entry, int64_t step) const;
+
+  Problem problem_;
+  ProblemIdentity identity_;
+  Plan plan_;
+  std::vector<Parameter> parameters_;
+  int64_t memory_estimate_ = 0;
+  FitState state_;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_OPTIMIZE_FIT_H_

@@ -1,0 +1,91 @@
+#include "core/optimize/fit_state.h"
+
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+#include "core/device/status_macros.h"
+#include "core/device/transfer.h"
+#include "core/pipeline/plan.h"
+
+namespace bitraster {
+namespace {
+
+constexpr std::string_view kProblemPrefix = "problem/";
+
+// Calls visit(entry name, tensor) and visit(entry name, numbers) for all that a checkpoint holds.
+template <typename State, typename Visit>
+void ForEachEntry(State& state, const Visit& visit) {
+  visit("learning_rates", state.learning_rates);
+  visit("weights", state.weights);
+  for (auto& [name, moments] : state.moments) {
+    visit("value/" + name, state.tensors.at(name));
+    visit("first_moment/" + name, moments.first);
+    if (moments.second.exists()) visit("second_moment/" + name, moments.second);
+  }
+  for (const std::string& name : state.replaced) visit("value/" + name, state.tensors.at(name));
+}
+
+std::string ToBytes(Device& device, const Tensor& tensor) { return DownloadTensor(device, tensor); }
+
+std::string ToBytes(Device& /*device*/, const std::vector<float>& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(float)};
+}
+
+absl::Status FromBytes(Device& device, const std::string& bytes, Tensor& tensor) {
+  BR_ASSIGN_OR_RETURN(const TensorType type, CheckBytes(DType::kFloat32, tensor.shape(), bytes));
+  tensor = UploadTensor(device, type, bytes);
+  return absl::OkStatus();
+}
+
+absl::Status FromBytes(Device& /*device*/, const std::string& bytes, std::vector<float>& numbers) {
+  BR_RETURN_IF_ERROR(CheckBytes(DType::kFloat32, {std::ssize(numbers)}, bytes).status());
+  bytes.copy(reinterpret_cast<char*>(numbers.data()), bytes.size());
+  return absl::OkStatus();
+}
+
+absl::Status CheckIdentity(const ProblemIdentity& identity, const Checkpoint& checkpoint) {
+  for (const auto& [part, digest] : identity) {
+    const auto found = checkpoint.entries.find(absl::StrCat(kProblemPrefix, part));
+    if (found != checkpoint.entries.end() && found->second == digest) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("the checkpoint is mismatched: it is from a problem that differs in its ",
+                     absl::CHexEscape(part)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Checkpoint FitState::Save(Device& device, const ProblemIdentity& identity) const {
+  Checkpoint checkpoint{step};
+  for (const auto& [part, digest] : identity)
+    checkpoint.entries[absl::StrCat(kProblemPrefix, part)] = digest;
+  ForEachEntry(*this, [&](const std::string& name, const auto& held) {
+    checkpoint.entries[name] = ToBytes(device, held);
+  });
+  return checkpoint;
+}
+
+absl::StatusOr<FitState> FitState::Restored(Device& device, const ProblemIdentity& identity,
+                                            const Checkpoint& checkpoint) const {
+  BR_RETURN_IF_ERROR(CheckIdentity(identity, checkpoint));
+  FitState state = *this;
+  state.step = checkpoint.step;
+  for (const auto& [name, tensor] : tensors) {
+    const bool replaceable = tensor.type().dtype == DType::kFloat32 && !moments.contains(name);
+    if (replaceable && checkpoint.entries.contains("value/" + name)) state.replaced.insert(name);
+  }
+  absl::Status status;
+  ForEachEntry(state, [&](const std::string& name, auto& held) {
+    const auto found = checkpoint.entries.find(name);
+    status.Update(WithContext("the checkpoint is damaged: entry " + Quote(name),
+                              found == checkpoint.entries.end()
+                                  ? absl::InvalidArgumentError("is missing")
+                                  : FromBytes(device, found->second, held)));
+  });
+  BR_RETURN_IF_ERROR(status);
+  BR_RETURN_IF_ERROR(device.status());
+  return state;
+}
+
+}  // namespace bitraster

@@ -1,0 +1,33 @@
+// All that a fit's next step depends on, beyond its problem.
+
+#ifndef CORE_OPTIMIZE_FIT_STATE_H_
+#define CORE_OPTIMIZE_FIT_STATE_H_
+
+#include <set>
+
+#include "core/optimize/checkpoint.h"
+#include "core/optimize/optimizer.h"
+
+namespace bitraster {
+
+// Digests of a problem's parts, by what messages call them. A checkpoint fits only its own.
+using ProblemIdentity = std::map<std::string, std::string>;
+
+// Tensors never change, so a copy is cheap and stays as it was.
+struct FitState {
+  int64_t step = 0;
+  TensorMap tensors;                       // Every input.
+  std::map<std::string, Moments> moments;  // Of each parameter.
+  std::set<std::string> replaced;          // Other inputs that are no longer the problem's.
+  std::vector<float> learning_rates;
+  std::vector<float> weights;
+
+  Checkpoint Save(Device& device, const ProblemIdentity& identity) const;
+  // Call it on the state at step 0 of the problem with `identity`.
+  absl::StatusOr<FitState> Restored(Device& device, const ProblemIdentity& identity,
+                                    const Checkpoint& checkpoint) const;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_OPTIMIZE_FIT_STATE_H_

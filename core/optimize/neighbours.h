@@ -1,0 +1,37 @@
+// Each vertex's neighbours along the edges of a mesh, in ascending order and each once.
+
+#ifndef CORE_OPTIMIZE_NEIGHBOURS_H_
+#define CORE_OPTIMIZE_NEIGHBOURS_H_
+
+#include "core/device/tensor.h"
+
+namespace bitraster {
+
+struct Neighbours {
+  // Bytes that finding them takes for each face.
+  static constexpr int64_t kSizePerFace = 6 * 48;
+
+  // The result is kept with `faces`, and lives as long. The first call waits for the device.
+  static Neighbours Of(Device& device, const Tensor& faces, int vertex_count);
+
+  const int32_t* offsets;  // One for each vertex, and one more.
+  const int32_t* vertices;
+
+  BR_HD int Degree(int vertex) const { return offsets[vertex + 1] - offsets[vertex]; }
+
+  template <typename Body>
+  BR_HD void ForEach(int vertex, const Body& body) const {
+    for (int i = offsets[vertex], end = offsets[vertex + 1]; i < end; ++i) body(vertices[i]);
+  }
+
+  // The combinatorial Laplacian at `vertex`, of values that lie `stride` apart.
+  BR_HD float Laplacian(const float* values, int stride, int vertex) const {
+    float total = 0;
+    ForEach(vertex, [&](int other) { total += values[vertex * stride] - values[other * stride]; });
+    return total;
+  }
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_OPTIMIZE_NEIGHBOURS_H_

@@ -1,0 +1,46 @@
+// What several steps leave on the device, so that none of them has to wait for it.
+
+#ifndef CORE_OPTIMIZE_STEP_LOG_H_
+#define CORE_OPTIMIZE_STEP_LOG_H_
+
+#include <vector>
+
+#include "core/device/transfer.h"
+
+namespace bitraster {
+
+class StepLog {
+ public:
+  struct Entry {
+    std::vector<float> losses;
+    int raised_guard;  // -1 if none was.
+    std::vector<uint32_t> faults;
+    std::vector<InspectionTotals> inspections;
+  };
+
+  StepLog(Device& device, int steps, int losses, int parameters);
+
+  // `losses` are scalars.
+  void RecordRun(int step, const std::vector<Tensor>& losses, const uint32_t* guards,
+                 int guard_count);
+  // Both are for one parameter.
+  uint32_t* faults(int step, int parameter) const { return Words(step) + 1 + losses_ + parameter; }
+  void RecordValue(int step, int parameter, const Tensor& value);
+
+  // Waits for the device.
+  std::vector<Entry> Read() const;
+
+ private:
+  // A step's words are its guard plus one, its losses' bits, and its faults.
+  int64_t word_count() const { return int64_t{1} + losses_ + parameters_; }
+  uint32_t* Words(int step) const { return words_.get() + step * word_count(); }
+
+  Device& device_;
+  int steps_, losses_, parameters_;
+  Buffer<uint32_t> words_;
+  Buffer<InspectionTotals> inspections_;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_OPTIMIZE_STEP_LOG_H_

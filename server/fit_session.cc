@@ -1,0 +1,261 @@
+#include "server/fit_session.h"
+
+#include <future>
+
+#include "core/optimize/fit.h"
+#include "server/chunks.h"
+#include "server/operators.h"
+#include "server/problem.h"
+
+namespace bitraster {
+namespace {
+
+// A fit holds the device for about this long before other calls get a turn.
+constexpr double kTurnSeconds = 0.02;
+constexpr int kMaxStepsPerTurn = 64;
+
+class FitSession {
+ public:
+  FitSession(Engine& engine, grpc::ServerContext& context, FitStream& stream)
+      : engine_(engine), context_(context), stream_(stream) {}
+
+  FitSession(const FitSession&) = delete;
+  FitSession& operator=(const FitSession&) = delete;
+
+  ~FitSession() {
+    if (reading_ahead_.valid()) context_.TryCancel();  // Or waiting for that read would never end.
+  }
+
+  absl::Status Serve() {
+    for (v1::OptimizeRequest request; ReadCommand(request);) {
+      if (request.has_start() == fit_.has_value() || request.has_chunk()) {
+        return absl::InvalidArgumentError(
+            "expected a command, with start as the first and only then");
+      }
+      reply_.Clear();
+      const absl::Status status = Execute(request);
+      if (!fit_ || out_of_step_) return status;
+      BR_RETURN_IF_ERROR(SendDone(status));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  v1::Done& done() { return *reply_.mutable_done(); }
+  int64_t step() const { return fit_->state().step; }
+
+  bool ReadCommand(v1::OptimizeRequest& request) {
+    if (!reading_ahead_.valid()) return stream_.Read(&request);
+    const bool arrived = std::exchange(reading_ahead_, {}).get();
+    request = std::move(next_);
+    return arrived;
+  }
+
+  bool StopArrived() const {
+    return reading_ahead_.valid() &&
+           reading_ahead_.wait_for(std::chrono::seconds(0)) == std::future_status::ready &&
+           next_.has_stop();
+  }
+
+  absl::Status SendDone(const absl::Status& status) {
+    done().set_step(step());
+    done().set_error_code(static_cast<uint32_t>(status.code()));
+    done().set_error_message(status.message());
+    done().mutable_learning_rates()->Assign(fit_->state().learning_rates.begin(),
+                                            fit_->state().learning_rates.end());
+    done().mutable_weights()->Assign(fit_->state().weights.begin(), fit_->state().weights.end());
+    std::vector<std::string> data{std::exchange(checkpoint_, {})};
+    if (status.ok()) {
+      done().set_checkpoint_size(data[0].size());
+      DetachData(*done().mutable_outputs(), data);
+    } else {
+      done().clear_outputs();
+      data.clear();
+    }
+    return SendWithChunks(stream_, reply_, data);
+  }
+
+  absl::Status Execute(const v1::OptimizeRequest& request) {
+    if (request.has_start()) return Start(request);
+    BR_RETURN_IF_ERROR(CheckAllKnown(request));
+    if (request.has_step()) BR_RETURN_IF_ERROR(GoTo(request.step()));
+    switch (request.part_case()) {
+      case v1::OptimizeRequest::kRun:
+        return RunSteps(request.run());
+      case v1::OptimizeRequest::kFetch:
+        return Fetch(request.fetch().outputs());
+      case v1::OptimizeRequest::kCheckpoint:
+        return OnDevice([&](Device& device) {
+          checkpoint_ = fit_->Save(device);
+          return absl::OkStatus();
+        });
+      case v1::OptimizeRequest::kAdjust: {
+        const auto& rates = request.adjust().learning_rates();
+        const auto& weights = request.adjust().weights();
+        return Changed(
+            fit_->Adjust({rates.begin(), rates.end()}, {weights.begin(), weights.end()}));
+      }
+      case v1::OptimizeRequest::kReplace: {
+        BR_ASSIGN_OR_RETURN(const TensorMap tensors, Upload(request.replace().tensors()));
+        return Changed(fit_->Replace(tensors));
+      }
+      case v1::OptimizeRequest::kStop:
+        return absl::OkStatus();
+      default:
+        return absl::InvalidArgumentError("the message holds no command");
+    }
+  }
+
+  absl::Status Start(const v1::OptimizeRequest& request) {
+    const v1::StartCommand& start = request.start();
+    const v1::Problem& problem = start.problem();
+    options_ = start.options();
+    BR_ASSIGN_OR_RETURN(Inputs inputs,
+                        engine_.Accept(request, options_, problem.graph().tensors()));
+    // A value and two moments for each input, and a little for each name.
+    const uint64_t max_checkpoint_size = 4 * (inputs.size() + request.ByteSizeLong()) + kChunkSize;
+    if (start.checkpoint_size() > max_checkpoint_size) {
+      return absl::InvalidArgumentError(
+          "the checkpoint is mismatched: it is larger than any of this problem");
+    }
+    BR_RETURN_IF_ERROR(ReceiveMissing(stream_, inputs));
+    std::string checkpoint;
+    BR_RETURN_IF_ERROR(
+        ReceiveChunks(stream_, "the checkpoint", start.checkpoint_size(), checkpoint));
+    BR_RETURN_IF_ERROR(inputs.Check());
+    BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators, ConvertOperators(problem.graph()));
+    std::optional<Fit> fit;
+    BR_RETURN_IF_ERROR(OnDevice([&](Device& device) -> absl::Status {
+      BR_ASSIGN_OR_RETURN(fit, Fit::Create(device, ConvertProblem(problem), engine_.Upload(inputs),
+                                           std::move(operators), IdentifyProblem(problem)));
+      return checkpoint.empty() ? absl::OkStatus() : fit->Restore(device, checkpoint);
+    }));
+    fit_ = std::move(fit);
+    return Changed(absl::OkStatus());
+  }
+
+  // After anything that steps alone would not repeat, there is no going back.
+  absl::Status Changed(absl::Status status) {
+    if (status.ok()) anchor_ = fit_->state();
+    return status;
+  }
+
+  absl::Status GoTo(uint64_t wanted) {
+    if (wanted == static_cast<uint64_t>(step())) return absl::OkStatus();
+    if (wanted < static_cast<uint64_t>(anchor_.step) || wanted > static_cast<uint64_t>(step())) {
+      return absl::FailedPreconditionError(absl::StrCat("the command is for step ", wanted,
+                                                        ", but the fit is at step ", step(),
+                                                        " and can go back only to ", anchor_.step));
+    }
+    fit_->Rewind(anchor_);
+    return Advance(wanted - anchor_.step, {}, /*report=*/false);
+  }
+
+  absl::Status RunSteps(const v1::RunCommand& run) {
+    if (!run.upstream().empty() && run.steps() != 1)
+      return absl::InvalidArgumentError("steps: must be 1 with upstream gradients");
+    BR_ASSIGN_OR_RETURN(const TensorMap upstream, Upload(run.upstream()));
+    anchor_ = fit_->state();
+    if (run.steps() > 1)
+      reading_ahead_ = std::async(std::launch::async, [this] { return stream_.Read(&next_); });
+    absl::Status status = Advance(run.steps(), upstream, /*report=*/true);
+    return upstream.empty() ? status : Changed(status);
+  }
+
+  absl::Status Advance(uint64_t steps, const TensorMap& upstream, bool report) {
+    while (steps > 0 && !(report && StopArrived())) {
+      const auto count = static_cast<int>(std::min<uint64_t>(steps, steps_per_turn_));
+      Fit::Progress progress;
+      const absl::Status status = OnDevice([&](Device& device) {
+        engine_.MakeRoom(fit_->memory_estimate());
+        device.StartClock();
+        progress = fit_->Advance(device, count, upstream);
+        device.StopClock();
+        return absl::OkStatus();
+      });
+      AddCounts(progress.counts, *done().mutable_report());
+      const double seconds = done().report().device_seconds() / count;
+      if (report && !progress.records.empty() && !SendProgress(progress.records, seconds))
+        return ClientGone();
+      BR_RETURN_IF_ERROR(status);
+      BR_RETURN_IF_ERROR(progress.status);
+      if (context_.IsCancelled()) return ClientGone();
+      steps -= count;
+      steps_per_turn_ =
+          static_cast<int>(Clamp<double>(kTurnSeconds / seconds, 1, kMaxStepsPerTurn));
+    }
+    return absl::OkStatus();
+  }
+
+  bool SendProgress(const std::vector<StepRecord>& records, double seconds) {
+    v1::OptimizeResponse message;
+    for (const StepRecord& record : records) {
+      v1::StepRecord& sent = *message.mutable_progress()->add_steps();
+      sent.set_step(record.step);
+      sent.set_loss(record.loss);
+      sent.mutable_losses()->Assign(record.losses.begin(), record.losses.end());
+      sent.set_fingerprint(FormatFingerprint(record.fingerprint));
+      sent.set_seconds(seconds);
+    }
+    return stream_.Write(message);
+  }
+
+  absl::Status Fetch(const Repeated<v1::OutputRequest>& outputs) {
+    std::vector<std::string> computed;
+    for (const v1::OutputRequest& output : outputs) {
+      if (!fit_->state().tensors.contains(output.name())) computed.push_back(output.name());
+    }
+    return OnDevice([&](Device& device) -> absl::Status {
+      BR_ASSIGN_OR_RETURN(Fit::Preview preview, fit_->Evaluate(device, computed));
+      preview.outputs.insert(fit_->state().tensors.begin(), fit_->state().tensors.end());
+      AddCounts(preview.counts, *done().mutable_report());
+      return Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs())
+          .status();
+    });
+  }
+
+  absl::StatusOr<TensorMap> Upload(const Repeated<v1::Tensor>& messages) {
+    TensorMap tensors;
+    if (messages.empty()) return tensors;
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(messages));
+    if (absl::Status received = ReceiveMissing(stream_, inputs); !received.ok()) {
+      out_of_step_ = true;
+      return received;
+    }
+    BR_RETURN_IF_ERROR(inputs.Check());
+    BR_RETURN_IF_ERROR(OnDevice([&](Device& /*device*/) {
+      tensors = engine_.Upload(inputs);
+      return absl::OkStatus();
+    }));
+    return tensors;
+  }
+
+  absl::Status OnDevice(absl::FunctionRef<absl::Status(Device&)> job) {
+    done().clear_report();
+    return engine_.RunJob(options_, *done().mutable_report(), job);
+  }
+
+  Engine& engine_;
+  grpc::ServerContext& context_;
+  FitStream& stream_;
+  v1::CallOptions options_;
+  std::optional<Fit> fit_;
+  FitState anchor_;  // The earliest state that a command may name.
+  int steps_per_turn_ = 1;
+
+  v1::OptimizeResponse reply_;  // To the current command, with the checkpoint that follows it.
+  std::string checkpoint_;
+  bool out_of_step_ = false;  // Chunks went wrong, so the next message could be anything.
+
+  // During a run, another thread waits for the next command, which may be to stop.
+  v1::OptimizeRequest next_;
+  std::future<bool> reading_ahead_;
+};
+
+}  // namespace
+
+absl::Status ServeFit(Engine& engine, grpc::ServerContext& context, FitStream& stream) {
+  return FitSession(engine, context, stream).Serve();
+}
+
+}  // namespace bitraster

@@ -1,0 +1,17 @@
+// One Optimize stream. It owns its fit, so all is freed when the stream ends, however it ends.
+
+#ifndef SERVER_FIT_SESSION_H_
+#define SERVER_FIT_SESSION_H_
+
+#include "bitraster/v1/service.grpc.pb.h"
+#include "server/engine.h"
+
+namespace bitraster {
+
+using FitStream = grpc::ServerReaderWriter<v1::OptimizeResponse, v1::OptimizeRequest>;
+
+absl::Status ServeFit(Engine& engine, grpc::ServerContext& context, FitStream& stream);
+
+}  // namespace bitraster
+
+#endif  // SERVER_FIT_SESSION_H_
