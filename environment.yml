@@ -34,6 +34,7 @@ dependencies:
   - protobuf=6.33.5
   - pytorch-cpu=2.10.0
   - setuptools=84
+  - tqdm=4.67
   - trimesh=5.1.1
   # Tests and linters
   - buf=1.66.0

@@ -1,7 +1,8 @@
-"""Renders a mesh, differentiates it twice, and draws the images and the gradients."""
+"""Renders a mesh, differentiates it twice, and fits a sphere to it twice."""
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ from PIL import Image, ImageDraw
 
 import bitraster as br
 from bitraster.pictures import photograph, studio_lighting
+from bitraster.shape_fitting import fit_to_mesh
 from bitraster.tensors import Array, to_numpy
 
 SIZE = 256
+FIT_STEPS = 200
 OUT = Path("out")
 PURPLE, ORANGE, GREY = np.array([[0.35, 0.2, 0.7], [0.95, 0.45, 0.05], [0.9, 0.9, 0.9]])
 
@@ -71,13 +74,32 @@ def show_gradients(renderer: br.Renderer, mesh: br.Mesh) -> bool:
     return runs[0].fingerprint == runs[1].fingerprint
 
 
+def fit_twice(renderer: br.Renderer, mesh: br.Mesh) -> bool:
+    """Returns whether the two fits agreed."""
+    shape = fit_to_mesh(renderer, mesh, steps=FIT_STEPS, side=128, subdivisions=4)
+    fingerprints = set()
+    for _ in range(2):
+        start = time.monotonic()
+        with renderer.optimize(shape.problem, steps=FIT_STEPS) as fit:
+            first, *_, last = fit
+            picture = fit.preview(shape.picture, dtype="uint8")[shape.picture][0]
+        print(
+            f"Fit       {time.monotonic() - start:8.2f} s   fingerprint {last.fingerprint}"
+            f"  ({FIT_STEPS} steps, loss {first.loss:.4f} to {last.loss:.4f})"
+        )
+        fingerprints.add(last.fingerprint)
+    Image.fromarray(picture).save(OUT / "fit.png")
+    print(f"Wrote {OUT / 'fit.png'}")
+    return len(fingerprints) == 1
+
+
 def main(file: Path | None) -> None:
     mesh = br.load_mesh(file) if file else br.shapes.blob()
     OUT.mkdir(exist_ok=True)
     with br.local() as renderer:
         device = renderer.info().devices[0]
         print(f"{len(to_numpy(mesh.faces))} faces, on {device.id} ({device.name})")
-        if not show_gradients(renderer, mesh):
+        if not (show_gradients(renderer, mesh) and fit_twice(renderer, mesh)):
             sys.exit("The two runs differ.")
 
 

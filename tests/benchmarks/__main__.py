@@ -2,6 +2,7 @@
 
 The time is the device's own, from the first kernel to the last, gaps included. Only the faces'
 adjacency is kept from one step to the next. Memory is the peak, inputs included.
+A fit's time is the wall time that its caller sees, for each step.
 """
 
 import argparse
@@ -10,15 +11,30 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 import bitraster as br
 from tests.benchmarks.scenes import SCENES
 
 WARM_UP_STEPS = 3
 MAX_STEPS = 200
+FITS = {
+    f"{kind}-{scene}": (scene, kind == "large-steps")
+    for kind in ("fit", "large-steps")
+    for scene in ("spot-512", "bunny-1024")
+}
 
 
-def time_scene(renderer, scene, folder, seconds, profile):
-    mesh, camera = scene.build(folder)
+def by_kernel(report):
+    kernels = Counter()
+    for kernel in report.kernels:
+        kernels[kernel.name] += kernel.seconds
+    return "\n    " + ", ".join(f"{name} {1e3 * t:.3f}" for name, t in kernels.most_common())
+
+
+def time_scene(renderer, name, arguments):
+    scene = SCENES[name]
+    mesh, camera = scene.build(arguments.meshes)
     images = br.ops.render_mesh(mesh, camera, **scene.options)
     upstream = scene.upstream(images)
     wrt = [mesh.vertices, mesh.textures[0] if scene.textured else mesh.attributes]
@@ -30,7 +46,7 @@ def time_scene(renderer, scene, folder, seconds, profile):
 
     for _ in range(WARM_UP_STEPS):
         step(renderer)
-    steps, end = [], time.monotonic() + seconds
+    steps, end = [], time.monotonic() + arguments.seconds
     while len(steps) < 3 or (len(steps) < MAX_STEPS and time.monotonic() < end):
         steps.append(step(renderer))
     fingerprints = {f"{s.outputs.fingerprint} {s.fingerprint}" for s in steps}
@@ -39,32 +55,53 @@ def time_scene(renderer, scene, folder, seconds, profile):
         f"{max(s.report.peak_memory_bytes for s in steps) / 1e6:7.0f} MB"
         f"  {len(fingerprints)} distinct in {len(steps)} steps: {min(fingerprints)}"
     )
-    if profile:
-        kernels = Counter()
-        for kernel in step(renderer.with_options(profile=True)).report.kernels:
-            kernels[kernel.name] += kernel.seconds
-        line += "\n    " + ", ".join(
-            f"{name} {1e3 * total:.3f}" for name, total in kernels.most_common()
-        )
+    if arguments.profile:
+        line += by_kernel(step(renderer.with_options(profile=True)).report)
+    return line
+
+
+def time_fit(renderer, name, arguments):
+    """From 95% of the size and grey, so slowly that the mesh keeps its shape while it is timed."""
+    scene, large_steps = FITS[name]
+    mesh, camera = SCENES[scene].build(arguments.meshes)
+    target = renderer.render(mesh, camera, outputs=["color"]).color
+    vertices, colors = 0.95 * mesh.vertices.array, np.full(mesh.attributes.shape, 0.5)
+    color = br.ops.render_mesh(br.Mesh(vertices, mesh.faces, colors), camera).color
+    shape = (
+        br.LargeSteps(vertices, 1e-6, faces=mesh.faces) if large_steps else br.Adam(vertices, 1e-6)
+    )
+    problem = br.Problem({"color": br.losses.l2(color, target)}, [shape, br.Adam(colors, 1e-6)])
+    with renderer.optimize(problem, steps=WARM_UP_STEPS) as fit:
+        list(fit)
+        fit.steps += arguments.fit_steps
+        start = time.perf_counter()
+        *_, last = fit
+        seconds = (time.perf_counter() - start) / arguments.fit_steps
+    line = f"{1e3 * seconds:9.3f} ms  after {last.number} steps: {last.fingerprint}"
+    if arguments.profile:
+        with renderer.with_options(profile=True).optimize(problem, steps=2) as fit:
+            list(fit)
+            line += by_kernel(fit.report)
     return line
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("meshes", type=Path, help="a folder with spot.obj and stanford-bunny.obj")
-    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))
+    parser.add_argument("--scenes", nargs="+", choices=[*SCENES, *FITS], default=[*SCENES, *FITS])
+    parser.add_argument("--fit-steps", type=int, help="default: 1000 on a GPU, 10 on the CPU")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seconds", type=float, default=1, help="to spend on each scene")
     parser.add_argument("--profile", action="store_true", help="also list milliseconds by kernel")
     arguments = parser.parse_args()
     for name in arguments.scenes:
         with br.local(arguments.device, flags=["--profile_every=0"]) as renderer:
+            device = renderer.info().devices[0]
             if name == arguments.scenes[0]:
-                print(renderer.info().devices[0].name)
-            line = time_scene(
-                renderer, SCENES[name], arguments.meshes, arguments.seconds, arguments.profile
-            )
-        print(f"{name:16}{line}", flush=True)
+                print(device.name)
+            arguments.fit_steps = arguments.fit_steps or (10 if device.id == "cpu" else 1000)
+            line = (time_fit if name in FITS else time_scene)(renderer, name, arguments)
+        print(f"{name:24}{line}", flush=True)
 
 
 main()

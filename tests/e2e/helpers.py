@@ -1,9 +1,17 @@
 """Small scenes, and ways to check them."""
 
+import json
+import os
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
 import numpy as np
 
 import bitraster as br
 
+PINNED = Path(__file__).with_name("fingerprints.json")
 QUAD_FACES = np.array([[0, 1, 2], [0, 2, 3]])
 
 
@@ -82,6 +90,26 @@ def step(renderer, mesh, camera, **options):
 def fingerprints(renderer, run, runs):
     """The distinct results of `runs` runs, each with another launch shape."""
     return {run(renderer.with_options(schedule_seed=seed)) for seed in range(runs)}
+
+
+def assert_pinned(renderer, name, fingerprint):
+    """One file holds on every device. BITRASTER_PIN=1 rewrites it, for a new numerics version."""
+    pinned = json.loads(PINNED.read_text())
+    if os.environ.get("BITRASTER_PIN"):
+        pinned[name] = fingerprint
+        PINNED.write_text(json.dumps(pinned, indent=2) + "\n")
+    assert pinned["numerics_version"] == renderer.info().numerics_version
+    assert fingerprint == pinned[name]
+
+
+def scrape(server):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return opener.open(server.metrics_url).read().decode()
+
+
+def run_example(name, *arguments, folder):
+    script = Path(__file__).parents[2] / "examples" / name
+    return subprocess.check_output([sys.executable, script, *arguments], cwd=folder, text=True)
 
 
 def check_gradients(renderer, build, inputs, *, step=1e-3, tolerance=1e-2, directions=3):

@@ -13,7 +13,7 @@ from PIL import Image
 import bitraster as br
 import bitraster.torch
 from bitraster.cli import main
-from tests.e2e.helpers import noise
+from tests.e2e.helpers import noise, run_example
 
 MESH = br.shapes.blob(2)
 CAMERA = br.Camera.orbit(MESH, views=2, height=24, width=32)
@@ -95,18 +95,13 @@ def test_command_line(tmp_path, monkeypatch, capsys):
     assert "absent.obj: No such file" in capsys.readouterr().err
 
 
-def run_example(name, *arguments, folder):
-    script = Path(__file__).parents[2] / "examples" / name
-    return subprocess.check_output([sys.executable, script, *arguments], cwd=folder, text=True)
-
-
 def test_neural_shader_example_learns_shape_and_shading(tmp_path):
     lines = run_example("neural_shader.py", "--steps=80", "--size=48", folder=tmp_path).splitlines()
     first, last = (np.array(line.split()[3::2], float) for line in (lines[0], lines[-1]))
     assert (last < first / 5).all()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/fitting.md"])
 def test_the_documented_examples_run(page, tmp_path):
     blocks = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL

@@ -1,15 +1,12 @@
 """The promise about bits."""
 
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import bitraster as br
 from bitraster import ops
 from tests.e2e.helpers import (
+    assert_pinned,
     fingerprints,
     noise,
     open_hat,
@@ -20,7 +17,6 @@ from tests.e2e.helpers import (
     unweld,
 )
 
-PINNED = Path(__file__).with_name("fingerprints.json")
 BLOB = br.shapes.blob(3)
 CAMERA = br.Camera.orbit(views=3, distance=3, height=70, width=90)
 LIGHTING = br.Lighting(
@@ -121,26 +117,39 @@ def stages(renderer):
     return found.outputs.fingerprint, found.fingerprint
 
 
+def losses(renderer):
+    """Every loss, with the gradient of every input."""
+    a, b, mask = (0.5 + noise(seed, 3, 50, 70, 2) for seed in range(3))
+    terms = [
+        loss(a, b, mask)
+        for loss in (br.losses.l1, br.losses.l2, br.losses.huber, br.losses.depth, br.losses.iou)
+    ]
+    terms += [
+        loss(BLOB)
+        for loss in (br.losses.laplacian, br.losses.edge_length, br.losses.normal_consistency)
+    ]
+    outputs = [value for term in (*terms, br.losses.total_variation(a)) for value in term]
+    found = renderer.gradients(dict.fromkeys(outputs), [a, b, BLOB.vertices], outputs=outputs)
+    return found.outputs.fingerprint, found.fingerprint
+
+
+GRAPHS = {"stages": stages, "losses": losses}
+
+
 def runner(renderer, name):
-    if name == "stages":
-        return stages
+    if name in GRAPHS:
+        return GRAPHS[name]
     mesh, camera, options = SCENES[name]
     return step(renderer, mesh, camera, **options)
 
 
-@pytest.mark.parametrize("name", [*SCENES, "stages"])
+@pytest.mark.parametrize("name", [*SCENES, *GRAPHS])
 def test_pinned_fingerprints(renderer, name, runs):
-    """One file holds on every device. BITRASTER_PIN=1 rewrites it, for a new numerics version."""
     if "filling" in name and renderer.info().devices[0].id == "cpu":
         runs = min(runs, 10)  # As many as there are launch shapes.
     found = fingerprints(renderer, runner(renderer, name), runs)
     assert len(found) == 1
-    pinned = json.loads(PINNED.read_text())
-    if os.environ.get("BITRASTER_PIN"):
-        pinned[name] = " ".join(*found)
-        PINNED.write_text(json.dumps(pinned, indent=2) + "\n")
-    assert pinned["numerics_version"] == renderer.info().numerics_version
-    assert " ".join(*found) == pinned[name]
+    assert_pinned(renderer, name, " ".join(*found))
 
 
 def check_against_cpu(gpu, cpu, runs, mesh):

@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import subprocess
-import urllib.request
 
 import grpc
 import numpy as np
@@ -15,7 +14,7 @@ import bitraster as br
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Packed
 from bitraster.v1 import service_pb2
-from tests.e2e.helpers import noise
+from tests.e2e.helpers import noise, scrape
 
 MESH = br.shapes.blob(2)
 CAMERA = br.Camera.orbit(MESH, height=32, width=32)
@@ -190,12 +189,7 @@ def test_metrics_have_calls_and_kernel_timings(server, client):
     client.backward(MESH, CAMERA, alpha=np.ones((1, 32, 32)))
     with pytest.raises(br.InvalidArgumentError):
         client.render(MESH.replace(faces=[[0, 1, -1]]), CAMERA)
-    text = (
-        urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        .open(server.metrics_url)
-        .read()
-        .decode()
-    )
+    text = scrape(server)
     assert re.search(r'bitraster_kernel_duration_seconds_count{kernel="raster_small"} [1-9]', text)
     assert re.search(
         r'bitraster_calls_total{method="Render",status="INVALID_ARGUMENT"} [1-9]', text

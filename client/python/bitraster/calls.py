@@ -14,10 +14,10 @@ from bitraster.graph import Data, Graph, Node, Value, unique
 from bitraster.results import Entry, Gradients, Results, Stats
 from bitraster.tensors import Array, to_data_type
 from bitraster.transport import Transport
-from bitraster.v1 import service_pb2, tensor_pb2
+from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
 
-def stats_of(report: service_pb2.Report, graph: Graph) -> dict[Node, Stats]:
+def stats_of(report: call_pb2.Report, graph: Graph) -> dict[Node, Stats]:
     nodes = list(graph.operators)
     stats: dict[Node, Stats] = {}
     for count in report.counts:
@@ -25,7 +25,7 @@ def stats_of(report: service_pb2.Report, graph: Graph) -> dict[Node, Stats]:
     return stats
 
 
-def warn_if_blank(report: service_pb2.Report, graph: Graph) -> None:
+def warn_if_blank(report: call_pb2.Report, graph: Graph) -> None:
     for node, stats in stats_of(report, graph).items():
         blank = [view for view, count in enumerate(stats.get("covered_pixels", ())) if count == 0]
         if not blank or getattr(graph.operators[node], node.kind).raster.peel:
@@ -44,7 +44,7 @@ class Caller:
     """A connection, with the options of its calls."""
 
     transport: Transport
-    options: service_pb2.CallOptions
+    options: call_pb2.CallOptions
 
     def render(
         self,

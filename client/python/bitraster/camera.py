@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data, Node, Value
+from bitraster.mesh import Mesh
 from bitraster.tensors import Array, to_numpy
-
-if TYPE_CHECKING:
-    from bitraster.mesh import Mesh
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +56,7 @@ class Camera:
         spaces `views` cameras evenly from 30. Any of the arrays may have one entry for each view.
         """
         if mesh is not None and (target is None or distance is None):
-            centre, radius = _bounding_sphere(mesh)
+            centre, radius = mesh.bounding_sphere()
             half_angle = math.atan(math.tan(math.radians(fov) / 2) * min(1, width / max(height, 1)))
             target = centre if target is None else target
             if distance is None:  # Rounded, since machines' sines differ in the last digit.
@@ -184,16 +182,3 @@ def _floats(data: ArrayLike, name: str, *trailing: int) -> Array:
 def _pose(rotation: Array, translation: Array) -> Array:
     linear, offset = np.broadcast_arrays(rotation, translation[..., None])
     return np.concatenate([linear, offset[..., :1]], -1)
-
-
-def _bounding_sphere(mesh: Mesh) -> tuple[Array, float]:
-    if isinstance(mesh.vertices, Value):
-        raise InvalidArgumentError(
-            "a posed mesh has no vertices yet to frame: give target and distance"
-        )
-    points = _floats(to_numpy(mesh.vertices, "vertices"), "vertices", 3).reshape(-1, 3)
-    points = points[np.isfinite(points).all(-1)]  # The server names any that is not.
-    if len(points) == 0:
-        return np.zeros(3), 1.0
-    centre = (points.min(0) + points.max(0)) / 2
-    return centre, math.sqrt(np.square(points - centre).sum(-1).max()) or 1.0

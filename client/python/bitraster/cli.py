@@ -11,6 +11,7 @@ from pathlib import Path
 from PIL import Image
 
 import bitraster as br
+from bitraster import fit_command
 from bitraster.pictures import photograph, save_gif
 
 _TURNTABLE_VIEWS = 48
@@ -47,6 +48,11 @@ def _render(arguments: argparse.Namespace) -> None:
     print(f"wrote {output}")
 
 
+def _fit(arguments: argparse.Namespace) -> None:
+    with _open(arguments) as renderer:
+        fit_command.run(renderer, arguments)
+
+
 def _parser() -> argparse.ArgumentParser:
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument(
@@ -72,6 +78,12 @@ def _parser() -> argparse.ArgumentParser:
     render.add_argument("--size", type=int, default=512, help="in pixels (default: 512)")
     render.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
     render.set_defaults(run=_render)
+
+    fit = commands.add_parser(
+        "fit", parents=[common], help="turn a sphere into a mesh, or into what images show"
+    )
+    fit_command.add_arguments(fit)
+    fit.set_defaults(run=_fit)
     return parser
 
 

@@ -16,7 +16,7 @@ class LimitError(BitrasterError):
 
 
 class OutOfRangeError(BitrasterError, ArithmeticError):
-    """A result overflowed float32."""
+    """A result overflowed float32, or a fit diverged."""
 
 
 class VersionError(BitrasterError):
@@ -53,6 +53,12 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
             f"no Bitraster server answers at {address}: start bitraster-server there, "
             f"or use bitraster.local() ({details})"
         )
+    return from_code(status.value[0], details)
+
+
+def from_code(code: int, details: str) -> BitrasterError:
+    """The exception for a status by its number."""
+    status = next(status for status in grpc.StatusCode if status.value[0] == code)
     if status in _BY_STATUS:
         return _BY_STATUS[status](details)
     return BitrasterError(f"{status.name}: {details}")

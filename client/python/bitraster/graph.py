@@ -152,7 +152,7 @@ class Graph:
     def __contains__(self, data: Data) -> bool:
         return (id(data), False) in self._names
 
-    def name(self, data: Data, hint: str = "array", indices: bool = False) -> str:
+    def name(self, data: Data, hint: str = "", indices: bool = False) -> str:
         """The tensor's name. Adds it, and all that it is computed from, if it is new."""
         key = (id(data), indices and not isinstance(data, Value))
         if key in self._names:
@@ -161,13 +161,22 @@ class Graph:
             if data.node not in self.operators:
                 for node in _nodes_in_order(data.node, self.operators):
                     self._add_operator(node)
-            name = self._fresh_name(str(data.path[-1]))
+            name = self._fresh_name(hint or str(data.path[-1]))
             _assign(getattr(self.operators[data.node], data.node.kind), data.path, name)
         else:
-            name = self._fresh_name(hint)
-            self.tensors[name] = Packed.of(data, hint, indices)
+            name = self._fresh_name(hint or "array")
+            self.tensors[name] = Packed.of(data, name, indices)
         self._names[key] = name
         self._alive.append(data)
+        return name
+
+    def input_name(self, data: Data, role: str) -> str:
+        """The name of an array that the graph already reads."""
+        name = self._names.get((id(data), False)) or self._names.get((id(data), True))
+        if name is None or isinstance(data, Value):
+            raise InvalidArgumentError(
+                f"{role} is not an input array: pass the very object, not a copy"
+            )
         return name
 
     def copy(self) -> Graph:
@@ -185,7 +194,7 @@ class Graph:
 
     def _fresh_name(self, hint: str) -> str:
         self._uses[hint] = self._uses.get(hint, 0) + 1
-        return hint if self._uses[hint] == 1 else f"{hint} {self._uses[hint]}"
+        return hint if self._uses[hint] == 1 else f"{hint}#{self._uses[hint]}"
 
     def _add_operator(self, node: Node) -> None:
         operator = graph_pb2.Operator()
@@ -195,8 +204,12 @@ class Graph:
             if field.message_type is not None:
                 _follow(message, path).SetInParent()
             elif field.type == field.TYPE_STRING:
-                hint = path[-2] if field.name == "values" else field.name
-                _assign(message, path, self.name(item, str(hint), field.name in _INDEX_FIELDS))
+                hint = (
+                    ""
+                    if isinstance(item, Value)
+                    else str(path[0 if field.name == "values" else -1])
+                )
+                _assign(message, path, self.name(item, hint, field.name in _INDEX_FIELDS))
             else:
                 _assign(
                     message, path, item if field.enum_type is None else _enum_number(field, item)

@@ -99,6 +99,21 @@ class Mesh:
     def replace(self, **changes: Any) -> Mesh:
         return dataclasses.replace(self, **changes)
 
+    def bounding_sphere(self) -> tuple[Array, float]:
+        """The centre of the bounding box, and the distance to the farthest vertex, or 1 if none."""
+        if isinstance(self.vertices, Value):
+            raise InvalidArgumentError(
+                "a posed mesh has no bounds yet: give a target and a distance"
+            )
+        points = to_numpy(self.vertices, "vertices").astype(np.float64)
+        if points.shape[-1:] != (3,):
+            raise InvalidArgumentError(f"vertices has shape {list(points.shape)}; expected [V, 3]")
+        points = points[np.isfinite(points).all(-1)]  # The server names any that is not.
+        if len(points) == 0:
+            return np.zeros(3), 1.0
+        centre = (points.min(0) + points.max(0)) / 2
+        return centre, float(np.sqrt(np.square(points - centre).sum(-1).max())) or 1.0
+
     def transformed(self, matrix: Data) -> Mesh:
         """Moved by a [B?, 3 or 4, 4] matrix, such as one from `bitraster.pose`."""
         return self._moved(matrix, instances=None)

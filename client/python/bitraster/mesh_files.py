@@ -1,4 +1,4 @@
-"""Loading meshes. Clients read files; the server never opens one."""
+"""Loading and saving meshes. Clients handle files; the server never opens one."""
 
 from __future__ import annotations
 
@@ -47,6 +47,25 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
             f"{file}: vertex {np.argwhere(~np.isfinite(vertices))[0, 0]} is NaN or infinite"
         )
     return mesh
+
+
+def save_mesh(path: str | os.PathLike[str], mesh: Mesh) -> None:
+    """Writes the geometry and any RGB vertex colours, as PLY, OBJ or GLB. Textures are left out."""
+    import trimesh
+
+    colors = None
+    attribute = None if mesh.attributes is None else Attribute.of(mesh.attributes)
+    if attribute and attribute.layout == "vertex" and attribute.indices is None:
+        values = to_numpy(attribute.values)
+        if values.shape == to_numpy(mesh.vertices).shape:
+            colors = (
+                values
+                if values.dtype == np.uint8
+                else np.rint(255 * values.clip(0, 1)).astype(np.uint8)
+            )
+    trimesh.Trimesh(
+        to_numpy(mesh.vertices), to_numpy(mesh.faces), vertex_colors=colors, process=False
+    ).export(Path(path))
 
 
 def _check_ascii_ply(file: Path) -> None:

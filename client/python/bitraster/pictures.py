@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from bitraster.camera import Camera
 from bitraster.graph import Value
@@ -16,6 +16,7 @@ from bitraster.tensors import Array, to_numpy
 
 _KEY_AND_FILL = np.array([[-0.5, -0.7, -0.8], [0.9, 0.1, -0.4]])  # In camera axes.
 _FRAME_MILLISECONDS = 70
+_LINE_COLORS = ("#1f77b4", "#d95f02", "#1b9e77", "#7570b3")
 
 
 def studio_lighting(renderer: Renderer, camera: Camera) -> Lighting:
@@ -43,3 +44,34 @@ def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
 def save_gif(path: Path, frames: Sequence[Array]) -> None:
     first, *rest = (Image.fromarray(frame) for frame in frames)
     first.save(path, save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0)
+
+
+def plot_losses(names: Sequence[str], losses: Mapping[int, Array]) -> Image.Image:
+    """Each named term against the step, on a logarithmic scale."""
+    left, top, width, height = 60, 40, 620, 320
+    picture = Image.new("RGB", (left + width + 40, top + height + 40), "white")
+    if not losses:
+        return picture
+    draw = ImageDraw.Draw(picture)
+    steps = np.array(sorted(losses))
+    logs = np.log10(np.maximum([losses[step] for step in steps], 1e-12))
+    low, high = int(np.floor(logs.min())), int(np.floor(logs.max())) + 1
+
+    def row(log: Array | int) -> Array:
+        return np.asarray(top + height * (high - log) / (high - low))
+
+    for power in range(low, high + 1):
+        y = float(row(power))
+        draw.line([(left, y), (left + width, y)], "#ddd")
+        draw.text((left - 8, y), f"1e{power}", "black", anchor="rm", font_size=14)
+    for x, text in ((0, "0"), (width / 2, "step"), (width, str(steps[-1]))):
+        draw.text((left + x, top + height + 8), text, "black", anchor="mt", font_size=14)
+    for i, name in enumerate(names):
+        color = _LINE_COLORS[i % len(_LINE_COLORS)]
+        draw.line(
+            np.column_stack([left + width * steps / steps[-1], row(logs[:, i])]).ravel().tolist(),
+            color,
+            2,
+        )
+        draw.text((left + 100 * i, top / 2), name, color, anchor="lm", font_size=16)
+    return picture

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Self, TypeVar, Unpack
 
 from numpy.typing import DTypeLike
@@ -12,13 +13,15 @@ from bitraster import ops
 from bitraster.calls import Caller, stats_of
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
+from bitraster.fit import Fit
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
 from bitraster.mesh import Attribute, Mesh, Texture
+from bitraster.problem import Problem
 from bitraster.results import Frame, Gradients, MeshGradients, Results
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Array
 from bitraster.transport import Transport
-from bitraster.v1 import service_pb2
+from bitraster.v1 import call_pb2, service_pb2
 
 ArrayT = TypeVar("ArrayT")
 DEFAULT_ADDRESS = "127.0.0.1:50051"
@@ -49,7 +52,7 @@ class Renderer:
 
     def with_options(self, *, profile: bool = False, schedule_seed: int = 0) -> Renderer:
         """The same connection, with kernel timings in each report, or other launch shapes."""
-        options = service_pb2.CallOptions(
+        options = call_pb2.CallOptions(
             numerics_version=self.caller.options.numerics_version,
             profile=profile,
             schedule_seed=schedule_seed,
@@ -164,6 +167,33 @@ class Renderer:
             Graph(), upstream, wrt, outputs=outputs, fingerprint_only=fingerprint_only
         )
 
+    def optimize(
+        self,
+        problem: Problem,
+        *,
+        steps: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        resume: bool | bytes = False,
+        checkpoint_seconds: float = 10,
+        patience: float = 120,
+    ) -> Fit:
+        """Starts a fit on the server. Iterating over it takes it to step `steps`.
+
+        It takes a checkpoint every `checkpoint_seconds`, and writes each to the file `checkpoint`.
+        `resume=True` continues from that file if it exists; `resume` may also be a checkpoint.
+        If the connection breaks, it waits up to `patience` seconds for a server and goes on.
+        """
+        server = self._server
+        return Fit(
+            self.caller,
+            problem,
+            steps=steps,
+            checkpoint=None if checkpoint is None else Path(checkpoint),
+            resume=resume,
+            checkpoint_seconds=checkpoint_seconds,
+            patience=lambda: patience if server is None else 0,  # No one restarts a private server.
+        )
+
 
 def connect(
     address: str | None = None, *, timeout: float | None = None, numerics_version: int = 0
@@ -175,7 +205,7 @@ def connect(
     """
     transport = Transport(address or os.environ.get("BITRASTER_ADDRESS", DEFAULT_ADDRESS), timeout)
     transport.server_info()
-    return Renderer(Caller(transport, service_pb2.CallOptions(numerics_version=numerics_version)))
+    return Renderer(Caller(transport, call_pb2.CallOptions(numerics_version=numerics_version)))
 
 
 def local(

@@ -10,7 +10,7 @@ from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data
 from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.tensors import Array
-from bitraster.v1.service_pb2 import Report
+from bitraster.v1.call_pb2 import Report
 
 ArrayT = TypeVar("ArrayT")
 Stats = dict[str, list[int]]

@@ -10,6 +10,7 @@ from typing import Any
 
 import grpc
 import numpy as np
+from google.protobuf.message_factory import GetMessageClass
 
 from bitraster import errors
 from bitraster.graph import Graph
@@ -30,7 +31,7 @@ class Stream:
     """Both directions of one streaming call."""
 
     def __init__(self, channel: grpc.Channel, method: str, timeout: float | None) -> None:
-        self.request_type = getattr(service_pb2, f"{method}Request")
+        self.request_type = GetMessageClass(_SERVICE.methods_by_name[method].input_type)
         self._outbox: queue.SimpleQueue[Iterable[Any] | None] = queue.SimpleQueue()
         messages = (message for batch in iter(self._outbox.get, None) for message in batch)
         self._call = _stub(channel.stream_stream, method)(messages, timeout=timeout)
@@ -73,10 +74,11 @@ class Stream:
 
 
 def _stub(kind: Any, method: str) -> Any:
+    descriptor = _SERVICE.methods_by_name[method]
     return kind(
         f"/{_SERVICE.full_name}/{method}",
-        request_serializer=getattr(service_pb2, f"{method}Request").SerializeToString,
-        response_deserializer=getattr(service_pb2, f"{method}Response").FromString,
+        request_serializer=GetMessageClass(descriptor.input_type).SerializeToString,
+        response_deserializer=GetMessageClass(descriptor.output_type).FromString,
     )
 
 
@@ -97,6 +99,8 @@ class Transport:
         options = [
             ("grpc.max_receive_message_length", -1),
             ("grpc.enable_http_proxy", 0),
+            ("grpc.keepalive_time_ms", 30_000),  # Notices a server that vanishes in mid-call.
+            ("grpc.http2.max_pings_without_data", 0),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 2000),
         ]

@@ -1,0 +1,142 @@
+"""Ready-made problems that turn a sphere into a shape."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bitraster import losses, ops, shapes
+from bitraster.camera import Camera
+from bitraster.graph import Data, Value
+from bitraster.mesh import Lighting, Mesh
+from bitraster.pictures import studio_lighting
+from bitraster.posed_images import PosedImages
+from bitraster.problem import Adam, LargeSteps, MiniBatch, Parameter, Problem, Schedule
+from bitraster.renderer import Renderer
+from bitraster.results import Results
+from bitraster.tensors import Array, to_numpy
+
+_VIEWS_PER_STEP = 8
+_PICTURE_SIDE = 256
+
+
+@dataclass(frozen=True)
+class ShapeFit:
+    problem: Problem
+    start: Mesh
+    picture: Value
+    """A preview, [1, H, W, 3]."""
+
+    def mesh(self, parameters: Results) -> Mesh:
+        colors: Any = self.start.attributes
+        return Mesh(
+            parameters[self.start.vertices],
+            self.start.faces,
+            None if colors is None else parameters[colors],
+        )
+
+
+def views_around(mesh: Mesh, count: int, side: int, turn: float = 0) -> tuple[Camera, list[Data]]:
+    """Cameras on a spiral around `mesh`, and their arrays that have a row for each view."""
+    azimuth = turn + 137.5 * np.arange(count)
+    elevation = 150 * ((np.arange(count) + 0.5) / count - 0.5)
+    camera = Camera.orbit(mesh, azimuth=azimuth, elevation=elevation, height=side, width=side)
+    return camera, [azimuth, elevation]
+
+
+def fit_to_mesh(
+    renderer: Renderer,
+    target: Mesh,
+    *,
+    steps: int,
+    views: int = 24,
+    side: int = 256,
+    subdivisions: int = 5,
+) -> ShapeFit:
+    """Matches the outlines, the normals and any colours of `target`, as seen from all around."""
+    camera, per_view = views_around(target, views, side)
+    seen = renderer.render(target, camera, outputs=["color", "alpha", "normal"])
+    colored = target.attributes is not None or bool(target.textures)
+    centre, radius = target.bounding_sphere()
+    start = _sphere(centre, 0.5 * radius, subdivisions, colored)
+    images = ops.render_mesh(start, camera)
+    terms = {
+        "mask": losses.l2(images.alpha, seen.alpha),
+        "normal": losses.l1(images.normal, seen.normal),
+    }
+    per_view += [seen.alpha, seen.normal]
+    if colored:
+        terms["color"] = losses.l1(images.color, seen.color)
+        per_view.append(seen.color)
+    view = Camera.orbit(target, height=_PICTURE_SIDE, width=_PICTURE_SIDE)
+    picture = _picture(start, view, studio_lighting(renderer, view))
+    batch = MiniBatch(per_view, min(views, _VIEWS_PER_STEP))
+    problem = Problem(
+        terms,
+        _parameters(start, radius, steps),
+        weights={"normal": 0.25},
+        batch=batch,
+        previews=[picture],
+    )
+    return ShapeFit(problem, start, picture)
+
+
+def fit_to_images(images: PosedImages, *, steps: int, subdivisions: int = 5) -> ShapeFit:
+    """Matches colours, and outlines if the images have alpha. If not, fits a plain background."""
+    camera = images.camera
+    poses, intrinsics = (to_numpy(x) for x in (camera.pose, camera.intrinsics))
+    centre, radius = _region_in_view(poses.astype(float), intrinsics.astype(float))
+    start = _sphere(centre, 0.5 * radius, subdivisions, colored=True)
+    parameters = _parameters(start, radius, steps)
+    background = None
+    if images.alpha is None:
+        background = np.median(images.color[:, 0], (0, 1)) / 255
+        parameters.append(Adam(background, 0.002, min=0, max=1))
+    drawn = ops.render_mesh(start, camera, background=background)
+    terms = {"color": losses.l1(drawn.color, images.color)}
+    per_view: list[Data] = [poses, intrinsics, images.color]
+    if images.alpha is not None:
+        terms["mask"] = losses.l2(drawn.alpha, images.alpha)
+        per_view.append(images.alpha)
+    view = Camera(height=camera.height, width=camera.width, pose=poses[0], intrinsics=intrinsics[0])
+    picture = _picture(start, view, None)
+    batch = MiniBatch(per_view, min(len(poses), _VIEWS_PER_STEP))
+    return ShapeFit(Problem(terms, parameters, batch=batch, previews=[picture]), start, picture)
+
+
+def _sphere(centre: Array, radius: float, subdivisions: int, colored: bool) -> Mesh:
+    ball = shapes.sphere(subdivisions)
+    vertices = (to_numpy(ball.vertices) * radius + centre).astype(np.float32)
+    return Mesh(vertices, ball.faces, np.full_like(vertices, 0.5) if colored else None)
+
+
+def _parameters(mesh: Mesh, radius: float, steps: int) -> list[Parameter]:
+    schedule = Schedule(decay_steps=steps, decay="cosine", final_factor=0.05)
+    parameters: list[Parameter] = [
+        LargeSteps(
+            mesh.vertices, 0.1 * radius, faces=mesh.faces, epsilon=1e-10 / radius, schedule=schedule
+        )
+    ]
+    if mesh.attributes is not None:
+        colors: Any = mesh.attributes
+        parameters.append(Adam(colors, 0.02, min=0, max=1, schedule=schedule))
+    return parameters
+
+
+def _picture(mesh: Mesh, camera: Camera, lighting: Lighting | None) -> Value:
+    return ops.render_mesh(mesh, camera, lighting=lighting, background=[1, 1, 1]).color
+
+
+def _region_in_view(poses: Array, intrinsics: Array) -> tuple[Array, float]:
+    """The point nearest to all optical axes, and the radius around it that the views hold."""
+    across = poses[:, :2].reshape(-1, 4)
+    centre = np.linalg.lstsq(across[:, :3], -across[:, 3], rcond=1e-3)[0]
+    depths = np.abs(poses[:, 2] @ [*centre, 1])
+    radius = (
+        float(f"{0.9 * np.median(depths * (intrinsics[:, 2:] / intrinsics[:, :2]).min(1)):.3g}")
+        or 1.0
+    )
+    step = radius / 256  # Rounded, since machines' solvers differ in the last digits.
+    return np.round(centre / step) * step + 0.0, radius
