@@ -56,12 +56,15 @@ target_link_libraries(bitraster_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
 target_compile_options(bitraster_proto PRIVATE -O1)  # Slow to compile, and never the bottleneck.
 
 file(GLOB server_sources CONFIGURE_DEPENDS server/*.cc)
-add_executable(bitraster-server ${server_sources})
-target_compile_definitions(bitraster-server PRIVATE BITRASTER_VERSION="${PROJECT_VERSION}")
-target_compile_options(bitraster-server PRIVATE -O1)
-target_link_libraries(bitraster-server PRIVATE bitraster_core bitraster_proto gRPC::grpc++_reflection
-                      prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse
+list(FILTER server_sources EXCLUDE REGEX "/main\\.cc$")
+add_library(bitraster_serving OBJECT ${server_sources})
+target_compile_definitions(bitraster_serving PRIVATE BITRASTER_VERSION="${PROJECT_VERSION}")
+target_compile_options(bitraster_serving PRIVATE -O1)
+target_link_libraries(bitraster_serving PUBLIC bitraster_core bitraster_proto gRPC::grpc++_reflection
+                      prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse absl::log
                       absl::log_initialize)
+add_executable(bitraster-server server/main.cc)
+target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 
 if(BUILD_TESTING)
   find_package(GTest CONFIG REQUIRED)
@@ -69,4 +72,6 @@ if(BUILD_TESTING)
   add_executable(bitraster-tests ${test_sources})
   target_link_libraries(bitraster-tests PRIVATE bitraster_core GTest::gmock_main)
   add_test(NAME unit COMMAND bitraster-tests)
+  add_executable(bitraster-faulty-server tests/faulty_server/main.cc)
+  target_link_libraries(bitraster-faulty-server PRIVATE bitraster_serving)
 endif()

@@ -1,67 +1,65 @@
-// The device, shared by all calls.
+// The server's devices, and which calls get onto them.
 
 #ifndef SERVER_ENGINE_H_
 #define SERVER_ENGINE_H_
 
+#include <atomic>
 #include <memory>
+#include <vector>
 
-#include "absl/synchronization/mutex.h"
-#include "bitraster/v1/service.pb.h"
-#include "core/pipeline/report.h"
-#include "server/metrics.h"
-#include "server/tensors.h"
+#include "server/auditor.h"
 
 namespace bitraster {
 
 struct EngineOptions {
-  int64_t cache_size = 0;  // In bytes. 0: a quarter of the device's limit.
-  int profile_every = 16;  // One job in this many has its kernels timed for the metrics. 0: none.
+  WorkerOptions worker;
+  int max_calls = 256;  // In progress or waiting, fits apart.
+  int max_fits = 64;
+  double audit_fraction = 0;
 };
 
-// Thread-safe. Jobs take the device one at a time, in the order in which they ask.
+// Thread-safe.
 class Engine {
  public:
-  Engine(std::unique_ptr<Device> device, const EngineOptions& options);
+  // A call's place under the limits and on a worker, until the last copy is gone.
+  using Place = std::shared_ptr<Worker>;
+
+  Engine(std::vector<std::unique_ptr<Device>> devices, const EngineOptions& options);
 
   Metrics& metrics() { return metrics_; }
+  Auditor& auditor() { return auditor_; }
+  // For comparing with, whatever the other devices are.
+  Worker& cpu() { return cpu_; }
   v1::GetServerInfoResponse Describe() const;
 
-  // Checks `request` for unknown fields and `options` for the version, and looks up `tensors`.
-  absl::StatusOr<Inputs> Accept(const google::protobuf::Message& request,
-                                const v1::CallOptions& options,
-                                const Repeated<v1::Tensor>& tensors);
-  absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors);
+  // Refuses at once if there is no room. Otherwise checks `request` for unknown fields and
+  // `options` for the version, and picks a worker for `tensors`.
+  absl::StatusOr<Place> Admit(const Call& call, const google::protobuf::Message& request,
+                              const v1::CallOptions& options, const Repeated<v1::Tensor>& tensors);
 
-  absl::Status Execute(const v1::RenderRequest& request, Inputs& inputs,
-                       v1::RenderResponse& response);
-  absl::Status Execute(const v1::BackwardRequest& request, Inputs& inputs,
-                       v1::BackwardResponse& response);
-
-  // Runs `job` with the device to itself, and describes it in `report`.
-  absl::Status RunJob(const v1::CallOptions& options, v1::Report& report,
-                      absl::FunctionRef<absl::Status(Device&)> job);
-
-  // The rest is for use within a job.
-  TensorMap Upload(const Inputs& inputs);
-  // Gives up the cache if `size` more bytes would not fit beside it.
-  void MakeRoom(int64_t size);
+  // Admits nothing more, and tells fits to hand over their checkpoints.
+  void Drain() { draining_ = true; }
+  bool draining() const { return draining_; }
 
  private:
-  absl::Status Compute(const v1::Graph& graph, const v1::CallOptions& options, const Goal& goal,
-                       Inputs& inputs, v1::Report& report,
-                       absl::FunctionRef<absl::Status(const RunResult&)> deliver);
+  struct Post {
+    std::unique_ptr<Worker> worker;
+    int load = 0;
+  };
 
-  const std::unique_ptr<Device> device_;
-  const int profile_every_;
-  TensorCache cache_;
+  const EngineOptions options_;
   Metrics metrics_;
+  std::vector<Post> posts_;
+  Worker cpu_;
+  Auditor auditor_;
+  std::atomic<bool> draining_ = false;
 
-  absl::Mutex mutex_;
-  int64_t tickets_taken_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t tickets_served_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Mutex mutex_;  // Also guards each post's load.
+  int calls_ ABSL_GUARDED_BY(mutex_) = 0;
+  int fits_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-void AddCounts(const std::vector<Count>& counts, v1::Report& report);
+inline absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
 }  // namespace bitraster
 

@@ -16,8 +16,8 @@ constexpr int kMaxStepsPerTurn = 64;
 
 class FitSession {
  public:
-  FitSession(Engine& engine, grpc::ServerContext& context, FitStream& stream)
-      : engine_(engine), context_(context), stream_(stream) {}
+  FitSession(Engine& engine, const Call& call, grpc::ServerContext& context, FitStream& stream)
+      : engine_(engine), call_(call), context_(context), stream_(stream) {}
 
   FitSession(const FitSession&) = delete;
   FitSession& operator=(const FitSession&) = delete;
@@ -28,27 +28,55 @@ class FitSession {
 
   absl::Status Serve() {
     for (v1::OptimizeRequest request; ReadCommand(request);) {
-      if (request.has_start() == fit_.has_value() || request.has_chunk()) {
+      if (request.has_start() == (fit_ != nullptr) || request.has_chunk()) {
         return absl::InvalidArgumentError(
             "expected a command, with start as the first and only then");
       }
       reply_.Clear();
-      const absl::Status status = Execute(request);
+      absl::Status status = Execute(request);
       if (!fit_ || out_of_step_) return status;
+      if (absl::IsUnavailable(status)) return engine_.draining() ? HandOver() : status;
       BR_RETURN_IF_ERROR(SendDone(status));
     }
-    return absl::OkStatus();
+    return fit_ && reading_ahead_.valid() ? HandOver() : absl::OkStatus();
   }
 
  private:
   v1::Done& done() { return *reply_.mutable_done(); }
   int64_t step() const { return fit_->state().step; }
 
+  void ReadAhead() {
+    if (reading_ahead_.valid()) return;
+    reading_ahead_ = std::async(std::launch::async, [this] { return stream_.Read(&next_); });
+  }
+
+  // False at the end of the stream, or with the read still pending if the server is draining.
   bool ReadCommand(v1::OptimizeRequest& request) {
-    if (!reading_ahead_.valid()) return stream_.Read(&request);
+    ReadAhead();
+    while (reading_ahead_.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      if (engine_.draining()) return false;
+    }
     const bool arrived = std::exchange(reading_ahead_, {}).get();
     request = std::move(next_);
     return arrived;
+  }
+
+  absl::Status Save() {
+    absl::Status status = OnDevice([&](Device& device) {
+      checkpoint_ = fit_->Save(device);
+      return absl::OkStatus();
+    });
+    if (!status.ok()) checkpoint_.clear();
+    return status;
+  }
+
+  // Gives the client a last checkpoint, and time to read it before the stream ends.
+  absl::Status HandOver() {
+    reply_.Clear();
+    BR_RETURN_IF_ERROR(Save());
+    BR_RETURN_IF_ERROR(SendDone(ShuttingDown()));
+    if (reading_ahead_.valid()) std::exchange(reading_ahead_, {}).wait();
+    return ShuttingDown();
   }
 
   bool StopArrived() const {
@@ -65,13 +93,9 @@ class FitSession {
                                             fit_->state().learning_rates.end());
     done().mutable_weights()->Assign(fit_->state().weights.begin(), fit_->state().weights.end());
     std::vector<std::string> data{std::exchange(checkpoint_, {})};
-    if (status.ok()) {
-      done().set_checkpoint_size(data[0].size());
-      DetachData(*done().mutable_outputs(), data);
-    } else {
-      done().clear_outputs();
-      data.clear();
-    }
+    done().set_checkpoint_size(data[0].size());
+    if (!status.ok()) done().clear_outputs();
+    DetachData(*done().mutable_outputs(), data);
     return SendWithChunks(stream_, reply_, data);
   }
 
@@ -85,10 +109,7 @@ class FitSession {
       case v1::OptimizeRequest::kFetch:
         return Fetch(request.fetch().outputs());
       case v1::OptimizeRequest::kCheckpoint:
-        return OnDevice([&](Device& device) {
-          checkpoint_ = fit_->Save(device);
-          return absl::OkStatus();
-        });
+        return Save();
       case v1::OptimizeRequest::kAdjust: {
         const auto& rates = request.adjust().learning_rates();
         const auto& weights = request.adjust().weights();
@@ -110,8 +131,9 @@ class FitSession {
     const v1::StartCommand& start = request.start();
     const v1::Problem& problem = start.problem();
     options_ = start.options();
-    BR_ASSIGN_OR_RETURN(Inputs inputs,
-                        engine_.Accept(request, options_, problem.graph().tensors()));
+    BR_ASSIGN_OR_RETURN(worker_,
+                        engine_.Admit(call_, request, options_, problem.graph().tensors()));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, worker_->Resolve(call_, problem.graph().tensors()));
     // A value and two moments for each input, and a little for each name.
     const uint64_t max_checkpoint_size = 4 * (inputs.size() + request.ByteSizeLong()) + kChunkSize;
     if (start.checkpoint_size() > max_checkpoint_size) {
@@ -123,14 +145,15 @@ class FitSession {
     BR_RETURN_IF_ERROR(
         ReceiveChunks(stream_, "the checkpoint", start.checkpoint_size(), checkpoint));
     BR_RETURN_IF_ERROR(inputs.Check());
-    BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators, ConvertOperators(problem.graph()));
-    std::optional<Fit> fit;
+    BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators,
+                        ConvertOperators(problem.graph().operators()));
+    Fit fit;
     BR_RETURN_IF_ERROR(OnDevice([&](Device& device) -> absl::Status {
-      BR_ASSIGN_OR_RETURN(fit, Fit::Create(device, ConvertProblem(problem), engine_.Upload(inputs),
+      BR_ASSIGN_OR_RETURN(fit, Fit::Create(device, ConvertProblem(problem), worker_->Upload(inputs),
                                            std::move(operators), IdentifyProblem(problem)));
-      return checkpoint.empty() ? absl::OkStatus() : fit->Restore(device, checkpoint);
+      return checkpoint.empty() ? absl::OkStatus() : fit.Restore(device, checkpoint);
     }));
-    fit_ = std::move(fit);
+    fit_ = std::make_unique<Fit>(std::move(fit));
     return Changed(absl::OkStatus());
   }
 
@@ -156,18 +179,18 @@ class FitSession {
       return absl::InvalidArgumentError("steps: must be 1 with upstream gradients");
     BR_ASSIGN_OR_RETURN(const TensorMap upstream, Upload(run.upstream()));
     anchor_ = fit_->state();
-    if (run.steps() > 1)
-      reading_ahead_ = std::async(std::launch::async, [this] { return stream_.Read(&next_); });
+    if (run.steps() > 1) ReadAhead();
     absl::Status status = Advance(run.steps(), upstream, /*report=*/true);
     return upstream.empty() ? status : Changed(status);
   }
 
   absl::Status Advance(uint64_t steps, const TensorMap& upstream, bool report) {
     while (steps > 0 && !(report && StopArrived())) {
+      if (report && engine_.draining()) return ShuttingDown();
       const auto count = static_cast<int>(std::min<uint64_t>(steps, steps_per_turn_));
       Fit::Progress progress;
       const absl::Status status = OnDevice([&](Device& device) {
-        engine_.MakeRoom(fit_->memory_estimate());
+        worker_->MakeRoom(fit_->memory_estimate());
         device.StartClock();
         progress = fit_->Advance(device, count, upstream);
         device.StopClock();
@@ -179,7 +202,6 @@ class FitSession {
         return ClientGone();
       BR_RETURN_IF_ERROR(status);
       BR_RETURN_IF_ERROR(progress.status);
-      if (context_.IsCancelled()) return ClientGone();
       steps -= count;
       steps_per_turn_ =
           static_cast<int>(Clamp<double>(kTurnSeconds / seconds, 1, kMaxStepsPerTurn));
@@ -217,14 +239,14 @@ class FitSession {
   absl::StatusOr<TensorMap> Upload(const Repeated<v1::Tensor>& messages) {
     TensorMap tensors;
     if (messages.empty()) return tensors;
-    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(messages));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, worker_->Resolve(call_, messages));
     if (absl::Status received = ReceiveMissing(stream_, inputs); !received.ok()) {
       out_of_step_ = true;
       return received;
     }
     BR_RETURN_IF_ERROR(inputs.Check());
     BR_RETURN_IF_ERROR(OnDevice([&](Device& /*device*/) {
-      tensors = engine_.Upload(inputs);
+      tensors = worker_->Upload(inputs);
       return absl::OkStatus();
     }));
     return tensors;
@@ -232,14 +254,16 @@ class FitSession {
 
   absl::Status OnDevice(absl::FunctionRef<absl::Status(Device&)> job) {
     done().clear_report();
-    return engine_.RunJob(options_, *done().mutable_report(), job);
+    return worker_->RunJob(call_, options_, *done().mutable_report(), job);
   }
 
   Engine& engine_;
+  const Call& call_;
   grpc::ServerContext& context_;
   FitStream& stream_;
+  Engine::Place worker_;
   v1::CallOptions options_;
-  std::optional<Fit> fit_;
+  std::unique_ptr<Fit> fit_;
   FitState anchor_;  // The earliest state that a command may name.
   int steps_per_turn_ = 1;
 
@@ -247,15 +271,16 @@ class FitSession {
   std::string checkpoint_;
   bool out_of_step_ = false;  // Chunks went wrong, so the next message could be anything.
 
-  // During a run, another thread waits for the next command, which may be to stop.
+  // Another thread waits for the next command, so that this one can see a stop or a shutdown.
   v1::OptimizeRequest next_;
   std::future<bool> reading_ahead_;
 };
 
 }  // namespace
 
-absl::Status ServeFit(Engine& engine, grpc::ServerContext& context, FitStream& stream) {
-  return FitSession(engine, context, stream).Serve();
+absl::Status ServeFit(Engine& engine, const Call& call, grpc::ServerContext& context,
+                      FitStream& stream) {
+  return FitSession(engine, call, context, stream).Serve();
 }
 
 }  // namespace bitraster

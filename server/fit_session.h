@@ -10,7 +10,8 @@ namespace bitraster {
 
 using FitStream = grpc::ServerReaderWriter<v1::OptimizeResponse, v1::OptimizeRequest>;
 
-absl::Status ServeFit(Engine& engine, grpc::ServerContext& context, FitStream& stream);
+absl::Status ServeFit(Engine& engine, const Call& call, grpc::ServerContext& context,
+                      FitStream& stream);
 
 }  // namespace bitraster
 

@@ -18,20 +18,37 @@ namespace bitraster {
 // Thread-safe.
 class Metrics {
  public:
-  explicit Metrics(const DeviceInfo& device);
+  enum class Audit : uint8_t { kMatch, kMismatch, kSkipped };
+
+  Metrics();
 
   const std::shared_ptr<prometheus::Registry>& registry() const { return registry_; }
 
+  void AddDevice(const DeviceInfo& device);
   void RecordCall(const char* method, absl::StatusCode code, double seconds);
-  void RecordKernels(const std::vector<KernelTime>& kernels);
-  void SetMemoryInUse(int64_t size) { memory_.Set(static_cast<double>(size)); }
+  void RecordQueueTime(double seconds) { queue_seconds_.Observe(seconds); }
+  void RecordJob(const std::string& device, const JobReport& job, int64_t memory_in_use);
+  void RecordCacheUse(int hits, int misses);
+  void RecordAudit(Audit result);
+  void SetOpen(int calls, int fits);
 
  private:
+  template <typename Metric>
+  using Family = prometheus::Family<Metric>;
+
   std::shared_ptr<prometheus::Registry> registry_;
-  prometheus::Family<prometheus::Counter>& calls_;
-  prometheus::Family<prometheus::Histogram>& call_seconds_;
-  prometheus::Family<prometheus::Histogram>& kernel_seconds_;
-  prometheus::Gauge& memory_;
+  Family<prometheus::Counter>& calls_;
+  Family<prometheus::Histogram>& call_seconds_;
+  prometheus::Histogram& queue_seconds_;
+  Family<prometheus::Histogram>& kernel_seconds_;
+  Family<prometheus::Counter>& moved_bytes_;
+  Family<prometheus::Counter>& cache_lookups_;
+  Family<prometheus::Counter>& audits_;
+  prometheus::Gauge& open_calls_;
+  prometheus::Gauge& open_fits_;
+  Family<prometheus::Gauge>& memory_;
+  Family<prometheus::Gauge>& memory_limit_;
+  Family<prometheus::Gauge>& build_;
 };
 
 }  // namespace bitraster

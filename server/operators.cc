@@ -215,6 +215,11 @@ constexpr auto kMakeOperator =
 absl::Status CheckFieldKnown(const protobuf::Message& message,
                              const protobuf::FieldDescriptor& field) {
   const protobuf::Reflection& reflection = *message.GetReflection();
+  constexpr int kMaxListSize = 16384;
+  if (field.is_repeated() && reflection.FieldSize(message, &field) > kMaxListSize) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(field.name(), ": the limit is ", kMaxListSize, " entries"));
+  }
   if (field.enum_type() != nullptr && !field.is_repeated()) {
     const int value = reflection.GetEnumValue(message, &field);
     if (field.enum_type()->FindValueByNumber(value) != nullptr) return absl::OkStatus();
@@ -233,10 +238,11 @@ absl::Status CheckFieldKnown(const protobuf::Message& message,
 
 }  // namespace
 
-absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(const v1::Graph& graph) {
+absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(
+    const protobuf::RepeatedPtrField<v1::Operator>& messages) {
   const protobuf::Reflection& reflection = *v1::Operator::GetReflection();
   std::vector<ListedOperator> operators;
-  for (const v1::Operator& op : graph.operators()) {
+  for (const v1::Operator& op : messages) {
     const protobuf::FieldDescriptor* kind =
         v1::Operator::descriptor()->FindFieldByNumber(op.kind_case());
     OperatorPtr made = kind == nullptr ? nullptr : kMakeOperator(reflection.GetMessage(op, kind));

@@ -17,11 +17,13 @@ Enum FromEnum(int value) {
   return static_cast<Enum>(std::max(value - 1, 0));
 }
 
-absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(const v1::Graph& graph);
+absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(
+    const google::protobuf::RepeatedPtrField<v1::Operator>& messages);
 
 std::vector<std::string> OperatorKinds();
 
-// INVALID_ARGUMENT for a field or an enum value, at any depth, that this server does not know. To
+// INVALID_ARGUMENT for a field or an enum value, at any depth, that this server does not know, and
+// RESOURCE_EXHAUSTED for a list that is too long. To
 // ignore a newer client's setting would be to draw the wrong picture.
 absl::Status CheckAllKnown(const google::protobuf::Message& message);
 

@@ -4,6 +4,7 @@
 #define SERVER_SERVICE_H_
 
 #include "bitraster/v1/service.grpc.pb.h"
+#include "server/access.h"
 #include "server/engine.h"
 #include "server/fit_session.h"
 
@@ -14,7 +15,7 @@ inline constexpr int kMaxMessageSize = 256 << 20;
 
 class Service final : public v1::RendererService::Service {
  public:
-  explicit Service(Engine& engine) : engine_(engine) {}
+  Service(Engine& engine, const Access& access) : engine_(engine), access_(access) {}
 
   grpc::Status Render(grpc::ServerContext* context, const v1::RenderRequest* request,
                       v1::RenderResponse* response) override;
@@ -27,13 +28,20 @@ class Service final : public v1::RendererService::Service {
                               grpc::ServerReaderWriter<v1::BackwardStreamResponse,
                                                        v1::BackwardStreamRequest>* stream) override;
   grpc::Status Optimize(grpc::ServerContext* context, FitStream* stream) override;
+  grpc::Status CheckDeterminism(grpc::ServerContext* context,
+                                const v1::CheckDeterminismRequest* request,
+                                v1::CheckDeterminismResponse* response) override;
   grpc::Status GetServerInfo(grpc::ServerContext* context, const v1::GetServerInfoRequest* request,
                              v1::GetServerInfoResponse* response) override;
 
  private:
-  grpc::Status Handle(const char* method, absl::FunctionRef<absl::Status()> handler);
+  grpc::Status Handle(const char* method, grpc::ServerContext& context,
+                      absl::FunctionRef<absl::Status(Call&)> handler);
+  void LogFailure(const char* method, grpc::ServerContext& context, const absl::Status& status);
 
   Engine& engine_;
+  const Access& access_;
+  std::atomic<int64_t> failure_count_ = 0;
 };
 
 }  // namespace bitraster

@@ -28,19 +28,19 @@ std::string Digest(DType dtype, const Shape& shape, std::string_view bytes) {
   return Sha256({DTypeName(dtype), "[", absl::StrJoin(shape, ","), "]", bytes});
 }
 
-std::optional<TensorCache::Entry> TensorCache::Find(const std::string& digest) {
+std::optional<TensorCache::Entry> TensorCache::Find(const Key& key) {
   const absl::MutexLock lock(mutex_);
-  const auto found = by_digest_.find(digest);
-  if (found == by_digest_.end()) return std::nullopt;
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return std::nullopt;
   by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
   return found->second->second;
 }
 
-void TensorCache::Insert(const std::string& digest, Entry entry) {
+void TensorCache::Insert(const Key& key, Entry entry) {
   const absl::MutexLock lock(mutex_);
-  if (entry.tensor.footprint() > capacity_ || by_digest_.contains(digest)) return;
-  by_recency_.emplace_front(digest, std::move(entry));
-  by_digest_.emplace(digest, by_recency_.begin());
+  if (entry.tensor.footprint() > capacity_ || by_key_.contains(key)) return;
+  by_recency_.emplace_front(key, std::move(entry));
+  by_key_.emplace(key, by_recency_.begin());
 }
 
 void TensorCache::TrimTo(int64_t size) {
@@ -51,7 +51,7 @@ void TensorCache::TrimTo(int64_t size) {
     if (size < 0) break;
   }
   while (entry != by_recency_.end()) {
-    by_digest_.erase(entry->first);
+    by_key_.erase(entry->first);
     entry = by_recency_.erase(entry);
   }
 }

@@ -22,6 +22,9 @@ std::string Digest(DType dtype, const Shape& shape, std::string_view bytes);
 // Thread-safe. An evicted tensor lives on for as long as a call still uses it.
 class TensorCache {
  public:
+  // An identity and a digest: no caller can tell what another has cached.
+  using Key = std::pair<std::string, std::string>;
+
   struct Entry {
     DType sent_as;
     Tensor tensor;
@@ -29,22 +32,22 @@ class TensorCache {
 
   explicit TensorCache(int64_t capacity) : capacity_(capacity) {}
 
-  std::optional<Entry> Find(const std::string& digest);
-  void Insert(const std::string& digest, Entry entry);
+  std::optional<Entry> Find(const Key& key);
+  void Insert(const Key& key, Entry entry);
 
   // Evicts the least recently used until the rest, with what was derived from them, fit.
   void Trim() { TrimTo(capacity_); }
   void Clear() { TrimTo(0); }
 
  private:
-  using List = std::list<std::pair<std::string, Entry>>;
+  using List = std::list<std::pair<Key, Entry>>;
 
   void TrimTo(int64_t size);
 
   const int64_t capacity_;
   absl::Mutex mutex_;
   List by_recency_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<std::string, List::iterator> by_digest_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Key, List::iterator> by_key_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace bitraster

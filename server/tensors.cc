@@ -15,7 +15,8 @@ v1::DataType ToProto(DType dtype) { return static_cast<v1::DataType>(static_cast
 
 std::string Label(const v1::Tensor& message) { return "tensor " + Quote(message.name()); }
 
-absl::StatusOr<Inputs::Input> ResolveOne(const v1::Tensor& message, TensorCache& cache) {
+absl::StatusOr<Inputs::Input> ResolveOne(const v1::Tensor& message, const std::string& identity,
+                                         TensorCache& cache) {
   if (message.dtype() == v1::DATA_TYPE_UNSPECIFIED)
     return absl::InvalidArgumentError("has no dtype");
   Inputs::Input input{
@@ -24,7 +25,7 @@ absl::StatusOr<Inputs::Input> ResolveOne(const v1::Tensor& message, TensorCache&
   if (message.digest().empty()) return input;
   if (!message.digest().starts_with("sha256:"))
     return absl::InvalidArgumentError("its digest must start with sha256:");
-  if (const std::optional<TensorCache::Entry> entry = cache.Find(message.digest())) {
+  if (const std::optional<TensorCache::Entry> entry = cache.Find({identity, message.digest()})) {
     if (entry->sent_as != input.type.dtype || entry->tensor.shape() != input.type.shape) {
       return absl::InvalidArgumentError("its digest belongs to another dtype or shape");
     }
@@ -48,16 +49,20 @@ absl::Status CheckOne(Inputs::Input& input) {
 
 }  // namespace
 
-absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors, TensorCache& cache,
+absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors,
+                                       const std::string& identity, TensorCache& cache,
                                        int64_t max_size) {
   Inputs inputs;
+  inputs.identity_ = identity;
   std::set<std::string_view> names;
   for (const v1::Tensor& message : tensors) {
     if (!names.insert(message.name()).second)
       return absl::InvalidArgumentError(Label(message) + " is given twice");
-    absl::StatusOr<Input> input = ResolveOne(message, cache);
+    absl::StatusOr<Input> input = ResolveOne(message, identity, cache);
     if (!input.ok()) return WithContext(Label(message), input.status());
     const int64_t size = ElementCount(input->type.shape) * int64_t{sizeof(float)};
+    if (!message.digest().empty())
+      ++(input->cached.exists() ? inputs.cache_hits_ : inputs.cache_misses_);
     inputs.size_ += size;
     if (!input->cached.exists()) inputs.upload_size_ += size;
     inputs.inputs_.push_back(*std::move(input));
@@ -90,7 +95,7 @@ TensorMap Inputs::Upload(Device& device, TensorCache& cache) const {
     if (tensor.exists()) continue;
     tensor = UploadTensor(device, input.type, input.bytes());
     if (device.ok() && !input.message->digest().empty())
-      cache.Insert(input.message->digest(), {input.type.dtype, tensor});
+      cache.Insert({identity_, input.message->digest()}, {input.type.dtype, tensor});
   }
   return tensors;
 }

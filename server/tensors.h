@@ -32,7 +32,8 @@ class Inputs {
 
   // Holds on to the cached ones, so that no eviction can come before their use. `tensors` must
   // outlive the result. Those that are not cached may take at most `max_size` bytes.
-  static absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors, TensorCache& cache,
+  static absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors,
+                                        const std::string& identity, TensorCache& cache,
                                         int64_t max_size);
 
   // Those whose data has yet to come, in order.
@@ -44,10 +45,16 @@ class Inputs {
   // Bytes on the device: of all, and of those that Upload adds.
   int64_t size() const { return size_; }
   int64_t upload_size() const { return upload_size_; }
+  int cache_hits() const { return cache_hits_; }
+  int cache_misses() const { return cache_misses_; }
+
   TensorMap Upload(Device& device, TensorCache& cache) const;
 
  private:
   std::vector<Input> inputs_;
+  std::string identity_;
+  int cache_hits_ = 0;
+  int cache_misses_ = 0;
   int64_t size_ = 0;
   int64_t upload_size_ = 0;
 };

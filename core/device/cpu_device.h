@@ -18,8 +18,6 @@ class CpuDevice : public Device {
 
   void Fill(void* to, uint8_t byte, int64_t size) override;
   void Copy(void* to, const void* from, int64_t size) override;
-  void Upload(void* to, const void* from, int64_t size) override { Copy(to, from, size); }
-  void Download(void* to, const void* from, int64_t size) override { Copy(to, from, size); }
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override;
   void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
                  int32_t* sorted_values, int64_t count) override;
@@ -29,6 +27,12 @@ class CpuDevice : public Device {
  protected:
   void* AllocateRaw(int64_t size) override;
   void FreeRaw(void* memory, int64_t size) override;
+  void UploadRaw(void* to, const void* from, int64_t size) override {
+    CpuDevice::Copy(to, from, size);
+  }
+  void DownloadRaw(void* to, const void* from, int64_t size) override {
+    CpuDevice::Copy(to, from, size);
+  }
   void Reset() override { marks_.clear(); }
   void Synchronize() override {}
   int Mark() override;

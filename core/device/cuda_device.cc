@@ -43,16 +43,6 @@ class CudaDevice final : public Device {
     Transfer("copy", to, from, size, cudaMemcpyDeviceToDevice);
   }
 
-  // From pageable memory, CUDA returns only once it has staged the bytes.
-  void Upload(void* to, const void* from, int64_t size) override {
-    Transfer("upload", to, from, size, cudaMemcpyHostToDevice);
-  }
-
-  void Download(void* to, const void* from, int64_t size) override {
-    Transfer("download", to, from, size, cudaMemcpyDeviceToHost);
-    Synchronize();
-  }
-
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override {
     CallCub("scan", [&](void* scratch, size_t& size) {
       return CubExclusiveScan(scratch, size, values, sums, count, stream_.get());
@@ -84,6 +74,16 @@ class CudaDevice final : public Device {
 
   void FreeRaw(void* memory, int64_t size) override { spare_.Put(memory, size); }
 
+  // From pageable memory, CUDA returns only once it has staged the bytes.
+  void UploadRaw(void* to, const void* from, int64_t size) override {
+    Transfer("upload", to, from, size, cudaMemcpyHostToDevice);
+  }
+
+  void DownloadRaw(void* to, const void* from, int64_t size) override {
+    Transfer("download", to, from, size, cudaMemcpyDeviceToHost);
+    Synchronize();
+  }
+
   void Reset() override {
     Check(cudaSetDevice(ordinal_), "selecting the device");
     mark_count_ = 0;
@@ -113,8 +113,8 @@ class CudaDevice final : public Device {
  private:
   void Check(cudaError_t error, const char* action) {
     if (error == cudaSuccess) return;
-    Fail(absl::InternalError(absl::StrCat(info().id, " (", info().name, ") failed in ", action,
-                                          ": ", cudaGetErrorString(error))));
+    Fail(absl::UnavailableError(absl::StrCat(info().id, " (", info().name, ") failed in ", action,
+                                             ": ", cudaGetErrorString(error))));
   }
 
   void Transfer(const char* name, void* to, const void* from, int64_t size, cudaMemcpyKind kind) {

@@ -16,7 +16,8 @@ LaunchShape LaunchShape::FromSeed(uint64_t seed) {
 void Device::BeginJob(const JobOptions& options) {
   options_ = options;
   status_ = absl::OkStatus();
-  peak_memory_ = memory_in_use_;
+  report_ = {.peak_memory = memory_in_use_};
+  next_check_ = {};
   timed_kernels_.clear();
   clock_start_ = clock_stop_ = -1;
   Reset();
@@ -25,7 +26,7 @@ void Device::BeginJob(const JobOptions& options) {
 absl::StatusOr<JobReport> Device::EndJob() {
   Synchronize();
   if (!ok()) return status_;
-  JobReport report{.peak_memory = peak_memory_};
+  JobReport report = report_;
   if (clock_start_ >= 0 && clock_stop_ >= 0) {
     report.seconds = SecondsBetween(clock_start_, clock_stop_);
   }
@@ -43,7 +44,22 @@ absl::Status Device::CheckRoom(int64_t size) const {
       info_.memory_limit, " are free: send fewer views or smaller images in one call"));
 }
 
+void Device::Upload(void* to, const void* from, int64_t size) {
+  report_.uploaded_size += size;
+  UploadRaw(to, from, size);
+}
+
+void Device::Download(void* to, const void* from, int64_t size) {
+  report_.downloaded_size += size;
+  DownloadRaw(to, from, size);
+}
+
 void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
+  if (const auto now = std::chrono::steady_clock::now();
+      options_.check_wanted && now >= next_check_) {
+    next_check_ = now + std::chrono::milliseconds(2);
+    Fail(options_.check_wanted());
+  }
   if (!ok()) return;
   const int first_mark = options_.time_kernels ? Mark() : -1;
   launch();
@@ -62,7 +78,7 @@ Buffer<void> Device::AllocateBytes(int64_t size) {
                      " in use here: another process may hold its memory")));
     return nullptr;
   }
-  peak_memory_ = std::max(peak_memory_, memory_in_use_ += size);
+  report_.peak_memory = std::max(report_.peak_memory, memory_in_use_ += size);
   return {memory, [this, size](void* released) {
             FreeRaw(released, size);
             memory_in_use_ -= size;

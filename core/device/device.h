@@ -4,7 +4,9 @@
 #define CORE_DEVICE_DEVICE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -45,11 +47,15 @@ struct KernelTime {
 struct JobOptions {
   LaunchShape launch_shape;
   bool time_kernels = false;
+  // If set, it is asked between launches, now and then. An error from it fails the job.
+  std::function<absl::Status()> check_wanted;
 };
 
 struct JobReport {
   double seconds = 0;  // Between StartClock and StopClock, on the device's own clock.
   int64_t peak_memory = 0;
+  int64_t uploaded_size = 0;
+  int64_t downloaded_size = 0;
   std::vector<KernelTime> kernels;  // In launch order; empty unless asked for.
 };
 
@@ -57,6 +63,7 @@ struct JobReport {
 //
 // Work is queued in order and may finish later. The first error of a job is latched: from then on
 // allocations are null and nothing is launched, so code that only queues work need not check.
+// UNAVAILABLE means a fault that the device will not recover from.
 class Device {
  public:
   Device(const Device&) = delete;
@@ -112,8 +119,8 @@ class Device {
   // Sizes are in bytes. The host's memory may be reused as soon as Upload or Download returns.
   virtual void Fill(void* to, uint8_t byte, int64_t size) = 0;
   virtual void Copy(void* to, const void* from, int64_t size) = 0;
-  virtual void Upload(void* to, const void* from, int64_t size) = 0;
-  virtual void Download(void* to, const void* from, int64_t size) = 0;
+  void Upload(void* to, const void* from, int64_t size);
+  void Download(void* to, const void* from, int64_t size);
 
   // sums[i] = values[0] + ... + values[i - 1].
   virtual void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) = 0;
@@ -139,6 +146,8 @@ class Device {
 
   virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
   virtual void FreeRaw(void* memory, int64_t size) = 0;
+  virtual void UploadRaw(void* to, const void* from, int64_t size) = 0;
+  virtual void DownloadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void Reset() = 0;  // Binds to this thread, and drops all marks.
   virtual void Synchronize() = 0;
   virtual void CheckLaunch(const char* /*name*/) {}
@@ -159,7 +168,8 @@ class Device {
   JobOptions options_;
   absl::Status status_;
   std::atomic<int64_t> memory_in_use_ = 0;
-  int64_t peak_memory_ = 0;
+  JobReport report_;
+  std::chrono::steady_clock::time_point next_check_;
   std::vector<TimedKernel> timed_kernels_;
   int clock_start_ = -1;
   int clock_stop_ = -1;

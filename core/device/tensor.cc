@@ -46,13 +46,17 @@ std::string FormatShape(const Shape& shape) {
   return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");
 }
 
-std::string FormatElement(const Shape& shape, int64_t index) {
+Shape PositionOf(const Shape& shape, int64_t index) {
   Shape position(shape.size());
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     position[axis] = index % shape[axis];
     index /= shape[axis];
   }
-  return FormatShape(position);
+  return position;
+}
+
+std::string FormatElement(const Shape& shape, int64_t index) {
+  return FormatShape(PositionOf(shape, index));
 }
 
 Tensor::Tensor(TensorType type, Buffer<void> memory)

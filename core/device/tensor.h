@@ -31,7 +31,8 @@ inline constexpr int kMaxRank = 8;
 absl::Status CheckShape(const Shape& shape);
 int64_t ElementCount(const Shape& shape);
 std::string FormatShape(const Shape& shape);
-// The position of the element at a flat `index`, such as "[3, 1]".
+// The position of the element at a flat `index`, and as text such as "[3, 1]".
+Shape PositionOf(const Shape& shape, int64_t index);
 std::string FormatElement(const Shape& shape, int64_t index);
 
 // Bounds on the values of an int32 tensor. Empty by default.

@@ -6,14 +6,15 @@
 
 namespace bitraster {
 
-RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs) {
+RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs,
+              const Observer& observer) {
   const ScopedFloatMode mode;
   device.Fail(device.CheckRoom(schedule.memory_estimate));
   Context context(device, plan, schedule, inputs);
   RunResult result{.counters = context.counters_};
-  context.RunForward();
+  context.RunForward(observer);
   for (const int id : schedule.outputs) result.outputs[plan.slots[id].name] = context.values_[id];
-  context.RunBackward();
+  context.RunBackward(observer);
   for (const int id : schedule.gradients) {
     context.Settle(id);
     if (device.ok()) result.gradients[plan.slots[id].name] = context.gradients_[id][0];
@@ -33,17 +34,20 @@ Context::Context(Device& device, const Plan& plan, const Schedule& schedule,
   for (const auto& [name, tensor] : inputs) values_[plan.ids.at(name)] = tensor;
 }
 
-void Context::RunForward() {
+void Context::RunForward(const Observer& observer) {
   for (step_ = 0; step_ < std::ssize(plan_.steps) && device_.ok(); ++step_) {
     if (!schedule_.runs_forward[step_]) continue;
     plan_.steps[step_].op->Forward(*this);
+    for (const int id : plan_.steps[step_].outputs) {
+      if (observer && Wants({id})) Show(observer, id, false);
+    }
     for (const int id : plan_.steps[step_].inputs) {
       if (schedule_.last_reader[id] == step_) values_[id] = {};
     }
   }
 }
 
-void Context::RunBackward() {
+void Context::RunBackward(const Observer& observer) {
   for (const Schedule::Seed& seed : schedule_.seeds) {
     if (!schedule_.has_gradient[seed.tensor]) continue;
     const Ref ref{seed.tensor};
@@ -57,11 +61,20 @@ void Context::RunBackward() {
       if (schedule_.has_gradient[id]) Settle(id);
     }
     if (schedule_.runs_backward[step_] && device_.ok()) step.op->Backward(*this);
+    for (const int id : step.inputs) {
+      if (observer && WantsGradient({id})) Show(observer, id, true);
+    }
     saved_[step_].reset();
     for (const int id : step.outputs) {
       if (std::ranges::count(schedule_.gradients, id) == 0) gradients_[id].clear();
     }
   }
+}
+
+void Context::Show(const Observer& observer, int id, bool is_gradient) const {
+  if (!device_.ok()) return;
+  observer({plan_.steps[step_].operator_index, plan_.slots[id].name, is_gradient,
+            is_gradient ? gradients_[id].back() : values_[id]});
 }
 
 void Context::Settle(int id) {

@@ -18,9 +18,21 @@ struct RunResult {
   Buffer<uint32_t> counters;  // Plan::counter_count words, for ReadCounters.
 };
 
+// A tensor that a step wrote, or its share of a tensor's gradient.
+struct Observation {
+  int operator_index;
+  const std::string& name;
+  bool is_gradient;
+  const Tensor& tensor;
+};
+
+// Told of each, in the order in which they are computed.
+using Observer = std::function<void(const Observation&)>;
+
 // Queues the work of `schedule` on the device's current job, without waiting for it. `inputs` have
 // the types that `plan` was made for.
-RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
+RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs,
+              const Observer& observer = nullptr);
 
 // Pointers are null for a tensor that does not exist, is not wanted, or did not fit in memory; in
 // the last case the device launches nothing.
@@ -88,11 +100,12 @@ class Context {
   uint32_t* guard(int index) const { return counters_.get() + plan_.tally_word_count + index; }
 
  private:
-  friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&);
+  friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&, const Observer&);
 
   Context(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
-  void RunForward();
-  void RunBackward();
+  void RunForward(const Observer& observer);
+  void RunBackward(const Observer& observer);
+  void Show(const Observer& observer, int id, bool is_gradient) const;
   // Adds up what has been sent to a tensor's gradient.
   void Settle(int id);
 

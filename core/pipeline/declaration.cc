@@ -158,6 +158,7 @@ void Declaration::Add(OperatorPtr op) {
     plan.slots[id].producer = static_cast<int>(plan.steps.size());
   }
   added.step_.op = std::move(op);
+  added.step_.operator_index = listing_.index;
   plan.steps.push_back(std::move(added.step_));
 }
 

@@ -28,6 +28,7 @@ struct Plan {
 
   struct Step {
     OperatorPtr op;
+    int operator_index = 0;  // Of the listed operator that it is part of.
     std::vector<int> inputs;
     std::vector<int> outputs;
     int64_t scratch_size = 0;

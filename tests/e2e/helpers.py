@@ -1,15 +1,18 @@
 """Small scenes, and ways to check them."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import time
 import urllib.request
 from pathlib import Path
 
 import numpy as np
 
 import bitraster as br
+from bitraster.server_process import LocalServer
 
 PINNED = Path(__file__).with_name("fingerprints.json")
 QUAD_FACES = np.array([[0, 1, 2], [0, 2, 3]])
@@ -105,6 +108,32 @@ def assert_pinned(renderer, name, fingerprint):
 def scrape(server):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     return opener.open(server.metrics_url).read().decode()
+
+
+def metric(server, prefix):
+    """The sum of the samples whose names and labels start with `prefix`."""
+    return sum(
+        float(line.split()[-1]) for line in scrape(server).splitlines() if line.startswith(prefix)
+    )
+
+
+@contextlib.contextmanager
+def serving(*flags, **options):
+    """A server with metrics, and a connection to it."""
+    server = LocalServer(flags=["--metrics_listen=127.0.0.1:0", *flags])
+    try:
+        with br.connect(server.address, **options) as client:
+            yield server, client
+    finally:
+        server.stop()
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
 
 
 def run_example(name, *arguments, folder):

@@ -14,7 +14,7 @@ import pytest
 import bitraster as br
 from bitraster.fit_session import describe
 from bitraster.server_process import LocalServer
-from tests.e2e.helpers import assert_pinned, noise, pixel_camera, rectangle, scrape
+from tests.e2e.helpers import assert_pinned, metric, noise, pixel_camera, rectangle, wait_until
 
 STEPS = 500
 VERSION_1 = Path(__file__).with_name("version_1.checkpoint")
@@ -363,22 +363,9 @@ def test_stop_ends_a_run_and_keeps_the_fit(renderer):
         assert until_done(stream).step == reached + 1
 
 
-def wait_until(condition):
-    for _ in range(600):
-        if condition():
-            return True
-        time.sleep(0.2)
-    return False
-
-
 def test_slow_reader_holds_the_run_up_and_a_vanished_client_frees_all():
     def kernel_launches():
-        lines = scrape(server).splitlines()
-        return sum(
-            float(line.split()[-1])
-            for line in lines
-            if line.startswith("bitraster_kernel_duration_seconds_count")
-        )
+        return metric(server, "bitraster_kernel_duration_seconds_count")
 
     def has_stalled():
         before = kernel_launches()

@@ -2,7 +2,9 @@
 
 from bitraster import losses, ops, shapes
 from bitraster.camera import Camera
+from bitraster.credentials import Credentials
 from bitraster.errors import (
+    AuthenticationError,
     BitrasterError,
     BlankImageWarning,
     InvalidArgumentError,
@@ -24,9 +26,11 @@ from bitraster.tensors import Resident
 __all__ = [
     "Adam",
     "Attribute",
+    "AuthenticationError",
     "BitrasterError",
     "BlankImageWarning",
     "Camera",
+    "Credentials",
     "Data",
     "Fit",
     "Frame",

@@ -74,6 +74,48 @@ class Caller:
         skip_missing: bool = False,
     ) -> Gradients:
         wrt, outputs = unique(wrt), unique(outputs)
+        request = self._backward_request(
+            graph, upstream, wrt, outputs, fingerprint_only, skip_missing
+        )
+        wrt = [x for x in wrt if x in graph]
+        response, arrays = self.transport.call("Backward", request, graph)
+        if not response.gradients:
+            names = ", ".join(u.tensor for u in request.upstream)
+            raise InvalidArgumentError(
+                f"there is no gradient: {names} depends on none of the tensors differentiably"
+            )
+        warn_if_blank(response.report, graph)
+        values = Results(_entries(graph, outputs, "outputs", response, arrays), response.report)
+        return Gradients(_entries(graph, wrt, "gradients", response, arrays), values)
+
+    def check(
+        self,
+        outputs: Sequence[Value],
+        upstream: Mapping[Value, Data | None],
+        wrt: Sequence[Data],
+        runs: int,
+        against_cpu: bool,
+    ) -> service_pb2.CheckDeterminismResponse:
+        graph = Graph()
+        request = service_pb2.CheckDeterminismRequest(runs=runs, against_cpu=against_cpu)
+        if upstream or wrt:
+            request.backward.CopyFrom(
+                self._backward_request(graph, upstream, unique(wrt), outputs, (), False)
+            )
+        else:
+            request.render.outputs.extend(_requests(graph, outputs, ()))
+            request.render.options.CopyFrom(self.options)
+        return self.transport.check(request, graph)
+
+    def _backward_request(
+        self,
+        graph: Graph,
+        upstream: Mapping[Value, Data | None],
+        wrt: Sequence[Data],
+        outputs: Sequence[Data],
+        fingerprint_only: Collection[Data],
+        skip_missing: bool,
+    ) -> service_pb2.BackwardRequest:
         request = service_pb2.BackwardRequest(
             outputs=_requests(graph, outputs, fingerprint_only),
             options=self.options,
@@ -88,17 +130,8 @@ class Caller:
             raise InvalidArgumentError(
                 f"wrt[{strays[0]}] is not an input: pass the very object, not a copy"
             )
-        wrt = [x for x in wrt if x in graph]
-        request.gradients.extend(_requests(graph, wrt, fingerprint_only))
-        response, arrays = self.transport.call("Backward", request, graph)
-        if not response.gradients:
-            names = ", ".join(u.tensor for u in request.upstream)
-            raise InvalidArgumentError(
-                f"there is no gradient: {names} depends on none of the tensors differentiably"
-            )
-        warn_if_blank(response.report, graph)
-        values = Results(_entries(graph, outputs, "outputs", response, arrays), response.report)
-        return Gradients(_entries(graph, wrt, "gradients", response, arrays), values)
+        request.gradients.extend(_requests(graph, [x for x in wrt if x in graph], fingerprint_only))
+        return request
 
 
 def _requests(

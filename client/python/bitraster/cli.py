@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import Image
 
 import bitraster as br
-from bitraster import fit_command
+from bitraster import check_command, fit_command
 from bitraster.pictures import photograph, save_gif
 
 _TURNTABLE_VIEWS = 48
@@ -46,6 +46,11 @@ def _render(arguments: argparse.Namespace) -> None:
     else:
         Image.fromarray(frames[0]).save(output)
     print(f"wrote {output}")
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    with _open(arguments) as renderer:
+        check_command.run(renderer, arguments)
 
 
 def _fit(arguments: argparse.Namespace) -> None:
@@ -84,6 +89,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     fit_command.add_arguments(fit)
     fit.set_defaults(run=_fit)
+
+    check = commands.add_parser(
+        "check", parents=[common], help="repeat a request, and compare every tensor"
+    )
+    check_command.add_arguments(check)
+    check.set_defaults(run=_check)
     return parser
 
 

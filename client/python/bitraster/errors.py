@@ -12,11 +12,15 @@ class InvalidArgumentError(BitrasterError, ValueError):
 
 
 class LimitError(BitrasterError):
-    """A job exceeds a size or memory limit. The message names it."""
+    """A job exceeds a limit, or the server is busy. The message names the limit."""
 
 
 class OutOfRangeError(BitrasterError, ArithmeticError):
     """A result overflowed float32, or a fit diverged."""
+
+
+class AuthenticationError(BitrasterError):
+    """The server wants a bearer token, and did not get one that it knows."""
 
 
 class VersionError(BitrasterError):
@@ -40,7 +44,17 @@ _BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
     grpc.StatusCode.RESOURCE_EXHAUSTED: LimitError,
     grpc.StatusCode.OUT_OF_RANGE: OutOfRangeError,
     grpc.StatusCode.FAILED_PRECONDITION: VersionError,
+    grpc.StatusCode.UNAUTHENTICATED: AuthenticationError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
 }
+
+
+def is_broken_connection(error: BaseException) -> bool:
+    """Whether the same call may succeed on another server, or on this one once it is back."""
+    codes = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+    return isinstance(error, UnavailableError) or (
+        isinstance(error, grpc.RpcError) and error.code() in codes
+    )
 
 
 def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
@@ -51,7 +65,7 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
     if status == grpc.StatusCode.UNAVAILABLE:
         return UnavailableError(
             f"no Bitraster server answers at {address}: start bitraster-server there, "
-            f"or use bitraster.local() ({details})"
+            f"check any TLS settings, or use bitraster.local() ({details})"
         )
     return from_code(status.value[0], details)
 

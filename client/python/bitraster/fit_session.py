@@ -11,15 +11,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import grpc
-
 from bitraster import errors
 from bitraster.calls import Caller
 from bitraster.tensors import Array, Packed
 from bitraster.transport import Stream
 from bitraster.v1 import fit_pb2
 
-_BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _RETRY_SECONDS = 0.1
 _MAX_CHANGES = 16
 
@@ -76,9 +73,11 @@ class Session:
         self._checkpoint = checkpoint
         self._changes: list[Command] = []
         self._stream: Stream | None = None
+        self._opening = False
+        self._handed_over: Reply | None = None
         self.done = fit_pb2.Done()
         """The last reply's."""
-        self._retrying(lambda: None)
+        self._retrying(0, lambda: None)
 
     def close(self) -> None:
         """Frees the fit on the server. Another command would bring it back."""
@@ -88,7 +87,7 @@ class Session:
 
     def send(self, command: Command) -> Reply:
         """For a command that changes nothing but the step."""
-        reply: Reply = self._retrying(lambda: self._at_its_step(command))
+        reply: Reply = self._retrying(command.step or 0, lambda: self._at_its_step(command))
         return reply
 
     def change(self, command: Command) -> Reply:
@@ -103,25 +102,30 @@ class Session:
         self._changes = []
         return self._checkpoint
 
-    def _retrying(self, action: Callable[[], Reply | None]) -> Any:
+    def _retrying(self, step: int, action: Callable[[], Reply | None]) -> Any:
         broken_at = None
         with self._caller.transport.translating_errors():
             while True:
                 try:
-                    self._open()
+                    self._open(step)
                     return action()
                 except BaseException as error:
                     self.close()  # Even Ctrl-C leaves the stream at an unknown point.
                     broken_at = broken_at or time.monotonic()
-                    broke = isinstance(error, grpc.RpcError) and error.code() in _BROKEN
-                    if not broke or time.monotonic() - broken_at >= self._patience():
+                    waited = time.monotonic() - broken_at
+                    if not errors.is_broken_connection(error) or waited >= self._patience():
                         raise
                 time.sleep(_RETRY_SECONDS)
 
-    def _open(self) -> None:
+    def _open(self, step: int) -> None:
+        """Brings a server to `step` at the latest."""
         if self._stream is not None:
             return
+        handed, self._handed_over = self._handed_over, None
+        if handed is not None and handed.done.step <= step:
+            self._checkpoint, self._changes = handed.checkpoint, []
         self._stream = self._caller.transport.open_stream("Optimize")
+        self._opening = True
         start = {
             "problem": self._problem,
             "checkpoint_size": len(self._checkpoint),
@@ -130,6 +134,7 @@ class Session:
         self._exchange(Command(None, {"start": start}, self._tensors)).checked()
         for command in self._changes:
             self._at_its_step(command).checked()
+        self._opening = False
 
     def _at_its_step(self, command: Command) -> Reply:
         if command.step is not None and command.step > self.done.step:
@@ -153,4 +158,13 @@ class Session:
         checkpoint = bytearray(self.done.checkpoint_size)
         stream.receive_into(memoryview(checkpoint))
         arrays = [stream.receive_array(result) for result in self.done.outputs]
-        return Reply(self.done, records, arrays, bytes(checkpoint))
+        reply = Reply(self.done, records, arrays, bytes(checkpoint))
+        if not isinstance(reply.error, errors.UnavailableError):
+            return reply
+        # The server is shutting down. Its checkpoint lacks any change that is still being replayed.
+        self._handed_over = None if self._opening else reply
+        self.close()
+        if not records or command.step is None:
+            raise reply.error
+        reply.done.error_code = 0  # A short run. The next command will move the fit.
+        return reply

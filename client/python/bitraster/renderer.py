@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from bitraster import ops
 from bitraster.calls import Caller, stats_of
 from bitraster.camera import Camera
+from bitraster.credentials import Credentials
 from bitraster.errors import InvalidArgumentError
 from bitraster.fit import Fit
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
@@ -167,6 +168,20 @@ class Renderer:
             Graph(), upstream, wrt, outputs=outputs, fingerprint_only=fingerprint_only
         )
 
+    def check(
+        self,
+        *outputs: Value,
+        upstream: Mapping[Value, Data | None] | None = None,
+        wrt: Sequence[Data] = (),
+        runs: int = 10,
+        against_cpu: bool = False,
+    ) -> service_pb2.CheckDeterminismResponse:
+        """Repeats `evaluate` or `gradients` with launch shapes varied, comparing every tensor.
+
+        The result has a `difference` if the runs disagreed: `result.HasField("difference")`.
+        """
+        return self.caller.check(outputs, upstream or {}, wrt, runs, against_cpu)
+
     def optimize(
         self,
         problem: Problem,
@@ -196,14 +211,23 @@ class Renderer:
 
 
 def connect(
-    address: str | None = None, *, timeout: float | None = None, numerics_version: int = 0
+    address: str | None = None,
+    *,
+    credentials: Credentials | None = None,
+    timeout: float | None = None,
+    numerics_version: int = 0,
 ) -> Renderer:
     """Connects to HOST:PORT or unix:PATH; by default $BITRASTER_ADDRESS, or else 127.0.0.1:50051.
 
-    `timeout` bounds each call, in seconds. With `numerics_version`, a server that would give other
-    bits refuses the calls.
+    Calls take turns among the addresses that a name has, and one that breaks off is made again.
+    `credentials` come from the environment by default. `timeout` bounds each attempt, in seconds.
+    With `numerics_version`, a server that would give other bits refuses the calls.
     """
-    transport = Transport(address or os.environ.get("BITRASTER_ADDRESS", DEFAULT_ADDRESS), timeout)
+    transport = Transport(
+        address or os.environ.get("BITRASTER_ADDRESS", DEFAULT_ADDRESS),
+        timeout,
+        credentials or Credentials.from_environment(),
+    )
     transport.server_info()
     return Renderer(Caller(transport, call_pb2.CallOptions(numerics_version=numerics_version)))
 
@@ -213,7 +237,12 @@ def local(
 ) -> Renderer:
     """Starts a private server on "auto", "cpu" or "cuda:N". It never outlives this process."""
     server = LocalServer(device, flags)
-    return Renderer(connect(server.address, numerics_version=numerics_version).caller, server)
+    return Renderer(
+        connect(
+            server.address, credentials=Credentials(), numerics_version=numerics_version
+        ).caller,
+        server,
+    )
 
 
 def select(images: ops.Images, outputs: Sequence[str]) -> list[Value]:

@@ -48,6 +48,7 @@ class LocalServer:
                 start_new_session=True,  # Ctrl-C is for the client, which may want a last call.
             )
         self.stop = weakref.finalize(self, _stop, self.process, folder, os.getpid())
+        self.log_path = folder / "log"
         self.metrics_url: str | None = None
         for line in self.process.stdout or ():
             if line.startswith("metrics on "):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import math
 import queue
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import grpc
 import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
 from bitraster import errors
+from bitraster.credentials import Credentials
 from bitraster.graph import Graph
 from bitraster.tensors import Array, Packed, from_data_type
 from bitraster.v1 import service_pb2
@@ -20,6 +22,8 @@ from bitraster.v1 import service_pb2
 CHUNK_SIZE = 1 << 20
 _MAX_UNARY_SIZE = 2 << 20
 _MAX_KNOWN_DIGESTS = 4096
+_RETRY_PAUSES = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # In seconds.
+Result = TypeVar("Result")
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
 
 
@@ -30,11 +34,11 @@ def chunks_of(data: bytes) -> Iterator[bytes]:
 class Stream:
     """Both directions of one streaming call."""
 
-    def __init__(self, channel: grpc.Channel, method: str, timeout: float | None) -> None:
+    def __init__(self, channel: grpc.Channel, method: str, **call_options: object) -> None:
         self.request_type = GetMessageClass(_SERVICE.methods_by_name[method].input_type)
         self._outbox: queue.SimpleQueue[Iterable[Any] | None] = queue.SimpleQueue()
         messages = (message for batch in iter(self._outbox.get, None) for message in batch)
-        self._call = _stub(channel.stream_stream, method)(messages, timeout=timeout)
+        self._call = _stub(channel.stream_stream, method)(messages, **call_options)
 
     def send(self, **fields: object) -> None:
         self._outbox.put([self.request_type(**fields)])
@@ -93,18 +97,20 @@ def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str,
 class Transport:
     """Thread-safe."""
 
-    def __init__(self, address: str, timeout: float | None) -> None:
+    def __init__(self, address: str, timeout: float | None, credentials: Credentials) -> None:
         self.address = address
         self._timeout = timeout
+        self._metadata = credentials.metadata()
         options = [
             ("grpc.max_receive_message_length", -1),
             ("grpc.enable_http_proxy", 0),
+            ("grpc.lb_policy_name", "round_robin"),
             ("grpc.keepalive_time_ms", 30_000),  # Notices a server that vanishes in mid-call.
             ("grpc.http2.max_pings_without_data", 0),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 2000),
         ]
-        self._channel = grpc.insecure_channel(address, options)
+        self._channel = credentials.open_channel(address, options)
         self._known_digests: set[str] = set()  # A guess at what the server holds.
 
     def close(self) -> None:
@@ -125,7 +131,7 @@ class Transport:
         return info
 
     def open_stream(self, method: str, timeout: float | None = None) -> Stream:
-        return Stream(self._channel, method, timeout)
+        return Stream(self._channel, method, timeout=timeout, metadata=self._metadata)
 
     def call(
         self, method: str, request: Any, graph: Graph
@@ -136,18 +142,47 @@ class Transport:
         size = sum(len(graph.tensors[name].data) for name in unsent)
         if not all(output.fingerprint_only for output in request.outputs):
             size += 64 * graph.largest_image()  # Only the server knows the results' shapes.
-        with self.translating_errors():
+
+        def attempt() -> tuple[Any, dict[tuple[str, str], Array]]:
+            request.graph.ClearField("tensors")
             reply = (
                 self._try_unary(method, request, graph, unsent) if size <= _MAX_UNARY_SIZE else None
             )
-            reply = reply or self._stream(method, request, graph)
+            return reply or self._stream(method, request, graph)
+
+        reply = self._retrying(attempt)
         if len(self._known_digests) > _MAX_KNOWN_DIGESTS:
             self._known_digests.clear()
         self._known_digests.update(t.digest for t in graph.tensors.values() if t.cached)
         return reply
 
+    def check(
+        self, request: service_pb2.CheckDeterminismRequest, graph: Graph
+    ) -> service_pb2.CheckDeterminismResponse:
+        inner = request.backward if request.HasField("backward") else request.render
+        inner.graph.operators.extend(graph.operators.values())
+        inner.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())
+        response: service_pb2.CheckDeterminismResponse = self._retrying(
+            lambda: self._unary("CheckDeterminism", request)
+        )
+        return response
+
+    def _retrying(self, attempt: Callable[[], Result]) -> Result:
+        """Calls are pure, so one that broke off can simply be made again."""
+        with self.translating_errors():
+            for pause in _RETRY_PAUSES:
+                try:
+                    return attempt()
+                except (grpc.RpcError, errors.UnavailableError) as error:
+                    if not errors.is_broken_connection(error):
+                        raise
+                time.sleep(pause)
+            return attempt()
+
     def _unary(self, method: str, request: Any) -> Any:
-        return _stub(self._channel.unary_unary, method)(request, timeout=self._timeout)
+        return _stub(self._channel.unary_unary, method)(
+            request, timeout=self._timeout, metadata=self._metadata
+        )
 
     def _try_unary(
         self, method: str, request: Any, graph: Graph, unsent: set[str]

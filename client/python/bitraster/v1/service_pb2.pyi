@@ -104,6 +104,54 @@ class BackwardStreamResponse(_message.Message):
     chunk: bytes
     def __init__(self, needed: _Optional[_Union[_call_pb2.Needed, _Mapping]] = ..., response: _Optional[_Union[BackwardResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
+class CheckDeterminismRequest(_message.Message):
+    __slots__ = ("render", "backward", "runs", "against_cpu")
+    RENDER_FIELD_NUMBER: _ClassVar[int]
+    BACKWARD_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    AGAINST_CPU_FIELD_NUMBER: _ClassVar[int]
+    render: RenderRequest
+    backward: BackwardRequest
+    runs: int
+    against_cpu: bool
+    def __init__(self, render: _Optional[_Union[RenderRequest, _Mapping]] = ..., backward: _Optional[_Union[BackwardRequest, _Mapping]] = ..., runs: _Optional[int] = ..., against_cpu: _Optional[bool] = ...) -> None: ...
+
+class Difference(_message.Message):
+    __slots__ = ("device", "operator_index", "tensor", "is_gradient", "element", "expected", "actual", "ulps", "element_count")
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    OPERATOR_INDEX_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    IS_GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    ELEMENT_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    ACTUAL_FIELD_NUMBER: _ClassVar[int]
+    ULPS_FIELD_NUMBER: _ClassVar[int]
+    ELEMENT_COUNT_FIELD_NUMBER: _ClassVar[int]
+    device: str
+    operator_index: int
+    tensor: str
+    is_gradient: bool
+    element: _containers.RepeatedScalarFieldContainer[int]
+    expected: float
+    actual: float
+    ulps: int
+    element_count: int
+    def __init__(self, device: _Optional[str] = ..., operator_index: _Optional[int] = ..., tensor: _Optional[str] = ..., is_gradient: _Optional[bool] = ..., element: _Optional[_Iterable[int]] = ..., expected: _Optional[float] = ..., actual: _Optional[float] = ..., ulps: _Optional[int] = ..., element_count: _Optional[int] = ...) -> None: ...
+
+class CheckDeterminismResponse(_message.Message):
+    __slots__ = ("runs", "difference", "output_fingerprint", "gradient_fingerprint", "report")
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    runs: int
+    difference: Difference
+    output_fingerprint: str
+    gradient_fingerprint: str
+    report: _call_pb2.Report
+    def __init__(self, runs: _Optional[int] = ..., difference: _Optional[_Union[Difference, _Mapping]] = ..., output_fingerprint: _Optional[str] = ..., gradient_fingerprint: _Optional[str] = ..., report: _Optional[_Union[_call_pb2.Report, _Mapping]] = ...) -> None: ...
+
 class GetServerInfoRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...

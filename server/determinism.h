@@ -1,0 +1,19 @@
+// Runs a task several times, and finds the first tensor that differs between runs.
+
+#ifndef SERVER_DETERMINISM_H_
+#define SERVER_DETERMINISM_H_
+
+#include "server/task.h"
+
+namespace bitraster {
+
+inline constexpr uint32_t kMaxCheckedRuns = 1000;
+
+// Each run is a job of its own, with its own launch shape. One more is on `cpu`, unless it is null.
+absl::Status CheckDeterminism(const Call& call, const Task& task, const Inputs& inputs,
+                              uint32_t runs, Worker& worker, Worker* cpu,
+                              v1::CheckDeterminismResponse& response);
+
+}  // namespace bitraster
+
+#endif  // SERVER_DETERMINISM_H_

@@ -1,0 +1,81 @@
+#include "server/task.h"
+
+#include "core/device/status_macros.h"
+#include "server/operators.h"
+
+namespace bitraster {
+namespace {
+
+std::vector<std::string> Names(const Repeated<v1::OutputRequest>& requests) {
+  std::vector<std::string> names;
+  for (const v1::OutputRequest& request : requests) names.push_back(request.name());
+  return names;
+}
+
+}  // namespace
+
+absl::StatusOr<Task> Task::From(const v1::RenderRequest& request) {
+  if (request.outputs().empty())
+    return absl::InvalidArgumentError("outputs: name at least one tensor");
+  Task task;
+  task.operators_ = request.graph().operators();
+  task.outputs_ = request.outputs();
+  task.goal_ = {.outputs = Names(request.outputs())};
+  return task;
+}
+
+absl::StatusOr<Task> Task::From(const v1::BackwardRequest& request) {
+  if (request.upstream().empty())
+    return absl::InvalidArgumentError("upstream: name at least one tensor");
+  if (request.gradients().empty())
+    return absl::InvalidArgumentError("gradients: name at least one tensor");
+  Task task;
+  task.operators_ = request.graph().operators();
+  task.outputs_ = request.outputs();
+  task.gradients_ = request.gradients();
+  task.goal_ = {.outputs = Names(request.outputs()),
+                .gradients = Names(request.gradients()),
+                .skip_missing_gradients = request.skip_missing_gradients()};
+  for (const v1::Upstream& upstream : request.upstream())
+    task.goal_.upstream.push_back({upstream.tensor(), upstream.gradient()});
+  return task;
+}
+
+absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tensors,
+                           v1::BackwardResponse& response, const Observer& observer) const {
+  BR_RETURN_IF_ERROR(device.status());
+  BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators, ConvertOperators(operators_));
+  BR_ASSIGN_OR_RETURN(const Plan plan, Plan::Create(device, tensors, std::move(operators)));
+  BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan, goal_));
+  worker.MakeRoom(schedule.memory_estimate);
+  device.StartClock();
+  const RunResult run = Run(device, plan, schedule, tensors, observer);
+  device.StopClock();
+  BR_ASSIGN_OR_RETURN(const std::vector<Count> counts, ReadCounters(device, plan, schedule, run));
+  AddCounts(counts, *response.mutable_report());
+  BR_ASSIGN_OR_RETURN(
+      *response.mutable_output_fingerprint(),
+      Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs()));
+  BR_ASSIGN_OR_RETURN(
+      *response.mutable_fingerprint(),
+      Deliver(device, "the gradient of", gradients_, run.gradients, *response.mutable_gradients()));
+  return absl::OkStatus();
+}
+
+Task Task::WithFingerprintsOnly() const {
+  Task task = *this;
+  for (v1::OutputRequest& output : task.outputs_) output.set_fingerprint_only(true);
+  for (v1::OutputRequest& gradient : task.gradients_) gradient.set_fingerprint_only(true);
+  return task;
+}
+
+void AddCounts(const std::vector<Count>& counts, v1::Report& report) {
+  for (const Count& count : counts) {
+    v1::Count& message = *report.add_counts();
+    message.set_operator_index(count.operator_index);
+    message.set_name(count.name);
+    message.mutable_per_view()->Assign(count.per_view.begin(), count.per_view.end());
+  }
+}
+
+}  // namespace bitraster

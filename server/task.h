@@ -1,0 +1,34 @@
+// What a Render or a Backward asks for, apart from its tensors.
+
+#ifndef SERVER_TASK_H_
+#define SERVER_TASK_H_
+
+#include "bitraster/v1/service.pb.h"
+#include "core/pipeline/report.h"
+#include "server/worker.h"
+
+namespace bitraster {
+
+class Task {
+ public:
+  static absl::StatusOr<Task> From(const v1::RenderRequest& request);
+  static absl::StatusOr<Task> From(const v1::BackwardRequest& request);
+
+  // Within a job of `worker`. A Render's results are the response's outputs.
+  absl::Status Compute(Worker& worker, Device& device, const TensorMap& tensors,
+                       v1::BackwardResponse& response, const Observer& observer = nullptr) const;
+
+  Task WithFingerprintsOnly() const;
+
+ private:
+  Repeated<v1::Operator> operators_;
+  Goal goal_;
+  Repeated<v1::OutputRequest> outputs_;
+  Repeated<v1::OutputRequest> gradients_;
+};
+
+void AddCounts(const std::vector<Count>& counts, v1::Report& report);
+
+}  // namespace bitraster
+
+#endif  // SERVER_TASK_H_

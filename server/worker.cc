@@ -1,0 +1,76 @@
+#include "server/worker.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "core/device/status_macros.h"
+#include "core/numerics/version.h"
+
+namespace bitraster {
+
+Worker::Worker(std::unique_ptr<Device> device, WorkerOptions options, Metrics& metrics)
+    : device_(std::move(device)),
+      options_(std::move(options)),
+      metrics_(metrics),
+      cache_(options_.cache_size > 0 ? options_.cache_size : info().memory_limit / 4) {}
+
+bool Worker::Holds(const Call& call, const Repeated<v1::Tensor>& tensors) {
+  return std::ranges::all_of(tensors, [&](const v1::Tensor& tensor) {
+    return tensor.digest().empty() || !tensor.data().empty() ||
+           cache_.Find({call.identity, tensor.digest()});
+  });
+}
+
+absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tensor>& tensors) {
+  return Inputs::Resolve(tensors, call.identity, cache_, info().memory_limit);
+}
+
+absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, v1::Report& report,
+                            absl::FunctionRef<absl::Status(Device&)> job) {
+  const absl::Time asked = absl::Now();
+  BR_RETURN_IF_ERROR(queue_.Enter(call));
+  const absl::Time started = absl::Now();
+  JobReport ended;
+  {
+    const absl::Cleanup leave = [&] {
+      cache_.Trim();
+      queue_.Leave(call, absl::ToDoubleSeconds(absl::Now() - started));
+    };
+    if (!fault_.ok()) return fault_;
+    const bool sampled = options_.profile_every > 0 && job_count_++ % options_.profile_every == 0;
+    device_->BeginJob({LaunchShape::FromSeed(options.schedule_seed()), sampled || options.profile(),
+                       call.check_wanted});
+    absl::Status status = job(*device_);
+    absl::StatusOr<JobReport> outcome = device_->EndJob();
+    if (absl::IsUnavailable(outcome.status())) options_.on_fault(fault_ = outcome.status());
+    if (!outcome.ok()) return outcome.status();
+    if (!status.ok()) return status;
+    ended = *std::move(outcome);
+  }
+
+  if (call.priority != Call::Priority::kAudit)
+    metrics_.RecordQueueTime(absl::ToDoubleSeconds(started - asked));
+  metrics_.RecordJob(info().id, ended, memory_in_use());
+  report.set_numerics_version(kNumericsVersion);
+  report.set_device(info().id);
+  report.set_device_seconds(ended.seconds);
+  report.set_peak_memory_bytes(ended.peak_memory);
+  if (!options.profile()) return absl::OkStatus();
+  for (const KernelTime& kernel : ended.kernels) {
+    v1::KernelTime& time = *report.add_kernels();
+    time.set_name(kernel.name);
+    time.set_seconds(kernel.seconds);
+  }
+  return absl::OkStatus();
+}
+
+TensorMap Worker::Upload(const Inputs& inputs) {
+  MakeRoom(inputs.upload_size());
+  metrics_.RecordCacheUse(inputs.cache_hits(), inputs.cache_misses());
+  return inputs.Upload(*device_, cache_);
+}
+
+void Worker::MakeRoom(int64_t size) {
+  if (size <= info().memory_limit && !device_->CheckRoom(size).ok()) cache_.Clear();
+}
+
+}  // namespace bitraster
