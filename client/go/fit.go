@@ -1,0 +1,289 @@
+package bitraster
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"bitraster/pb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	maxChanges     = 16
+	maxStepsPerRun = 1000 // Checkpoints are taken between runs.
+)
+
+// FitOptions configure a Fit. The zero value is usable.
+type FitOptions struct {
+	// Checkpoint, from the same problem, is where to resume.
+	Checkpoint []byte
+	// CheckpointEvery bounds the work that a broken connection costs. It is 10 s by default.
+	CheckpointEvery time.Duration
+	// Patience is how long to wait for a server after a break. It is 2 minutes by default.
+	Patience time.Duration
+	Call     *pb.CallOptions
+}
+
+// Fit is a fit on a server. It keeps a checkpoint and the changes made since, so after a break it
+// brings any server to exactly where the last one was. It is not safe for concurrent use.
+type Fit struct {
+	client  *Client
+	problem *pb.Problem
+	tensors Tensors
+	options FitOptions
+
+	step           uint64
+	changes        []command
+	checkpointedAt time.Time
+	stream         *stream[*pb.OptimizeResponse]
+	serverStep     uint64
+}
+
+type command struct {
+	request *pb.OptimizeRequest
+	tensors Tensors
+	onStep  func(*pb.StepRecord)
+}
+
+type outcome struct {
+	done       *pb.Done
+	checkpoint []byte
+}
+
+// Optimize starts a fit on tensors, which become those of the problem's graph. Close it when done.
+func (c *Client) Optimize(ctx context.Context, tensors Tensors, problem *pb.Problem, options FitOptions) (*Fit, error) {
+	problem, graph := withGraph(problem, func(p *pb.Problem, g *pb.Graph) { p.Graph = g })
+	var err error
+	if graph.Tensors, err = tensors.describe(never); err != nil {
+		return nil, err
+	}
+	if options.Checkpoint != nil && len(options.Checkpoint) == 0 {
+		return nil, status.Error(codes.InvalidArgument, "the checkpoint is truncated: it is empty")
+	}
+	if options.CheckpointEvery == 0 {
+		options.CheckpointEvery = 10 * time.Second
+	}
+	if options.Patience == 0 {
+		options.Patience = 2 * time.Minute
+	}
+	f := &Fit{client: c, problem: problem, tensors: maps.Clone(tensors), options: options, checkpointedAt: time.Now()}
+	if err := f.connected(ctx, callPatience, func() error { return nil }); err != nil {
+		return nil, err
+	}
+	f.step = f.serverStep
+	return f, nil
+}
+
+// Step returns how many steps have been taken.
+func (f *Fit) Step() uint64 { return f.step }
+
+// Close frees the fit on the server.
+func (f *Fit) Close() {
+	if f.stream != nil {
+		f.stream.cancel()
+	}
+	f.stream = nil
+}
+
+// Run takes steps, and gives each to onStep, which may be nil and must not use the fit. If one
+// diverges the error is OutOfRange, and the fit stays at its last good step.
+func (f *Fit) Run(ctx context.Context, steps uint64, onStep func(*pb.StepRecord)) error {
+	for end := f.step + steps; f.step < end; {
+		if time.Since(f.checkpointedAt) >= f.options.CheckpointEvery {
+			if _, err := f.Checkpoint(ctx); err != nil {
+				return err
+			}
+		}
+		err := f.connected(ctx, f.options.Patience, func() error {
+			run := runCommand(min(end-f.step, maxStepsPerRun), nil)
+			_, err := f.atItsStep(command{request: f.here(run), onStep: func(record *pb.StepRecord) {
+				f.step = record.Step
+				if onStep != nil {
+					onStep(record)
+				}
+			}})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// StepWith takes one step, adding the gradients of a loss of your own, each named as its tensor.
+func (f *Fit) StepWith(ctx context.Context, upstream Tensors) (record *pb.StepRecord, err error) {
+	described, err := upstream.describe(never)
+	if err != nil {
+		return nil, err
+	}
+	err = f.change(ctx, command{f.here(runCommand(1, described)), upstream, func(r *pb.StepRecord) { record = r }})
+	return record, err
+}
+
+// Fetch returns parameters, or any tensors as the next step will compute them.
+func (f *Fit) Fetch(ctx context.Context, outputs []*pb.OutputRequest) (Tensors, error) {
+	fetch := &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Fetch{Fetch: &pb.FetchCommand{Outputs: outputs}}}
+	result, err := f.send(ctx, command{request: f.here(fetch)})
+	return tensorsOf(outputs, result.done.GetOutputs()), err
+}
+
+// Adjust sets every group's learning rate, or every term's weight. A nil list changes nothing.
+func (f *Fit) Adjust(ctx context.Context, learningRates, weights []float32) error {
+	adjust := proto.CloneOf(&pb.AdjustCommand{LearningRates: learningRates, Weights: weights})
+	return f.change(ctx, command{request: f.here(&pb.OptimizeRequest{Part: &pb.OptimizeRequest_Adjust{Adjust: adjust}})})
+}
+
+// Replace puts tensors in place of targets, or other float inputs that are not parameters.
+func (f *Fit) Replace(ctx context.Context, tensors Tensors) error {
+	described, err := tensors.describe(never)
+	if err != nil {
+		return err
+	}
+	replace := &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Replace{Replace: &pb.ReplaceCommand{Tensors: described}}}
+	return f.change(ctx, command{request: f.here(replace), tensors: tensors})
+}
+
+// Checkpoint returns all that the next step depends on. The caller must not change the bytes.
+func (f *Fit) Checkpoint(ctx context.Context) ([]byte, error) {
+	save := &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Checkpoint{Checkpoint: &pb.CheckpointCommand{}}}
+	result, err := f.send(ctx, command{request: f.here(save)})
+	if err == nil {
+		f.keep(result.checkpoint)
+	}
+	return result.checkpoint, err
+}
+
+func (f *Fit) keep(checkpoint []byte) {
+	f.options.Checkpoint, f.changes, f.checkpointedAt = checkpoint, nil, time.Now()
+}
+
+func runCommand(steps uint64, upstream []*pb.Tensor) *pb.OptimizeRequest {
+	return &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Run{Run: &pb.RunCommand{Steps: steps, Upstream: upstream}}}
+}
+
+func (f *Fit) here(request *pb.OptimizeRequest) *pb.OptimizeRequest {
+	request.Step = proto.Uint64(f.step)
+	return request
+}
+
+func (f *Fit) send(ctx context.Context, c command) (result outcome, err error) {
+	err = f.connected(ctx, f.options.Patience, func() (err error) {
+		result, err = f.atItsStep(c)
+		return err
+	})
+	return result, err
+}
+
+func (f *Fit) change(ctx context.Context, c command) error {
+	if len(f.changes) >= maxChanges {
+		if _, err := f.Checkpoint(ctx); err != nil {
+			return err
+		}
+	}
+	result, err := f.send(ctx, c)
+	if err == nil {
+		f.step = result.done.Step
+		f.changes = append(f.changes, command{request: c.request, tensors: maps.Clone(c.tensors)})
+	}
+	return err
+}
+
+// connected runs action on an open stream, which outlives ctx unless ctx ends during the action.
+func (f *Fit) connected(ctx context.Context, patience time.Duration, action func() error) error {
+	return retry(ctx, patience, func() (err error) {
+		isNew := f.stream == nil
+		streamCtx, cancel := context.WithoutCancel(ctx), context.CancelFunc(nil)
+		if isNew {
+			streamCtx, cancel = context.WithCancel(streamCtx)
+		} else {
+			cancel = f.stream.cancel
+		}
+		stop := context.AfterFunc(ctx, cancel)
+		if isNew {
+			if err = f.open(streamCtx, cancel); err != nil {
+				f.Close()
+			}
+		}
+		if err == nil {
+			err = action()
+		}
+		if !stop() || status.Code(err) == codes.Unavailable {
+			f.Close()
+		}
+		return err
+	})
+}
+
+func (f *Fit) open(ctx context.Context, cancel context.CancelFunc) error {
+	f.stream = &stream[*pb.OptimizeResponse]{
+		cancel:   cancel,
+		newReply: func() *pb.OptimizeResponse { return &pb.OptimizeResponse{} },
+		newChunk: func(b []byte) proto.Message { return &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Chunk{Chunk: b}} },
+	}
+	if err := f.stream.open(ctx, f.client, "Optimize"); err != nil {
+		return err
+	}
+	start := &pb.StartCommand{Problem: f.problem, CheckpointSize: uint64(len(f.options.Checkpoint)), Options: f.options.Call}
+	_, err := f.exchange(command{request: &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Start{Start: start}}, tensors: f.tensors})
+	for _, change := range f.changes {
+		if err == nil {
+			_, err = f.catchUpAndExchange(change)
+		}
+	}
+	return err
+}
+
+// atItsStep also keeps the checkpoint of a server that is shutting down, if it is of this very step.
+func (f *Fit) atItsStep(c command) (outcome, error) {
+	result, err := f.catchUpAndExchange(c)
+	if err != nil && len(result.checkpoint) > 0 && result.done.Step == f.step {
+		f.keep(result.checkpoint)
+	}
+	return result, err
+}
+
+func (f *Fit) catchUpAndExchange(c command) (outcome, error) {
+	if step := c.request.GetStep(); step > f.serverStep {
+		if result, err := f.exchange(command{request: runCommand(step-f.serverStep, nil)}); err != nil {
+			return result, err
+		}
+	}
+	return f.exchange(c)
+}
+
+func (f *Fit) exchange(c command) (outcome, error) {
+	result, err := f.transmit(c)
+	if err != nil {
+		f.Close()
+		return outcome{}, err
+	}
+	f.serverStep = result.done.Step
+	return result, status.Error(codes.Code(result.done.ErrorCode), result.done.ErrorMessage)
+}
+
+func (f *Fit) transmit(c command) (result outcome, err error) {
+	f.stream.send(c.request)
+	for result.done == nil {
+		message, err := f.stream.receive(c.tensors)
+		if err != nil {
+			return result, err
+		}
+		if message.GetNeeded() != nil && c.request.GetStart() != nil {
+			f.stream.sendChunks(f.options.Checkpoint)
+		}
+		for _, record := range message.GetProgress().GetSteps() {
+			if c.onStep != nil {
+				c.onStep(record)
+			}
+		}
+		result.done = message.GetDone()
+	}
+	if result.checkpoint, err = f.stream.receiveBytes(int64(result.done.CheckpointSize)); err != nil {
+		return result, err
+	}
+	return result, f.stream.receiveData(c.request.GetFetch().GetOutputs(), result.done.Outputs)
+}
