@@ -2,6 +2,7 @@
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
+export CGO_ENABLED := 0
 PYTHON := $(TOOLCHAIN)/bin/python
 HOST_PREFIX := $(TOOLCHAIN)/bin/x86_64-conda-linux-gnu-
 
@@ -18,7 +19,7 @@ compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
     '-DCMAKE_CUDA_ARCHITECTURES=$(2)' $(3) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: build demo test conformance bench lint format proto package clean
+.PHONY: build demo test conformance bench load lint format proto package clean
 
 build: $(TOOLCHAIN)/.created
 	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server
@@ -32,12 +33,19 @@ test: build
 	cmake --build build -j $(JOBS)
 	build/bitraster-tests --gtest_brief=1
 	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES))
+	cd client/go && go test -count=1 -v ./...
 
 conformance: build
 	$(PYTHON) -m tests.conformance $(or $(REFERENCES),$(error name the folder: REFERENCES=folder))
 
 bench: build
 	$(PYTHON) -m tests.benchmarks $(or $(MESHES),$(error name the folder: MESHES=folder)) $(OPTIONS)
+
+load: build $(TOOLCHAIN)/bin/ghz
+	$(PYTHON) deploy/ghz/load.py $(MESH) $(OPTIONS)
+
+$(TOOLCHAIN)/bin/ghz: $(TOOLCHAIN)/.created
+	GOBIN=$(TOOLCHAIN)/bin go install github.com/bojand/ghz/cmd/ghz@v0.121.0
 
 SOURCES = $(shell find core server tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
 
@@ -46,6 +54,8 @@ lint: build
 	buf lint && buf format --diff --exit-code
 	ruff check && ruff format --check
 	mypy
+	cd client/go && go vet ./... && test -z "$$(gofmt -l .)"
+	cd client/go && buf generate --output ../../build/go && diff -r pb ../../build/go/pb
 	$(PYTHON) tools/generate_stubs.py --check
 	$(PYTHON) tools/tidy.py build
 
@@ -53,9 +63,11 @@ format: $(TOOLCHAIN)/.created
 	clang-format -i $(SOURCES)
 	buf format --write
 	ruff format && ruff check --fix
+	gofmt -w client/go
 
 proto: $(TOOLCHAIN)/.created
 	$(PYTHON) tools/generate_stubs.py
+	cd client/go && buf generate
 
 package: $(TOOLCHAIN)/.created
 	$(call compile,build/release,$(RELEASE_ARCHITECTURES),-DBUILD_TESTING=OFF)

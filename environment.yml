@@ -36,14 +36,18 @@ dependencies:
   - setuptools=84
   - tqdm=4.67
   - trimesh=5.1.1
+  # Go client
+  - go-nocgo=1.25.10
   # Tests and linters
   - buf=1.66.0
   - clang-22=22.1.0 # The headers that clang-tidy needs.
   - clang-tools=22.1.0
+  - docker-compose=5.5.1
   - gmock=1.17.0
   - grpcurl=1.9.3
   - gtest=1.17.0
   - hypothesis=6.170.1
+  - kubernetes-helm=4.2.0
   - mypy=1.20.0
   - pytest=9.1.1
   - ruff=0.16.9

@@ -1,0 +1,123 @@
+"""Loads a private server on loopback with ghz: Render, Backward and Optimize in turn.
+
+Each scenario is one view of a resident mesh with an L2 loss on its colours. The calls return the
+loss, and Backward also its gradient for the vertices; a fit takes ten steps.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.json_format import MessageToDict
+
+import bitraster as br
+from bitraster.fit_session import describe
+from bitraster.server_process import LocalServer
+from bitraster.tensors import to_numpy
+
+SCENARIOS = ("Render", "Backward", "Optimize")
+PROTOS = Path(__file__).resolve().parents[2] / "proto"
+
+
+def build_requests(renderer: br.Renderer, mesh: br.Mesh, side: int) -> dict[str, Any]:
+    """As JSON. Every tensor is left in the server's cache, and goes by its digest."""
+    view = br.Camera.orbit(mesh, height=side, width=side)
+    pose, lens = (
+        br.Resident(renderer.evaluate(x)[x])
+        for x in (view.pose, view.intrinsics)
+        if isinstance(x, br.Value)
+    )
+    camera = br.Camera(height=side, width=side, pose=pose, intrinsics=lens)
+    vertices = br.Resident(to_numpy(mesh.vertices))
+    colors = br.Resident(np.random.default_rng(0).random(vertices.shape))
+    image = br.ops.render_mesh(br.Mesh(vertices, mesh.faces, colors), camera).color
+    loss = br.losses.l2(image, br.Resident(np.full((1, side, side, 3), 0.5)))
+    renderer.evaluate(loss.total)
+
+    graph, problem = br.Problem({"loss": loss}, [br.Adam(vertices, 1e-4)]).compile()
+    problem.graph.tensors.extend(describe(graph.tensors))
+    render = {"graph": MessageToDict(problem.graph), "outputs": [{"name": "loss"}]}
+    return {
+        "Render": render,
+        "Backward": render
+        | {"upstream": [{"tensor": "loss"}], "gradients": [{"name": "vertices"}]},
+        "Optimize": [{"start": {"problem": MessageToDict(problem)}}, {"run": {"steps": 10}}],
+    }
+
+
+def run_ghz(address: str, method: str, data: Any, arguments: argparse.Namespace) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        config = {
+            "proto": str(PROTOS / "bitraster/v1/service.proto"),
+            "import-paths": [str(PROTOS)],
+            "call": f"bitraster.v1.RendererService/{method}",
+            "host": address,
+            "insecure": True,
+            "data": data,
+            "disable-template-data": True,
+            "concurrency": arguments.concurrency,
+            "connections": min(4, arguments.concurrency),
+            "duration": f"{arguments.seconds}s",
+            "duration-stop": "wait",
+            "format": "json",
+        }
+        (Path(folder) / "ghz.json").write_text(json.dumps(config))
+        report: dict[str, Any] = json.loads(
+            subprocess.check_output(["ghz", "--config", "ghz.json"], cwd=folder)
+        )
+    return report
+
+
+def audits(server: LocalServer) -> dict[str, int]:
+    text = (
+        urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        .open(str(server.metrics_url))
+        .read()
+        .decode()
+    )
+    return {
+        name: int(float(n)) for name, n in re.findall(r'audits_total{result="(\w+)"} (\S+)', text)
+    }
+
+
+def main(arguments: argparse.Namespace) -> bool:
+    """Returns whether every call succeeded and no audit found a mismatch."""
+    flags = ["--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0", "--audit_fraction=0.01"]
+    server = LocalServer(flags=[*flags, f"--max_fits={2 * arguments.concurrency}", *arguments.flag])
+    with br.connect(server.address) as renderer:
+        mesh = br.load_mesh(arguments.mesh) if arguments.mesh else br.shapes.blob()
+        requests = build_requests(renderer, mesh, arguments.size)
+        print(renderer.info().devices[0].name)
+    clean = True
+    for method in arguments.scenarios:
+        report = run_ghz(server.address, method, requests[method], arguments)
+        statuses = report["statusCodeDistribution"]
+        ms = {
+            row["percentage"]: row["latency"] / 1e6 for row in report["latencyDistribution"] or ()
+        }
+        times = f"p50 {ms.get(50, 0):.1f} ms, p99 {ms.get(99, 0):.1f} ms"
+        print(f"{method:9}{report['rps']:8.0f} calls/s, {times}, {statuses}")
+        clean &= list(statuses) == ["OK"]
+    found = audits(server)
+    print(f"audits: {found}")
+    return clean and found["mismatch"] == 0
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "mesh", type=Path, nargs="?", help="a mesh file; by default one is generated"
+    )
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    parser.add_argument("--concurrency", type=int, default=64)
+    parser.add_argument("--seconds", type=int, default=10, help="for each scenario")
+    parser.add_argument("--size", type=int, default=256, help="of the image, in pixels")
+    parser.add_argument("--flag", action="append", default=[], help="for the server")
+    sys.exit(not main(parser.parse_args()))
