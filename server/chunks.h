@@ -22,6 +22,7 @@ inline absl::Status ClientGone() { return absl::CancelledError("the client close
 template <typename Out, typename In>
 absl::Status ReceiveChunks(grpc::ServerReaderWriter<Out, In>& stream, std::string_view what,
                            size_t size, std::string& bytes) {
+  bytes.clear();
   bytes.reserve(size);
   for (In message; bytes.size() < size; bytes += message.chunk()) {
     if (!stream.Read(&message) || message.chunk().empty() ||

@@ -75,4 +75,16 @@ absl::StatusOr<Engine::Place> Engine::Admit(const Call& call,
   });
 }
 
+absl::StatusOr<Inputs> Engine::Resolve(const Call& call, Worker& worker,
+                                       const Repeated<v1::Tensor>& tensors) {
+  BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors));
+  for (Inputs::Input* input : inputs.Missing()) {
+    for (const Post& post : posts_) {
+      if (!input->streamed.empty()) break;
+      BR_ASSIGN_OR_RETURN(input->streamed, post.worker->Lend(call, input->message->digest()));
+    }
+  }
+  return inputs;
+}
+
 }  // namespace bitraster

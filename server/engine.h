@@ -37,6 +37,10 @@ class Engine {
   absl::StatusOr<Place> Admit(const Call& call, const google::protobuf::Message& request,
                               const v1::CallOptions& options, const Repeated<v1::Tensor>& tensors);
 
+  // Looks `tensors` up in the cache of `worker`, and then in those of the others.
+  absl::StatusOr<Inputs> Resolve(const Call& call, Worker& worker,
+                                 const Repeated<v1::Tensor>& tensors);
+
   // Admits nothing more, and tells fits to hand over their checkpoints.
   void Drain() { draining_ = true; }
   bool draining() const { return draining_; }

@@ -133,7 +133,7 @@ class FitSession {
     options_ = start.options();
     BR_ASSIGN_OR_RETURN(worker_,
                         engine_.Admit(call_, request, options_, problem.graph().tensors()));
-    BR_ASSIGN_OR_RETURN(Inputs inputs, worker_->Resolve(call_, problem.graph().tensors()));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, *worker_, problem.graph().tensors()));
     // A value and two moments for each input, and a little for each name.
     const uint64_t max_checkpoint_size = 4 * (inputs.size() + request.ByteSizeLong()) + kChunkSize;
     if (start.checkpoint_size() > max_checkpoint_size) {
@@ -239,7 +239,7 @@ class FitSession {
   absl::StatusOr<TensorMap> Upload(const Repeated<v1::Tensor>& messages) {
     TensorMap tensors;
     if (messages.empty()) return tensors;
-    BR_ASSIGN_OR_RETURN(Inputs inputs, worker_->Resolve(call_, messages));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, *worker_, messages));
     if (absl::Status received = ReceiveMissing(stream_, inputs); !received.ok()) {
       out_of_step_ = true;
       return received;

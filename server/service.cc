@@ -28,7 +28,7 @@ absl::Status Prepare(Engine& engine, const Call& call, const Request& request,
   BR_ASSIGN_OR_RETURN(const Engine::Place worker,
                       engine.Admit(call, request, request.options(), request.graph().tensors()));
   BR_ASSIGN_OR_RETURN(const Task task, Task::From(request));
-  BR_ASSIGN_OR_RETURN(Inputs inputs, worker->Resolve(call, request.graph().tensors()));
+  BR_ASSIGN_OR_RETURN(Inputs inputs, engine.Resolve(call, *worker, request.graph().tensors()));
   BR_RETURN_IF_ERROR(receive(inputs));
   BR_RETURN_IF_ERROR(inputs.Check());
   return use(*worker, task, inputs);

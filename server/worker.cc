@@ -3,6 +3,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "core/device/status_macros.h"
+#include "core/device/transfer.h"
 #include "core/numerics/version.h"
 
 namespace bitraster {
@@ -22,6 +23,18 @@ bool Worker::Holds(const Call& call, const Repeated<v1::Tensor>& tensors) {
 
 absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tensor>& tensors) {
   return Inputs::Resolve(tensors, call.identity, cache_, info().memory_limit);
+}
+
+absl::StatusOr<std::string> Worker::Lend(const Call& call, const std::string& digest) {
+  std::string bytes;
+  const std::optional<TensorCache::Entry> entry = cache_.Find({call.identity, digest});
+  if (!entry) return bytes;
+  v1::Report ignored;
+  BR_RETURN_IF_ERROR(RunJob(call, {}, ignored, [&](Device& device) {
+    bytes = DownloadTensor(device, Narrow(device, entry->tensor, entry->sent_as));
+    return absl::OkStatus();
+  }));
+  return bytes;
 }
 
 absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, v1::Report& report,

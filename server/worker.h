@@ -30,6 +30,8 @@ class Worker {
   // Whether the cache holds each of `tensors` that has only a digest.
   bool Holds(const Call& call, const Repeated<v1::Tensor>& tensors);
   absl::StatusOr<Inputs> Resolve(const Call& call, const Repeated<v1::Tensor>& tensors);
+  // The bytes of a cached tensor as they were sent, or none if it is not cached.
+  absl::StatusOr<std::string> Lend(const Call& call, const std::string& digest);
 
   // Runs `job` with the device to itself, and describes it in `report`.
   absl::Status RunJob(const Call& call, const v1::CallOptions& options, v1::Report& report,

@@ -7,6 +7,12 @@
 #include "absl/strings/strip.h"
 
 namespace bitraster {
+namespace {
+
+// Asking can cost as much as a short job's kernels, so a short job never asks.
+constexpr std::chrono::milliseconds kCheckInterval(10);
+
+}  // namespace
 
 LaunchShape LaunchShape::FromSeed(uint64_t seed) {
   constexpr int kBlockSizes[] = {128, 32, 256, 64, 96};
@@ -17,7 +23,7 @@ void Device::BeginJob(const JobOptions& options) {
   options_ = options;
   status_ = absl::OkStatus();
   report_ = {.peak_memory = memory_in_use_};
-  next_check_ = {};
+  next_check_ = std::chrono::steady_clock::now() + kCheckInterval;
   timed_kernels_.clear();
   clock_start_ = clock_stop_ = -1;
   Reset();
@@ -57,7 +63,7 @@ void Device::Download(void* to, const void* from, int64_t size) {
 void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
   if (const auto now = std::chrono::steady_clock::now();
       options_.check_wanted && now >= next_check_) {
-    next_check_ = now + std::chrono::milliseconds(2);
+    next_check_ = now + kCheckInterval;
     Fail(options_.check_wanted());
   }
   if (!ok()) return;

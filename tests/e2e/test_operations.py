@@ -13,6 +13,7 @@ import pytest
 import bitraster as br
 from bitraster.cli import main
 from bitraster.server_process import LocalServer, find_server
+from bitraster.v1 import service_pb2
 from tests.e2e.helpers import metric, noise, serving, wait_until
 
 MESH = br.shapes.blob(2)
@@ -163,6 +164,40 @@ def test_calls_spread_over_several_devices():
                 len(set(pool.map(lambda _: client.render(MESH, CAMERA).fingerprint, range(100))))
                 == 1
             )
+
+
+def test_a_device_borrows_a_tensor_that_another_has_cached():
+    tensor = br.Resident(np.arange(256, dtype=np.uint8)).packed("x", False)
+
+    def echo(with_data):
+        request = service_pb2.RenderRequest(
+            graph={"tensors": [tensor.describe("x", with_data)]}, outputs=[{"name": "x"}]
+        )
+        reply = channel.unary_unary("/bitraster.v1.RendererService/Render")(
+            request.SerializeToString()
+        )
+        return service_pb2.RenderResponse.FromString(reply).fingerprint
+
+    with (
+        serving("--device=cpu,cpu") as (server, client),
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        sent = echo(with_data=True)
+        with contextlib.ExitStack() as stack:
+            for _ in range(3):  # These make the device that has the tensor too busy.
+                stream = stack.enter_context(
+                    contextlib.closing(client.caller.transport.open_stream("RenderStream"))
+                )
+                never_sent = {"name": "y", "dtype": "DATA_TYPE_FLOAT32"}
+                stream.send(
+                    request={
+                        "graph": {"tensors": [tensor.describe("x", False), never_sent]},
+                        "outputs": [{"name": "x"}],
+                    }
+                )
+                assert stream.receive().needed.names == ["y"]
+            assert echo(with_data=False) == sent
+        assert [device.memory_in_use_bytes for device in client.info().devices] == [1024, 1024]
 
 
 def test_sigterm_drains_calls_and_hands_a_fit_its_checkpoint():
