@@ -76,7 +76,14 @@ BR_HD float Sqrt(float x) { return sqrtf(x); }
 BR_HD float Floor(float x) { return floorf(x); }
 BR_HD float Ceil(float x) { return ceilf(x); }
 BR_HD float RoundHalfEven(float x) { return rintf(x); }
-BR_HD float Fma(float a, float b, float c) { return fmaf(a, b, c); }
+BR_HD float Fma(float a, float b, float c) {
+  float result = fmaf(a, b, c);
+#ifndef __CUDA_ARCH__
+  // GCC would turn -fma(a, b, c) into fma(-a, b, -c), whose zero has the other sign.
+  asm("" : "+x"(result));
+#endif
+  return result;
+}
 
 BR_HD float ToFloat(int64_t x) { return static_cast<float>(x); }
 BR_HD float ToFloat(int x) { return static_cast<float>(x); }

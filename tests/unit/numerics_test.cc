@@ -60,6 +60,11 @@ TEST(Scalar, OrderedKeysSortAsFloatsDo) {
   EXPECT_EQ(OrderedKey(-0.0f), OrderedKey(0.0f));
 }
 
+TEST(Scalar, NegatingAnFmaKeepsTheSignOfZero) {
+  const volatile float zero = 0;
+  EXPECT_EQ(BitsOf(-Fma(1, zero, -zero)), kSignBit);
+}
+
 float SumOf(const std::vector<float>& terms) {
   return SumInAnyOrder(static_cast<int>(terms.size()), [&](int i) { return terms[i]; });
 }
