@@ -48,7 +48,13 @@ absl::StatusOr<Engine::Place> Engine::Admit(const Call& call,
                                                       options.numerics_version(),
                                                       ", and this server has ", kNumericsVersion));
   }
+  BR_ASSIGN_OR_RETURN(Place place, TakePlace(call, tensors));
   BR_RETURN_IF_ERROR(CheckAllKnown(request));
+  return place;
+}
+
+absl::StatusOr<Engine::Place> Engine::TakePlace(const Call& call,
+                                                const Repeated<v1::Tensor>& tensors) {
   std::vector<int> costs(posts_.size());
   for (size_t i = 0; i < posts_.size() && posts_.size() > 1; ++i)
     costs[i] = posts_[i].worker->Holds(call, tensors) ? 0 : kCacheMissCost;

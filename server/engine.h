@@ -51,6 +51,8 @@ class Engine {
     int load = 0;
   };
 
+  absl::StatusOr<Place> TakePlace(const Call& call, const Repeated<v1::Tensor>& tensors);
+
   const EngineOptions options_;
   Metrics metrics_;
   std::vector<Post> posts_;

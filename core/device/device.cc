@@ -1,6 +1,7 @@
 #include "core/device/device.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -25,6 +26,7 @@ void Device::BeginJob(const JobOptions& options) {
   report_ = {.peak_memory = memory_in_use_};
   next_check_ = std::chrono::steady_clock::now() + kCheckInterval;
   timed_kernels_.clear();
+  clock_is_armed_ = false;
   clock_start_ = clock_stop_ = -1;
   Reset();
 }
@@ -67,6 +69,7 @@ void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
     Fail(options_.check_wanted());
   }
   if (!ok()) return;
+  if (std::exchange(clock_is_armed_, false)) clock_start_ = Mark();
   const int first_mark = options_.time_kernels ? Mark() : -1;
   launch();
   CheckLaunch(name);

@@ -128,7 +128,8 @@ class Device {
   virtual void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
                          int32_t* sorted_values, int64_t count) = 0;
 
-  void StartClock() { clock_start_ = Mark(); }
+  // The clock starts with the next launch.
+  void StartClock() { clock_is_armed_ = true; }
   void StopClock() { clock_stop_ = Mark(); }
 
   // The rest serves parallel.h.
@@ -171,6 +172,7 @@ class Device {
   JobReport report_;
   std::chrono::steady_clock::time_point next_check_;
   std::vector<TimedKernel> timed_kernels_;
+  bool clock_is_armed_ = false;
   int clock_start_ = -1;
   int clock_stop_ = -1;
 };

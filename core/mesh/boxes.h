@@ -64,12 +64,10 @@ struct BoxQueues {
   int capacity;
 
   BR_HD void Push(const Box& box, int item) const {
-    if (Pieces::Count(box) <= kMaxPiecesForOneWarp) {
-      items[ClaimSlots(&sizes[0])] = item;
-    } else {
-      items[capacity - 1 - AtomicAdd(&sizes[1], 1u)] = item;
-    }
+    if (Pieces::Count(box) > kMaxPiecesForOneWarp) return PushLarge(item);
+    items[ClaimSlots(&sizes[0])] = item;
   }
+  BR_HD void PushLarge(int item) const { items[capacity - 1 - AtomicAdd(&sizes[1], 1u)] = item; }
 };
 
 // Owns empty queues with room for `capacity` items.
@@ -100,15 +98,24 @@ struct Dequeue {
 
 }  // namespace boxes_internal
 
-// Calls body(item, Pieces, Lane) on whole warps, until every piece of every box has had one.
+// Calls body(item, Pieces, Lane) on whole warps, until every piece of every box has had one. The
+// large boxes go to `large_body`.
+template <typename Body, typename LargeBody>
+void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues, const Body& body,
+                      const LargeBody& large_body) {
+  using boxes_internal::Dequeue;
+  if (queues.capacity == 0 || !device.ok()) return;
+  ParallelForQueue<Team::kWarp>(device, name, queues.sizes, 1,
+                                Dequeue<Body>{queues.items, 1, 1, body});
+  const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
+  ParallelForQueue<Team::kWarp>(
+      device, name, queues.sizes + 1, parts,
+      Dequeue<LargeBody>{queues.items + queues.capacity - 1, -1, parts, large_body});
+}
+
 template <typename Body>
 void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues, const Body& body) {
-  using Dequeue = boxes_internal::Dequeue<Body>;
-  if (queues.capacity == 0 || !device.ok()) return;
-  ParallelForQueue<Team::kWarp>(device, name, queues.sizes, 1, Dequeue{queues.items, 1, 1, body});
-  const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
-  ParallelForQueue<Team::kWarp>(device, name, queues.sizes + 1, parts,
-                                Dequeue{queues.items + queues.capacity - 1, -1, parts, body});
+  ForEachQueuedBox(device, name, queues, body, body);
 }
 
 }  // namespace bitraster

@@ -181,11 +181,12 @@ class HomogeneousFace {
   double determinant_ = 0;
 };
 
-// Calls body(face) with whichever of the two classes fits.
-template <typename Body>
+// Calls body(face) with whichever of the two classes fits. A kernel that knows that the face
+// snaps needs far fewer registers.
+template <bool kKnownToSnap = false, typename Body>
 BR_HD void WithCoverage(const SubpixelGrid& grid, const Corners& clip, const Body& body) {
   const Vector3<SnappedVertex> snapped{grid.Snap(clip.x), grid.Snap(clip.y), grid.Snap(clip.z)};
-  if (snapped.x.valid && snapped.y.valid && snapped.z.valid) {
+  if (kKnownToSnap || (snapped.x.valid && snapped.y.valid && snapped.z.valid)) {
     body(SnappedFace(grid, snapped));
   } else {
     body(HomogeneousFace(grid, clip, snapped));

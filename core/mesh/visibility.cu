@@ -76,8 +76,13 @@ struct DrawSmallFaces {
     const Box box = coverage.box();
     if (box.empty()) return kDrawn;
     const int pixel_count = box.width() * box.height();
-    if (!std::is_same_v<Face, SnappedFace> || pixel_count > kMaxPixelsForOneThread) {
-      queues.Push(box, view * canvas.mesh.face_count + face);
+    const int item = view * canvas.mesh.face_count + face;
+    if (!std::is_same_v<Face, SnappedFace>) {
+      queues.PushLarge(item);
+      return kDrawn;
+    }
+    if (pixel_count > kMaxPixelsForOneThread) {
+      queues.Push(box, item);
       return kDrawn;
     }
     coverage.SetUpEdges();
@@ -102,6 +107,7 @@ struct DrawSmallFaces {
   }
 };
 
+template <bool kKnownToSnap>
 struct DrawQueuedFaces {
   Canvas canvas;
 
@@ -109,7 +115,7 @@ struct DrawQueuedFaces {
     const SubpixelGrid& grid = canvas.grid;
     const int view = item / canvas.mesh.face_count;
     const int face = item % canvas.mesh.face_count;
-    WithCoverage(grid, canvas.mesh.CornersOf(view, face), [&](auto coverage) {
+    WithCoverage<kKnownToSnap>(grid, canvas.mesh.CornersOf(view, face), [&](auto coverage) {
       coverage.SetUpEdges();
       pieces.ForEach(coverage.box(), [&](const Box& piece) {
         if (coverage.Misses(grid.CentreX(piece.left), grid.CentreY(piece.top),
@@ -210,7 +216,8 @@ class Visibility : public Operator {
     const int culled = options_.cull == Cull::kNone ? 0 : (options_.cull == Cull::kBack ? 1 : -1);
     ParallelForViews(device, "raster_small", stack.views, mesh.face_count,
                      DrawSmallFaces{canvas, culled, boxes.queues, counters}, 4);
-    ForEachQueuedBox(device, "raster_large", boxes.queues, DrawQueuedFaces{canvas});
+    ForEachQueuedBox(device, "raster_large", boxes.queues, DrawQueuedFaces<true>{canvas},
+                     DrawQueuedFaces<false>{canvas});
 
     const int pixels = stack.height * stack.width;
     ParallelForViews(device, "raster_resolve", stack.views,
