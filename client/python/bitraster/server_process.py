@@ -38,7 +38,8 @@ class LocalServer:
         short = len(tempfile.gettempdir()) < 60  # A socket's path has at most 107 bytes.
         folder = Path(tempfile.mkdtemp(prefix="bitraster-", dir=None if short else "/tmp"))
         defaults = [f"--device={device}", f"--listen=unix:{folder}/socket", "--metrics_listen="]
-        with (folder / "log").open("w") as log:
+        self.log_path = folder / "log"
+        with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
                 [program, *defaults, "--exit_with_stdin", *flags],
                 stdin=subprocess.PIPE,
@@ -48,7 +49,6 @@ class LocalServer:
                 start_new_session=True,  # Ctrl-C is for the client, which may want a last call.
             )
         self.stop = weakref.finalize(self, _stop, self.process, folder, os.getpid())
-        self.log_path = folder / "log"
         self.metrics_url: str | None = None
         for line in self.process.stdout or ():
             if line.startswith("metrics on "):
@@ -56,7 +56,7 @@ class LocalServer:
             if line.startswith("listening on "):
                 self.address = line.removeprefix("listening on ").strip()
                 return
-        status, message = self.process.wait(), (folder / "log").read_text().strip()
+        status, message = self.process.wait(), self.log_path.read_text().strip()
         self.stop()
         raise UnavailableError(f"the server did not start: {message or f'exit status {status}'}")
 
