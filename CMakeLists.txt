@@ -2,13 +2,18 @@ cmake_minimum_required(VERSION 3.28)
 
 set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "GPU architectures to hold code for")
 set(CMAKE_BUILD_TYPE Release CACHE STRING "")
-project(bitraster VERSION 0.1.0 LANGUAGES C CXX CUDA)
+option(BITRASTER_SANITIZE "With clang: the tests and the fuzzers, for the CPU, under ASan and UBSan" OFF)
+project(bitraster VERSION 0.1.0 LANGUAGES C CXX)
+if(NOT BITRASTER_SANITIZE)
+  enable_language(CUDA)
+endif()
 include(CTest)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CUDA_USE_RESPONSE_FILE_FOR_INCLUDES OFF)
 
@@ -18,7 +23,7 @@ find_package(TBB CONFIG REQUIRED)
 
 # These flags are part of the promise about bits: no operation is fused unless the source says so,
 # and `fma` is an instruction.
-set(host_flags -ffp-contract=off -fno-math-errno -march=x86-64-v3 -Wall -Wextra
+set(host_flags -ffp-contract=off -fno-math-errno -fno-semantic-interposition -march=x86-64-v3 -Wall -Wextra
                -Wno-missing-field-initializers)
 list(JOIN host_flags "," nvcc_host_flags)
 add_compile_options(
@@ -29,6 +34,9 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=cross-execution-space-call>")
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.cc core/*.cu)
+if(BITRASTER_SANITIZE)
+  include(tests/fuzz/sanitize.cmake)
+endif()
 add_library(bitraster_core STATIC ${core_sources})
 target_include_directories(bitraster_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(bitraster_core PUBLIC absl::status absl::statusor absl::strings absl::crc32c
@@ -48,21 +56,30 @@ file(MAKE_DIRECTORY ${generated})
 add_library(bitraster_proto STATIC)
 protobuf_generate(TARGET bitraster_proto PROTOS ${protos} IMPORT_DIRS proto
                   PROTOC_OUT_DIR ${generated})
-protobuf_generate(TARGET bitraster_proto PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
-                  PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
-                  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_include_directories(bitraster_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(bitraster_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
+target_link_libraries(bitraster_proto PUBLIC protobuf::libprotobuf)
 target_compile_options(bitraster_proto PRIVATE -O1)  # Slow to compile, and never the bottleneck.
 
+# From messages to operators. Each system registers itself, so none may be left out of the link.
+file(GLOB operator_sources CONFIGURE_DEPENDS server/operators.cc server/systems/*.cc)
+add_library(bitraster_operators STATIC ${operator_sources})
+target_compile_options(bitraster_operators PRIVATE -O1)
+target_link_libraries(bitraster_operators PUBLIC bitraster_core bitraster_proto)
+set(all_operators $<LINK_LIBRARY:WHOLE_ARCHIVE,bitraster_operators>)
+
 file(GLOB server_sources CONFIGURE_DEPENDS server/*.cc)
-list(FILTER server_sources EXCLUDE REGEX "/main\\.cc$")
-add_library(bitraster_serving OBJECT ${server_sources})
+list(FILTER server_sources EXCLUDE REGEX "/(main|operators)\\.cc$")
+add_library(bitraster_serving STATIC ${server_sources})
+protobuf_generate(TARGET bitraster_serving PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
+                  PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
+                  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_compile_definitions(bitraster_serving PRIVATE BITRASTER_VERSION="${PROJECT_VERSION}")
 target_compile_options(bitraster_serving PRIVATE -O1)
-target_link_libraries(bitraster_serving PUBLIC bitraster_core bitraster_proto gRPC::grpc++_reflection
+target_link_libraries(bitraster_serving PUBLIC ${all_operators} gRPC::grpc++ gRPC::grpc++_reflection
                       prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse absl::log
                       absl::log_initialize)
+# gRPC's headers take longer to compile than any of these files.
+set_target_properties(bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 add_executable(bitraster-server server/main.cc)
 target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 
@@ -74,4 +91,7 @@ if(BUILD_TESTING)
   add_test(NAME unit COMMAND bitraster-tests)
   add_executable(bitraster-faulty-server tests/faulty_server/main.cc)
   target_link_libraries(bitraster-faulty-server PRIVATE bitraster_serving)
+  if(BITRASTER_SANITIZE)
+    add_fuzzers()
+  endif()
 endif()

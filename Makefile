@@ -10,6 +10,8 @@ HOST_PREFIX := $(TOOLCHAIN)/bin/x86_64-conda-linux-gnu-
 ARCHITECTURES ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null \
                         | grep -Em1 '^[0-9]+\.[0-9]$$' | tr -d .),90)
 RELEASE_ARCHITECTURES := 75-real;80-real;86-real;89-real;90-real;100-real;120
+CLANG_FLAGS := --target=x86_64-conda-linux-gnu --gcc-toolchain=$(TOOLCHAIN) \
+    --sysroot=$(TOOLCHAIN)/x86_64-conda-linux-gnu/sysroot
 JOBS ?= $(shell nproc)
 
 # $(call compile,folder,architectures,more options)
@@ -19,7 +21,7 @@ compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
     '-DCMAKE_CUDA_ARCHITECTURES=$(2)' $(3) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: build demo test conformance bench load lint format proto package clean
+.PHONY: build demo test sanitize fuzz conformance bench load lint format proto package clean
 
 build: $(TOOLCHAIN)/.created
 	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server
@@ -34,6 +36,18 @@ test: build
 	build/bitraster-tests --gtest_brief=1
 	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES))
 	cd client/go && go test -count=1 -v ./...
+
+# The C++ tests and the fuzzers' corpus, under ASan and UBSan.
+sanitize: $(TOOLCHAIN)/.created
+	cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(TOOLCHAIN) \
+	    -DBITRASTER_SANITIZE=ON -DCMAKE_C_COMPILER=$(HOST_PREFIX)gcc -DCMAKE_CXX_COMPILER=clang++-22 \
+	    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache '-DCMAKE_CXX_FLAGS=$(CLANG_FLAGS)'
+	cmake --build build/sanitize -j $(JOBS) --target bitraster-tests fuzz-requests fuzz-checkpoints
+	build/sanitize/bitraster-tests --gtest_brief=1
+	$(PYTHON) -m tests.fuzz build/sanitize
+
+fuzz: sanitize
+	$(PYTHON) -m tests.fuzz build/sanitize --seconds=$(or $(SECONDS_EACH),600)
 
 conformance: build
 	$(PYTHON) -m tests.conformance $(or $(REFERENCES),$(error name the folder: REFERENCES=folder))

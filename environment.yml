@@ -42,6 +42,7 @@ dependencies:
   - buf=1.66.0
   - clang-22=22.1.0 # The headers that clang-tidy needs.
   - clang-tools=22.1.0
+  - compiler-rt22=22.1.0 # Its sanitizers and libFuzzer.
   - docker-compose=5.5.1
   - gmock=1.17.0
   - grpcurl=1.9.3

@@ -78,7 +78,7 @@ absl::StatusOr<Access> Access::Load(const AccessOptions& options) {
   return access;
 }
 
-absl::StatusOr<std::string> Access::Identify(const grpc::ServerContext& context) const {
+absl::StatusOr<std::string> Access::Identify(const grpc::ServerContextBase& context) const {
   std::string identity;
   if (!token_digests_.empty()) {
     constexpr std::string_view kScheme = "Bearer ";

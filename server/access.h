@@ -33,7 +33,7 @@ class Access {
   const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
 
   // Equal for two calls only if they have the same token and the same certificate.
-  absl::StatusOr<std::string> Identify(const grpc::ServerContext& context) const;
+  absl::StatusOr<std::string> Identify(const grpc::ServerContextBase& context) const;
 
  private:
   std::shared_ptr<grpc::ServerCredentials> credentials_;

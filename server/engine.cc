@@ -10,15 +10,29 @@ namespace {
 // A worker that lacks a call's cached tensors takes it only if it has this many fewer calls.
 constexpr int kCacheMissCost = 2;
 
+Lanes OneCpuLane() {
+  Lanes lanes;
+  lanes.push_back(OpenCpuDevice());
+  return lanes;
+}
+
 }  // namespace
 
-Engine::Engine(std::vector<std::unique_ptr<Device>> devices, const EngineOptions& options)
+Engine::Engine(std::vector<Lanes> devices, const EngineOptions& options)
     : options_(options),
-      cpu_(OpenCpuDevice(), {.profile_every = 0}, metrics_),
+      cpu_device_(OneCpuLane(), 0),
+      cpu_(cpu_device_, 0, {.profile_every = 0}, metrics_),
       auditor_(options.audit_fraction, metrics_) {
-  for (std::unique_ptr<Device>& device : devices) {
-    metrics_.AddDevice(device->info());
-    posts_.push_back({std::make_unique<Worker>(std::move(device), options.worker, metrics_)});
+  for (Lanes& lanes : devices) {
+    metrics_.AddDevice(lanes[0]->info());
+    devices_.emplace_back(std::move(lanes), options.cache_size);
+  }
+  // Every device's first lane comes before any second one, and so is taken first.
+  for (int lane = 0; lane < kMaxLanes; ++lane) {
+    for (SharedDevice& device : devices_) {
+      if (lane < std::ssize(device.lanes))
+        posts_.push_back({std::make_unique<Worker>(device, lane, options.worker, metrics_)});
+    }
   }
 }
 
@@ -28,12 +42,13 @@ v1::GetServerInfoResponse Engine::Describe() const {
   info.set_numerics_version(kNumericsVersion);
   info.set_architectures(BuiltArchitectures());
   for (const std::string& kind : OperatorKinds()) info.add_operators(kind);
-  for (const Post& post : posts_) {
+  for (const SharedDevice& shared : devices_) {
+    const Device& lane = *shared.lanes[0];
     v1::DeviceInfo& device = *info.add_devices();
-    device.set_id(post.worker->info().id);
-    device.set_name(post.worker->info().name);
-    device.set_memory_limit_bytes(post.worker->info().memory_limit);
-    device.set_memory_in_use_bytes(post.worker->memory_in_use());
+    device.set_id(lane.info().id);
+    device.set_name(lane.info().name);
+    device.set_memory_limit_bytes(lane.info().memory_limit);
+    device.set_memory_in_use_bytes(lane.memory_in_use());
   }
   return info;
 }
@@ -56,7 +71,7 @@ absl::StatusOr<Engine::Place> Engine::Admit(const Call& call,
 absl::StatusOr<Engine::Place> Engine::TakePlace(const Call& call,
                                                 const Repeated<v1::Tensor>& tensors) {
   std::vector<int> costs(posts_.size());
-  for (size_t i = 0; i < posts_.size() && posts_.size() > 1; ++i)
+  for (size_t i = 0; i < posts_.size() && devices_.size() > 1; ++i)
     costs[i] = posts_[i].worker->Holds(call, tensors) ? 0 : kCacheMissCost;
 
   const absl::MutexLock lock(mutex_);
@@ -84,11 +99,22 @@ absl::StatusOr<Engine::Place> Engine::TakePlace(const Call& call,
 absl::StatusOr<Inputs> Engine::Resolve(const Call& call, Worker& worker,
                                        const Repeated<v1::Tensor>& tensors) {
   BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors));
+  int64_t size = 0;
   for (Inputs::Input* input : inputs.Missing()) {
-    for (const Post& post : posts_) {
-      if (!input->streamed.empty()) break;
-      BR_ASSIGN_OR_RETURN(input->streamed, post.worker->Lend(call, input->message->digest()));
+    size += input->type.size();
+    const std::string& digest = input->message->digest();
+    for (size_t i = 0; i < devices_.size() && !digest.empty() && input->is_missing(); ++i) {
+      if (posts_[i].worker->SharesDeviceWith(worker)) continue;
+      BR_ASSIGN_OR_RETURN(input->streamed, posts_[i].worker->Lend(call, digest));
     }
+  }
+  if (size == 0) return inputs;
+  const int64_t claimed = upload_size_ += size;
+  inputs.Keep({nullptr, [this, size](void* /*nothing*/) { upload_size_ -= size; }});
+  if (claimed > options_.max_upload_size) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the call would stream ", size, " bytes beside ", claimed - size,
+        " of other calls, over the limit of ", options_.max_upload_size, " (--max_upload_mb)"));
   }
   return inputs;
 }

@@ -4,6 +4,7 @@
 #define SERVER_ENGINE_H_
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -11,10 +12,14 @@
 
 namespace bitraster {
 
+inline constexpr int kMaxLanes = 16;
+
 struct EngineOptions {
   WorkerOptions worker;
-  int max_calls = 256;  // In progress or waiting, fits apart.
+  int64_t cache_size = 0;  // In bytes, for each device. 0: a quarter of its limit.
+  int max_calls = 256;     // In progress or waiting, fits apart.
   int max_fits = 64;
+  int64_t max_upload_size = INT64_MAX;  // In bytes, of all calls' streamed tensors together.
   double audit_fraction = 0;
 };
 
@@ -24,7 +29,7 @@ class Engine {
   // A call's place under the limits and on a worker, until the last copy is gone.
   using Place = std::shared_ptr<Worker>;
 
-  Engine(std::vector<std::unique_ptr<Device>> devices, const EngineOptions& options);
+  Engine(std::vector<Lanes> devices, const EngineOptions& options);
 
   Metrics& metrics() { return metrics_; }
   Auditor& auditor() { return auditor_; }
@@ -37,7 +42,8 @@ class Engine {
   absl::StatusOr<Place> Admit(const Call& call, const google::protobuf::Message& request,
                               const v1::CallOptions& options, const Repeated<v1::Tensor>& tensors);
 
-  // Looks `tensors` up in the cache of `worker`, and then in those of the others.
+  // Looks `tensors` up in the cache of `worker`, and then in those of the other devices. Claims
+  // room on the host for the rest.
   absl::StatusOr<Inputs> Resolve(const Call& call, Worker& worker,
                                  const Repeated<v1::Tensor>& tensors);
 
@@ -55,10 +61,13 @@ class Engine {
 
   const EngineOptions options_;
   Metrics metrics_;
+  std::deque<SharedDevice> devices_;
   std::vector<Post> posts_;
+  SharedDevice cpu_device_;
   Worker cpu_;
   Auditor auditor_;
   std::atomic<bool> draining_ = false;
+  std::atomic<int64_t> upload_size_ = 0;
 
   absl::Mutex mutex_;  // Also guards each post's load.
   int calls_ ABSL_GUARDED_BY(mutex_) = 0;

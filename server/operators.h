@@ -1,4 +1,4 @@
-// From the API's operators to those of `core`. A new kind is registered in operators.cc.
+// From the API's operators to those of `core`. Each system registers its own in systems/.
 
 #ifndef SERVER_OPERATORS_H_
 #define SERVER_OPERATORS_H_
@@ -10,12 +10,6 @@
 #include "core/pipeline/plan.h"
 
 namespace bitraster {
-
-// The enums of `core` list the API's values in order, and start with the default.
-template <typename Enum>
-Enum FromEnum(int value) {
-  return static_cast<Enum>(std::max(value - 1, 0));
-}
 
 absl::StatusOr<std::vector<ListedOperator>> ConvertOperators(
     const google::protobuf::RepeatedPtrField<v1::Operator>& messages);

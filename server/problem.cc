@@ -1,6 +1,6 @@
 #include "server/problem.h"
 
-#include "server/operators.h"
+#include "server/systems/registration.h"
 #include "server/tensors.h"
 
 namespace bitraster {

@@ -29,6 +29,8 @@ ABSL_FLAG(std::string, metrics_listen, "127.0.0.1:9464",
 ABSL_FLAG(std::vector<std::string>, device, {"auto"},
           "cpu, cuda:N, several of those with commas, or auto: the first GPU, and the CPU only if "
           "there is none.");
+ABSL_FLAG(uint16_t, lanes, 0,
+          "Jobs that each device runs side by side. 0: four on a GPU, one on a CPU.");
 ABSL_FLAG(uint16_t, threads, 0, "Threads for the CPU device. 0: every core.");
 ABSL_FLAG(uint32_t, memory_limit_mb, 0,
           "Device memory to use, in MiB. 0: nine tenths of a GPU's, or half the host's.");
@@ -41,6 +43,8 @@ ABSL_FLAG(double, audit_fraction, 0,
 ABSL_FLAG(uint16_t, max_calls, 256,
           "Calls that may be in progress or waiting. More are refused at once.");
 ABSL_FLAG(uint16_t, max_fits, 64, "Fits that may be open. More are refused at once.");
+ABSL_FLAG(uint32_t, max_upload_mb, 0,
+          "Host memory for all calls' streamed tensors, in MiB. 0: half of the host's.");
 ABSL_FLAG(uint16_t, drain_seconds, 20, "How long calls in progress may take after SIGTERM.");
 ABSL_FLAG(std::string, tls_cert, "", "A PEM file with the server's certificate chain.");
 ABSL_FLAG(std::string, tls_key, "", "A PEM file with its private key.");
@@ -117,17 +121,34 @@ absl::StatusOr<Access> LoadAccess() {
       " could use this server: give --tokens or --tls_client_ca, or else --allow_unauthenticated"));
 }
 
-absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(DeviceOpener open) {
-  const DeviceOptions options{absl::GetFlag(FLAGS_threads),
-                              int64_t{absl::GetFlag(FLAGS_memory_limit_mb)} << 20};
-  std::vector<std::unique_ptr<Device>> devices;
+absl::StatusOr<Lanes> OpenLanes(DeviceOpener open, const std::string& id) {
+  // Short calls keep the host busier than the GPU, and more lanes than this gain nothing.
+  constexpr int kGpuLanes = 4;
+  DeviceOptions options{absl::GetFlag(FLAGS_threads),
+                        int64_t{absl::GetFlag(FLAGS_memory_limit_mb)} << 20};
+  Lanes lanes;
+  BR_ASSIGN_OR_RETURN(lanes.emplace_back(), open(id, options));
+  Device& first = *lanes[0];
+  BR_RETURN_IF_ERROR(CheckKnownAnswers(first));
+  BR_RETURN_IF_ERROR(CheckKnownRender(first));
+  int count = absl::GetFlag(FLAGS_lanes);
+  if (count == 0) count = first.info().is_gpu ? kGpuLanes : 1;
+  options.sibling = &first;
+  while (std::ssize(lanes) < count) {
+    BR_ASSIGN_OR_RETURN(lanes.emplace_back(), open(first.info().id, options));
+  }
+  return lanes;
+}
+
+absl::StatusOr<std::vector<Lanes>> OpenDevices(DeviceOpener open) {
+  if (absl::GetFlag(FLAGS_lanes) > kMaxLanes)
+    return absl::InvalidArgumentError(absl::StrCat("--lanes: the limit is ", kMaxLanes));
+  std::vector<Lanes> devices;
   for (const std::string& id : absl::GetFlag(FLAGS_device)) {
-    BR_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, open(id, options));
-    BR_RETURN_IF_ERROR(CheckKnownAnswers(*device));
-    BR_RETURN_IF_ERROR(CheckKnownRender(*device));
-    std::cout << "bitraster " << BITRASTER_VERSION << " on " << device->info().id << " ("
-              << device->info().name << ")\n";
-    devices.push_back(std::move(device));
+    BR_ASSIGN_OR_RETURN(devices.emplace_back(), OpenLanes(open, id));
+    const DeviceInfo& info = devices.back()[0]->info();
+    std::cout << "bitraster " << BITRASTER_VERSION << " on " << info.id << " (" << info.name
+              << ")\n";
   }
   if (devices.empty()) return absl::InvalidArgumentError("--device: name at least one");
   return devices;
@@ -164,11 +185,14 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
 
 absl::Status Serve(DeviceOpener open) {
   const sigset_t stop_signals = BlockStopSignals();
-  EngineOptions options{
-      .worker = {int64_t{absl::GetFlag(FLAGS_cache_mb)} << 20, absl::GetFlag(FLAGS_profile_every)},
-      .max_calls = absl::GetFlag(FLAGS_max_calls),
-      .max_fits = absl::GetFlag(FLAGS_max_fits),
-      .audit_fraction = absl::GetFlag(FLAGS_audit_fraction)};
+  EngineOptions options{.worker = {absl::GetFlag(FLAGS_profile_every)},
+                        .cache_size = int64_t{absl::GetFlag(FLAGS_cache_mb)} << 20,
+                        .max_calls = absl::GetFlag(FLAGS_max_calls),
+                        .max_fits = absl::GetFlag(FLAGS_max_fits),
+                        .max_upload_size = int64_t{absl::GetFlag(FLAGS_max_upload_mb)} << 20,
+                        .audit_fraction = absl::GetFlag(FLAGS_audit_fraction)};
+  if (options.max_upload_size == 0)
+    options.max_upload_size = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / 2;
   if (!(options.audit_fraction >= 0 && options.audit_fraction <= 1))
     return absl::InvalidArgumentError("--audit_fraction: must lie in [0, 1]");
   // A CUDA context does not recover from a fault. Only a new process helps.
@@ -181,7 +205,7 @@ absl::Status Serve(DeviceOpener open) {
   };
 
   BR_ASSIGN_OR_RETURN(const Access access, LoadAccess());
-  BR_ASSIGN_OR_RETURN(std::vector<std::unique_ptr<Device>> devices, OpenDevices(open));
+  BR_ASSIGN_OR_RETURN(std::vector<Lanes> devices, OpenDevices(open));
   Engine engine(std::move(devices), options);
   BR_ASSIGN_OR_RETURN(const auto exposer, ServeMetrics(engine.metrics()));
   Service service(engine, access);

@@ -5,6 +5,7 @@
 
 #include "bitraster/v1/service.grpc.pb.h"
 #include "server/access.h"
+#include "server/call_threads.h"
 #include "server/engine.h"
 #include "server/fit_session.h"
 
@@ -13,14 +14,19 @@ namespace bitraster {
 // The largest message in either direction. The streaming calls have no such limit.
 inline constexpr int kMaxMessageSize = 256 << 20;
 
-class Service final : public v1::RendererService::Service {
+// Unary calls arrive as callbacks, so that a flood of them is refused without taking a thread each.
+class Service final
+    : public v1::RendererService::WithCallbackMethod_Render<
+          v1::RendererService::WithCallbackMethod_Backward<v1::RendererService::Service>> {
  public:
   Service(Engine& engine, const Access& access) : engine_(engine), access_(access) {}
 
-  grpc::Status Render(grpc::ServerContext* context, const v1::RenderRequest* request,
-                      v1::RenderResponse* response) override;
-  grpc::Status Backward(grpc::ServerContext* context, const v1::BackwardRequest* request,
-                        v1::BackwardResponse* response) override;
+  grpc::ServerUnaryReactor* Render(grpc::CallbackServerContext* context,
+                                   const v1::RenderRequest* request,
+                                   v1::RenderResponse* response) override;
+  grpc::ServerUnaryReactor* Backward(grpc::CallbackServerContext* context,
+                                     const v1::BackwardRequest* request,
+                                     v1::BackwardResponse* response) override;
   grpc::Status RenderStream(
       grpc::ServerContext* context,
       grpc::ServerReaderWriter<v1::RenderStreamResponse, v1::RenderStreamRequest>* stream) override;
@@ -37,11 +43,18 @@ class Service final : public v1::RendererService::Service {
  private:
   grpc::Status Handle(const char* method, grpc::ServerContext& context,
                       absl::FunctionRef<absl::Status(Call&)> handler);
-  void LogFailure(const char* method, grpc::ServerContext& context, const absl::Status& status);
+  template <typename Request, typename Response>
+  grpc::ServerUnaryReactor* HandleUnary(const char* method, grpc::CallbackServerContext& context,
+                                        const Request& request, Response& response);
+  absl::StatusOr<Call> Begin(const grpc::ServerContextBase& context) const;
+  grpc::Status End(const char* method, grpc::ServerContextBase& context, absl::Time start,
+                   const absl::Status& status);
+  void LogFailure(const char* method, grpc::ServerContextBase& context, const absl::Status& status);
 
   Engine& engine_;
   const Access& access_;
   std::atomic<int64_t> failure_count_ = 0;
+  CallThreads threads_;
 };
 
 }  // namespace bitraster

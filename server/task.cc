@@ -49,7 +49,7 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
   BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan, goal_));
   worker.MakeRoom(schedule.memory_estimate);
   device.StartClock();
-  const RunResult run = Run(device, plan, schedule, tensors, observer);
+  const RunResult run = Run(device, plan, schedule, tensors, {.observer = observer});
   device.StopClock();
   BR_ASSIGN_OR_RETURN(const std::vector<Count> counts, ReadCounters(device, plan, schedule, run));
   AddCounts(counts, *response.mutable_report());

@@ -94,8 +94,9 @@ TensorMap Inputs::Upload(Device& device, TensorCache& cache) const {
     Tensor& tensor = tensors[input.message->name()] = input.cached;
     if (tensor.exists()) continue;
     tensor = UploadTensor(device, input.type, input.bytes());
-    if (device.ok() && !input.message->digest().empty())
-      cache.Insert({identity_, input.message->digest()}, {input.type.dtype, tensor});
+    if (input.message->digest().empty()) continue;
+    device.Synchronize();  // Other lanes may read it at once.
+    if (device.ok()) cache.Insert({identity_, input.message->digest()}, {input.type.dtype, tensor});
   }
   return tensors;
 }

@@ -39,6 +39,9 @@ class Inputs {
   // Those whose data has yet to come, in order.
   std::vector<Input*> Missing();
 
+  // Keeps `claim` for as long as the data is held.
+  void Keep(std::shared_ptr<void> claim) { claim_ = std::move(claim); }
+
   // Checks sizes, values and digests. A tensor that is still missing is an error.
   absl::Status Check();
 
@@ -51,6 +54,7 @@ class Inputs {
   TensorMap Upload(Device& device, TensorCache& cache) const;
 
  private:
+  std::shared_ptr<void> claim_;
   std::vector<Input> inputs_;
   std::string identity_;
   int cache_hits_ = 0;

@@ -8,26 +8,26 @@
 
 namespace bitraster {
 
-Worker::Worker(std::unique_ptr<Device> device, WorkerOptions options, Metrics& metrics)
-    : device_(std::move(device)),
+Worker::Worker(SharedDevice& shared, int lane, WorkerOptions options, Metrics& metrics)
+    : shared_(shared),
+      device_(*shared.lanes[lane]),
       options_(std::move(options)),
-      metrics_(metrics),
-      cache_(options_.cache_size > 0 ? options_.cache_size : info().memory_limit / 4) {}
+      metrics_(metrics) {}
 
 bool Worker::Holds(const Call& call, const Repeated<v1::Tensor>& tensors) {
   return std::ranges::all_of(tensors, [&](const v1::Tensor& tensor) {
     return tensor.digest().empty() || !tensor.data().empty() ||
-           cache_.Find({call.identity, tensor.digest()});
+           shared_.cache.Find({call.identity, tensor.digest()});
   });
 }
 
 absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tensor>& tensors) {
-  return Inputs::Resolve(tensors, call.identity, cache_, info().memory_limit);
+  return Inputs::Resolve(tensors, call.identity, shared_.cache, info().memory_limit);
 }
 
 absl::StatusOr<std::string> Worker::Lend(const Call& call, const std::string& digest) {
   std::string bytes;
-  const std::optional<TensorCache::Entry> entry = cache_.Find({call.identity, digest});
+  const std::optional<TensorCache::Entry> entry = shared_.cache.Find({call.identity, digest});
   if (!entry) return bytes;
   v1::Report ignored;
   BR_RETURN_IF_ERROR(RunJob(call, {}, ignored, [&](Device& device) {
@@ -44,16 +44,18 @@ absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, v1
   const absl::Time started = absl::Now();
   JobReport ended;
   {
+    shared_.memory.lock_shared();
     const absl::Cleanup leave = [&] {
-      cache_.Trim();
+      std::exchange(runs_alone_, false) ? shared_.memory.unlock() : shared_.memory.unlock_shared();
+      shared_.cache.Trim();
       queue_.Leave(call, absl::ToDoubleSeconds(absl::Now() - started));
     };
     if (!fault_.ok()) return fault_;
     const bool sampled = options_.profile_every > 0 && job_count_++ % options_.profile_every == 0;
-    device_->BeginJob({LaunchShape::FromSeed(options.schedule_seed()), sampled || options.profile(),
-                       call.check_wanted});
-    absl::Status status = job(*device_);
-    absl::StatusOr<JobReport> outcome = device_->EndJob();
+    device_.BeginJob({LaunchShape::FromSeed(options.schedule_seed()), sampled || options.profile(),
+                      call.check_wanted});
+    absl::Status status = job(device_);
+    absl::StatusOr<JobReport> outcome = device_.EndJob();
     if (absl::IsUnavailable(outcome.status())) options_.on_fault(fault_ = outcome.status());
     if (!outcome.ok()) return outcome.status();
     if (!status.ok()) return status;
@@ -79,11 +81,17 @@ absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, v1
 TensorMap Worker::Upload(const Inputs& inputs) {
   MakeRoom(inputs.upload_size());
   metrics_.RecordCacheUse(inputs.cache_hits(), inputs.cache_misses());
-  return inputs.Upload(*device_, cache_);
+  return inputs.Upload(device_, shared_.cache);
 }
 
 void Worker::MakeRoom(int64_t size) {
-  if (size <= info().memory_limit && !device_->CheckRoom(size).ok()) cache_.Clear();
+  if (size > info().memory_limit) return;
+  if (!runs_alone_ && !device_.CheckRoom(size * std::ssize(shared_.lanes)).ok()) {
+    shared_.memory.unlock_shared();
+    shared_.memory.lock();
+    runs_alone_ = true;
+  }
+  if (!device_.CheckRoom(size).ok()) shared_.cache.Clear();
 }
 
 }  // namespace bitraster

@@ -1,4 +1,4 @@
-// One device, with its cache and its queue.
+// One lane of a device, with its queue.
 
 #ifndef SERVER_WORKER_H_
 #define SERVER_WORKER_H_
@@ -13,19 +13,34 @@
 namespace bitraster {
 
 struct WorkerOptions {
-  int64_t cache_size = 0;  // In bytes. 0: a quarter of the device's limit.
   int profile_every = 16;  // One job in this many has its kernels timed for the metrics. 0: none.
   // Told when the device has failed for good.
   std::function<void(const absl::Status&)> on_fault = [](const absl::Status&) {};
 };
 
+// Siblings, which run jobs side by side.
+using Lanes = std::vector<std::unique_ptr<Device>>;
+
+// What the workers of one device have in common.
+struct SharedDevice {
+  SharedDevice(Lanes opened, int64_t cache_size)
+      : lanes(std::move(opened)),
+        cache(cache_size > 0 ? cache_size : lanes[0]->info().memory_limit / 4) {}
+
+  const Lanes lanes;
+  TensorCache cache;
+  // Jobs hold it together, but one that needs more than its share of the memory holds it alone.
+  absl::Mutex memory;
+};
+
 // Thread-safe.
 class Worker {
  public:
-  Worker(std::unique_ptr<Device> device, WorkerOptions options, Metrics& metrics);
+  Worker(SharedDevice& shared, int lane, WorkerOptions options, Metrics& metrics);
 
-  const DeviceInfo& info() const { return device_->info(); }
-  int64_t memory_in_use() const { return device_->memory_in_use(); }
+  const DeviceInfo& info() const { return device_.info(); }
+  int64_t memory_in_use() const { return device_.memory_in_use(); }
+  bool SharesDeviceWith(const Worker& other) const { return &shared_ == &other.shared_; }
 
   // Whether the cache holds each of `tensors` that has only a digest.
   bool Holds(const Call& call, const Repeated<v1::Tensor>& tensors);
@@ -39,18 +54,20 @@ class Worker {
 
   // These two are for use within a job.
   TensorMap Upload(const Inputs& inputs);
-  // Gives up the cache if `size` more bytes would not fit beside it.
+  // Waits for other lanes' jobs, and gives up the cache, if `size` more bytes may not fit beside
+  // them.
   void MakeRoom(int64_t size);
 
  private:
-  const std::unique_ptr<Device> device_;
+  SharedDevice& shared_;
+  Device& device_;
   const WorkerOptions options_;
   Metrics& metrics_;
-  TensorCache cache_;
   TurnQueue queue_;
 
   // Only the job whose turn it is uses these.
   int64_t job_count_ = 0;
+  bool runs_alone_ = false;
   absl::Status fault_;
 };
 

@@ -33,7 +33,7 @@ DeviceInfo DescribeCpu(const DeviceOptions& options) {
 }  // namespace
 
 CpuDevice::CpuDevice(const DeviceOptions& options)
-    : Device(DescribeCpu(options)), arena_(info().processor_count) {}
+    : Device(DescribeCpu(options), options.sibling), arena_(info().processor_count) {}
 
 void CpuDevice::Fill(void* to, uint8_t byte, int64_t size) {
   Launch("fill", [&] {
@@ -57,13 +57,14 @@ void CpuDevice::ExclusiveScan(const int64_t* values, int64_t* sums, int64_t coun
 }
 
 void CpuDevice::SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
-                          int32_t* sorted_values, int64_t count) {
+                          int32_t* sorted_values, int64_t count, int key_bits) {
   Launch("sort", [&] {
     std::vector<std::pair<uint64_t, int64_t>> order(count);  // The index makes it stable.
-    for (int64_t i = 0; i < count; ++i) order[i] = {keys[i], i};
+    const uint64_t mask = key_bits == 64 ? ~uint64_t{0} : (uint64_t{1} << key_bits) - 1;
+    for (int64_t i = 0; i < count; ++i) order[i] = {keys[i] & mask, i};
     arena_.execute([&] { tbb::parallel_sort(order); });
     for (int64_t i = 0; i < count; ++i) {
-      sorted_keys[i] = order[i].first;
+      sorted_keys[i] = keys[order[i].second];
       sorted_values[i] = values[order[i].second];
     }
   });

@@ -20,7 +20,8 @@ class CpuDevice : public Device {
   void Copy(void* to, const void* from, int64_t size) override;
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override;
   void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
-                 int32_t* sorted_values, int64_t count) override;
+                 int32_t* sorted_values, int64_t count, int key_bits) override;
+  void Synchronize() override {}
   void RunOnThreads(int64_t count, int64_t grain,
                     absl::FunctionRef<void(int64_t, int64_t)> body) override;
 
@@ -34,7 +35,6 @@ class CpuDevice : public Device {
     CpuDevice::Copy(to, from, size);
   }
   void Reset() override { marks_.clear(); }
-  void Synchronize() override {}
   int Mark() override;
   double SecondsBetween(int first_mark, int last_mark) override;
 

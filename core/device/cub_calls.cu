@@ -17,9 +17,10 @@ cudaError_t CubExclusiveScan(void* scratch, size_t& scratch_size, const int64_t*
 
 cudaError_t CubSortPairs(void* scratch, size_t& scratch_size, const uint64_t* keys,
                          const int32_t* values, uint64_t* sorted_keys, int32_t* sorted_values,
-                         int64_t count, cudaStream_t stream) {
+                         int64_t count, int key_bits, cudaStream_t stream) {
   return cub::DeviceRadixSort::SortPairs(scratch, scratch_size, keys, sorted_keys, values,
-                                         sorted_values, count, 0, 64, stream);
+                                         sorted_values, static_cast<uint32_t>(count), 0, key_bits,
+                                         stream);
 }
 
 cudaError_t LoadProbeKernel() {

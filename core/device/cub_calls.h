@@ -15,7 +15,7 @@ cudaError_t CubExclusiveScan(void* scratch, size_t& scratch_size, const int64_t*
 
 cudaError_t CubSortPairs(void* scratch, size_t& scratch_size, const uint64_t* keys,
                          const int32_t* values, uint64_t* sorted_keys, int32_t* sorted_values,
-                         int64_t count, cudaStream_t stream);
+                         int64_t count, int key_bits, cudaStream_t stream);
 
 // Whether the current GPU can load this build's code.
 cudaError_t LoadProbeKernel();

@@ -19,17 +19,26 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Han
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int ordinal, DeviceInfo info) : Device(std::move(info)), ordinal_(ordinal) {
-    cudaStream_t stream = nullptr;
-    Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-    stream_.reset(stream);
-
+  CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options)
+      : Device(std::move(info), options.sibling), ordinal_(ordinal) {
+    if (options.stream) {
+      stream_ = {static_cast<cudaStream_t>(*options.stream),
+                 [](cudaStream_t) { return cudaSuccess; }};
+    } else {
+      cudaStream_t stream = nullptr;
+      Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+      stream_.reset(stream);
+    }
+    if (const auto* sibling = dynamic_cast<const CudaDevice*>(options.sibling)) {
+      pool_ = sibling->pool_;
+      return;
+    }
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {.type = cudaMemLocationTypeDevice, .id = ordinal};
     cudaMemPool_t pool = nullptr;
     Check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
-    pool_.reset(pool);
+    pool_.reset(pool, cudaMemPoolDestroy);
     uint64_t keep_all = std::numeric_limits<uint64_t>::max();
     Check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_all),
           "configuring the memory pool");
@@ -50,12 +59,14 @@ class CudaDevice final : public Device {
   }
 
   void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
-                 int32_t* sorted_values, int64_t count) override {
+                 int32_t* sorted_values, int64_t count, int key_bits) override {
     CallCub("sort", [&](void* scratch, size_t& size) {
-      return CubSortPairs(scratch, size, keys, values, sorted_keys, sorted_values, count,
+      return CubSortPairs(scratch, size, keys, values, sorted_keys, sorted_values, count, key_bits,
                           stream_.get());
     });
   }
+
+  void Synchronize() override { Check(cudaStreamSynchronize(stream_.get()), "running kernels"); }
 
   void* stream() const override { return stream_.get(); }
 
@@ -88,8 +99,6 @@ class CudaDevice final : public Device {
     Check(cudaSetDevice(ordinal_), "selecting the device");
     mark_count_ = 0;
   }
-
-  void Synchronize() override { Check(cudaStreamSynchronize(stream_.get()), "running kernels"); }
 
   void CheckLaunch(const char* name) override { Check(cudaGetLastError(), name); }
 
@@ -130,7 +139,7 @@ class CudaDevice final : public Device {
 
   const int ordinal_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
-  Owned<cudaMemPool_t> pool_{nullptr, cudaMemPoolDestroy};
+  std::shared_ptr<std::remove_pointer_t<cudaMemPool_t>> pool_;
   // Freeing fails only after a fault, which the job that caused it reports.
   SpareBlocks spare_{[this](void* memory) { cudaFreeAsync(memory, stream_.get()); }};
   std::vector<Owned<cudaEvent_t>> events_;
@@ -171,7 +180,8 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const Device
                  .name = properties.name,
                  .is_gpu = true,
                  .processor_count = properties.multiProcessorCount,
-                 .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory});
+                 .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory},
+      options);
   if (!device->ok()) return device->status();
   return device;
 }

@@ -23,7 +23,7 @@ LaunchShape LaunchShape::FromSeed(uint64_t seed) {
 void Device::BeginJob(const JobOptions& options) {
   options_ = options;
   status_ = absl::OkStatus();
-  report_ = {.peak_memory = memory_in_use_};
+  report_ = {.peak_memory = memory_in_use()};
   next_check_ = std::chrono::steady_clock::now() + kCheckInterval;
   timed_kernels_.clear();
   clock_is_armed_ = false;
@@ -45,7 +45,7 @@ absl::StatusOr<JobReport> Device::EndJob() {
 }
 
 absl::Status Device::CheckRoom(int64_t size) const {
-  const int64_t room = info_.memory_limit - memory_in_use_;
+  const int64_t room = info_.memory_limit - memory_in_use();
   if (size <= room) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the job needs ", size, " more bytes on ", info_.id, ", and ", room, " of its limit of ",
@@ -87,10 +87,10 @@ Buffer<void> Device::AllocateBytes(int64_t size) {
                      " in use here: another process may hold its memory")));
     return nullptr;
   }
-  report_.peak_memory = std::max(report_.peak_memory, memory_in_use_ += size);
+  report_.peak_memory = std::max(report_.peak_memory, *memory_in_use_ += size);
   return {memory, [this, size](void* released) {
             FreeRaw(released, size);
-            memory_in_use_ -= size;
+            *memory_in_use_ -= size;
           }};
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -72,12 +73,15 @@ class Device {
 
   const DeviceInfo& info() const { return info_; }
   const LaunchShape& launch_shape() const { return options_.launch_shape; }
-  int64_t memory_in_use() const { return memory_in_use_; }
+  // That of its siblings included.
+  int64_t memory_in_use() const { return *memory_in_use_; }
 
   // Forgets the last job's error and timings, and binds the device to this thread.
   void BeginJob(const JobOptions& options = {});
   // Waits for all queued work.
   absl::StatusOr<JobReport> EndJob();
+  // The same, within a job. After it, siblings may read what the job wrote.
+  virtual void Synchronize() = 0;
 
   const absl::Status& status() const { return status_; }
   bool ok() const { return status_.ok(); }
@@ -124,9 +128,10 @@ class Device {
 
   // sums[i] = values[0] + ... + values[i - 1].
   virtual void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) = 0;
-  // Stable, by ascending key.
+  // Stable, by the lowest `key_bits` of each key. Its other bits only travel with it. There are
+  // fewer than 2^32.
   virtual void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
-                         int32_t* sorted_values, int64_t count) = 0;
+                         int32_t* sorted_values, int64_t count, int key_bits) = 0;
 
   // The clock starts with the next launch.
   void StartClock() { clock_is_armed_ = true; }
@@ -143,14 +148,16 @@ class Device {
                             absl::FunctionRef<void(int64_t, int64_t)> /*body*/) {}
 
  protected:
-  explicit Device(DeviceInfo info) : info_(std::move(info)) {}
+  Device(DeviceInfo info, const Device* sibling)
+      : info_(std::move(info)),
+        memory_in_use_(sibling == nullptr ? std::make_shared<std::atomic<int64_t>>()
+                                          : sibling->memory_in_use_) {}
 
   virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
   virtual void FreeRaw(void* memory, int64_t size) = 0;
   virtual void UploadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void DownloadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void Reset() = 0;  // Binds to this thread, and drops all marks.
-  virtual void Synchronize() = 0;
   virtual void CheckLaunch(const char* /*name*/) {}
   // Notes the time at this point of the queue, and returns the note's number.
   virtual int Mark() = 0;
@@ -166,9 +173,9 @@ class Device {
   Buffer<void> AllocateBytes(int64_t size);
 
   const DeviceInfo info_;
+  const std::shared_ptr<std::atomic<int64_t>> memory_in_use_;
   JobOptions options_;
   absl::Status status_;
-  std::atomic<int64_t> memory_in_use_ = 0;
   JobReport report_;
   std::chrono::steady_clock::time_point next_check_;
   std::vector<TimedKernel> timed_kernels_;
@@ -180,6 +187,10 @@ class Device {
 struct DeviceOptions {
   int thread_count = 0;      // For a CPU. 0: every core that the process may use.
   int64_t memory_limit = 0;  // In bytes. 0: most of the device's memory.
+  // One with the same id. The two run their jobs side by side, within one limit on memory.
+  const Device* sibling = nullptr;
+  // For a GPU: a cudaStream_t to queue work on, in place of one of its own.
+  std::optional<void*> stream;
 };
 
 std::unique_ptr<Device> OpenCpuDevice(const DeviceOptions& options = {});

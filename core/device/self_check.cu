@@ -44,13 +44,16 @@ bool SortIsRight(Device& device) {
   std::vector<uint64_t> keys(kCount);
   std::vector<int32_t> order(kCount);
   std::iota(order.begin(), order.end(), 0);
-  for (int64_t i = 0; i < kCount; ++i) keys[i] = Mix(i % 1000);  // Repeats test stability.
+  constexpr int kKeyBits = 44;
+  // Repeats test stability.
+  for (int64_t i = 0; i < kCount; ++i) keys[i] = Mix(i % 1000) ^ Mix(i) << kKeyBits;
   const Buffer<uint64_t> sorted_keys = device.AllocateFilled<uint64_t>(kCount);
   const Buffer<int32_t> sorted_order = device.AllocateFilled<int32_t>(kCount);
   device.SortPairs(device.AllocateCopy(keys).get(), device.AllocateCopy(order).get(),
-                   sorted_keys.get(), sorted_order.get(), kCount);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return keys[a] < keys[b]; });
-  std::sort(keys.begin(), keys.end());
+                   sorted_keys.get(), sorted_order.get(), kCount, kKeyBits);
+  const auto sorted_part = [](uint64_t key) { return key << (64 - kKeyBits); };
+  std::ranges::stable_sort(order, {}, [&](int i) { return sorted_part(keys[i]); });
+  std::ranges::stable_sort(keys, {}, sorted_part);
   return device.DownloadVector(sorted_keys.get(), kCount) == keys &&
          device.DownloadVector(sorted_order.get(), kCount) == order;
 }

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -68,7 +69,7 @@ class Tensor {
   }
 
   // A tensor that depends on this one alone, built once and kept for as long as this one lives.
-  // Call it from the device's job only.
+  // Call it within a job. Building waits for the device, since its siblings may use the result.
   Tensor Derived(Device& device, const std::string& key,
                  const std::function<Tensor()>& build) const;
 
@@ -78,6 +79,7 @@ class Tensor {
  private:
   struct Shared {
     Buffer<void> memory;
+    std::mutex mutex;  // Guards `derived`.
     std::map<std::string, Tensor> derived;
     std::atomic<int64_t> footprint;
   };

@@ -48,7 +48,7 @@ struct SendNormalGradients {
 
   BR_HD void operator()(int view, int face) const {
     const Index3 index = mesh.faces[face];
-    if (index.x == index.y || index.y == index.z || index.z == index.x) return;
+    if (RepeatsAnIndex(index)) return;
     Vec3 d_normal =
         d_face_normals == nullptr ? Vec3{} : d_face_normals[view * mesh.face_count + face];
     for (int k = 0; k < 3 && d_vertex_normals != nullptr; ++k) {

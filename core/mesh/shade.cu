@@ -64,6 +64,11 @@ struct Scene {
   int light_count;
   int harmonic_count;
   bool two_sided;
+
+  // 0 for a parameter that is not given.
+  BR_HD float Value(Parameter p, int view, int i) const {
+    return parameters[p].exists() ? parameters[p][view][i] : 0;
+  }
 };
 
 // One pixel's geometry.
@@ -110,9 +115,7 @@ struct ShadePixels {
   BR_HD void operator()(Pixel pixel) const {
     const int channels = scene.channels;
     const Point point(scene, pixel);
-    const auto value = [&](Parameter p, int i) {
-      return scene.parameters[p].exists() ? scene.parameters[p][pixel.view][i] : 0;
-    };
+    const auto value = [&](Parameter p, int i) { return scene.Value(p, pixel.view, i); };
     const float* albedo = scene.albedo + pixel.index * channels;
     float* color = image + pixel.index * channels;
     for (int c = 0; c < channels; ++c) {
@@ -144,9 +147,7 @@ struct ShadeBackward {
   BR_HD void operator()(Pixel pixel) const {
     const int channels = scene.channels;
     const Point point(scene, pixel);
-    const auto value = [&](Parameter p, int i) {
-      return scene.parameters[p].exists() ? scene.parameters[p][pixel.view][i] : 0;
-    };
+    const auto value = [&](Parameter p, int i) { return scene.Value(p, pixel.view, i); };
     const auto send = [&](Parameter p, int i, float term) {
       if (slots[p].wanted())
         sink.AddShared(slots[p], pixel.view * scene.parameters[p].view_stride + i, term);

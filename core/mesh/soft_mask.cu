@@ -111,8 +111,8 @@ struct QueueFaces {
     const Corners clip = halo.mesh.CornersOf(view, face);
     const Index3 index = halo.mesh.faces[face];
     const Vec3 z = Zs(DivideByW(clip));
-    if (!AllInFront(clip) || index.x == index.y || index.y == index.z || index.z == index.x ||
-        Max(z.x, Max(z.y, z.z)) < halo.range.near || Min(z.x, Min(z.y, z.z)) > halo.range.far) {
+    if (!AllInFront(clip) || RepeatsAnIndex(index) || Max(z.x, Max(z.y, z.z)) < halo.range.near ||
+        Min(z.x, Min(z.y, z.z)) > halo.range.far) {
       return;
     }
     const Box box = halo.BoxOf(Outline(clip));

@@ -43,6 +43,17 @@ BR_HD float Exp(float x) {
   return ScaleByPowerOfTwo(1.0f + internal::Expm1Reduced(r), static_cast<int>(n));
 }
 
+// 2^x for x <= 1, without a branch, from a least-squares fit. It is never below 2^-125.
+BR_HD float Exp2OfSmall(float x) {
+  constexpr float kRounder = 0x1.8p23f;  // Adding it leaves an integer in the lowest bits.
+  const float bounded = Max(x, -125.0f);
+  const float rounded = bounded + kRounder;
+  const float power = elementary_internal::Horner(
+      bounded - (rounded - kRounder), 1.0f, 6.93147206e-01f, 2.40226485e-01f, 5.55032904e-02f,
+      9.61837325e-03f, 1.33998483e-03f, 1.53707048e-04f);
+  return FloatFromBits(BitsOf(power) + (BitsOf(rounded) << 23));
+}
+
 // e^x - 1, accurate near zero.
 BR_HD float Expm1(float x) {
   return Abs(x) < 0.34f ? elementary_internal::Expm1Reduced(x) : Exp(x) - 1.0f;

@@ -46,6 +46,10 @@ BR_HD uint32_t OrderedKey(float x) {
   return (bits & kSignBit) != 0 ? ~bits : bits | kSignBit;
 }
 
+BR_HD float FloatFromOrderedKey(uint32_t key) {
+  return FloatFromBits((key & kSignBit) != 0 ? key & ~kSignBit : ~key);
+}
+
 // Unlike fmin and fmax, these return `a` whenever the comparison fails.
 template <typename T>
 BR_HD T Min(T a, T b) {

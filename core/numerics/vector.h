@@ -65,6 +65,20 @@ BR_HD Vec3 Fma(Vec3 a, float s, Vec3 b) {
   return {Fma(a.x, s, b.x), Fma(a.y, s, b.y), Fma(a.z, s, b.z)};
 }
 BR_HD float Total(Vec3 a) { return a.x + a.y + a.z; }
+BR_HD Vec3 Lowest(Vec3 a, Vec3 b) { return {Min(a.x, b.x), Min(a.y, b.y), Min(a.z, b.z)}; }
+BR_HD Vec3 Highest(Vec3 a, Vec3 b) { return {Max(a.x, b.x), Max(a.y, b.y), Max(a.z, b.z)}; }
+BR_HD float LargestMagnitude(Vec3 a) { return Max(Abs(a.x), Max(Abs(a.y), Abs(a.z))); }
+
+// The power of two that brings a magnitude to about 1. Scaling by it is exact, and keeps products
+// in range whatever the unit of length.
+BR_HD float UnitScale(float magnitude) {
+  return PowerOfTwo(Max(127 - static_cast<int>(BiasedExponent(magnitude)), -126));
+}
+
+// Such a face has no area, wherever its vertices are.
+BR_HD bool RepeatsAnIndex(Index3 face) {
+  return face.x == face.y || face.y == face.z || face.z == face.x;
+}
 
 // A vector as a direction and a length. A vector too short to have a direction gives zeros.
 struct Normalized {
@@ -78,10 +92,8 @@ struct Normalized {
 };
 
 BR_HD Normalized Normalize(Vec3 a) {
-  // Scaling by a power of two first keeps the squares in range, whatever the unit of length.
-  const int exponent = static_cast<int>(BiasedExponent(Max(Abs(a.x), Max(Abs(a.y), Abs(a.z)))));
-  if (exponent == 0) return {};
-  const float scale = PowerOfTwo(Max(127 - exponent, -126));
+  if (BiasedExponent(LargestMagnitude(a)) == 0) return {};
+  const float scale = UnitScale(LargestMagnitude(a));
   const Vec3 scaled = a * scale;
   const float inverse = 1.0f / Sqrt(Dot(scaled, scaled));
   return {scaled * inverse, inverse * scale};
@@ -89,6 +101,43 @@ BR_HD Normalized Normalize(Vec3 a) {
 
 struct alignas(16) Vec4 {
   float x, y, z, w;
+
+  BR_HD float operator[](int i) const { return i < 2 ? (i == 0 ? x : y) : (i == 2 ? z : w); }
+  BR_HD Vec3 xyz() const { return {x, y, z}; }
+};
+
+BR_HD Vec4 operator*(Vec4 a, float s) { return {a.x * s, a.y * s, a.z * s, a.w * s}; }
+// a * s + b.
+BR_HD Vec4 Fma(Vec4 a, float s, Vec4 b) {
+  return {Fma(a.x, s, b.x), Fma(a.y, s, b.y), Fma(a.z, s, b.z), Fma(a.w, s, b.w)};
+}
+// a . b + c.
+BR_HD float DotPlus(Vec4 a, Vec4 b, float c) {
+  return Fma(a.x, b.x, Fma(a.y, b.y, Fma(a.z, b.z, Fma(a.w, b.w, c))));
+}
+
+// Up to four of a row's channels. Kernels take any number of channels in such groups.
+struct ChannelGroup {
+  static constexpr int kSize = 4;
+
+  int first;
+  int channels;  // Of the whole row.
+
+  BR_HD int count() const { return Min(channels - first, kSize); }
+
+  // Zeros past the last channel, or if there are no `rows`.
+  BR_HD Vec4 Load(const float* rows, int row) const {
+    const auto at = [&](int i) {
+      return rows != nullptr && i < count() ? rows[row * channels + first + i] : 0.0f;
+    };
+    return {at(0), at(1), at(2), at(3)};
+  }
+  BR_HD void Store(float* rows, int row, Vec4 values) const {
+    BR_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      if (rows != nullptr && i < count()) rows[row * channels + first + i] = values[i];
+    }
+  }
 };
 
 }  // namespace bitraster

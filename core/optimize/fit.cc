@@ -153,7 +153,8 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream)
 absl::StatusOr<Fit::Preview> Fit::Evaluate(Device& device,
                                            const std::vector<std::string>& names) const {
   BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan_, {.outputs = names}));
-  RunResult run = Run(device, plan_, schedule, Batch(device, problem_.batch, state_).tensors);
+  RunResult run =
+      Run(device, plan_, schedule, Batch(device, problem_.batch, state_).tensors, {state_.step});
   BR_ASSIGN_OR_RETURN(std::vector<Count> counts, ReadCounters(device, plan_, schedule, run));
   return Preview{std::move(run.outputs), std::move(counts)};
 }
@@ -172,7 +173,7 @@ absl::StatusOr<Schedule> Fit::ScheduleStep(const TensorMap& upstream, bool skip_
 
 RunResult Fit::QueueStep(Device& device, const Schedule& schedule, StepLog& log, int index) {
   const Batch batch(device, problem_.batch, state_);
-  RunResult run = Run(device, plan_, schedule, batch.tensors);
+  RunResult run = Run(device, plan_, schedule, batch.tensors, {state_.step});
   if (!device.ok()) return run;
   std::vector<Tensor> losses;
   losses.reserve(problem_.losses.size());
@@ -200,9 +201,9 @@ absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step
                                               Quote(name),
                                               " is NaN or infinite; lower the learning rate"));
   };
-  if (entry.raised_guard >= 0)
+  if (entry.guard_word != 0)
     return WithContext(absl::StrCat("the fit stopped at step ", step),
-                       plan_.guards[entry.raised_guard]);
+                       plan_.guards[entry.guard].Error(entry.guard_word));
   StepRecord record{step, entry.losses};
   for (size_t i = 0; i < entry.losses.size(); ++i) {
     record.loss = Fma(state_.weights[i], entry.losses[i], record.loss);

@@ -2,7 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/numerics/vector.h"
-#include "core/optimize/ratio_loss.h"
+#include "core/optimize/losses.h"
+#include "core/pipeline/ratio_loss.h"
 
 namespace bitraster {
 namespace {

@@ -9,11 +9,6 @@
 
 namespace bitraster {
 
-struct LossOutputs {
-  std::string total;
-  std::string per_item;
-};
-
 struct Penalty {
   enum class Kind : uint8_t { kL2, kL1, kHuber };
 

@@ -2,8 +2,9 @@
 
 #include "core/mesh/adjacency.h"
 #include "core/mesh/screen_mesh.h"
+#include "core/optimize/losses.h"
 #include "core/optimize/neighbours.h"
-#include "core/optimize/ratio_loss.h"
+#include "core/pipeline/ratio_loss.h"
 
 namespace bitraster {
 namespace {

@@ -13,11 +13,15 @@ struct RecordKernel {
   uint32_t* loss_words;
   const uint32_t* guards;
   int guard_count;
-  uint32_t* guard_word;
+  uint32_t* raised;
 
   BR_HD void operator()(int64_t i) const {
     if (i < loss_count) loss_words[i] = *losses[i];
-    if (i < guard_count && guards[i] != 0) AtomicMax(guard_word, static_cast<uint32_t>(i + 1));
+    for (int k = guard_count - 1; i == 0 && k >= 0; --k) {
+      if (guards[k] == 0) continue;
+      raised[0] = k;
+      raised[1] = guards[k];
+    }
   }
 };
 
@@ -36,13 +40,13 @@ void StepLog::RecordRun(int step, const std::vector<Tensor>& losses, const uint3
   for (int first = 0; first == 0 || first < losses_; first += RecordKernel::kMaxLosses) {
     RecordKernel kernel{{},
                         Min(losses_ - first, RecordKernel::kMaxLosses),
-                        Words(step) + 1 + first,
+                        Words(step) + kGuardWords + first,
                         guards,
                         guard_count,
                         Words(step)};
     for (int i = 0; i < kernel.loss_count; ++i)
       kernel.losses[i] = losses[first + i].data<uint32_t>();
-    ParallelFor(device_, "record_step", Max(kernel.loss_count, guard_count), kernel);
+    ParallelFor(device_, "record_step", Max(kernel.loss_count, 1), kernel);
   }
 }
 
@@ -58,9 +62,10 @@ std::vector<StepLog::Entry> StepLog::Read() const {
   for (int64_t step = 0; step < steps_; ++step) {
     const uint32_t* own = &words[step * word_count()];
     Entry& entry = entries[step];
-    entry.raised_guard = static_cast<int>(own[0]) - 1;
-    for (int i = 0; i < losses_; ++i) entry.losses.push_back(FloatFromBits(own[1 + i]));
-    entry.faults.assign(own + 1 + losses_, own + word_count());
+    entry.guard = own[0];
+    entry.guard_word = own[1];
+    for (int i = 0; i < losses_; ++i) entry.losses.push_back(FloatFromBits(own[kGuardWords + i]));
+    entry.faults.assign(own + kGuardWords + losses_, own + word_count());
     entry.inspections.assign(inspections.begin() + step * parameters_,
                              inspections.begin() + (step + 1) * parameters_);
   }

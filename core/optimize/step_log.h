@@ -13,7 +13,8 @@ class StepLog {
  public:
   struct Entry {
     std::vector<float> losses;
-    int raised_guard;  // -1 if none was.
+    uint32_t guard;       // The first that was raised,
+    uint32_t guard_word;  // and with what; 0 if none was.
     std::vector<uint32_t> faults;
     std::vector<InspectionTotals> inspections;
   };
@@ -24,15 +25,18 @@ class StepLog {
   void RecordRun(int step, const std::vector<Tensor>& losses, const uint32_t* guards,
                  int guard_count);
   // Both are for one parameter.
-  uint32_t* faults(int step, int parameter) const { return Words(step) + 1 + losses_ + parameter; }
+  uint32_t* faults(int step, int parameter) const {
+    return Words(step) + kGuardWords + losses_ + parameter;
+  }
   void RecordValue(int step, int parameter, const Tensor& value);
 
   // Waits for the device.
   std::vector<Entry> Read() const;
 
  private:
-  // A step's words are its guard plus one, its losses' bits, and its faults.
-  int64_t word_count() const { return int64_t{1} + losses_ + parameters_; }
+  // A step's words are those of its guard, its losses' bits, and its faults.
+  static constexpr int kGuardWords = 2;
+  int64_t word_count() const { return int64_t{kGuardWords} + losses_ + parameters_; }
   uint32_t* Words(int step) const { return words_.get() + step * word_count(); }
 
   Device& device_;

@@ -7,14 +7,15 @@
 namespace bitraster {
 
 RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs,
-              const Observer& observer) {
+              const RunOptions& options) {
   const ScopedFloatMode mode;
   device.Fail(device.CheckRoom(schedule.memory_estimate));
   Context context(device, plan, schedule, inputs);
   RunResult result{.counters = context.counters_};
-  context.RunForward(observer);
+  context.fit_step_ = options.fit_step;
+  context.RunForward(options.observer);
   for (const int id : schedule.outputs) result.outputs[plan.slots[id].name] = context.values_[id];
-  context.RunBackward(observer);
+  context.RunBackward(options.observer);
   for (const int id : schedule.gradients) {
     context.Settle(id);
     if (device.ok()) result.gradients[plan.slots[id].name] = context.gradients_[id][0];
@@ -84,6 +85,12 @@ void Context::Settle(int id) {
         absl::InternalError("no operator gave " + plan_.slots[id].name + " its gradient"));
   }
   gradients_[id] = {AddTensors(device_, gradients_[id])};
+}
+
+Tensor Context::WriteAnyway(Ref output, const TensorType& type) {
+  Tensor tensor(device_, Wants(output) ? plan_.slots[output.id].type : type);
+  if (Wants(output)) Set(output, tensor);
+  return tensor;
 }
 
 const Tensor& Context::UpstreamTensor(Ref output) const {

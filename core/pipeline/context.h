@@ -29,16 +29,23 @@ struct Observation {
 // Told of each, in the order in which they are computed.
 using Observer = std::function<void(const Observation&)>;
 
+struct RunOptions {
+  int64_t fit_step = 0;
+  Observer observer;
+};
+
 // Queues the work of `schedule` on the device's current job, without waiting for it. `inputs` have
 // the types that `plan` was made for.
 RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs,
-              const Observer& observer = nullptr);
+              const RunOptions& options = {});
 
 // Pointers are null for a tensor that does not exist, is not wanted, or did not fit in memory; in
 // the last case the device launches nothing.
 class Context {
  public:
   Device& device() const { return device_; }
+  // How many steps the fit has taken; 0 outside one.
+  int64_t fit_step() const { return fit_step_; }
 
   // An input. Backward can read inputs too, but not outputs.
   const Tensor& tensor(Ref ref) const { return ref.exists() ? values_[ref.id] : absent_; }
@@ -60,6 +67,8 @@ class Context {
     Set(output, Tensor(device_, plan_.slots[output.id].type));
     return values_[output.id].data<T>();
   }
+  // The same, but for an output that the operator itself needs: it is allocated in any case.
+  Tensor WriteAnyway(Ref output, const TensorType& type);
   void Set(Ref output, Tensor value) { values_[output.id] = std::move(value); }
 
   // Keeps something from Forward for Backward.
@@ -100,7 +109,7 @@ class Context {
   uint32_t* guard(int index) const { return counters_.get() + plan_.tally_word_count + index; }
 
  private:
-  friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&, const Observer&);
+  friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&, const RunOptions&);
 
   Context(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
   void RunForward(const Observer& observer);
@@ -113,6 +122,7 @@ class Context {
   const Plan& plan_;
   const Schedule& schedule_;
   int step_ = 0;
+  int64_t fit_step_ = 0;
   std::vector<Tensor> values_;
   std::vector<std::vector<Tensor>> gradients_;
   std::vector<std::any> saved_;

@@ -8,6 +8,11 @@
 
 namespace bitraster {
 
+// Raises an ElementGuard. Of several elements, it names the first.
+BR_HD void RaiseAt(uint32_t* guard, int64_t element) {
+  AtomicMax(guard, ~static_cast<uint32_t>(element));
+}
+
 // Laid out [copy, view, kPerView]. The copies keep atomics from queueing up at one address.
 struct Counters {
   static constexpr int kPerView = 8;

@@ -138,8 +138,18 @@ int Declaration::Tally(std::vector<std::string> names, int views) {
 
 int Declaration::Guard(absl::StatusCode code, std::string_view message) {
   Plan& plan = listing_.plan;
-  plan.guards.emplace_back(code, absl::StrCat(listing_.label, ": ", message));
+  plan.guards.push_back({code, listing_.label, std::nullopt, std::string(message)});
   return static_cast<int>(plan.guards.size()) - 1;
+}
+
+int Declaration::ElementGuard(std::string_view field, Ref input, std::string_view complaint) {
+  const int index = Guard(absl::StatusCode::kInvalidArgument, complaint);
+  if (!input.exists()) return index;
+  const Plan::Slot& slot = listing_.plan.slots[input.id];
+  Plan::Guard& guard = listing_.plan.guards[index];
+  absl::StrAppend(&guard.subject, ": ", field, ": tensor ", Quote(slot.name));
+  guard.shape = slot.type.shape;
+  return index;
 }
 
 std::string Declaration::Temporary(std::string_view hint) {

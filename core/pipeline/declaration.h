@@ -76,6 +76,8 @@ class Declaration {
   int Tally(std::vector<std::string> names, int views);
   // An error that kernels may raise. Context::guard takes the result.
   int Guard(absl::StatusCode code, std::string_view message);
+  // The same for INVALID_ARGUMENT about one element of an input, which RaiseAt names.
+  int ElementGuard(std::string_view field, Ref input, std::string_view complaint);
 
   // A fresh name for a tensor between added operators.
   std::string Temporary(std::string_view hint);

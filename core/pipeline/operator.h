@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 namespace bitraster {
 
@@ -19,6 +20,12 @@ struct Ref {
   int64_t view_stride = 0;  // Elements from one view's slice to the next; 0 if views share one.
 
   bool exists() const { return id >= 0; }
+};
+
+// The names of a loss's outputs.
+struct LossOutputs {
+  std::string total;
+  std::string per_item;
 };
 
 // One step from named tensors to named tensors. It belongs to one plan, which may run many times.

@@ -34,6 +34,12 @@ absl::StatusOr<int> Plan::Find(std::string_view name) const {
       absl::StrCat("no input or operator gives a tensor named ", Quote(name)));
 }
 
+absl::Status Plan::Guard::Error(uint32_t word) const {
+  const std::string element =
+      shape ? absl::StrCat("element ", FormatElement(*shape, ~word), " ") : "";
+  return {code, absl::StrCat(subject, ": ", element, complaint)};
+}
+
 std::string Quote(std::string_view text) {
   constexpr size_t kMaxShown = 80;
   return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxShown)),

@@ -4,6 +4,7 @@
 #define CORE_PIPELINE_PLAN_H_
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,16 @@ struct Plan {
     int64_t first;
   };
 
+  // An error that kernels raise through a word of a run's counters.
+  struct Guard {
+    absl::StatusCode code;
+    std::string subject;
+    std::optional<Shape> shape;  // Of the tensor whose element the word names.
+    std::string complaint;
+
+    absl::Status Error(uint32_t word) const;
+  };
+
   // Validates everything that a kernel relies on. An error names the operator and the field, and
   // for a bad index the element. Call it within a job of `device`, which holds `inputs`.
   static absl::StatusOr<Plan> Create(Device& device, const TensorMap& inputs,
@@ -58,9 +69,7 @@ struct Plan {
   std::map<std::string, int, std::less<>> ids;
   std::vector<Step> steps;
   std::vector<Tally> tallies;
-  // A run's counters are the tallies' words, and then one that kernels set for each of these
-  // errors.
-  std::vector<absl::Status> guards;
+  std::vector<Guard> guards;  // Their words follow those of the tallies.
   int64_t tally_word_count = 0;
 };
 

@@ -12,7 +12,7 @@ absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan
       device.DownloadVector(result.counters.get(), plan.counter_count());
   BR_RETURN_IF_ERROR(device.status());
   for (size_t i = 0; i < plan.guards.size(); ++i) {
-    if (words[plan.tally_word_count + i] != 0) return plan.guards[i];
+    if (const uint32_t word = words[plan.tally_word_count + i]) return plan.guards[i].Error(word);
   }
   std::vector<Count> counts;
   for (const Plan::Tally& tally : plan.tallies) {

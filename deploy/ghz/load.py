@@ -6,6 +6,7 @@ loss, and Backward also its gradient for the vertices; a fit takes ten steps.
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -66,6 +67,7 @@ def run_ghz(address: str, method: str, data: Any, arguments: argparse.Namespace)
             "connections": min(4, arguments.concurrency),
             "duration": f"{arguments.seconds}s",
             "duration-stop": "wait",
+            "rps": arguments.rate,
             "format": "json",
         }
         (Path(folder) / "ghz.json").write_text(json.dumps(config))
@@ -87,8 +89,13 @@ def audits(server: LocalServer) -> dict[str, int]:
     }
 
 
+def resident_size(server: LocalServer) -> int:
+    pages = Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]
+    return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+
 def main(arguments: argparse.Namespace) -> bool:
-    """Returns whether every call succeeded and no audit found a mismatch."""
+    """Returns whether no audit found a mismatch, and no call failed but for refusals at a --rate."""
     flags = ["--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0", "--audit_fraction=0.01"]
     server = LocalServer(flags=[*flags, f"--max_fits={2 * arguments.concurrency}", *arguments.flag])
     with br.connect(server.address) as renderer:
@@ -99,12 +106,13 @@ def main(arguments: argparse.Namespace) -> bool:
     for method in arguments.scenarios:
         report = run_ghz(server.address, method, requests[method], arguments)
         statuses = report["statusCodeDistribution"]
-        ms = {
-            row["percentage"]: row["latency"] / 1e6 for row in report["latencyDistribution"] or ()
-        }
-        times = f"p50 {ms.get(50, 0):.1f} ms, p99 {ms.get(99, 0):.1f} ms"
-        print(f"{method:9}{report['rps']:8.0f} calls/s, {times}, {statuses}")
-        clean &= list(statuses) == ["OK"]
+        for status, count in statuses.items():
+            ms = [call["latency"] / 1e6 for call in report["details"] if call["status"] == status]
+            p50, p99 = np.percentile(ms, [50, 99])
+            rate = count / report["total"] * 1e9
+            print(f"{method:9}{rate:8.0f} calls/s {status}, p50 {p50:.1f} ms, p99 {p99:.1f} ms")
+        clean &= statuses.keys() <= ({"OK", "ResourceExhausted"} if arguments.rate else {"OK"})
+        print(f"{'':9}the server has {resident_size(server) / 1e6:.0f} MB resident")
     found = audits(server)
     print(f"audits: {found}")
     return clean and found["mismatch"] == 0
@@ -117,6 +125,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=SCENARIOS)
     parser.add_argument("--concurrency", type=int, default=64)
+    parser.add_argument("--rate", type=int, default=0, help="calls a second, however they fare")
     parser.add_argument("--seconds", type=int, default=10, help="for each scenario")
     parser.add_argument("--size", type=int, default=256, help="of the image, in pixels")
     parser.add_argument("--flag", action="append", default=[], help="for the server")

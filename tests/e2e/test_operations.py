@@ -166,6 +166,30 @@ def test_calls_spread_over_several_devices():
             )
 
 
+def test_lanes_share_one_cache_and_one_limit():
+    """Three of the large jobs do not fit in the memory together."""
+    large = br.Camera.orbit(MESH, height=1024, width=1024)
+
+    def render(i):
+        return client.render(MESH, large if i % 4 == 0 else CAMERA, outputs=["alpha"]).fingerprint
+
+    with serving("--lanes=3", "--memory_limit_mb=32") as (server, client):
+        assert client.render(MESH, large, outputs=["alpha"]).report.peak_memory_bytes > 11 << 20
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            assert len(set(pool.map(render, range(48)))) == 2
+        assert metric(server, 'bitraster_cache_lookups_total{result="miss"}') == 1
+        assert len(client.info().devices) == 1
+
+
+def test_uploads_are_bounded_on_the_host():
+    vectors = np.ones((200_000, 3), np.float32)
+    with serving("--max_upload_mb=4") as (_, client):
+        with pytest.raises(br.LimitError, match="--max_upload_mb"):
+            client.evaluate(br.ops.normalize(np.tile(vectors, (2, 1))))
+        for _ in range(3):
+            assert client.evaluate(br.ops.normalize(vectors)).fingerprint
+
+
 def test_a_device_borrows_a_tensor_that_another_has_cached():
     tensor = br.Resident(np.arange(256, dtype=np.uint8)).packed("x", False)
 

@@ -8,6 +8,7 @@
 
 ABSL_FLAG(bool, flip_bit, false,
           "In reversed launch shapes, a copy flips the lowest bit of its sixth word.");
+ABSL_FLAG(bool, sort_gives_zeros, false, "Every sort returns zeros.");
 ABSL_FLAG(std::string, fail_if_exists, "",
           "Once this file exists, every job ends in a device fault.");
 
@@ -25,7 +26,14 @@ class FaultyDevice : public CpuDevice {
       static_cast<uint8_t*>(to)[kByte] ^= 1;
   }
 
- protected:
+  void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
+                 int32_t* sorted_values, int64_t count, int key_bits) override {
+    CpuDevice::SortPairs(keys, values, sorted_keys, sorted_values, count, key_bits);
+    if (!absl::GetFlag(FLAGS_sort_gives_zeros)) return;
+    Fill(sorted_keys, 0, count * int64_t{sizeof(uint64_t)});
+    Fill(sorted_values, 0, count * int64_t{sizeof(int32_t)});
+  }
+
   void Synchronize() override {
     if (access(absl::GetFlag(FLAGS_fail_if_exists).c_str(), F_OK) == 0)
       Fail(absl::UnavailableError("an injected fault"));

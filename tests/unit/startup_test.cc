@@ -47,8 +47,8 @@ TEST(GpuSupport, OnlyAnAbsentGpuLetsAutoTakeTheCpu) {
 
 TEST(SelfCheck, CatchesASortThatReturnsZeros) {
   struct : CpuDevice {
-    void SortPairs(const uint64_t*, const int32_t*, uint64_t* keys, int32_t* values,
-                   int64_t count) override {
+    void SortPairs(const uint64_t*, const int32_t*, uint64_t* keys, int32_t* values, int64_t count,
+                   int) override {
       std::fill_n(keys, count, 0);
       std::fill_n(values, count, 0);
     }

@@ -1,4 +1,4 @@
-#include "core/optimize/ratio_loss.h"
+#include "core/pipeline/ratio_loss.h"
 
 namespace bitraster::ratio_loss_internal {
 namespace {

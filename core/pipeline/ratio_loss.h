@@ -1,11 +1,10 @@
 // What all losses share. An item's loss is one sum over its elements divided by another, or 0 where
 // the second is 0, and the total is the items' mean. For .cu files only.
 
-#ifndef CORE_OPTIMIZE_RATIO_LOSS_H_
-#define CORE_OPTIMIZE_RATIO_LOSS_H_
+#ifndef CORE_PIPELINE_RATIO_LOSS_H_
+#define CORE_PIPELINE_RATIO_LOSS_H_
 
 #include "core/device/parallel.h"
-#include "core/optimize/losses.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
 
@@ -148,4 +147,4 @@ class RatioLoss : public Operator {
 
 }  // namespace bitraster
 
-#endif  // CORE_OPTIMIZE_RATIO_LOSS_H_
+#endif  // CORE_PIPELINE_RATIO_LOSS_H_

@@ -1,0 +1,164 @@
+// Work that 32 lanes share, written once. On a GPU each lane is a thread of a warp; on a CPU they
+// take turns. Both combine the lanes' values in the same order. For .cu files only.
+//
+// Code outside ForEachLane and OneLane runs on every lane of a GPU and once on a CPU, so it must
+// be the same for all lanes, and write no memory.
+
+#ifndef CORE_DEVICE_WARPS_H_
+#define CORE_DEVICE_WARPS_H_
+
+#include "core/device/parallel.h"
+
+namespace bitraster {
+
+template <typename T>
+struct PerLane {
+#ifdef __CUDA_ARCH__
+  T own;
+  BR_HD T& operator[](int /*lane*/) { return own; }
+  BR_HD const T& operator[](int /*lane*/) const { return own; }
+#else
+  T values[kWarpSize];
+  BR_HD T& operator[](int lane) { return values[lane]; }
+  BR_HD const T& operator[](int lane) const { return values[lane]; }
+#endif
+};
+
+// Calls body(lane).
+template <typename Body>
+BR_HD void ForEachLane(const Body& body) {
+#ifdef __CUDA_ARCH__
+  body(static_cast<int>(threadIdx.x % kWarpSize));
+#else
+  for (int lane = 0; lane < kWarpSize; ++lane) body(lane);
+#endif
+}
+
+template <typename Body>
+BR_HD void OneLane(const Body& body) {
+#ifdef __CUDA_ARCH__
+  if (threadIdx.x % kWarpSize != 0) return;
+#endif
+  body();
+}
+
+// The value of body(lane) for each lane.
+template <typename Body>
+BR_HD auto MapLanes(const Body& body) {
+  PerLane<decltype(body(0))> results;
+  ForEachLane([&](int lane) { results[lane] = body(lane); });
+  return results;
+}
+
+// A bit for each lane, set where test(lane).
+template <typename Test>
+BR_HD uint32_t Ballot(const Test& test) {
+#ifdef __CUDA_ARCH__
+  return __ballot_sync(kWholeWarp, test(static_cast<int>(threadIdx.x % kWarpSize)));
+#else
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) bits |= (test(lane) ? 1u : 0u) << lane;
+  return bits;
+#endif
+}
+
+BR_HD bool HasLane(uint32_t ballot, int lane) { return ((ballot >> lane) & 1) != 0; }
+BR_HD int CountLanesBefore(uint32_t ballot, int lane) {
+  return PopCount(ballot & ((1u << lane) - 1));
+}
+
+template <typename T>
+BR_HD T Broadcast(const PerLane<T>& values, int lane) {
+#ifdef __CUDA_ARCH__
+  return __shfl_sync(kWholeWarp, values.own, lane);
+#else
+  return values[lane];
+#endif
+}
+
+// Combines value(lane) in a tree: first with the lane 16 away, then 8, and so on. `combine`
+// commutes.
+template <typename Value, typename Combine>
+BR_HD auto ReduceLanes(const Value& value, const Combine& combine) {
+  auto values = MapLanes(value);
+  BR_UNROLL
+  for (int step = kWarpSize / 2; step > 0; step /= 2) {
+#ifdef __CUDA_ARCH__
+    values.own = combine(values.own, __shfl_xor_sync(kWholeWarp, values.own, step));
+#else
+    for (int lane = 0; lane < step; ++lane)
+      values[lane] = combine(values[lane], values[lane + step]);
+#endif
+  }
+  return values[0];
+}
+
+template <typename Value>
+BR_HD auto SumOfLanes(const Value& value) {
+  return ReduceLanes(value, [](auto a, auto b) { return a + b; });
+}
+
+template <typename Value>
+BR_HD auto LeastOfLanes(const Value& value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<decltype(value(0)), uint32_t>)
+    return __reduce_min_sync(kWholeWarp, MapLanes(value).own);
+  else
+#endif
+    return ReduceLanes(value, [](auto a, auto b) { return Min(a, b); });
+}
+
+// Each lane takes the value `step` lanes below it, or above if that is negative; zero past the end.
+BR_HD PerLane<float> ShiftLanes(const PerLane<float>& values, int step) {
+  return MapLanes([&](int lane) {
+    const float other = Broadcast(values, (lane - step) & (kWarpSize - 1));
+    return lane - step >= 0 && lane - step < kWarpSize ? other : 0.0f;
+  });
+}
+
+// Each lane's value plus those of the lanes below it, or above it if `direction` is -1 and not 1
+// (Hillis and Steele 1986).
+BR_HD PerLane<float> RunningSums(PerLane<float> values, int direction) {
+  BR_UNROLL
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    const PerLane<float> others = ShiftLanes(values, step * direction);
+    ForEachLane([&](int lane) { values[lane] += others[lane]; });
+  }
+  return values;
+}
+
+namespace warps_internal {
+
+template <typename Body>
+__global__ void __launch_bounds__(parallel_internal::kMaxBlockSize)
+    WarpsKernel(int count, bool reversed, Body body) {
+  const unsigned i =
+      parallel_internal::BlockIndex(reversed) * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
+  if (i < static_cast<unsigned>(count)) body(static_cast<int>(i));
+}
+
+}  // namespace warps_internal
+
+// Calls body(i) for i in [0, count), each with 32 lanes.
+template <typename Body>
+void ParallelForWarps(Device& device, const char* name, int count, const Body& body) {
+  if (count == 0) return;
+  device.Launch(name, [&] {
+    const LaunchShape shape = device.launch_shape();
+    if (device.info().is_gpu) {
+      warps_internal::
+          WarpsKernel<<<parallel_internal::BlockCount(count, shape.block_size / kWarpSize),
+                        shape.block_size, 0, parallel_internal::StreamOf(device)>>>(
+              count, shape.reversed, body);
+      return;
+    }
+    constexpr int kGrain = 8;
+    device.RunOnThreads(count, kGrain, [&](int64_t begin, int64_t end) {
+      for (auto i = static_cast<int>(begin); i < end; ++i) body(i);
+    });
+  });
+}
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_WARPS_H_

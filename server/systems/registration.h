@@ -1,0 +1,58 @@
+// How a system's file in this folder turns its messages into operators:
+//
+//   const Registration<v1::A, v1::B> kRegistration([](const auto& m) { return
+//   MakeOperator(Convert(m)); });
+
+#ifndef SERVER_SYSTEMS_REGISTRATION_H_
+#define SERVER_SYSTEMS_REGISTRATION_H_
+
+#include <vector>
+
+#include "bitraster/v1/camera.pb.h"
+#include "core/camera/camera.h"
+
+namespace bitraster {
+
+// Each gives null for a message that is not its own.
+using OperatorMaker = OperatorPtr (*)(const google::protobuf::Message&);
+std::vector<OperatorMaker>& OperatorMakers();
+
+template <typename... Kinds>
+struct Registration {
+  template <typename Make>
+  explicit Registration(Make /*make*/) noexcept {
+    OperatorMakers().push_back([](const google::protobuf::Message& settings) {
+      OperatorPtr made;
+      const auto attempt = [&](const auto* message) {
+        if (message != nullptr) made = Make()(*message);
+      };
+      (attempt(google::protobuf::DynamicCastMessage<Kinds>(&settings)), ...);
+      return made;
+    });
+  }
+};
+
+// The enums of `core` list the API's values in order, and start with the default.
+template <typename Enum>
+Enum FromEnum(int value) {
+  return static_cast<Enum>(std::max(value - 1, 0));
+}
+
+template <typename Message>
+LossOutputs OutputsOf(const Message& m) {
+  return {m.total(), m.per_item()};
+}
+
+inline Camera ConvertCamera(const v1::Camera& m) {
+  return {.height = m.height(),
+          .width = m.width(),
+          .projection = FromEnum<Projection>(m.projection()),
+          .near = m.near(),
+          .far = m.far(),
+          .intrinsics = m.intrinsics(),
+          .pose = m.pose()};
+}
+
+}  // namespace bitraster
+
+#endif  // SERVER_SYSTEMS_REGISTRATION_H_

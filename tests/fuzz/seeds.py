@@ -1,0 +1,134 @@
+"""Small, valid calls of every operator and every method, in the form that requests.cc reads."""
+
+import io
+
+import numpy as np
+from google.protobuf.proto import serialize_length_prefixed
+
+import bitraster as br
+from bitraster import losses, ops
+from bitraster.graph import Graph, float_leaves
+from bitraster.v1 import fit_pb2, graph_pb2, service_pb2
+from tests.e2e.helpers import noise
+
+RENDER, BACKWARD, BACKWARD_STREAM, OPTIMIZE = range(4)
+MESH = br.shapes.blob(0)
+CAMERA = br.Camera.orbit(MESH, height=6, width=9, views=2)
+
+
+def mesh_values():
+    lighting = br.Lighting(
+        ambient=[0.1] * 3,
+        directions=noise(1, 2, 3),
+        colors=noise(2, 2, 3),
+        specular=[0.4] * 3,
+        shininess=9,
+        harmonics=noise(3, 4, 3),
+    )
+    uv, texels = noise(1, len(MESH.vertices), 2), noise(2, 4, 5, 3)
+    cube_map = br.Texture(noise(2, 6, 2, 2, 1), boundary="cube")
+    for silhouette in ("antialias", "edge", "soft"):
+        images = ops.render_mesh(MESH, CAMERA, silhouette=silhouette, background=[0, 1, 0])
+        yield [images.color, images.alpha, images.depth]
+    yield [
+        ops.render_mesh(
+            br.Mesh(MESH.vertices, MESH.faces, uv=uv, textures=[texels]), CAMERA, lighting=lighting
+        ).color
+    ]
+    yield [
+        ops.render_mesh(
+            br.Mesh(MESH.vertices, MESH.faces, uv=MESH.vertices, textures=[cube_map]), CAMERA
+        ).color
+    ]
+    posed = MESH.instanced(br.pose(noise(1, 2, 4), noise(2, 2, 3)))
+    yield [ops.render_mesh(posed, br.Camera.look_at([1, 2, 3], height=7, width=5)).color]
+    raster = ops.rasterize(MESH, CAMERA, peel=ops.rasterize(MESH, CAMERA).face_id)
+    albedo = ops.texture(
+        [texels], ops.interpolate(raster, uv), ops.slopes(raster, uv), face_id=raster.face_id
+    )
+    normal = ops.normalize(ops.interpolate(raster, ops.normals(MESH).vertex))
+    image = ops.composite(raster, ops.shade(albedo, normal, lighting, normal), [1, 1, 1])
+    yield [
+        ops.antialias(raster, image).image,
+        ops.edge_gradient(raster, image).image,
+        ops.soft_mask(raster),
+    ]
+    a, b = noise(1, 2, 3, 3, 2), noise(2, 2, 3, 3, 2)
+    yield [
+        x.total
+        for x in (
+            losses.huber(a, b, b),
+            losses.depth(a, b),
+            losses.iou(a, b),
+            losses.total_variation(a),
+        )
+    ]
+    yield [f(MESH).total for f in (losses.laplacian, losses.edge_length, losses.normal_consistency)]
+
+
+def encode(method, *messages):
+    stream = io.BytesIO()
+    for message in messages:
+        serialize_length_prefixed(message, stream)
+    return bytes([method]) + stream.getvalue()
+
+
+def tensors_of(graph, with_data=True):
+    described = [tensor.describe(name, with_data) for name, tensor in graph.tensors.items()]
+    for tensor in described[1:]:  # Or nearly every change to the data would stop at its digest.
+        tensor.digest = ""
+    return described
+
+
+def call_seeds(values):
+    graph = Graph()
+    names = [graph.name(value) for value in values]
+    message = graph_pb2.Graph(operators=graph.operators.values(), tensors=tensors_of(graph))
+    outputs = [{"name": name} for name in names]
+    yield encode(RENDER, service_pb2.RenderRequest(graph=message, outputs=outputs))
+    leaves = {graph.name(leaf): None for value in values for leaf in float_leaves(value)}
+    backward = service_pb2.BackwardRequest(
+        graph=message,
+        upstream=[{"tensor": name} for name in names],
+        gradients=[{"name": name} for name in leaves],
+        skip_missing_gradients=True,
+    )
+    yield encode(BACKWARD, backward)
+    chunk = backward.graph.tensors[-1].data
+    backward.graph.tensors[-1].data = b""
+    part = service_pb2.BackwardStreamRequest
+    yield encode(BACKWARD_STREAM, part(request=backward), part(chunk=chunk))
+
+
+def fit_seed(problem):
+    graph, message = problem.compile()
+    message.graph.tensors.extend(tensors_of(graph))
+    commands = [
+        {"start": {"problem": message}},
+        {"run": {"steps": 2}},
+        {"step": 1, "fetch": {"outputs": [{"name": message.losses[0].tensor}]}},
+        {"adjust": {"weights": [2]}},
+        {"replace": {"tensors": [message.graph.tensors[-1]]}},
+        {"run": {"steps": 1, "upstream": [message.graph.tensors[0]]}},
+        {"checkpoint": {}},
+    ]
+    return encode(OPTIMIZE, *(fit_pb2.OptimizeRequest(**command) for command in commands))
+
+
+def problems():
+    color = ops.render_mesh(MESH, CAMERA).color
+    parameters = [
+        br.LargeSteps(MESH.vertices, 0.01, faces=MESH.faces, smoothing=1),
+        br.Sgd(MESH.attributes, 0.1),
+    ]
+    yield br.Problem({"l2": losses.l2(color, np.zeros((1, 6, 9, 3)))}, parameters)
+    x, y = noise(1, 3, 4), noise(2, 3, 4)
+    adam = br.Adam(x, 0.1, unit_quaternions=True, schedule=br.Schedule(decay_steps=3))
+    yield br.Problem({"l1": losses.l1(x, y)}, [adam], batch=br.MiniBatch([x, y], 2))
+
+
+def request_seeds():
+    return [
+        *(seed for values in mesh_values() for seed in call_seeds(values)),
+        *map(fit_seed, problems()),
+    ]
