@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 3.31)
 
 set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "GPU architectures to hold code for")
 set(CMAKE_BUILD_TYPE Release CACHE STRING "")
@@ -38,6 +38,14 @@ if(BITRASTER_SANITIZE)
   include(tests/fuzz/sanitize.cmake)
 endif()
 add_library(bitraster_core STATIC ${core_sources})
+# Reading the headers takes most of a file's time, so each folder is compiled as one unit.
+foreach(source ${core_sources})
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+set_source_files_properties(core/device/cub_calls.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(bitraster_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_include_directories(bitraster_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(bitraster_core PUBLIC absl::status absl::statusor absl::strings absl::crc32c
                                             TBB::tbb CUDA::cudart_static)
@@ -59,12 +67,21 @@ protobuf_generate(TARGET bitraster_proto PROTOS ${protos} IMPORT_DIRS proto
 target_include_directories(bitraster_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(bitraster_proto PUBLIC protobuf::libprotobuf)
 target_compile_options(bitraster_proto PRIVATE -O1)  # Slow to compile, and never the bottleneck.
+# The generated files repeat these static names.
+set_target_properties(bitraster_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+                      UNITY_BUILD_UNIQUE_ID BR_FILE UNITY_BUILD_CODE_BEFORE_INCLUDE [[
+#define BR_PASTE(a, b) a##b
+#define BR_UNIQUE(a, b) BR_PASTE(a, b)
+#define schemas BR_UNIQUE(schemas_, BR_FILE)
+#define _static_init2_ BR_UNIQUE(init_, BR_FILE)
+#define file_default_instances BR_UNIQUE(instances_, BR_FILE)]])
 
 # From messages to operators. Each system registers itself, so none may be left out of the link.
 file(GLOB operator_sources CONFIGURE_DEPENDS server/operators.cc server/systems/*.cc)
 add_library(bitraster_operators STATIC ${operator_sources})
 target_compile_options(bitraster_operators PRIVATE -O1)
 target_link_libraries(bitraster_operators PUBLIC bitraster_core bitraster_proto)
+set_target_properties(bitraster_operators PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set(all_operators $<LINK_LIBRARY:WHOLE_ARCHIVE,bitraster_operators>)
 
 file(GLOB server_sources CONFIGURE_DEPENDS server/*.cc)
@@ -78,8 +95,7 @@ target_compile_options(bitraster_serving PRIVATE -O1)
 target_link_libraries(bitraster_serving PUBLIC ${all_operators} gRPC::grpc++ gRPC::grpc++_reflection
                       prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse absl::log
                       absl::log_initialize)
-# gRPC's headers take longer to compile than any of these files.
-set_target_properties(bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+set_target_properties(bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_executable(bitraster-server server/main.cc)
 target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 

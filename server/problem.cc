@@ -49,14 +49,19 @@ Problem ConvertProblem(const v1::Problem& problem) {
     converted.losses.push_back({term.tensor(), term.has_weight() ? term.weight() : 1});
   for (const v1::ParameterGroup& group : problem.parameters())
     converted.groups.push_back(Convert(group));
+  for (const v1::Update& update : problem.updates())
+    converted.updates.push_back(
+        {update.tensor(), update.source(), update.has_every() ? update.every() : 1});
   return converted;
 }
 
 ProblemIdentity IdentifyProblem(const v1::Problem& problem) {
-  return {{"operators", DigestOf(problem.graph().operators())},
-          {"losses", DigestOf(problem.losses())},
-          {"parameter groups", DigestOf(problem.parameters())},
-          {"mini-batch", Sha256({problem.batch().SerializeAsString()})}};
+  ProblemIdentity identity{{"operators", DigestOf(problem.graph().operators())},
+                           {"losses", DigestOf(problem.losses())},
+                           {"parameter groups", DigestOf(problem.parameters())},
+                           {"mini-batch", Sha256({problem.batch().SerializeAsString()})}};
+  if (!problem.updates().empty()) identity["updates"] = DigestOf(problem.updates());
+  return identity;
 }
 
 }  // namespace bitraster

@@ -1,4 +1,5 @@
 #include "core/camera/camera.h"
+#include "core/camera/lens.h"
 #include "core/camera/transform.h"
 #include "core/pipeline/arrays.h"
 #include "core/pipeline/row_map.h"
@@ -8,7 +9,7 @@ namespace {
 
 struct ClipMatrixFormula {
   static constexpr int kOutputCount = 16;
-  static constexpr const char* kDomain = "camera.intrinsics: fx and fy must be positive";
+  static constexpr const char* kDomain = kBadLens;
 
   Vec2 size;
   bool orthographic;
@@ -85,6 +86,12 @@ std::string AddProduct(Declaration& plan, const std::string& matrix, const std::
   return product;
 }
 
+ImageStack DeclareSize(Declaration& plan, const Camera& camera) {
+  plan.Bind('H', camera.height);
+  plan.Bind('W', camera.width);
+  return plan.Images("camera");
+}
+
 }  // namespace
 
 DepthRange Camera::depth_range() const {
@@ -95,26 +102,27 @@ DepthRange Camera::depth_range() const {
 
 ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,
                          const std::string& points) {
-  if (camera.projection == Projection::kClipSpace) {
-    plan.Floats(points_field, points, "B?,V,4");
-    plan.Require(
-        camera.pose.empty() && camera.intrinsics.empty() && camera.near == 0 && camera.far == 0,
-        "camera", "a clip-space camera has no pose, intrinsics, near or far");
-  } else {
-    plan.Floats(points_field, points, "B?,V,3");
-    plan.Floats("camera.intrinsics", camera.intrinsics, "B?,4");
-    plan.Floats("camera.pose", camera.pose, "B?,R,4");
-    plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose",
-                 "must have 3 or 4 rows");
-    plan.Require(IsFinite(camera.near) &&
-                     (camera.near >= 0 || camera.projection == Projection::kOrthographic),
-                 "camera.near", "must be finite, and in perspective not negative");
-    plan.Require(camera.far == 0 || (IsFinite(camera.far) && camera.far > camera.near),
-                 "camera.far", "must be finite and beyond near, or 0 for no far plane");
-  }
-  plan.Bind('H', camera.height);
-  plan.Bind('W', camera.width);
-  return plan.Images("camera");
+  const bool in_clip_space = camera.projection == Projection::kClipSpace;
+  plan.Floats(points_field, points, in_clip_space ? "B?,V,4" : "B?,V,3");
+  if (!in_clip_space) return DeclarePosedCamera(plan, camera);
+  plan.Require(
+      camera.pose.empty() && camera.intrinsics.empty() && camera.near == 0 && camera.far == 0,
+      "camera", "a clip-space camera has no pose, intrinsics, near or far");
+  return DeclareSize(plan, camera);
+}
+
+ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
+  plan.Require(camera.projection != Projection::kClipSpace, "camera.projection",
+               "only meshes can be drawn from clip space");
+  plan.Floats("camera.intrinsics", camera.intrinsics, "B?,4");
+  plan.Floats("camera.pose", camera.pose, "B?,R,4");
+  plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose", "must have 3 or 4 rows");
+  plan.Require(
+      IsFinite(camera.near) && (camera.near >= 0 || camera.projection == Projection::kOrthographic),
+      "camera.near", "must be finite, and in perspective not negative");
+  plan.Require(camera.far == 0 || (IsFinite(camera.far) && camera.far > camera.near), "camera.far",
+               "must be finite and beyond near, or 0 for no far plane");
+  return DeclareSize(plan, camera);
 }
 
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points) {

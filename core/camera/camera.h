@@ -38,6 +38,9 @@ struct Camera {
 ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,
                          const std::string& points);
 
+// The same for a camera that must have a pose and intrinsics, and without any points.
+ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera);
+
 // Each of these follows DeclareCamera, adds a temporary and returns its name.
 
 // [B, V, 4] clip positions.

@@ -75,6 +75,17 @@ absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap
     }
     state.weights.push_back(term.weight);
   }
+  for (const Update& update : problem.updates) {
+    const absl::StatusOr<int> id = fit.plan_.Find(update.source);
+    BR_RETURN_IF_ERROR(WithContext("updates", id.status()));
+    const TensorType& type = fit.plan_.slots[*id].type;
+    if (type.dtype != DType::kFloat32 || type.shape != inputs.at(update.tensor).shape()) {
+      return absl::InvalidArgumentError(absl::StrCat("updates: ", Quote(update.source),
+                                                     " must hold floats in the shape of ",
+                                                     Quote(update.tensor)));
+    }
+    state.replaced.insert(update.tensor);
+  }
   fit.problem_ = std::move(problem);
   // A step may bring the gradient that a parameter lacks.
   BR_ASSIGN_OR_RETURN(const Schedule schedule, fit.ScheduleStep({}, /*skip_missing=*/true));
@@ -123,14 +134,16 @@ absl::Status Fit::Replace(const TensorMap& tensors) {
 
 Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream) {
   const ScopedFloatMode mode;
-  const absl::StatusOr<Schedule> schedule = ScheduleStep(upstream);
+  absl::StatusOr<Schedule> schedule = ScheduleStep(upstream);
   if (!schedule.ok()) return {.status = schedule.status()};
   const FitState start = state_;
   StepLog log(device, count, static_cast<int>(problem_.losses.size()),
               static_cast<int>(parameters_.size()));
   RunResult last;
-  for (int i = 0; i < count && device.ok(); ++i)
+  for (int i = 0; i < count && device.ok(); ++i) {
+    if (i > 0 && !problem_.updates.empty()) schedule = ScheduleStep(upstream);
     last = {.counters = QueueStep(device, *schedule, log, i).counters};
+  }
 
   Progress progress;
   for (const StepLog::Entry& entry : log.Read()) {
@@ -165,6 +178,9 @@ absl::StatusOr<Schedule> Fit::ScheduleStep(const TensorMap& upstream, bool skip_
     goal.outputs.push_back(problem_.losses[i].tensor);
     goal.upstream.push_back({.tensor = problem_.losses[i].tensor, .fill = state_.weights[i]});
   }
+  for (const Update& update : problem_.updates) {
+    if (update.IsDue(state_.step)) goal.outputs.push_back(update.source);
+  }
   for (const auto& [name, gradient] : upstream)
     goal.upstream.push_back({.tensor = name, .given = gradient});
   for (const Parameter& parameter : parameters_) goal.gradients.push_back(parameter.name);
@@ -190,6 +206,9 @@ RunResult Fit::QueueStep(Device& device, const Schedule& schedule, StepLog& log,
     optimizer.Update(device, state_.step, state_.learning_rates[group], gradient, value,
                      state_.moments.at(name), log.faults(index, i));
     log.RecordValue(index, i, value);
+  }
+  for (const Update& update : problem_.updates) {
+    if (update.IsDue(state_.step)) state_.tensors.at(update.tensor) = run.outputs.at(update.source);
   }
   ++state_.step;
   return run;

@@ -121,6 +121,15 @@ absl::Status Problem::Check(const TensorMap& inputs) const {
     }
     BR_RETURN_IF_ERROR(WithContext(absl::StrCat("parameters[", i, "]"), status));
   }
+  names.insert(batch.tensors.begin(), batch.tensors.end());
+  for (const Update& update : updates) {
+    BR_ASSIGN_OR_RETURN(const TensorType type, TypeOf(inputs, "updates", update.tensor));
+    BR_RETURN_IF_ERROR(
+        Require(type.dtype == DType::kFloat32 && names.insert(update.tensor).second,
+                "updates: ", Quote(update.tensor),
+                " must hold floats, be listed once, and be neither a parameter nor in the batch"));
+    BR_RETURN_IF_ERROR(Require(update.every > 0, "updates: every must be positive"));
+  }
   return WithContext("batch", CheckBatch(batch, inputs));
 }
 

@@ -55,10 +55,19 @@ struct MiniBatch {
   std::vector<int32_t> Rows(int64_t count, int64_t step) const;
 };
 
+struct Update {
+  std::string tensor;
+  std::string source;
+  uint64_t every = 1;
+
+  bool IsDue(int64_t step) const { return static_cast<uint64_t>(step) % every == 0; }
+};
+
 struct Problem {
   std::vector<LossTerm> losses;
   std::vector<ParameterGroup> groups;
   MiniBatch batch;
+  std::vector<Update> updates;
 
   // Checks all that does not depend on the operators.
   absl::Status Check(const TensorMap& inputs) const;

@@ -8,49 +8,57 @@ namespace bitraster {
 
 RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs,
               const RunOptions& options) {
-  const ScopedFloatMode mode;
-  device.Fail(device.CheckRoom(schedule.memory_estimate));
   Context context(device, plan, schedule, inputs);
-  RunResult result{.counters = context.counters_};
   context.fit_step_ = options.fit_step;
-  context.RunForward(options.observer);
-  for (const int id : schedule.outputs) result.outputs[plan.slots[id].name] = context.values_[id];
-  context.RunBackward(options.observer);
-  for (const int id : schedule.gradients) {
-    context.Settle(id);
-    if (device.ok()) result.gradients[plan.slots[id].name] = context.gradients_[id][0];
-  }
+  RunResult result = context.RunForward(options.observer);
+  result.gradients = context.RunBackward(options.observer);
   return result;
+}
+
+Recording::Recording(Device& device, const Plan& plan, const Schedule& schedule,
+                     const TensorMap& inputs)
+    : context_(device, plan, schedule, inputs), forward_(context_.RunForward(nullptr)) {}
+
+TensorMap Recording::Backward(const Schedule& schedule) const {
+  Context context = context_;
+  context.schedule_ = &schedule;
+  return context.RunBackward(nullptr);
 }
 
 Context::Context(Device& device, const Plan& plan, const Schedule& schedule,
                  const TensorMap& inputs)
     : device_(device),
       plan_(plan),
-      schedule_(schedule),
+      schedule_(&schedule),
       values_(plan.slots.size()),
       gradients_(plan.slots.size()),
-      saved_(plan.steps.size()),
-      counters_(device.AllocateFilled<uint32_t>(plan.counter_count())) {
+      saved_(plan.steps.size()) {
+  device.Fail(device.CheckRoom(schedule.memory_estimate));
+  counters_ = device.AllocateFilled<uint32_t>(plan.counter_count());
   for (const auto& [name, tensor] : inputs) values_[plan.ids.at(name)] = tensor;
 }
 
-void Context::RunForward(const Observer& observer) {
+RunResult Context::RunForward(const Observer& observer) {
+  const ScopedFloatMode mode;
   for (step_ = 0; step_ < std::ssize(plan_.steps) && device_.ok(); ++step_) {
-    if (!schedule_.runs_forward[step_]) continue;
+    if (!schedule_->runs_forward[step_]) continue;
     plan_.steps[step_].op->Forward(*this);
     for (const int id : plan_.steps[step_].outputs) {
       if (observer && Wants({id})) Show(observer, id, false);
     }
     for (const int id : plan_.steps[step_].inputs) {
-      if (schedule_.last_reader[id] == step_) values_[id] = {};
+      if (schedule_->last_reader[id] == step_) values_[id] = {};
     }
   }
+  RunResult result{.counters = counters_};
+  for (const int id : schedule_->outputs) result.outputs[plan_.slots[id].name] = values_[id];
+  return result;
 }
 
-void Context::RunBackward(const Observer& observer) {
-  for (const Schedule::Seed& seed : schedule_.seeds) {
-    if (!schedule_.has_gradient[seed.tensor]) continue;
+TensorMap Context::RunBackward(const Observer& observer) {
+  const ScopedFloatMode mode;
+  for (const Schedule::Seed& seed : schedule_->seeds) {
+    if (!schedule_->has_gradient[seed.tensor]) continue;
     const Ref ref{seed.tensor};
     const Tensor& gradient = seed.gradient < 0 ? seed.given : values_[seed.gradient];
     AddGradient(ref, gradient.exists() ? gradient : FullTensor(device_, shape(ref), seed.fill));
@@ -59,17 +67,23 @@ void Context::RunBackward(const Observer& observer) {
     const Plan::Step& step = plan_.steps[step_];
     for (const int id : step.outputs) {
       values_[id] = {};
-      if (schedule_.has_gradient[id]) Settle(id);
+      if (schedule_->has_gradient[id]) Settle(id);
     }
-    if (schedule_.runs_backward[step_] && device_.ok()) step.op->Backward(*this);
+    if (schedule_->runs_backward[step_] && device_.ok()) step.op->Backward(*this);
     for (const int id : step.inputs) {
       if (observer && WantsGradient({id})) Show(observer, id, true);
     }
     saved_[step_].reset();
     for (const int id : step.outputs) {
-      if (std::ranges::count(schedule_.gradients, id) == 0) gradients_[id].clear();
+      if (std::ranges::count(schedule_->gradients, id) == 0) gradients_[id].clear();
     }
   }
+  TensorMap gradients;
+  for (const int id : schedule_->gradients) {
+    Settle(id);
+    if (device_.ok()) gradients[plan_.slots[id].name] = gradients_[id][0];
+  }
+  return gradients;
 }
 
 void Context::Show(const Observer& observer, int id, bool is_gradient) const {
@@ -94,13 +108,13 @@ Tensor Context::WriteAnyway(Ref output, const TensorType& type) {
 }
 
 const Tensor& Context::UpstreamTensor(Ref output) const {
-  return output.exists() && schedule_.has_gradient[output.id] ? gradients_[output.id][0] : absent_;
+  return output.exists() && schedule_->has_gradient[output.id] ? gradients_[output.id][0] : absent_;
 }
 
 bool Context::WantsGradient(Ref input) const {
-  return input.exists() && schedule_.has_gradient[input.id] &&
+  return input.exists() && schedule_->has_gradient[input.id] &&
          std::ranges::any_of(plan_.steps[step_].outputs, [&](int id) {
-           return schedule_.has_gradient[id] &&
+           return schedule_->has_gradient[id] &&
                   std::ranges::count(plan_.slots[id].sources, input.id);
          });
 }

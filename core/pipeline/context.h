@@ -30,7 +30,7 @@ struct Observation {
 using Observer = std::function<void(const Observation&)>;
 
 struct RunOptions {
-  int64_t fit_step = 0;
+  std::optional<int64_t> fit_step;
   Observer observer;
 };
 
@@ -44,8 +44,9 @@ RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const 
 class Context {
  public:
   Device& device() const { return device_; }
+  bool in_fit() const { return fit_step_.has_value(); }
   // How many steps the fit has taken; 0 outside one.
-  int64_t fit_step() const { return fit_step_; }
+  int64_t fit_step() const { return fit_step_.value_or(0); }
 
   // An input. Backward can read inputs too, but not outputs.
   const Tensor& tensor(Ref ref) const { return ref.exists() ? values_[ref.id] : absent_; }
@@ -59,7 +60,7 @@ class Context {
   }
   const Shape& shape(Ref ref) const { return plan_.slots[ref.id].type.shape; }
 
-  bool Wants(Ref output) const { return output.exists() && schedule_.needed[output.id]; }
+  bool Wants(Ref output) const { return output.exists() && schedule_->needed[output.id]; }
   // Allocates an output, if it is wanted.
   template <typename T = float>
   T* Write(Ref output) {
@@ -74,7 +75,7 @@ class Context {
   // Keeps something from Forward for Backward.
   template <typename T>
   void Save(T state) {
-    if (schedule_.runs_backward[step_]) saved_[step_] = std::move(state);
+    if (schedule_->runs_backward[step_]) saved_[step_] = std::move(state);
   }
   template <typename T>
   const T& Saved() const {
@@ -110,24 +111,40 @@ class Context {
 
  private:
   friend RunResult Run(Device&, const Plan&, const Schedule&, const TensorMap&, const RunOptions&);
+  friend class Recording;
 
   Context(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
-  void RunForward(const Observer& observer);
-  void RunBackward(const Observer& observer);
+  RunResult RunForward(const Observer& observer);
+  TensorMap RunBackward(const Observer& observer);
   void Show(const Observer& observer, int id, bool is_gradient) const;
   // Adds up what has been sent to a tensor's gradient.
   void Settle(int id);
 
   Device& device_;
   const Plan& plan_;
-  const Schedule& schedule_;
+  const Schedule* schedule_;
   int step_ = 0;
-  int64_t fit_step_ = 0;
+  std::optional<int64_t> fit_step_;
   std::vector<Tensor> values_;
   std::vector<std::vector<Tensor>> gradients_;
   std::vector<std::any> saved_;
   Buffer<uint32_t> counters_;
   const Tensor absent_;
+};
+
+// A run in two parts, for a caller who learns the upstream gradients later. It gives Run's bits.
+class Recording {
+ public:
+  // Queues the forward pass. `schedule` has every seed and gradient that Backward may be given.
+  Recording(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
+
+  const RunResult& forward() const { return forward_; }
+  // Queues a backward pass, within a job of the same device. There may be several.
+  TensorMap Backward(const Schedule& schedule) const;
+
+ private:
+  Context context_;
+  RunResult forward_;
 };
 
 }  // namespace bitraster

@@ -95,7 +95,7 @@ def resident_size(server: LocalServer) -> int:
 
 
 def main(arguments: argparse.Namespace) -> bool:
-    """Returns whether no audit found a mismatch, and no call failed but for refusals at a --rate."""
+    """Whether no audit found a mismatch, and no call failed but for refusals at a --rate."""
     flags = ["--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0", "--audit_fraction=0.01"]
     server = LocalServer(flags=[*flags, f"--max_fits={2 * arguments.concurrency}", *arguments.flag])
     with br.connect(server.address) as renderer:

@@ -1,7 +1,9 @@
 #include "bitraster/v1/graph.pb.h"
 #include "core/camera/poses.h"
 #include "core/camera/transform.h"
+#include "core/optimize/ramp.h"
 #include "core/pipeline/arrays.h"
+#include "core/pipeline/over.h"
 #include "server/systems/registration.h"
 
 namespace bitraster {
@@ -16,6 +18,14 @@ ConcatenateSettings Convert(const v1::Concatenate& m) {
 }
 
 NormalizeSettings Convert(const v1::Normalize& m) { return {m.vectors(), m.output()}; }
+
+OverSettings Convert(const v1::Over& m) {
+  return {m.image(), m.alpha(), m.background(), m.output()};
+}
+
+RampSettings Convert(const v1::Ramp& m) {
+  return {m.start(), m.end(), m.steps(), FromEnum<RateSchedule::Decay>(m.curve()), m.output()};
+}
 
 LookAtSettings Convert(const v1::LookAt& m) { return {m.eye(), m.target(), m.up(), m.pose()}; }
 
@@ -35,9 +45,9 @@ TransformSettings Convert(const v1::Transform& m) {
   return {m.points(), m.matrix(), m.instanced(), m.output()};
 }
 
-const Registration<v1::Concatenate, v1::Normalize, v1::LookAt, v1::Orbit, v1::FieldOfView, v1::Pose,
-                   v1::Transform>
-    kRegistration([](const auto& m) { return MakeOperator(Convert(m)); });
+const Registration<v1::Concatenate, v1::Normalize, v1::Over, v1::Ramp, v1::LookAt, v1::Orbit,
+                   v1::FieldOfView, v1::Pose, v1::Transform>
+    kCommonOperators([](const auto& m) { return MakeOperator(Convert(m)); });
 
 }  // namespace
 }  // namespace bitraster

@@ -38,7 +38,7 @@ NormalConsistencyLossSettings Convert(const v1::NormalConsistencyLoss& m) {
 
 const Registration<v1::DifferenceLoss, v1::DepthLoss, v1::IouLoss, v1::TotalVariationLoss,
                    v1::LaplacianLoss, v1::EdgeLengthLoss, v1::NormalConsistencyLoss>
-    kRegistration([](const auto& m) { return MakeOperator(Convert(m)); });
+    kLossesOperators([](const auto& m) { return MakeOperator(Convert(m)); });
 
 }  // namespace
 }  // namespace bitraster

@@ -116,7 +116,7 @@ CompositeSettings Convert(const v1::Composite& m) {
 
 const Registration<v1::RenderMesh, v1::Rasterize, v1::Interpolate, v1::Texture, v1::Antialias,
                    v1::EdgeGradient, v1::SoftMask, v1::Normals, v1::Shade, v1::Composite>
-    kRegistration([](const auto& m) { return MakeOperator(Convert(m)); });
+    kMeshOperators([](const auto& m) { return MakeOperator(Convert(m)); });
 
 }  // namespace
 }  // namespace bitraster

@@ -1,6 +1,6 @@
 // How a system's file in this folder turns its messages into operators:
 //
-//   const Registration<v1::A, v1::B> kRegistration([](const auto& m) { return
+//   const Registration<v1::A, v1::B> kOurOperators([](const auto& m) { return
 //   MakeOperator(Convert(m)); });
 
 #ifndef SERVER_SYSTEMS_REGISTRATION_H_

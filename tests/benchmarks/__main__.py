@@ -14,8 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import bitraster as br
+from tests.benchmarks import systems
 from tests.benchmarks.scenes import SCENES
 
+STEPS = {name: scene.step for name, scene in SCENES.items()} | systems.STEPS
 WARM_UP_STEPS = 3
 MAX_STEPS = 200
 FITS = {
@@ -33,16 +35,11 @@ def by_kernel(report):
 
 
 def time_scene(renderer, name, arguments):
-    scene = SCENES[name]
-    mesh, camera = scene.build(arguments.meshes)
-    images = br.ops.render_mesh(mesh, camera, **scene.options)
-    upstream = scene.upstream(images)
-    wrt = [mesh.vertices, mesh.textures[0] if scene.textured else mesh.attributes]
+    upstream, wrt, others = STEPS[name](renderer, arguments.meshes)
+    outputs = [*upstream, *others]
 
     def step(renderer):
-        return renderer.gradients(
-            upstream, wrt, outputs=list(upstream), fingerprint_only=[*wrt, *upstream]
-        )
+        return renderer.gradients(upstream, wrt, outputs=outputs, fingerprint_only=[*wrt, *outputs])
 
     for _ in range(WARM_UP_STEPS):
         step(renderer)
@@ -88,7 +85,7 @@ def time_fit(renderer, name, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("meshes", type=Path, help="a folder with spot.obj and stanford-bunny.obj")
-    parser.add_argument("--scenes", nargs="+", choices=[*SCENES, *FITS], default=[*SCENES, *FITS])
+    parser.add_argument("--scenes", nargs="+", choices=[*STEPS, *FITS], default=[*STEPS, *FITS])
     parser.add_argument("--fit-steps", type=int, help="default: 1000 on a GPU, 10 on the CPU")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seconds", type=float, default=1, help="to spend on each scene")

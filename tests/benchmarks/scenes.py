@@ -37,6 +37,12 @@ class Scene:
             )
         return mesh, self._ring(vertices)
 
+    def step(self, renderer, folder):
+        """As the builders in systems.py."""
+        mesh, camera = self.build(folder)
+        upstream = self.upstream(br.ops.render_mesh(mesh, camera, **self.options))
+        return upstream, [mesh.vertices, mesh.textures[0] if self.textured else mesh.attributes], []
+
     @property
     def options(self):
         return {"silhouette": "soft", "cull": "back", "screen_affine": True} if self.soft else {}

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from tests.conformance import mesh
+from tests.conformance import distance, mesh, spheres, tets, volume
 
-SYSTEMS = {"mesh": mesh.measure}
+SYSTEMS = {"mesh": mesh, "spheres": spheres, "tets": tets, "volume": volume, "distance": distance}
 
 
 def measure(renderer, path):
-    """Each key's (error, tolerance), or None for a kind of file that is not built yet."""
+    """Each key's (error, tolerance)."""
     system, kind, *_ = path.stem.split("_")
-    if system not in SYSTEMS:
-        return None
     with np.load(path) as file:
-        return SYSTEMS[system](renderer, kind, dict(file))
+        return SYSTEMS[system].measure(renderer, kind, dict(file))
 
 
 def misses(errors):

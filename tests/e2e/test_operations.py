@@ -72,6 +72,12 @@ def test_audits_repeat_their_share_and_count_mismatches(flip, result):
         assert metric(server, f'bitraster_audits_total{{result="{result}"}}') == 3
 
 
+@pytest.mark.usefixtures("faulty")
+def test_a_server_whose_sort_gives_zeros_refuses_to_start():
+    with pytest.raises(br.UnavailableError, match="wrong answer to the known sort problem"):
+        br.local(flags=["--sort_gives_zeros"])
+
+
 def test_the_product_has_no_way_to_inject_a_fault():
     with pytest.raises(br.UnavailableError, match="Unknown command line flag 'flip_bit'"):
         br.local(flags=["--flip_bit"])

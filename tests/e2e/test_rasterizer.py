@@ -156,7 +156,7 @@ def test_blank_image_says_why(renderer, offset, settings, options, count):
 @pytest.mark.parametrize("silhouette", ["antialias", "edge", "soft", "none"])
 def test_mesh_without_faces(renderer, silhouette):
     mesh, camera = br.Mesh(np.ones((2, 3)), np.zeros((0, 3), int)), pinhole(4, 4, 4)
-    with pytest.warns(br.BlankImageWarning, match="there is no face"):
+    with pytest.warns(br.BlankImageWarning, match="the scene is empty"):
         assert (renderer.render(mesh, camera, silhouette=silhouette).face_id == -1).all()
     with pytest.warns(br.BlankImageWarning):
         assert not renderer.backward(

@@ -1,4 +1,4 @@
-"""Replays each fuzzer's corpus, with the seeds. With --seconds it searches for more, and keeps them."""
+"""Replays each fuzzer's corpus, with the seeds. With --seconds it adds to the corpus."""
 
 import argparse
 import io

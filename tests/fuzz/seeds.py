@@ -10,8 +10,10 @@ from bitraster import losses, ops
 from bitraster.graph import Graph, float_leaves
 from bitraster.v1 import fit_pb2, graph_pb2, service_pb2
 from tests.e2e.helpers import noise
+from tests.e2e.scenes import ball, cloud, fog, views
 
 RENDER, BACKWARD, BACKWARD_STREAM, OPTIMIZE = range(4)
+INTEGERS = {"sphere_id", "pixel_count", "hit_count", "kept", "ids"}
 MESH = br.shapes.blob(0)
 CAMERA = br.Camera.orbit(MESH, height=6, width=9, views=2)
 
@@ -66,6 +68,65 @@ def mesh_values():
     yield [f(MESH).total for f in (losses.laplacian, losses.edge_length, losses.normal_consistency)]
 
 
+def system_values():
+    camera, field, voxels, grid = views(2, 5, 7), ball(2, 2), fog(3, 5), noise(1, 1, 4, 4, 4)
+    for scene, view in ((cloud(5, 5), camera), (cloud(3, 1), views(1, 5, 7, "orthographic"))):
+        images = br.spheres.render(
+            scene,
+            view,
+            cutoff=0.1,
+            average_gradients=True,
+            nearest=2,
+            background=noise(1, *scene.features.shape[1:]),
+        )
+        yield [images.color, images.depth]
+        yield [
+            images.alpha,
+            images.sphere_id,
+            images.pixel_count,
+            images.hit_count,
+            images.left_out,
+        ]
+    images = br.tets.render(field, camera)
+    yield [images.color, images.depth, images.normal]
+    yield [
+        br.tets.eikonal(field).total,
+        br.tets.normal_consistency(field).total,
+        br.tets.visible(field),
+    ]
+    mesh = br.tets.surface(
+        field.replace(sharpness=br.ramp(1, 2, 3)),
+        max_vertices=20,
+        max_faces=30,
+        attributes=field.vertices,
+    )
+    yield [ops.render_mesh(mesh, camera).color]
+    probed = br.volume.sample(voxels.density, br.volume.occupancy_points(grid))
+    occupancy = br.volume.occupancy(br.volume.update_occupancy(grid, probed), 0)
+    yield list(
+        vars(
+            br.volume.render(voxels.replace(occupancy=occupancy), camera, max_steps=8, seed=1)
+        ).values()
+    )
+    rays = br.Rays(noise(1, 3, 3), np.eye(3), np.ones(3))
+    samples = br.volume.march(
+        rays, occupancy, max_samples=40, max_steps=33, step_growth=0.2, jitter=[0, 1, 0.5]
+    )
+    blended = br.volume.composite(
+        samples, np.ones(40), br.volume.sample(voxels.features, samples.positions)
+    )
+    yield [*vars(blended).values(), br.volume.bounds(rays).near]
+    points, faces = (
+        br.Primitives(noise(1, 40, 3), first=[0, 2]),
+        br.Primitives(MESH.vertices, MESH.faces, [0, 7]),
+    )
+    yield [*vars(br.distance.nearest(points, faces)).values()]
+    yield [
+        br.distance.loss(br.distance.edges(MESH), points.vertices).total,
+        br.distance.chamfer(faces, points, samples=5).total,
+    ]
+
+
 def encode(method, *messages):
     stream = io.BytesIO()
     for message in messages:
@@ -89,7 +150,9 @@ def call_seeds(values):
     leaves = {graph.name(leaf): None for value in values for leaf in float_leaves(value)}
     backward = service_pb2.BackwardRequest(
         graph=message,
-        upstream=[{"tensor": name} for name in names],
+        upstream=[
+            {"tensor": graph.name(value)} for value in values if value.path[-1] not in INTEGERS
+        ],
         gradients=[{"name": name} for name in leaves],
         skip_missing_gradients=True,
     )
@@ -125,10 +188,16 @@ def problems():
     x, y = noise(1, 3, 4), noise(2, 3, 4)
     adam = br.Adam(x, 0.1, unit_quaternions=True, schedule=br.Schedule(decay_steps=3))
     yield br.Problem({"l1": losses.l1(x, y)}, [adam], batch=br.MiniBatch([x, y], 2))
+    y = y[:, :3]
+    yield br.Problem(
+        {"l2": losses.l2(x, x), "ramp": br.ramp(1, 2, 3)},
+        [adam],
+        updates=[br.Update(y, ops.normalize(y), 2)],
+    )
 
 
 def request_seeds():
     return [
-        *(seed for values in mesh_values() for seed in call_seeds(values)),
+        *(seed for values in (*mesh_values(), *system_values()) for seed in call_seeds(values)),
         *map(fit_seed, problems()),
     ]

@@ -90,8 +90,7 @@ type Count struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The operator's position in the graph.
 	OperatorIndex uint32 `protobuf:"varint,1,opt,name=operator_index,json=operatorIndex,proto3" json:"operator_index,omitempty"`
-	// covered_pixels, faces_before_near, faces_beyond_far, faces_off_screen, faces_culled,
-	// faces_degenerate or pixels_over_max_faces. More may be added.
+	// Such as covered_pixels or faces_before_near. The manual lists them, and more may be added.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// [B].
 	PerView       []uint64 `protobuf:"varint,3,rep,packed,name=per_view,json=perView,proto3" json:"per_view,omitempty"`

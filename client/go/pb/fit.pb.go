@@ -21,63 +21,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// The curve along which a learning rate falls.
-type Decay int32
-
-const (
-	// Exponential.
-	Decay_DECAY_UNSPECIFIED Decay = 0
-	// By one factor in each step.
-	Decay_DECAY_EXPONENTIAL Decay = 1
-	// Half a cosine wave.
-	Decay_DECAY_COSINE Decay = 2
-	// A straight line.
-	Decay_DECAY_LINEAR Decay = 3
-)
-
-// Enum value maps for Decay.
-var (
-	Decay_name = map[int32]string{
-		0: "DECAY_UNSPECIFIED",
-		1: "DECAY_EXPONENTIAL",
-		2: "DECAY_COSINE",
-		3: "DECAY_LINEAR",
-	}
-	Decay_value = map[string]int32{
-		"DECAY_UNSPECIFIED": 0,
-		"DECAY_EXPONENTIAL": 1,
-		"DECAY_COSINE":      2,
-		"DECAY_LINEAR":      3,
-	}
-)
-
-func (x Decay) Enum() *Decay {
-	p := new(Decay)
-	*p = x
-	return p
-}
-
-func (x Decay) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Decay) Descriptor() protoreflect.EnumDescriptor {
-	return file_bitraster_v1_fit_proto_enumTypes[0].Descriptor()
-}
-
-func (Decay) Type() protoreflect.EnumType {
-	return &file_bitraster_v1_fit_proto_enumTypes[0]
-}
-
-func (x Decay) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Decay.Descriptor instead.
-func (Decay) EnumDescriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{0}
-}
-
 // m = momentum m + gradient, and x -= rate m.
 type Sgd struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -605,6 +548,70 @@ func (x *MiniBatch) GetSeed() uint64 {
 	return 0
 }
 
+// An input that the fit itself keeps up to date, such as an occupancy grid. Checkpoints hold it.
+type Update struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of a float input that is neither a parameter nor in the mini-batch.
+	Tensor string `protobuf:"bytes,1,opt,name=tensor,proto3" json:"tensor,omitempty"`
+	// The name of a tensor of the same shape, which takes its place after a step has computed it.
+	Source string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	// That happens in the first step, and then in one of every so many. 1 by default.
+	Every         *uint64 `protobuf:"varint,3,opt,name=every,proto3,oneof" json:"every,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Update) Reset() {
+	*x = Update{}
+	mi := &file_bitraster_v1_fit_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Update) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Update) ProtoMessage() {}
+
+func (x *Update) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_fit_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Update.ProtoReflect.Descriptor instead.
+func (*Update) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Update) GetTensor() string {
+	if x != nil {
+		return x.Tensor
+	}
+	return ""
+}
+
+func (x *Update) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Update) GetEvery() uint64 {
+	if x != nil && x.Every != nil {
+		return *x.Every
+	}
+	return 0
+}
+
 // What to minimise, and over what.
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -615,14 +622,16 @@ type Problem struct {
 	// At least one.
 	Parameters []*ParameterGroup `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty"`
 	// Every step sees everything by default.
-	Batch         *MiniBatch `protobuf:"bytes,4,opt,name=batch,proto3" json:"batch,omitempty"`
+	Batch *MiniBatch `protobuf:"bytes,4,opt,name=batch,proto3" json:"batch,omitempty"`
+	// None by default.
+	Updates       []*Update `protobuf:"bytes,5,rep,name=updates,proto3" json:"updates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[7]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +643,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[7]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +656,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{7}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Problem) GetGraph() *Graph {
@@ -678,6 +687,13 @@ func (x *Problem) GetBatch() *MiniBatch {
 	return nil
 }
 
+func (x *Problem) GetUpdates() []*Update {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
 // Begins a fit.
 type StartCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -693,7 +709,7 @@ type StartCommand struct {
 
 func (x *StartCommand) Reset() {
 	*x = StartCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +721,7 @@ func (x *StartCommand) String() string {
 func (*StartCommand) ProtoMessage() {}
 
 func (x *StartCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +734,7 @@ func (x *StartCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCommand.ProtoReflect.Descriptor instead.
 func (*StartCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{8}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StartCommand) GetProblem() *Problem {
@@ -756,7 +772,7 @@ type RunCommand struct {
 
 func (x *RunCommand) Reset() {
 	*x = RunCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +784,7 @@ func (x *RunCommand) String() string {
 func (*RunCommand) ProtoMessage() {}
 
 func (x *RunCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +797,7 @@ func (x *RunCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunCommand.ProtoReflect.Descriptor instead.
 func (*RunCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{9}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunCommand) GetSteps() uint64 {
@@ -809,7 +825,7 @@ type FetchCommand struct {
 
 func (x *FetchCommand) Reset() {
 	*x = FetchCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +837,7 @@ func (x *FetchCommand) String() string {
 func (*FetchCommand) ProtoMessage() {}
 
 func (x *FetchCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +850,7 @@ func (x *FetchCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchCommand.ProtoReflect.Descriptor instead.
 func (*FetchCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{10}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FetchCommand) GetOutputs() []*OutputRequest {
@@ -853,7 +869,7 @@ type CheckpointCommand struct {
 
 func (x *CheckpointCommand) Reset() {
 	*x = CheckpointCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +881,7 @@ func (x *CheckpointCommand) String() string {
 func (*CheckpointCommand) ProtoMessage() {}
 
 func (x *CheckpointCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +894,7 @@ func (x *CheckpointCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointCommand.ProtoReflect.Descriptor instead.
 func (*CheckpointCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{11}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{12}
 }
 
 // Changes settings. An empty list changes nothing.
@@ -894,7 +910,7 @@ type AdjustCommand struct {
 
 func (x *AdjustCommand) Reset() {
 	*x = AdjustCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +922,7 @@ func (x *AdjustCommand) String() string {
 func (*AdjustCommand) ProtoMessage() {}
 
 func (x *AdjustCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +935,7 @@ func (x *AdjustCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdjustCommand.ProtoReflect.Descriptor instead.
 func (*AdjustCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{12}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AdjustCommand) GetLearningRates() []float32 {
@@ -947,7 +963,7 @@ type ReplaceCommand struct {
 
 func (x *ReplaceCommand) Reset() {
 	*x = ReplaceCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +975,7 @@ func (x *ReplaceCommand) String() string {
 func (*ReplaceCommand) ProtoMessage() {}
 
 func (x *ReplaceCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +988,7 @@ func (x *ReplaceCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceCommand.ProtoReflect.Descriptor instead.
 func (*ReplaceCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{13}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReplaceCommand) GetTensors() []*Tensor {
@@ -992,7 +1008,7 @@ type StopCommand struct {
 
 func (x *StopCommand) Reset() {
 	*x = StopCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1020,7 @@ func (x *StopCommand) String() string {
 func (*StopCommand) ProtoMessage() {}
 
 func (x *StopCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1033,7 @@ func (x *StopCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopCommand.ProtoReflect.Descriptor instead.
 func (*StopCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{14}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{15}
 }
 
 // A message from the client.
@@ -1046,7 +1062,7 @@ type OptimizeRequest struct {
 
 func (x *OptimizeRequest) Reset() {
 	*x = OptimizeRequest{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1074,7 @@ func (x *OptimizeRequest) String() string {
 func (*OptimizeRequest) ProtoMessage() {}
 
 func (x *OptimizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1087,7 @@ func (x *OptimizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OptimizeRequest.ProtoReflect.Descriptor instead.
 func (*OptimizeRequest) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{15}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *OptimizeRequest) GetStep() uint64 {
@@ -1239,7 +1255,7 @@ type StepRecord struct {
 
 func (x *StepRecord) Reset() {
 	*x = StepRecord{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1267,7 @@ func (x *StepRecord) String() string {
 func (*StepRecord) ProtoMessage() {}
 
 func (x *StepRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1280,7 @@ func (x *StepRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRecord.ProtoReflect.Descriptor instead.
 func (*StepRecord) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{16}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StepRecord) GetStep() uint64 {
@@ -1313,7 +1329,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1341,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1354,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{17}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Progress) GetSteps() []*StepRecord {
@@ -1374,7 +1390,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1402,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1415,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{18}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Done) GetStep() uint64 {
@@ -1476,7 +1492,7 @@ type OptimizeResponse struct {
 
 func (x *OptimizeResponse) Reset() {
 	*x = OptimizeResponse{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1504,7 @@ func (x *OptimizeResponse) String() string {
 func (*OptimizeResponse) ProtoMessage() {}
 
 func (x *OptimizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1517,7 @@ func (x *OptimizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OptimizeResponse.ProtoReflect.Descriptor instead.
 func (*OptimizeResponse) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{19}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OptimizeResponse) GetPart() isOptimizeResponse_Part {
@@ -1629,14 +1645,20 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\tMiniBatch\x12\x18\n" +
 	"\atensors\x18\x01 \x03(\tR\atensors\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x12\n" +
-	"\x04seed\x18\x03 \x01(\x04R\x04seed\"\xd1\x01\n" +
+	"\x04seed\x18\x03 \x01(\x04R\x04seed\"]\n" +
+	"\x06Update\x12\x16\n" +
+	"\x06tensor\x18\x01 \x01(\tR\x06tensor\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x19\n" +
+	"\x05every\x18\x03 \x01(\x04H\x00R\x05every\x88\x01\x01B\b\n" +
+	"\x06_every\"\x81\x02\n" +
 	"\aProblem\x12)\n" +
 	"\x05graph\x18\x01 \x01(\v2\x13.bitraster.v1.GraphR\x05graph\x12.\n" +
 	"\x06losses\x18\x02 \x03(\v2\x16.bitraster.v1.LossTermR\x06losses\x12<\n" +
 	"\n" +
 	"parameters\x18\x03 \x03(\v2\x1c.bitraster.v1.ParameterGroupR\n" +
 	"parameters\x12-\n" +
-	"\x05batch\x18\x04 \x01(\v2\x17.bitraster.v1.MiniBatchR\x05batch\"\x9d\x01\n" +
+	"\x05batch\x18\x04 \x01(\v2\x17.bitraster.v1.MiniBatchR\x05batch\x12.\n" +
+	"\aupdates\x18\x05 \x03(\v2\x14.bitraster.v1.UpdateR\aupdates\"\x9d\x01\n" +
 	"\fStartCommand\x12/\n" +
 	"\aproblem\x18\x01 \x01(\v2\x15.bitraster.v1.ProblemR\aproblem\x12'\n" +
 	"\x0fcheckpoint_size\x18\x02 \x01(\x04R\x0echeckpointSize\x123\n" +
@@ -1692,12 +1714,7 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\bprogress\x18\x02 \x01(\v2\x16.bitraster.v1.ProgressH\x00R\bprogress\x12(\n" +
 	"\x04done\x18\x03 \x01(\v2\x12.bitraster.v1.DoneH\x00R\x04done\x12\x16\n" +
 	"\x05chunk\x18\x04 \x01(\fH\x00R\x05chunkB\x06\n" +
-	"\x04part*Y\n" +
-	"\x05Decay\x12\x15\n" +
-	"\x11DECAY_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11DECAY_EXPONENTIAL\x10\x01\x12\x10\n" +
-	"\fDECAY_COSINE\x10\x02\x12\x10\n" +
-	"\fDECAY_LINEAR\x10\x03B{\n" +
+	"\x04partB{\n" +
 	"\x10com.bitraster.v1B\bFitProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (
@@ -1712,17 +1729,16 @@ func file_bitraster_v1_fit_proto_rawDescGZIP() []byte {
 	return file_bitraster_v1_fit_proto_rawDescData
 }
 
-var file_bitraster_v1_fit_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bitraster_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_bitraster_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_bitraster_v1_fit_proto_goTypes = []any{
-	(Decay)(0),                // 0: bitraster.v1.Decay
-	(*Sgd)(nil),               // 1: bitraster.v1.Sgd
-	(*Adam)(nil),              // 2: bitraster.v1.Adam
-	(*LargeSteps)(nil),        // 3: bitraster.v1.LargeSteps
-	(*RateSchedule)(nil),      // 4: bitraster.v1.RateSchedule
-	(*ParameterGroup)(nil),    // 5: bitraster.v1.ParameterGroup
-	(*LossTerm)(nil),          // 6: bitraster.v1.LossTerm
-	(*MiniBatch)(nil),         // 7: bitraster.v1.MiniBatch
+	(*Sgd)(nil),               // 0: bitraster.v1.Sgd
+	(*Adam)(nil),              // 1: bitraster.v1.Adam
+	(*LargeSteps)(nil),        // 2: bitraster.v1.LargeSteps
+	(*RateSchedule)(nil),      // 3: bitraster.v1.RateSchedule
+	(*ParameterGroup)(nil),    // 4: bitraster.v1.ParameterGroup
+	(*LossTerm)(nil),          // 5: bitraster.v1.LossTerm
+	(*MiniBatch)(nil),         // 6: bitraster.v1.MiniBatch
+	(*Update)(nil),            // 7: bitraster.v1.Update
 	(*Problem)(nil),           // 8: bitraster.v1.Problem
 	(*StartCommand)(nil),      // 9: bitraster.v1.StartCommand
 	(*RunCommand)(nil),        // 10: bitraster.v1.RunCommand
@@ -1736,48 +1752,50 @@ var file_bitraster_v1_fit_proto_goTypes = []any{
 	(*Progress)(nil),          // 18: bitraster.v1.Progress
 	(*Done)(nil),              // 19: bitraster.v1.Done
 	(*OptimizeResponse)(nil),  // 20: bitraster.v1.OptimizeResponse
-	(*Graph)(nil),             // 21: bitraster.v1.Graph
-	(*CallOptions)(nil),       // 22: bitraster.v1.CallOptions
-	(*Tensor)(nil),            // 23: bitraster.v1.Tensor
-	(*OutputRequest)(nil),     // 24: bitraster.v1.OutputRequest
-	(*Result)(nil),            // 25: bitraster.v1.Result
-	(*Report)(nil),            // 26: bitraster.v1.Report
-	(*Needed)(nil),            // 27: bitraster.v1.Needed
+	(Decay)(0),                // 21: bitraster.v1.Decay
+	(*Graph)(nil),             // 22: bitraster.v1.Graph
+	(*CallOptions)(nil),       // 23: bitraster.v1.CallOptions
+	(*Tensor)(nil),            // 24: bitraster.v1.Tensor
+	(*OutputRequest)(nil),     // 25: bitraster.v1.OutputRequest
+	(*Result)(nil),            // 26: bitraster.v1.Result
+	(*Report)(nil),            // 27: bitraster.v1.Report
+	(*Needed)(nil),            // 28: bitraster.v1.Needed
 }
 var file_bitraster_v1_fit_proto_depIdxs = []int32{
-	2,  // 0: bitraster.v1.LargeSteps.adam:type_name -> bitraster.v1.Adam
-	0,  // 1: bitraster.v1.RateSchedule.decay:type_name -> bitraster.v1.Decay
-	4,  // 2: bitraster.v1.ParameterGroup.schedule:type_name -> bitraster.v1.RateSchedule
-	2,  // 3: bitraster.v1.ParameterGroup.adam:type_name -> bitraster.v1.Adam
-	1,  // 4: bitraster.v1.ParameterGroup.sgd:type_name -> bitraster.v1.Sgd
-	3,  // 5: bitraster.v1.ParameterGroup.large_steps:type_name -> bitraster.v1.LargeSteps
-	21, // 6: bitraster.v1.Problem.graph:type_name -> bitraster.v1.Graph
-	6,  // 7: bitraster.v1.Problem.losses:type_name -> bitraster.v1.LossTerm
-	5,  // 8: bitraster.v1.Problem.parameters:type_name -> bitraster.v1.ParameterGroup
-	7,  // 9: bitraster.v1.Problem.batch:type_name -> bitraster.v1.MiniBatch
-	8,  // 10: bitraster.v1.StartCommand.problem:type_name -> bitraster.v1.Problem
-	22, // 11: bitraster.v1.StartCommand.options:type_name -> bitraster.v1.CallOptions
-	23, // 12: bitraster.v1.RunCommand.upstream:type_name -> bitraster.v1.Tensor
-	24, // 13: bitraster.v1.FetchCommand.outputs:type_name -> bitraster.v1.OutputRequest
-	23, // 14: bitraster.v1.ReplaceCommand.tensors:type_name -> bitraster.v1.Tensor
-	9,  // 15: bitraster.v1.OptimizeRequest.start:type_name -> bitraster.v1.StartCommand
-	10, // 16: bitraster.v1.OptimizeRequest.run:type_name -> bitraster.v1.RunCommand
-	11, // 17: bitraster.v1.OptimizeRequest.fetch:type_name -> bitraster.v1.FetchCommand
-	12, // 18: bitraster.v1.OptimizeRequest.checkpoint:type_name -> bitraster.v1.CheckpointCommand
-	13, // 19: bitraster.v1.OptimizeRequest.adjust:type_name -> bitraster.v1.AdjustCommand
-	14, // 20: bitraster.v1.OptimizeRequest.replace:type_name -> bitraster.v1.ReplaceCommand
-	15, // 21: bitraster.v1.OptimizeRequest.stop:type_name -> bitraster.v1.StopCommand
-	17, // 22: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
-	25, // 23: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
-	26, // 24: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
-	27, // 25: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
-	18, // 26: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
-	19, // 27: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	1,  // 0: bitraster.v1.LargeSteps.adam:type_name -> bitraster.v1.Adam
+	21, // 1: bitraster.v1.RateSchedule.decay:type_name -> bitraster.v1.Decay
+	3,  // 2: bitraster.v1.ParameterGroup.schedule:type_name -> bitraster.v1.RateSchedule
+	1,  // 3: bitraster.v1.ParameterGroup.adam:type_name -> bitraster.v1.Adam
+	0,  // 4: bitraster.v1.ParameterGroup.sgd:type_name -> bitraster.v1.Sgd
+	2,  // 5: bitraster.v1.ParameterGroup.large_steps:type_name -> bitraster.v1.LargeSteps
+	22, // 6: bitraster.v1.Problem.graph:type_name -> bitraster.v1.Graph
+	5,  // 7: bitraster.v1.Problem.losses:type_name -> bitraster.v1.LossTerm
+	4,  // 8: bitraster.v1.Problem.parameters:type_name -> bitraster.v1.ParameterGroup
+	6,  // 9: bitraster.v1.Problem.batch:type_name -> bitraster.v1.MiniBatch
+	7,  // 10: bitraster.v1.Problem.updates:type_name -> bitraster.v1.Update
+	8,  // 11: bitraster.v1.StartCommand.problem:type_name -> bitraster.v1.Problem
+	23, // 12: bitraster.v1.StartCommand.options:type_name -> bitraster.v1.CallOptions
+	24, // 13: bitraster.v1.RunCommand.upstream:type_name -> bitraster.v1.Tensor
+	25, // 14: bitraster.v1.FetchCommand.outputs:type_name -> bitraster.v1.OutputRequest
+	24, // 15: bitraster.v1.ReplaceCommand.tensors:type_name -> bitraster.v1.Tensor
+	9,  // 16: bitraster.v1.OptimizeRequest.start:type_name -> bitraster.v1.StartCommand
+	10, // 17: bitraster.v1.OptimizeRequest.run:type_name -> bitraster.v1.RunCommand
+	11, // 18: bitraster.v1.OptimizeRequest.fetch:type_name -> bitraster.v1.FetchCommand
+	12, // 19: bitraster.v1.OptimizeRequest.checkpoint:type_name -> bitraster.v1.CheckpointCommand
+	13, // 20: bitraster.v1.OptimizeRequest.adjust:type_name -> bitraster.v1.AdjustCommand
+	14, // 21: bitraster.v1.OptimizeRequest.replace:type_name -> bitraster.v1.ReplaceCommand
+	15, // 22: bitraster.v1.OptimizeRequest.stop:type_name -> bitraster.v1.StopCommand
+	17, // 23: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
+	26, // 24: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
+	27, // 25: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
+	28, // 26: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
+	18, // 27: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
+	19, // 28: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_fit_proto_init() }
@@ -1796,7 +1814,8 @@ func file_bitraster_v1_fit_proto_init() {
 		(*ParameterGroup_LargeSteps)(nil),
 	}
 	file_bitraster_v1_fit_proto_msgTypes[5].OneofWrappers = []any{}
-	file_bitraster_v1_fit_proto_msgTypes[15].OneofWrappers = []any{
+	file_bitraster_v1_fit_proto_msgTypes[7].OneofWrappers = []any{}
+	file_bitraster_v1_fit_proto_msgTypes[16].OneofWrappers = []any{
 		(*OptimizeRequest_Start)(nil),
 		(*OptimizeRequest_Run)(nil),
 		(*OptimizeRequest_Fetch)(nil),
@@ -1806,7 +1825,7 @@ func file_bitraster_v1_fit_proto_init() {
 		(*OptimizeRequest_Stop)(nil),
 		(*OptimizeRequest_Chunk)(nil),
 	}
-	file_bitraster_v1_fit_proto_msgTypes[19].OneofWrappers = []any{
+	file_bitraster_v1_fit_proto_msgTypes[20].OneofWrappers = []any{
 		(*OptimizeResponse_Needed)(nil),
 		(*OptimizeResponse_Progress)(nil),
 		(*OptimizeResponse_Done)(nil),
@@ -1817,14 +1836,13 @@ func file_bitraster_v1_fit_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_fit_proto_rawDesc), len(file_bitraster_v1_fit_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   20,
+			NumEnums:      0,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_bitraster_v1_fit_proto_goTypes,
 		DependencyIndexes: file_bitraster_v1_fit_proto_depIdxs,
-		EnumInfos:         file_bitraster_v1_fit_proto_enumTypes,
 		MessageInfos:      file_bitraster_v1_fit_proto_msgTypes,
 	}.Build()
 	File_bitraster_v1_fit_proto = out.File

@@ -21,6 +21,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// The curve along which a learning rate, or a Ramp, moves.
+type Decay int32
+
+const (
+	// Exponential.
+	Decay_DECAY_UNSPECIFIED Decay = 0
+	// By one factor in each step.
+	Decay_DECAY_EXPONENTIAL Decay = 1
+	// Half a cosine wave.
+	Decay_DECAY_COSINE Decay = 2
+	// A straight line.
+	Decay_DECAY_LINEAR Decay = 3
+)
+
+// Enum value maps for Decay.
+var (
+	Decay_name = map[int32]string{
+		0: "DECAY_UNSPECIFIED",
+		1: "DECAY_EXPONENTIAL",
+		2: "DECAY_COSINE",
+		3: "DECAY_LINEAR",
+	}
+	Decay_value = map[string]int32{
+		"DECAY_UNSPECIFIED": 0,
+		"DECAY_EXPONENTIAL": 1,
+		"DECAY_COSINE":      2,
+		"DECAY_LINEAR":      3,
+	}
+)
+
+func (x Decay) Enum() *Decay {
+	p := new(Decay)
+	*p = x
+	return p
+}
+
+func (x Decay) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Decay) Descriptor() protoreflect.EnumDescriptor {
+	return file_bitraster_v1_graph_proto_enumTypes[0].Descriptor()
+}
+
+func (Decay) Type() protoreflect.EnumType {
+	return &file_bitraster_v1_graph_proto_enumTypes[0]
+}
+
+func (x Decay) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Decay.Descriptor instead.
+func (Decay) EnumDescriptor() ([]byte, []int) {
+	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{0}
+}
+
 // A computation: tensors, and operators that run in order. Each operator reads tensors that come
 // before it and names new ones. Uses of one tensor share its gradient. A batch of different meshes
 // or image sizes is one operator for each.
@@ -87,6 +144,8 @@ type Operator struct {
 	//
 	//	*Operator_Concatenate
 	//	*Operator_Normalize
+	//	*Operator_Over
+	//	*Operator_Ramp
 	//	*Operator_LookAt
 	//	*Operator_Orbit
 	//	*Operator_FieldOfView
@@ -109,6 +168,25 @@ type Operator struct {
 	//	*Operator_LaplacianLoss
 	//	*Operator_EdgeLengthLoss
 	//	*Operator_NormalConsistencyLoss
+	//	*Operator_RenderSpheres
+	//	*Operator_RenderTets
+	//	*Operator_FilterTets
+	//	*Operator_TetGradients
+	//	*Operator_MarchTets
+	//	*Operator_EikonalLoss
+	//	*Operator_TetNormalLoss
+	//	*Operator_RenderVolume
+	//	*Operator_CameraRays
+	//	*Operator_RayBounds
+	//	*Operator_PackOccupancy
+	//	*Operator_OccupancyPoints
+	//	*Operator_UpdateOccupancy
+	//	*Operator_MarchRays
+	//	*Operator_SampleVoxels
+	//	*Operator_CompositeSamples
+	//	*Operator_Nearest
+	//	*Operator_DistanceLoss
+	//	*Operator_SampleSurface
 	Kind          isOperator_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -164,6 +242,24 @@ func (x *Operator) GetNormalize() *Normalize {
 	if x != nil {
 		if x, ok := x.Kind.(*Operator_Normalize); ok {
 			return x.Normalize
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetOver() *Over {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Over); ok {
+			return x.Over
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetRamp() *Ramp {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Ramp); ok {
+			return x.Ramp
 		}
 	}
 	return nil
@@ -367,6 +463,177 @@ func (x *Operator) GetNormalConsistencyLoss() *NormalConsistencyLoss {
 	return nil
 }
 
+func (x *Operator) GetRenderSpheres() *RenderSpheres {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RenderSpheres); ok {
+			return x.RenderSpheres
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetRenderTets() *RenderTets {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RenderTets); ok {
+			return x.RenderTets
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetFilterTets() *FilterTets {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_FilterTets); ok {
+			return x.FilterTets
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetTetGradients() *TetGradients {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_TetGradients); ok {
+			return x.TetGradients
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetMarchTets() *MarchTets {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_MarchTets); ok {
+			return x.MarchTets
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetEikonalLoss() *EikonalLoss {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_EikonalLoss); ok {
+			return x.EikonalLoss
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetTetNormalLoss() *TetNormalLoss {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_TetNormalLoss); ok {
+			return x.TetNormalLoss
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetRenderVolume() *RenderVolume {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RenderVolume); ok {
+			return x.RenderVolume
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetCameraRays() *CameraRays {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_CameraRays); ok {
+			return x.CameraRays
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetRayBounds() *RayBounds {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RayBounds); ok {
+			return x.RayBounds
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetPackOccupancy() *PackOccupancy {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_PackOccupancy); ok {
+			return x.PackOccupancy
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetOccupancyPoints() *OccupancyPoints {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_OccupancyPoints); ok {
+			return x.OccupancyPoints
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetUpdateOccupancy() *UpdateOccupancy {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_UpdateOccupancy); ok {
+			return x.UpdateOccupancy
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetMarchRays() *MarchRays {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_MarchRays); ok {
+			return x.MarchRays
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetSampleVoxels() *SampleVoxels {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_SampleVoxels); ok {
+			return x.SampleVoxels
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetCompositeSamples() *CompositeSamples {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_CompositeSamples); ok {
+			return x.CompositeSamples
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetNearest() *Nearest {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Nearest); ok {
+			return x.Nearest
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetDistanceLoss() *DistanceLoss {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_DistanceLoss); ok {
+			return x.DistanceLoss
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetSampleSurface() *SampleSurface {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_SampleSurface); ok {
+			return x.SampleSurface
+		}
+	}
+	return nil
+}
+
 type isOperator_Kind interface {
 	isOperator_Kind()
 }
@@ -379,6 +646,16 @@ type Operator_Concatenate struct {
 type Operator_Normalize struct {
 	// Makes vectors unit.
 	Normalize *Normalize `protobuf:"bytes,2,opt,name=normalize,proto3,oneof"`
+}
+
+type Operator_Over struct {
+	// Adds a background by alpha.
+	Over *Over `protobuf:"bytes,3,opt,name=over,proto3,oneof"`
+}
+
+type Operator_Ramp struct {
+	// A number that follows a fit's steps.
+	Ramp *Ramp `protobuf:"bytes,4,opt,name=ramp,proto3,oneof"`
 }
 
 type Operator_LookAt struct {
@@ -491,9 +768,108 @@ type Operator_NormalConsistencyLoss struct {
 	NormalConsistencyLoss *NormalConsistencyLoss `protobuf:"bytes,66,opt,name=normal_consistency_loss,json=normalConsistencyLoss,proto3,oneof"`
 }
 
+type Operator_RenderSpheres struct {
+	// The sphere renderer.
+	RenderSpheres *RenderSpheres `protobuf:"bytes,80,opt,name=render_spheres,json=renderSpheres,proto3,oneof"`
+}
+
+type Operator_RenderTets struct {
+	// The renderer of tetrahedra.
+	RenderTets *RenderTets `protobuf:"bytes,100,opt,name=render_tets,json=renderTets,proto3,oneof"`
+}
+
+type Operator_FilterTets struct {
+	// Which of them can be seen.
+	FilterTets *FilterTets `protobuf:"bytes,101,opt,name=filter_tets,json=filterTets,proto3,oneof"`
+}
+
+type Operator_TetGradients struct {
+	// The field's gradient in each.
+	TetGradients *TetGradients `protobuf:"bytes,102,opt,name=tet_gradients,json=tetGradients,proto3,oneof"`
+}
+
+type Operator_MarchTets struct {
+	// The field's surface as a mesh.
+	MarchTets *MarchTets `protobuf:"bytes,103,opt,name=march_tets,json=marchTets,proto3,oneof"`
+}
+
+type Operator_EikonalLoss struct {
+	// Keeps the field a distance.
+	EikonalLoss *EikonalLoss `protobuf:"bytes,104,opt,name=eikonal_loss,json=eikonalLoss,proto3,oneof"`
+}
+
+type Operator_TetNormalLoss struct {
+	// Keeps it smooth.
+	TetNormalLoss *TetNormalLoss `protobuf:"bytes,105,opt,name=tet_normal_loss,json=tetNormalLoss,proto3,oneof"`
+}
+
+type Operator_RenderVolume struct {
+	// The whole renderer of voxels.
+	RenderVolume *RenderVolume `protobuf:"bytes,120,opt,name=render_volume,json=renderVolume,proto3,oneof"`
+}
+
+type Operator_CameraRays struct {
+	// Rays from a camera.
+	CameraRays *CameraRays `protobuf:"bytes,121,opt,name=camera_rays,json=cameraRays,proto3,oneof"`
+}
+
+type Operator_RayBounds struct {
+	// Where rays enter and leave a cube.
+	RayBounds *RayBounds `protobuf:"bytes,122,opt,name=ray_bounds,json=rayBounds,proto3,oneof"`
+}
+
+type Operator_PackOccupancy struct {
+	// An occupancy grid as bits.
+	PackOccupancy *PackOccupancy `protobuf:"bytes,123,opt,name=pack_occupancy,json=packOccupancy,proto3,oneof"`
+}
+
+type Operator_OccupancyPoints struct {
+	// Where to probe a field for that grid.
+	OccupancyPoints *OccupancyPoints `protobuf:"bytes,124,opt,name=occupancy_points,json=occupancyPoints,proto3,oneof"`
+}
+
+type Operator_UpdateOccupancy struct {
+	// Its next values.
+	UpdateOccupancy *UpdateOccupancy `protobuf:"bytes,125,opt,name=update_occupancy,json=updateOccupancy,proto3,oneof"`
+}
+
+type Operator_MarchRays struct {
+	// Rays to samples.
+	MarchRays *MarchRays `protobuf:"bytes,126,opt,name=march_rays,json=marchRays,proto3,oneof"`
+}
+
+type Operator_SampleVoxels struct {
+	// Points to a voxel grid's values.
+	SampleVoxels *SampleVoxels `protobuf:"bytes,127,opt,name=sample_voxels,json=sampleVoxels,proto3,oneof"`
+}
+
+type Operator_CompositeSamples struct {
+	// Samples to colours.
+	CompositeSamples *CompositeSamples `protobuf:"bytes,128,opt,name=composite_samples,json=compositeSamples,proto3,oneof"`
+}
+
+type Operator_Nearest struct {
+	// The nearest point, edge or face.
+	Nearest *Nearest `protobuf:"bytes,140,opt,name=nearest,proto3,oneof"`
+}
+
+type Operator_DistanceLoss struct {
+	// Point-to-mesh or chamfer distance.
+	DistanceLoss *DistanceLoss `protobuf:"bytes,141,opt,name=distance_loss,json=distanceLoss,proto3,oneof"`
+}
+
+type Operator_SampleSurface struct {
+	// Points on a mesh.
+	SampleSurface *SampleSurface `protobuf:"bytes,142,opt,name=sample_surface,json=sampleSurface,proto3,oneof"`
+}
+
 func (*Operator_Concatenate) isOperator_Kind() {}
 
 func (*Operator_Normalize) isOperator_Kind() {}
+
+func (*Operator_Over) isOperator_Kind() {}
+
+func (*Operator_Ramp) isOperator_Kind() {}
 
 func (*Operator_LookAt) isOperator_Kind() {}
 
@@ -538,6 +914,44 @@ func (*Operator_LaplacianLoss) isOperator_Kind() {}
 func (*Operator_EdgeLengthLoss) isOperator_Kind() {}
 
 func (*Operator_NormalConsistencyLoss) isOperator_Kind() {}
+
+func (*Operator_RenderSpheres) isOperator_Kind() {}
+
+func (*Operator_RenderTets) isOperator_Kind() {}
+
+func (*Operator_FilterTets) isOperator_Kind() {}
+
+func (*Operator_TetGradients) isOperator_Kind() {}
+
+func (*Operator_MarchTets) isOperator_Kind() {}
+
+func (*Operator_EikonalLoss) isOperator_Kind() {}
+
+func (*Operator_TetNormalLoss) isOperator_Kind() {}
+
+func (*Operator_RenderVolume) isOperator_Kind() {}
+
+func (*Operator_CameraRays) isOperator_Kind() {}
+
+func (*Operator_RayBounds) isOperator_Kind() {}
+
+func (*Operator_PackOccupancy) isOperator_Kind() {}
+
+func (*Operator_OccupancyPoints) isOperator_Kind() {}
+
+func (*Operator_UpdateOccupancy) isOperator_Kind() {}
+
+func (*Operator_MarchRays) isOperator_Kind() {}
+
+func (*Operator_SampleVoxels) isOperator_Kind() {}
+
+func (*Operator_CompositeSamples) isOperator_Kind() {}
+
+func (*Operator_Nearest) isOperator_Kind() {}
+
+func (*Operator_DistanceLoss) isOperator_Kind() {}
+
+func (*Operator_SampleSurface) isOperator_Kind() {}
 
 // Joins float tensors along an axis. A part that lacks the axes before it is shared across them.
 type Concatenate struct {
@@ -658,6 +1072,161 @@ func (x *Normalize) GetOutput() string {
 	return ""
 }
 
+// image + (1 - alpha) background, for a premultiplied image. Every input is differentiable.
+type Over struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [..., C].
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// [...].
+	Alpha string `protobuf:"bytes,2,opt,name=alpha,proto3" json:"alpha,omitempty"`
+	// [C], or any more of the image's last axes. The first may be 1.
+	Background string `protobuf:"bytes,3,opt,name=background,proto3" json:"background,omitempty"`
+	// Output, [..., C].
+	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Over) Reset() {
+	*x = Over{}
+	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Over) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Over) ProtoMessage() {}
+
+func (x *Over) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Over.ProtoReflect.Descriptor instead.
+func (*Over) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Over) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *Over) GetAlpha() string {
+	if x != nil {
+		return x.Alpha
+	}
+	return ""
+}
+
+func (x *Over) GetBackground() string {
+	if x != nil {
+		return x.Background
+	}
+	return ""
+}
+
+func (x *Over) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
+// A number that goes from `start` to `end` during a fit, and stays there. Outside a fit it is `start`.
+type Ramp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At step 0.
+	Start float32 `protobuf:"fixed32,1,opt,name=start,proto3" json:"start,omitempty"`
+	// On an exponential curve, it has the sign of `start`.
+	End float32 `protobuf:"fixed32,2,opt,name=end,proto3" json:"end,omitempty"`
+	// How many it takes. Positive.
+	Steps uint64 `protobuf:"varint,3,opt,name=steps,proto3" json:"steps,omitempty"`
+	// Exponential by default.
+	Curve Decay `protobuf:"varint,4,opt,name=curve,proto3,enum=bitraster.v1.Decay" json:"curve,omitempty"`
+	// Output, [].
+	Output        string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ramp) Reset() {
+	*x = Ramp{}
+	mi := &file_bitraster_v1_graph_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ramp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ramp) ProtoMessage() {}
+
+func (x *Ramp) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_graph_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ramp.ProtoReflect.Descriptor instead.
+func (*Ramp) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Ramp) GetStart() float32 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Ramp) GetEnd() float32 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Ramp) GetSteps() uint64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *Ramp) GetCurve() Decay {
+	if x != nil {
+		return x.Curve
+	}
+	return Decay_DECAY_UNSPECIFIED
+}
+
+func (x *Ramp) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 // One tensor to join.
 type Concatenate_Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -671,7 +1240,7 @@ type Concatenate_Part struct {
 
 func (x *Concatenate_Part) Reset() {
 	*x = Concatenate_Part{}
-	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +1252,7 @@ func (x *Concatenate_Part) String() string {
 func (*Concatenate_Part) ProtoMessage() {}
 
 func (x *Concatenate_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,13 +1286,15 @@ var File_bitraster_v1_graph_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\n" +
-	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x19bitraster/v1/tensor.proto\"m\n" +
+	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xbc\v\n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xf8\x15\n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
-	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12/\n" +
+	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
+	"\x04over\x18\x03 \x01(\v2\x12.bitraster.v1.OverH\x00R\x04over\x12(\n" +
+	"\x04ramp\x18\x04 \x01(\v2\x12.bitraster.v1.RampH\x00R\x04ramp\x12/\n" +
 	"\alook_at\x18\x14 \x01(\v2\x14.bitraster.v1.LookAtH\x00R\x06lookAt\x12+\n" +
 	"\x05orbit\x18\x15 \x01(\v2\x13.bitraster.v1.OrbitH\x00R\x05orbit\x12?\n" +
 	"\rfield_of_view\x18\x16 \x01(\v2\x19.bitraster.v1.FieldOfViewH\x00R\vfieldOfView\x12(\n" +
@@ -747,7 +1318,32 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x14total_variation_loss\x18? \x01(\v2 .bitraster.v1.TotalVariationLossH\x00R\x12totalVariationLoss\x12D\n" +
 	"\x0elaplacian_loss\x18@ \x01(\v2\x1b.bitraster.v1.LaplacianLossH\x00R\rlaplacianLoss\x12H\n" +
 	"\x10edge_length_loss\x18A \x01(\v2\x1c.bitraster.v1.EdgeLengthLossH\x00R\x0eedgeLengthLoss\x12]\n" +
-	"\x17normal_consistency_loss\x18B \x01(\v2#.bitraster.v1.NormalConsistencyLossH\x00R\x15normalConsistencyLossB\x06\n" +
+	"\x17normal_consistency_loss\x18B \x01(\v2#.bitraster.v1.NormalConsistencyLossH\x00R\x15normalConsistencyLoss\x12D\n" +
+	"\x0erender_spheres\x18P \x01(\v2\x1b.bitraster.v1.RenderSpheresH\x00R\rrenderSpheres\x12;\n" +
+	"\vrender_tets\x18d \x01(\v2\x18.bitraster.v1.RenderTetsH\x00R\n" +
+	"renderTets\x12;\n" +
+	"\vfilter_tets\x18e \x01(\v2\x18.bitraster.v1.FilterTetsH\x00R\n" +
+	"filterTets\x12A\n" +
+	"\rtet_gradients\x18f \x01(\v2\x1a.bitraster.v1.TetGradientsH\x00R\ftetGradients\x128\n" +
+	"\n" +
+	"march_tets\x18g \x01(\v2\x17.bitraster.v1.MarchTetsH\x00R\tmarchTets\x12>\n" +
+	"\feikonal_loss\x18h \x01(\v2\x19.bitraster.v1.EikonalLossH\x00R\veikonalLoss\x12E\n" +
+	"\x0ftet_normal_loss\x18i \x01(\v2\x1b.bitraster.v1.TetNormalLossH\x00R\rtetNormalLoss\x12A\n" +
+	"\rrender_volume\x18x \x01(\v2\x1a.bitraster.v1.RenderVolumeH\x00R\frenderVolume\x12;\n" +
+	"\vcamera_rays\x18y \x01(\v2\x18.bitraster.v1.CameraRaysH\x00R\n" +
+	"cameraRays\x128\n" +
+	"\n" +
+	"ray_bounds\x18z \x01(\v2\x17.bitraster.v1.RayBoundsH\x00R\trayBounds\x12D\n" +
+	"\x0epack_occupancy\x18{ \x01(\v2\x1b.bitraster.v1.PackOccupancyH\x00R\rpackOccupancy\x12J\n" +
+	"\x10occupancy_points\x18| \x01(\v2\x1d.bitraster.v1.OccupancyPointsH\x00R\x0foccupancyPoints\x12J\n" +
+	"\x10update_occupancy\x18} \x01(\v2\x1d.bitraster.v1.UpdateOccupancyH\x00R\x0fupdateOccupancy\x128\n" +
+	"\n" +
+	"march_rays\x18~ \x01(\v2\x17.bitraster.v1.MarchRaysH\x00R\tmarchRays\x12A\n" +
+	"\rsample_voxels\x18\x7f \x01(\v2\x1a.bitraster.v1.SampleVoxelsH\x00R\fsampleVoxels\x12N\n" +
+	"\x11composite_samples\x18\x80\x01 \x01(\v2\x1e.bitraster.v1.CompositeSamplesH\x00R\x10compositeSamples\x122\n" +
+	"\anearest\x18\x8c\x01 \x01(\v2\x15.bitraster.v1.NearestH\x00R\anearest\x12B\n" +
+	"\rdistance_loss\x18\x8d\x01 \x01(\v2\x1a.bitraster.v1.DistanceLossH\x00R\fdistanceLoss\x12E\n" +
+	"\x0esample_surface\x18\x8e\x01 \x01(\v2\x1b.bitraster.v1.SampleSurfaceH\x00R\rsampleSurfaceB\x06\n" +
 	"\x04kind\"\xc5\x01\n" +
 	"\vConcatenate\x124\n" +
 	"\x05parts\x18\x01 \x03(\v2\x1e.bitraster.v1.Concatenate.PartR\x05parts\x12\x17\n" +
@@ -760,7 +1356,25 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x05_axis\"=\n" +
 	"\tNormalize\x12\x18\n" +
 	"\avectors\x18\x01 \x01(\tR\avectors\x12\x16\n" +
-	"\x06output\x18\x02 \x01(\tR\x06outputB}\n" +
+	"\x06output\x18\x02 \x01(\tR\x06output\"j\n" +
+	"\x04Over\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n" +
+	"\x05alpha\x18\x02 \x01(\tR\x05alpha\x12\x1e\n" +
+	"\n" +
+	"background\x18\x03 \x01(\tR\n" +
+	"background\x12\x16\n" +
+	"\x06output\x18\x04 \x01(\tR\x06output\"\x87\x01\n" +
+	"\x04Ramp\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x02R\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x02R\x03end\x12\x14\n" +
+	"\x05steps\x18\x03 \x01(\x04R\x05steps\x12)\n" +
+	"\x05curve\x18\x04 \x01(\x0e2\x13.bitraster.v1.DecayR\x05curve\x12\x16\n" +
+	"\x06output\x18\x05 \x01(\tR\x06output*Y\n" +
+	"\x05Decay\x12\x15\n" +
+	"\x11DECAY_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11DECAY_EXPONENTIAL\x10\x01\x12\x10\n" +
+	"\fDECAY_COSINE\x10\x02\x12\x10\n" +
+	"\fDECAY_LINEAR\x10\x03B}\n" +
 	"\x10com.bitraster.v1B\n" +
 	"GraphProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
@@ -776,70 +1390,115 @@ func file_bitraster_v1_graph_proto_rawDescGZIP() []byte {
 	return file_bitraster_v1_graph_proto_rawDescData
 }
 
-var file_bitraster_v1_graph_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_bitraster_v1_graph_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_bitraster_v1_graph_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_bitraster_v1_graph_proto_goTypes = []any{
-	(*Graph)(nil),                 // 0: bitraster.v1.Graph
-	(*Operator)(nil),              // 1: bitraster.v1.Operator
-	(*Concatenate)(nil),           // 2: bitraster.v1.Concatenate
-	(*Normalize)(nil),             // 3: bitraster.v1.Normalize
-	(*Concatenate_Part)(nil),      // 4: bitraster.v1.Concatenate.Part
-	(*Tensor)(nil),                // 5: bitraster.v1.Tensor
-	(*LookAt)(nil),                // 6: bitraster.v1.LookAt
-	(*Orbit)(nil),                 // 7: bitraster.v1.Orbit
-	(*FieldOfView)(nil),           // 8: bitraster.v1.FieldOfView
-	(*Pose)(nil),                  // 9: bitraster.v1.Pose
-	(*Transform)(nil),             // 10: bitraster.v1.Transform
-	(*RenderMesh)(nil),            // 11: bitraster.v1.RenderMesh
-	(*Rasterize)(nil),             // 12: bitraster.v1.Rasterize
-	(*Interpolate)(nil),           // 13: bitraster.v1.Interpolate
-	(*Texture)(nil),               // 14: bitraster.v1.Texture
-	(*Antialias)(nil),             // 15: bitraster.v1.Antialias
-	(*EdgeGradient)(nil),          // 16: bitraster.v1.EdgeGradient
-	(*SoftMask)(nil),              // 17: bitraster.v1.SoftMask
-	(*Normals)(nil),               // 18: bitraster.v1.Normals
-	(*Shade)(nil),                 // 19: bitraster.v1.Shade
-	(*Composite)(nil),             // 20: bitraster.v1.Composite
-	(*DifferenceLoss)(nil),        // 21: bitraster.v1.DifferenceLoss
-	(*DepthLoss)(nil),             // 22: bitraster.v1.DepthLoss
-	(*IouLoss)(nil),               // 23: bitraster.v1.IouLoss
-	(*TotalVariationLoss)(nil),    // 24: bitraster.v1.TotalVariationLoss
-	(*LaplacianLoss)(nil),         // 25: bitraster.v1.LaplacianLoss
-	(*EdgeLengthLoss)(nil),        // 26: bitraster.v1.EdgeLengthLoss
-	(*NormalConsistencyLoss)(nil), // 27: bitraster.v1.NormalConsistencyLoss
+	(Decay)(0),                    // 0: bitraster.v1.Decay
+	(*Graph)(nil),                 // 1: bitraster.v1.Graph
+	(*Operator)(nil),              // 2: bitraster.v1.Operator
+	(*Concatenate)(nil),           // 3: bitraster.v1.Concatenate
+	(*Normalize)(nil),             // 4: bitraster.v1.Normalize
+	(*Over)(nil),                  // 5: bitraster.v1.Over
+	(*Ramp)(nil),                  // 6: bitraster.v1.Ramp
+	(*Concatenate_Part)(nil),      // 7: bitraster.v1.Concatenate.Part
+	(*Tensor)(nil),                // 8: bitraster.v1.Tensor
+	(*LookAt)(nil),                // 9: bitraster.v1.LookAt
+	(*Orbit)(nil),                 // 10: bitraster.v1.Orbit
+	(*FieldOfView)(nil),           // 11: bitraster.v1.FieldOfView
+	(*Pose)(nil),                  // 12: bitraster.v1.Pose
+	(*Transform)(nil),             // 13: bitraster.v1.Transform
+	(*RenderMesh)(nil),            // 14: bitraster.v1.RenderMesh
+	(*Rasterize)(nil),             // 15: bitraster.v1.Rasterize
+	(*Interpolate)(nil),           // 16: bitraster.v1.Interpolate
+	(*Texture)(nil),               // 17: bitraster.v1.Texture
+	(*Antialias)(nil),             // 18: bitraster.v1.Antialias
+	(*EdgeGradient)(nil),          // 19: bitraster.v1.EdgeGradient
+	(*SoftMask)(nil),              // 20: bitraster.v1.SoftMask
+	(*Normals)(nil),               // 21: bitraster.v1.Normals
+	(*Shade)(nil),                 // 22: bitraster.v1.Shade
+	(*Composite)(nil),             // 23: bitraster.v1.Composite
+	(*DifferenceLoss)(nil),        // 24: bitraster.v1.DifferenceLoss
+	(*DepthLoss)(nil),             // 25: bitraster.v1.DepthLoss
+	(*IouLoss)(nil),               // 26: bitraster.v1.IouLoss
+	(*TotalVariationLoss)(nil),    // 27: bitraster.v1.TotalVariationLoss
+	(*LaplacianLoss)(nil),         // 28: bitraster.v1.LaplacianLoss
+	(*EdgeLengthLoss)(nil),        // 29: bitraster.v1.EdgeLengthLoss
+	(*NormalConsistencyLoss)(nil), // 30: bitraster.v1.NormalConsistencyLoss
+	(*RenderSpheres)(nil),         // 31: bitraster.v1.RenderSpheres
+	(*RenderTets)(nil),            // 32: bitraster.v1.RenderTets
+	(*FilterTets)(nil),            // 33: bitraster.v1.FilterTets
+	(*TetGradients)(nil),          // 34: bitraster.v1.TetGradients
+	(*MarchTets)(nil),             // 35: bitraster.v1.MarchTets
+	(*EikonalLoss)(nil),           // 36: bitraster.v1.EikonalLoss
+	(*TetNormalLoss)(nil),         // 37: bitraster.v1.TetNormalLoss
+	(*RenderVolume)(nil),          // 38: bitraster.v1.RenderVolume
+	(*CameraRays)(nil),            // 39: bitraster.v1.CameraRays
+	(*RayBounds)(nil),             // 40: bitraster.v1.RayBounds
+	(*PackOccupancy)(nil),         // 41: bitraster.v1.PackOccupancy
+	(*OccupancyPoints)(nil),       // 42: bitraster.v1.OccupancyPoints
+	(*UpdateOccupancy)(nil),       // 43: bitraster.v1.UpdateOccupancy
+	(*MarchRays)(nil),             // 44: bitraster.v1.MarchRays
+	(*SampleVoxels)(nil),          // 45: bitraster.v1.SampleVoxels
+	(*CompositeSamples)(nil),      // 46: bitraster.v1.CompositeSamples
+	(*Nearest)(nil),               // 47: bitraster.v1.Nearest
+	(*DistanceLoss)(nil),          // 48: bitraster.v1.DistanceLoss
+	(*SampleSurface)(nil),         // 49: bitraster.v1.SampleSurface
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
-	5,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
-	1,  // 1: bitraster.v1.Graph.operators:type_name -> bitraster.v1.Operator
-	2,  // 2: bitraster.v1.Operator.concatenate:type_name -> bitraster.v1.Concatenate
-	3,  // 3: bitraster.v1.Operator.normalize:type_name -> bitraster.v1.Normalize
-	6,  // 4: bitraster.v1.Operator.look_at:type_name -> bitraster.v1.LookAt
-	7,  // 5: bitraster.v1.Operator.orbit:type_name -> bitraster.v1.Orbit
-	8,  // 6: bitraster.v1.Operator.field_of_view:type_name -> bitraster.v1.FieldOfView
-	9,  // 7: bitraster.v1.Operator.pose:type_name -> bitraster.v1.Pose
-	10, // 8: bitraster.v1.Operator.transform:type_name -> bitraster.v1.Transform
-	11, // 9: bitraster.v1.Operator.render_mesh:type_name -> bitraster.v1.RenderMesh
-	12, // 10: bitraster.v1.Operator.rasterize:type_name -> bitraster.v1.Rasterize
-	13, // 11: bitraster.v1.Operator.interpolate:type_name -> bitraster.v1.Interpolate
-	14, // 12: bitraster.v1.Operator.texture:type_name -> bitraster.v1.Texture
-	15, // 13: bitraster.v1.Operator.antialias:type_name -> bitraster.v1.Antialias
-	16, // 14: bitraster.v1.Operator.edge_gradient:type_name -> bitraster.v1.EdgeGradient
-	17, // 15: bitraster.v1.Operator.soft_mask:type_name -> bitraster.v1.SoftMask
-	18, // 16: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
-	19, // 17: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
-	20, // 18: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
-	21, // 19: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
-	22, // 20: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
-	23, // 21: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
-	24, // 22: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
-	25, // 23: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
-	26, // 24: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
-	27, // 25: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
-	4,  // 26: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	8,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
+	2,  // 1: bitraster.v1.Graph.operators:type_name -> bitraster.v1.Operator
+	3,  // 2: bitraster.v1.Operator.concatenate:type_name -> bitraster.v1.Concatenate
+	4,  // 3: bitraster.v1.Operator.normalize:type_name -> bitraster.v1.Normalize
+	5,  // 4: bitraster.v1.Operator.over:type_name -> bitraster.v1.Over
+	6,  // 5: bitraster.v1.Operator.ramp:type_name -> bitraster.v1.Ramp
+	9,  // 6: bitraster.v1.Operator.look_at:type_name -> bitraster.v1.LookAt
+	10, // 7: bitraster.v1.Operator.orbit:type_name -> bitraster.v1.Orbit
+	11, // 8: bitraster.v1.Operator.field_of_view:type_name -> bitraster.v1.FieldOfView
+	12, // 9: bitraster.v1.Operator.pose:type_name -> bitraster.v1.Pose
+	13, // 10: bitraster.v1.Operator.transform:type_name -> bitraster.v1.Transform
+	14, // 11: bitraster.v1.Operator.render_mesh:type_name -> bitraster.v1.RenderMesh
+	15, // 12: bitraster.v1.Operator.rasterize:type_name -> bitraster.v1.Rasterize
+	16, // 13: bitraster.v1.Operator.interpolate:type_name -> bitraster.v1.Interpolate
+	17, // 14: bitraster.v1.Operator.texture:type_name -> bitraster.v1.Texture
+	18, // 15: bitraster.v1.Operator.antialias:type_name -> bitraster.v1.Antialias
+	19, // 16: bitraster.v1.Operator.edge_gradient:type_name -> bitraster.v1.EdgeGradient
+	20, // 17: bitraster.v1.Operator.soft_mask:type_name -> bitraster.v1.SoftMask
+	21, // 18: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
+	22, // 19: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
+	23, // 20: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
+	24, // 21: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
+	25, // 22: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
+	26, // 23: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
+	27, // 24: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
+	28, // 25: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
+	29, // 26: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
+	30, // 27: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
+	31, // 28: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
+	32, // 29: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
+	33, // 30: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
+	34, // 31: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
+	35, // 32: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
+	36, // 33: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
+	37, // 34: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
+	38, // 35: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
+	39, // 36: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
+	40, // 37: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
+	41, // 38: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
+	42, // 39: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
+	43, // 40: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
+	44, // 41: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
+	45, // 42: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
+	46, // 43: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
+	47, // 44: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
+	48, // 45: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
+	49, // 46: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
+	7,  // 47: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 48: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -848,12 +1507,18 @@ func file_bitraster_v1_graph_proto_init() {
 		return
 	}
 	file_bitraster_v1_camera_proto_init()
+	file_bitraster_v1_distance_proto_init()
 	file_bitraster_v1_losses_proto_init()
 	file_bitraster_v1_mesh_proto_init()
+	file_bitraster_v1_spheres_proto_init()
 	file_bitraster_v1_tensor_proto_init()
+	file_bitraster_v1_tets_proto_init()
+	file_bitraster_v1_volume_proto_init()
 	file_bitraster_v1_graph_proto_msgTypes[1].OneofWrappers = []any{
 		(*Operator_Concatenate)(nil),
 		(*Operator_Normalize)(nil),
+		(*Operator_Over)(nil),
+		(*Operator_Ramp)(nil),
 		(*Operator_LookAt)(nil),
 		(*Operator_Orbit)(nil),
 		(*Operator_FieldOfView)(nil),
@@ -876,21 +1541,41 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_LaplacianLoss)(nil),
 		(*Operator_EdgeLengthLoss)(nil),
 		(*Operator_NormalConsistencyLoss)(nil),
+		(*Operator_RenderSpheres)(nil),
+		(*Operator_RenderTets)(nil),
+		(*Operator_FilterTets)(nil),
+		(*Operator_TetGradients)(nil),
+		(*Operator_MarchTets)(nil),
+		(*Operator_EikonalLoss)(nil),
+		(*Operator_TetNormalLoss)(nil),
+		(*Operator_RenderVolume)(nil),
+		(*Operator_CameraRays)(nil),
+		(*Operator_RayBounds)(nil),
+		(*Operator_PackOccupancy)(nil),
+		(*Operator_OccupancyPoints)(nil),
+		(*Operator_UpdateOccupancy)(nil),
+		(*Operator_MarchRays)(nil),
+		(*Operator_SampleVoxels)(nil),
+		(*Operator_CompositeSamples)(nil),
+		(*Operator_Nearest)(nil),
+		(*Operator_DistanceLoss)(nil),
+		(*Operator_SampleSurface)(nil),
 	}
 	file_bitraster_v1_graph_proto_msgTypes[2].OneofWrappers = []any{}
-	file_bitraster_v1_graph_proto_msgTypes[4].OneofWrappers = []any{}
+	file_bitraster_v1_graph_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_graph_proto_rawDesc), len(file_bitraster_v1_graph_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   5,
+			NumEnums:      1,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_bitraster_v1_graph_proto_goTypes,
 		DependencyIndexes: file_bitraster_v1_graph_proto_depIdxs,
+		EnumInfos:         file_bitraster_v1_graph_proto_enumTypes,
 		MessageInfos:      file_bitraster_v1_graph_proto_msgTypes,
 	}.Build()
 	File_bitraster_v1_graph_proto = out.File

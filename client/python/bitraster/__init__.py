@@ -1,8 +1,9 @@
 """A differentiable renderer that gives the same bits on every run and every device."""
 
-from bitraster import losses, ops, shapes
+from bitraster import distance, losses, ops, shapes, spheres, tets, volume
 from bitraster.camera import Camera
 from bitraster.credentials import Credentials
+from bitraster.distance import Primitives
 from bitraster.errors import (
     AuthenticationError,
     BitrasterError,
@@ -11,17 +12,21 @@ from bitraster.errors import (
     LimitError,
     MeshFileError,
     OutOfRangeError,
+    SampleBudgetWarning,
     UnavailableError,
     VersionError,
 )
 from bitraster.fit import Fit, Step
 from bitraster.graph import Data, Value
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
-from bitraster.mesh_files import load_mesh, save_mesh
-from bitraster.problem import Adam, LargeSteps, MiniBatch, Problem, Schedule, Sgd
+from bitraster.mesh_files import load_mesh, load_spheres, save_mesh
+from bitraster.problem import Adam, LargeSteps, MiniBatch, Problem, Schedule, Sgd, Update, ramp
 from bitraster.renderer import Renderer, connect, local
-from bitraster.results import Frame, Gradients, MeshGradients, Results
+from bitraster.results import Frame, Gradients, Results, SceneGradients
+from bitraster.spheres import Spheres
 from bitraster.tensors import Resident
+from bitraster.tets import Tets
+from bitraster.volume import Rays, Volume
 
 __all__ = [
     "Adam",
@@ -41,28 +46,41 @@ __all__ = [
     "LimitError",
     "Mesh",
     "MeshFileError",
-    "MeshGradients",
     "MiniBatch",
     "OutOfRangeError",
+    "Primitives",
     "Problem",
+    "Rays",
     "Renderer",
     "Resident",
     "Results",
+    "SampleBudgetWarning",
+    "SceneGradients",
     "Schedule",
     "Sgd",
     "SoftMask",
+    "Spheres",
     "Step",
+    "Tets",
     "Texture",
     "UnavailableError",
+    "Update",
     "Value",
     "VersionError",
+    "Volume",
     "concatenate",
     "connect",
+    "distance",
     "load_mesh",
+    "load_spheres",
     "local",
     "losses",
     "ops",
     "pose",
+    "ramp",
     "save_mesh",
     "shapes",
+    "spheres",
+    "tets",
+    "volume",
 ]

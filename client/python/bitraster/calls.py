@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from bitraster.errors import BlankImageWarning, InvalidArgumentError
+from bitraster.errors import BlankImageWarning, InvalidArgumentError, SampleBudgetWarning
 from bitraster.graph import Data, Graph, Node, Value, unique
 from bitraster.results import Entry, Gradients, Results, Stats
 from bitraster.tensors import Array, to_data_type
@@ -25,17 +25,21 @@ def stats_of(report: call_pb2.Report, graph: Graph) -> dict[Node, Stats]:
     return stats
 
 
-def warn_if_blank(report: call_pb2.Report, graph: Graph) -> None:
+def warn_of_omissions(report: call_pb2.Report, graph: Graph) -> None:
+    """Of views that show nothing, and of rays that were not served."""
     for node, stats in stats_of(report, graph).items():
-        blank = [view for view, count in enumerate(stats.get("covered_pixels", ())) if count == 0]
-        if not blank or getattr(graph.operators[node], node.kind).raster.peel:
+        if unserved := sum(stats.get("rays_not_served", ())):
+            message = f"the last {unserved} rays were not served: raise max_samples"
+            warnings.warn(message, SampleBudgetWarning, stacklevel=4)
+        covered = stats.get("covered_pixels") or stats.get("rays_with_samples") or []
+        blank = [view for view, count in enumerate(covered) if count == 0]
+        if not blank or any(path[-1] == "peel" for path, _ in node.inputs()):
             continue
         causes = [
             f"{name} = {counts[blank[0]]}" for name, counts in stats.items() if counts[blank[0]]
         ]
-        cause = ", ".join(causes) or "there is no face, or none covers a pixel's centre"
-        views = len(stats["covered_pixels"])
-        message = f"{len(blank)} of {views} views show nothing; in view {blank[0]}, {cause}"
+        cause = ", ".join(causes) or "the scene is empty, or nothing covers a pixel's centre"
+        message = f"{len(blank)} of {len(covered)} views show nothing; in view {blank[0]}, {cause}"
         warnings.warn(message, BlankImageWarning, stacklevel=4)
 
 
@@ -60,7 +64,7 @@ class Caller:
                 output.dtype = to_data_type(dtypes[value])
         request = service_pb2.RenderRequest(outputs=outputs, options=self.options)
         response, arrays = self.transport.call("Render", request, graph)
-        warn_if_blank(response.report, graph)
+        warn_of_omissions(response.report, graph)
         return Results(_entries(graph, values, "outputs", response, arrays), response.report)
 
     def backward(
@@ -84,7 +88,7 @@ class Caller:
             raise InvalidArgumentError(
                 f"there is no gradient: {names} depends on none of the tensors differentiably"
             )
-        warn_if_blank(response.report, graph)
+        warn_of_omissions(response.report, graph)
         values = Results(_entries(graph, outputs, "outputs", response, arrays), response.report)
         return Gradients(_entries(graph, wrt, "gradients", response, arrays), values)
 

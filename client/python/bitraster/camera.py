@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitraster.bounds import Bounded
 from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data, Node, Value
-from bitraster.mesh import Mesh
 from bitraster.tensors import Array, to_numpy
 
 
@@ -34,12 +35,15 @@ class Camera:
     near: float = 0.0
     far: float | None = None
 
+    def replace(self, **changes: Any) -> Camera:
+        return dataclasses.replace(self, **changes)
+
     def settings(self) -> dict[str, Any]:
         return vars(self) | {"far": None if self.far == math.inf else self.far}
 
     @staticmethod
     def orbit(
-        mesh: Mesh | None = None,
+        scene: Bounded | None = None,
         *,
         height: int,
         width: int,
@@ -49,24 +53,29 @@ class Camera:
         distance: Data | None = None,
         target: Data | None = None,
         fov: float = 40.0,
+        near: float = 0.0,
+        far: float | None = None,
     ) -> Camera:
-        """Cameras that circle `target` with +y up. By default they frame `mesh`.
+        """Cameras that circle `target` with +y up. By default they frame `scene`.
 
         Angles are in degrees; `fov` is vertical. `azimuth` turns from +z towards +x, and by default
         spaces `views` cameras evenly from 30. Any of the arrays may have one entry for each view.
+        Framed spheres get a far plane at twice the distance.
         """
-        if mesh is not None and (target is None or distance is None):
-            centre, radius = mesh.bounding_sphere()
+        if scene is not None and (target is None or distance is None):
+            centre, radius = scene.bounding_sphere()
             half_angle = math.atan(math.tan(math.radians(fov) / 2) * min(1, width / max(height, 1)))
             target = centre if target is None else target
             if distance is None:  # Rounded, since machines' sines differ in the last digit.
                 distance = float(f"{1.05 * radius / max(math.sin(half_angle), 1e-6):.3g}")
+                if far is None and getattr(scene, "needs_far_plane", False):
+                    far = 2 * distance
         if distance is None:
-            raise InvalidArgumentError("Camera.orbit needs a mesh to frame, or a distance")
+            raise InvalidArgumentError("Camera.orbit needs a scene to frame, or a distance")
         if azimuth is None:
             azimuth = 30 + np.arange(views) * 360 / max(views, 1)
         node = Node("orbit", target=target, distance=distance, azimuth=azimuth, elevation=elevation)
-        return _with_fov(node.output("pose"), fov, height, width)
+        return _with_fov(node.output("pose"), fov, height, width).replace(near=near, far=far)
 
     @staticmethod
     def look_at(

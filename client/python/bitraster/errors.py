@@ -35,6 +35,10 @@ class MeshFileError(BitrasterError, ValueError):
     """A mesh file cannot be read. The message names the cause."""
 
 
+class SampleBudgetWarning(UserWarning):
+    """Some rays did not fit in `max_samples`."""
+
+
 class BlankImageWarning(UserWarning):
     """A view shows nothing. The message says where the faces went."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from numpy.typing import ArrayLike
 
@@ -14,7 +14,22 @@ from bitraster.v1 import graph_pb2
 
 Path: TypeAlias = tuple[str | int, ...]
 
-_INDEX_FIELDS = frozenset({"faces", "indices", "face_id", "face_materials", "peel"})
+Outputs = TypeVar("Outputs")
+
+_INDEX_FIELDS = frozenset(
+    {
+        "faces",
+        "indices",
+        "face_id",
+        "face_materials",
+        "peel",
+        "tets",
+        "occupancy",
+        "counts",
+        "offsets",
+        "first",
+    }
+)
 
 
 class Node:
@@ -26,6 +41,11 @@ class Node:
 
     def output(self, *path: str | int, shape: tuple[int, ...] | None = None) -> Value:
         return Value(self, path, shape)
+
+    def outputs(self, record: type[Outputs]) -> Outputs:
+        """A dataclass or a named tuple, with the output of each field's name."""
+        names = getattr(record, "_fields", None) or vars(record)["__dataclass_fields__"]
+        return record(*map(self.output, names))
 
     def inputs(self) -> Iterator[tuple[Path, Data]]:
         """Each tensor that it reads, with the path of its field."""
@@ -51,6 +71,13 @@ Data: TypeAlias = ArrayLike | Resident | Value
 """An array, a list, a number, a PyTorch tensor, a Resident or a Value."""
 
 
+@runtime_checkable
+class Evaluator(Protocol):
+    """A Renderer."""
+
+    def evaluate(self, *values: Value) -> Any: ...
+
+
 def shape_of(data: Data) -> tuple[int, ...]:
     if not isinstance(data, Value):
         return to_numpy(data).shape
@@ -68,7 +95,9 @@ def _walk(
     for name, setting in settings.items():
         if setting is None:
             continue
-        field = descriptor.fields_by_name[name]
+        field = descriptor.fields_by_name.get(name)
+        if field is None:
+            raise TypeError(f"unknown option {name!r}")
         items = (
             [((*path, name, i), x) for i, x in enumerate(setting)]
             if field.is_repeated
@@ -187,10 +216,9 @@ class Graph:
 
     def largest_image(self) -> int:
         """In pixels, of one view."""
-        views = (
-            getattr(getattr(op, node.kind), "mesh", None) for node, op in self.operators.items()
-        )
-        return max((view.camera.height * view.camera.width for view in views if view), default=0)
+        messages = (getattr(op, node.kind) for node, op in self.operators.items())
+        cameras = (getattr(getattr(m, "mesh", m), "camera", None) for m in messages)
+        return max((camera.height * camera.width for camera in cameras if camera), default=0)
 
     def _fresh_name(self, hint: str) -> str:
         self._uses[hint] = self._uses.get(hint, 0) + 1

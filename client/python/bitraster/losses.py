@@ -17,8 +17,7 @@ class Loss(NamedTuple):
 
 
 def _loss(kind: str, **settings: object) -> Loss:
-    node = Node(kind, **settings)
-    return Loss(node.output("total"), node.output("per_item"))
+    return Node(kind, **settings).outputs(Loss)
 
 
 def _compare(kind: str, values: Data, target: Data, mask: Data | None, **settings: object) -> Loss:

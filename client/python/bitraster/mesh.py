@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bitraster.bounds import bounding_sphere
 from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data, Node, Value, shape_of
 from bitraster.tensors import Array, to_numpy
@@ -100,19 +101,7 @@ class Mesh:
         return dataclasses.replace(self, **changes)
 
     def bounding_sphere(self) -> tuple[Array, float]:
-        """The centre of the bounding box, and the distance to the farthest vertex, or 1 if none."""
-        if isinstance(self.vertices, Value):
-            raise InvalidArgumentError(
-                "a posed mesh has no bounds yet: give a target and a distance"
-            )
-        points = to_numpy(self.vertices, "vertices").astype(np.float64)
-        if points.shape[-1:] != (3,):
-            raise InvalidArgumentError(f"vertices has shape {list(points.shape)}; expected [V, 3]")
-        points = points[np.isfinite(points).all(-1)]  # The server names any that is not.
-        if len(points) == 0:
-            return np.zeros(3), 1.0
-        centre = (points.min(0) + points.max(0)) / 2
-        return centre, float(np.sqrt(np.square(points - centre).sum(-1).max())) or 1.0
+        return bounding_sphere(self.vertices, "vertices")
 
     def transformed(self, matrix: Data) -> Mesh:
         """Moved by a [B?, 3 or 4, 4] matrix, such as one from `bitraster.pose`."""
@@ -178,6 +167,13 @@ def concatenate(parts: Sequence[Data], axis: int = -2) -> Value:
     return node.output("output", shape=tuple(shape))
 
 
+def grey(count: int = 0) -> Data:
+    """[count, 3] colours for what has none. The server repeats one, so they are not sent."""
+    if count == 0:
+        return np.zeros((0, 3), np.float32)
+    return Node("concatenate", parts=[{"tensor": [[0.8] * 3], "copies": count}]).output("output")
+
+
 def _rows_shape(data: Data, name: str) -> tuple[int, ...]:
     shape = shape_of(data)
     if len(shape) < 2:
@@ -185,7 +181,7 @@ def _rows_shape(data: Data, name: str) -> tuple[int, ...]:
     return shape
 
 
-def _join_indices(indices: Sequence[Data], counts: Sequence[int], name: str) -> Array:
+def join_indices(indices: Sequence[Data], counts: Sequence[int], name: str) -> Array:
     """Each part's indices, moved past the rows of the parts before it."""
     arrays = [to_numpy(part, name) for part in indices]
     for i, (array, count) in enumerate(zip(arrays, counts, strict=True)):
@@ -215,7 +211,7 @@ def _join_attribute(meshes: Sequence[Mesh], name: str) -> Attribute | None:
         for mesh, part in zip(meshes, parts, strict=True)
     ]
     counts = [_rows_shape(part.values, name)[-2] for part in parts]
-    return Attribute(values, layout, _join_indices(indices, counts, f"{name} indices"))
+    return Attribute(values, layout, join_indices(indices, counts, f"{name} indices"))
 
 
 def _join(meshes: Sequence[Mesh], vertices: Data) -> Mesh:
@@ -224,7 +220,7 @@ def _join(meshes: Sequence[Mesh], vertices: Data) -> Mesh:
     counts = [_rows_shape(mesh.vertices, "vertices")[-2] for mesh in meshes]
     joined = Mesh(
         vertices,
-        _join_indices([mesh.faces for mesh in meshes], counts, "faces"),
+        join_indices([mesh.faces for mesh in meshes], counts, "faces"),
         attributes=_join_attribute(meshes, "attributes"),
         uv=_join_attribute(meshes, "uv"),
         normals=_join_attribute(meshes, "normals"),
@@ -236,7 +232,7 @@ def _join(meshes: Sequence[Mesh], vertices: Data) -> Mesh:
         np.zeros(shape_of(m.faces)[0], int) if m.face_materials is None else m.face_materials
         for m in meshes
     ]
-    slots = _join_indices(own, [len(mesh.textures) for mesh in meshes], "face_materials")
+    slots = join_indices(own, [len(mesh.textures) for mesh in meshes], "face_materials")
     numbers = {key: i for i, key in enumerate(textures)}
     shared = np.array([numbers[id(texture)] for mesh in meshes for texture in mesh.textures])
     return joined.replace(textures=list(textures.values()), face_materials=shared[slots])

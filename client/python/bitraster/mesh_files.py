@@ -1,17 +1,21 @@
-"""Loading and saving meshes. Clients handle files; the server never opens one."""
+"""Loading and saving meshes and point clouds. Clients handle files; the server never opens one."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bitraster.bounds import bounding_sphere
 from bitraster.errors import MeshFileError
 from bitraster.mesh import Attribute, Mesh
 from bitraster.obj_file import image_to_texels, read_obj
+from bitraster.spheres import Spheres
 from bitraster.tensors import Array, to_numpy
 
 _TRIMESH_FORMATS = ("ply", "glb", "gltf", "stl", "off")
@@ -47,6 +51,45 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
             f"{file}: vertex {np.argwhere(~np.isfinite(vertices))[0, 0]} is NaN or infinite"
         )
     return mesh
+
+
+def load_spheres(path: str | os.PathLike[str], radius: float | None = None) -> Spheres:
+    """Reads the vertices of a PLY file as spheres, with any colours, `radius` and `alpha`.
+
+    `radius` overrides the file's. Without either, it suits a cloud that samples a surface evenly.
+    """
+    from trimesh.exchange.ply import load_ply
+
+    file = Path(path)
+    with _explaining(file, "ply"), file.open("rb") as stream:
+        _check_ascii_ply(file)
+        rows = load_ply(stream, fix_texture=False)["metadata"]["_ply_raw"]["vertex"]
+    if rows["length"] == 0 or not {"x", "y", "z"} <= rows["properties"].keys():
+        raise MeshFileError(f"{file} holds no points with an x, a y and a z")
+
+    def columns(*names: str, levels: bool = False) -> Array | None:
+        if not set(names) <= rows["properties"].keys():
+            return None
+        values = np.column_stack([rows["data"][name] for name in names])
+        scale = np.iinfo(values.dtype).max if levels and values.dtype.kind in "iu" else 1
+        with np.errstate(over="ignore"):
+            floats: Array = (values / scale).astype(np.float32)
+        if not np.isfinite(floats).all():
+            raise MeshFileError(
+                f"{file}: point {np.argwhere(~np.isfinite(floats))[0, 0]} is NaN or infinite"
+            )
+        return floats if len(names) > 1 else floats[:, 0]
+
+    positions, radii = to_numpy(columns("x", "y", "z")), columns("radius")
+    if radii is None or radius is not None:
+        even = 2 * bounding_sphere(positions, "positions")[1] / np.sqrt(len(positions))
+        radii = np.full(len(positions), even if radius is None else radius, np.float32)
+    return Spheres(
+        positions,
+        radii,
+        columns("red", "green", "blue", levels=True),
+        columns("alpha", levels=True),
+    )
 
 
 def save_mesh(path: str | os.PathLike[str], mesh: Mesh) -> None:
@@ -85,15 +128,23 @@ def _check_ascii_ply(file: Path) -> None:
 def _read_with_trimesh(file: Path, kind: str) -> Mesh:
     import trimesh  # Slow to import.
 
-    try:
+    with _explaining(file, kind):
         if kind == "ply":
             _check_ascii_ply(file)
         scene = trimesh.load_scene(file, file_type=kind, process=False, fix_texture=False)
         placed = [scene.graph[node] for node in scene.graph.nodes_geometry]
         parts = [(scene.geometry[name], matrix) for matrix, name in placed]
         return _join_parts([part for part in parts if isinstance(part[0], trimesh.Trimesh)])
-    except (MeshFileError, OSError):
+
+
+@contextlib.contextmanager
+def _explaining(file: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except MeshFileError:
         raise
+    except OSError as error:
+        raise MeshFileError(f"{file}: {error.strerror or error}") from None
     except Exception as error:  # trimesh raises whatever its parsers happen to.
         raise MeshFileError(
             f"{file} is damaged, cut short or not {kind.upper()}: {error!r}"

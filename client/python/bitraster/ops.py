@@ -247,6 +247,11 @@ def shade(albedo: Data, normal: Data, lighting: Lighting, to_eye: Data | None = 
     ).output("image")
 
 
+def over(image: Data, alpha: Data, background: Data) -> Value:
+    """A premultiplied image, [..., C], in front of a background."""
+    return Node("over", image=image, alpha=alpha, background=background).output("output")
+
+
 def composite(raster: Raster, image: Data, background: Data) -> Value:
     """`background`, [C] or [B?, H, W, C], where no face is seen. Use it before antialiasing."""
     return Node("composite", image=image, face_id=raster.face_id, background=background).output(

@@ -41,6 +41,16 @@ def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
     ).color
 
 
+def psnr(image: Array, reference: Array) -> float:
+    """In dB, for values from 0 to 1."""
+    return float(-10 * np.log10(np.square(image - reference).mean()))
+
+
+def save_row(path: Path, pictures: Sequence[Array]) -> None:
+    """[H, W, 3] bytes, side by side."""
+    Image.fromarray(np.hstack(pictures)).save(path)
+
+
 def save_gif(path: Path, frames: Sequence[Array]) -> None:
     first, *rest = (Image.fromarray(frame) for frame in frames)
     first.save(path, save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0)

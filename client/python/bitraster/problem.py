@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Graph, Value
+from bitraster.graph import Data, Graph, Node, Value
 from bitraster.losses import Loss
 from bitraster.v1 import fit_pb2
 
@@ -20,6 +20,16 @@ class Schedule:
     decay_steps: int = 0
     decay: Literal["exponential", "cosine", "linear"] = "exponential"
     final_factor: float = 0.1
+
+
+def ramp(
+    start: float,
+    end: float,
+    steps: int,
+    curve: Literal["exponential", "cosine", "linear"] = "exponential",
+) -> Value:
+    """A number that goes from `start` to `end` over a fit's first `steps`, such as a sharpness."""
+    return Node("ramp", start=start, end=end, steps=steps, curve=curve).output("output", shape=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +91,16 @@ class MiniBatch:
 
 
 @dataclass(frozen=True, eq=False)
+class Update:
+    """An array that the fit keeps up to date, such as an occupancy grid."""
+
+    tensor: Data
+    source: Value
+    """It takes the array's place after the first step, and then after one in `every`."""
+    every: int = 1
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
     losses: Mapping[str, Loss | Value]
     """The terms, by name."""
@@ -89,6 +109,7 @@ class Problem:
     weights: Mapping[str, float] = field(default_factory=dict)
     """Of the terms. 1 by default."""
     batch: MiniBatch | None = None
+    updates: Sequence[Update] = ()
     previews: Sequence[Value] = ()
     """Other values to look at during the fit, or to give gradients for. Steps skip them."""
 
@@ -106,6 +127,14 @@ class Problem:
         ]
         for value in self.previews:
             graph.name(value)
+        updates = [
+            {
+                "source": graph.name(u.source),
+                "tensor": graph.input_name(u.tensor, f"updates[{i}]"),
+                "every": u.every,
+            }
+            for i, u in enumerate(self.updates)
+        ]
         groups = [
             {
                 "tensors": [graph.input_name(p.tensor, f"parameters[{i}]")],
@@ -125,7 +154,7 @@ class Problem:
             ]
             batch = vars(self.batch) | {"tensors": names}
         try:
-            message = fit_pb2.Problem(losses=terms, parameters=groups, batch=batch)
+            message = fit_pb2.Problem(losses=terms, parameters=groups, batch=batch, updates=updates)
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"a setting of the problem is wrong: {error}") from None
         message.graph.operators.extend(graph.operators.values())

@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
 from numpy.typing import DTypeLike
 
-from bitraster import ops
 from bitraster.calls import Caller, stats_of
 from bitraster.camera import Camera
 from bitraster.credentials import Credentials
 from bitraster.errors import InvalidArgumentError
 from bitraster.fit import Fit
-from bitraster.graph import Data, Graph, Value, float_leaves, unique
-from bitraster.mesh import Attribute, Mesh, Texture
+from bitraster.graph import Data, Graph, Value
 from bitraster.problem import Problem
-from bitraster.results import Frame, Gradients, MeshGradients, Results
+from bitraster.results import Frame, Gradients, Results, SceneGradients
+from bitraster.scenes import Drawing, Scene, tensors_by_field, tensors_of
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Array
 from bitraster.transport import Transport
@@ -26,7 +25,6 @@ from bitraster.v1 import call_pb2, service_pb2
 
 ArrayT = TypeVar("ArrayT")
 DEFAULT_ADDRESS = "127.0.0.1:50051"
-DEFAULT_OUTPUTS = ("color", "alpha", "depth", "face_id")
 
 
 class Renderer:
@@ -62,38 +60,39 @@ class Renderer:
 
     def render(
         self,
-        mesh: Mesh,
+        scene: Scene,
         camera: Camera,
         *,
-        outputs: Sequence[str] = DEFAULT_OUTPUTS,
+        outputs: Sequence[str] | None = None,
         dtype: DTypeLike = "float32",
-        **options: Unpack[ops.RenderOptions],
+        **options: Any,
     ) -> Frame[Array]:
-        """Draws `mesh`. `outputs` are names from `ops.Images`; `dtype` is for color and alpha."""
-        return self.render_batch([(mesh, camera)], outputs=outputs, dtype=dtype, **options)[0]
+        """Draws a Mesh, Spheres, Tets or a Volume. `dtype` is for color and alpha.
+
+        `outputs` and `options` are those of `ops.render_mesh`, `spheres.render`, `tets.render` or
+        `volume.render`.
+        """
+        return self.render_batch([(scene, camera)], outputs=outputs, dtype=dtype, **options)[0]
 
     def render_batch(
         self,
-        items: Sequence[tuple[Mesh, Camera]],
+        items: Sequence[tuple[Scene, Camera]],
         *,
-        outputs: Sequence[str] = DEFAULT_OUTPUTS,
+        outputs: Sequence[str] | None = None,
         dtype: DTypeLike = "float32",
-        **options: Unpack[ops.RenderOptions],
+        **options: Any,
     ) -> list[Frame[Array]]:
-        """Draws several meshes, each with its own cameras and size, in one call."""
+        """Draws several scenes, each with its own cameras and size, in one call."""
         graph = Graph()
-        items_images = [ops.render_mesh(mesh, camera, **options) for mesh, camera in items]
-        values = [value for images in items_images for value in select(images, outputs)]
-        dtypes = {value: dtype for images in items_images for value in (images.color, images.alpha)}
+        drawings = [Drawing(scene, camera, outputs, options) for scene, camera in items]
+        values = [value for drawing in drawings for value in drawing.values]
+        dtypes = {value: dtype for drawing in drawings for value in (drawing.color, drawing.alpha)}
         results = self.caller.render(graph, values, dtypes)
-        return [
-            frame_of(images, outputs, results, graph, results.__getitem__)
-            for images in items_images
-        ]
+        return [frame_of(drawing, results, graph, results.__getitem__) for drawing in drawings]
 
     def backward(
         self,
-        mesh: Mesh,
+        scene: Scene,
         camera: Camera,
         *,
         color: Data | None = None,
@@ -103,12 +102,12 @@ class Renderer:
         normal: Data | None = None,
         position: Data | None = None,
         wrt: Sequence[Data] | None = None,
-        **options: Unpack[ops.RenderOptions],
-    ) -> MeshGradients:
+        **options: Any,
+    ) -> SceneGradients:
         """Turns a loss's gradients with respect to the images into gradients of the scene.
 
-        Give the mesh, the camera and the options of `render`. `wrt` lists the tensors to
-        differentiate, such as `[mesh.vertices, camera.pose]`; by default, those of the mesh.
+        Give the scene, the camera and the options of `render`. `wrt` lists the tensors to
+        differentiate, such as `[mesh.vertices, camera.pose]`; by default, those of the scene.
         """
         upstream = {
             "color": color,
@@ -119,30 +118,30 @@ class Renderer:
             "position": position,
         }
         given = {name: gradient for name, gradient in upstream.items() if gradient is not None}
-        return self.backward_batch([(mesh, camera, given)], wrt=wrt, **options)[0]
+        return self.backward_batch([(scene, camera, given)], wrt=wrt, **options)[0]
 
     def backward_batch(
         self,
-        items: Sequence[tuple[Mesh, Camera, Mapping[str, Data]]],
+        items: Sequence[tuple[Scene, Camera, Mapping[str, Data]]],
         *,
         wrt: Sequence[Data] | None = None,
-        **options: Unpack[ops.RenderOptions],
-    ) -> list[MeshGradients]:
-        """`backward` for several meshes in one call. A tensor that they share gets their sum."""
+        **options: Any,
+    ) -> list[SceneGradients]:
+        """`backward` for several scenes in one call. A tensor that they share gets their sum."""
         upstream: dict[Value, Data | None] = {}
-        for mesh, camera, gradients in items:
+        for scene, camera, gradients in items:
             if not gradients:
                 raise InvalidArgumentError(
                     "give the gradient of at least one image, such as color="
                 )
-            values = select(ops.render_mesh(mesh, camera, **options), list(gradients))
+            values = Drawing(scene, camera, list(gradients), options).values
             upstream.update(zip(values, gradients.values(), strict=True))
-        wanted = [_tensors_of(mesh) if wrt is None else wrt for mesh, _, _ in items]
+        wanted = [tensors_of(scene) if wrt is None else wrt for scene, _, _ in items]
         found = self.caller.backward(
             Graph(), upstream, [x for own in wanted for x in own], skip_missing=wrt is None
         )
         return [
-            MeshGradients(found.entries(own), found.outputs, item[0])
+            SceneGradients(found.entries(own), found.outputs, tensors_by_field(item[0]))
             for item, own in zip(items, wanted, strict=True)
         ]
 
@@ -245,42 +244,13 @@ def local(
     )
 
 
-def select(images: ops.Images, outputs: Sequence[str]) -> list[Value]:
-    """The values that `outputs` name."""
-    values: list[Value] = []
-    for name in [outputs] if isinstance(outputs, str) else outputs:
-        if name not in vars(images):
-            raise InvalidArgumentError(
-                f"there is no output {name!r}; choose from {', '.join(vars(images))}"
-            )
-        values += images.usage if name == "usage" else [getattr(images, name)]
-    return values
-
-
 def frame_of(
-    images: ops.Images,
-    outputs: Sequence[str],
-    results: Results,
-    graph: Graph,
-    fetch: Callable[[Value], ArrayT],
+    drawing: Drawing, results: Results, graph: Graph, fetch: Callable[[Value], ArrayT]
 ) -> Frame[ArrayT]:
-    own = Results(results.entries(select(images, outputs)), results.report)
     return Frame(
-        images={
-            name: fetch(getattr(images, name))
-            for name in ops.IMAGE_NAMES
-            if getattr(images, name) in own
-        },
-        usage=[fetch(value) for value in images.usage if value in own],
-        stats=stats_of(results.report, graph).get(images.color.node, {}),
-        fingerprint=own.fingerprint,
+        images={name: fetch(value) for name, value in drawing.images.items()},
+        usage=[fetch(value) for value in drawing.usage],
+        stats=stats_of(results.report, graph).get(drawing.color.node, {}),
+        fingerprint=Results(results.entries(drawing.values), results.report).fingerprint,
         report=results.report,
     )
-
-
-def _tensors_of(mesh: Mesh) -> list[Data]:
-    attributes = (
-        Attribute.of(a).values for a in (mesh.attributes, mesh.uv, mesh.normals) if a is not None
-    )
-    own = [mesh.vertices, *attributes, *(Texture.of(texture).texels for texture in mesh.textures)]
-    return unique([*own, *(leaf for data in own for leaf in float_leaves(data))])

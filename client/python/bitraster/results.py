@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data
-from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.tensors import Array
 from bitraster.v1.call_pb2 import Report
 
@@ -90,43 +89,34 @@ class Gradients(Results):
         """Any values that were asked for in the same call."""
 
 
-class MeshGradients(Gradients):
-    """Gradients, with names for those of one mesh."""
+class SceneGradients(Gradients):
+    """Gradients that also go by the names of one scene's fields: `gradients.vertices`."""
 
-    def __init__(self, entries: Iterable[Entry], outputs: Results, mesh: Mesh) -> None:
+    def __init__(
+        self, entries: Iterable[Entry], outputs: Results, fields: Mapping[str, Any]
+    ) -> None:
         super().__init__(entries, outputs)
-        self._mesh = mesh
-
-    @property
-    def vertices(self) -> Array:
-        return self[self._mesh.vertices]
-
-    @property
-    def attributes(self) -> Array:
-        return self._of_attribute(self._mesh.attributes, "attributes")
-
-    @property
-    def uv(self) -> Array:
-        return self._of_attribute(self._mesh.uv, "uv")
+        self._fields = fields
 
     @property
     def textures(self) -> list[Array]:
-        return [self[Texture.of(texture).texels] for texture in self._mesh.textures]
+        return [self[texels] for texels in self._fields.get("textures", ())]
 
-    def _of_attribute(self, attribute: Attribute | Data | None, name: str) -> Array:
-        if attribute is None:
-            raise InvalidArgumentError(f"the mesh has no {name}")
-        return self[Attribute.of(attribute).values]
+    def __getattr__(self, name: str) -> Array:
+        fields = vars(self).get("_fields", {})
+        if name not in fields:
+            raise AttributeError(f"the scene has no {name}; it has {', '.join(fields)}")
+        return self[fields[name]]
 
 
 @dataclass(frozen=True, eq=False)
 class Frame(Generic[ArrayT]):
-    """Rendered images, [B, H, W, ...], as attributes named as in `ops.Images`."""
+    """Rendered images, [B, H, W, ...], as attributes named as their outputs are."""
 
     images: Mapping[str, ArrayT]
     usage: Sequence[ArrayT]
     stats: Stats
-    """Covered pixels, and why faces were not drawn."""
+    """Covered pixels, and why things were not drawn."""
     fingerprint: str
     report: Report
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bitraster import losses, ops, shapes
+from bitraster.bounds import Bounded
 from bitraster.camera import Camera
 from bitraster.graph import Data, Value
 from bitraster.mesh import Lighting, Mesh
@@ -38,7 +39,9 @@ class ShapeFit:
         )
 
 
-def views_around(mesh: Mesh, count: int, side: int, turn: float = 0) -> tuple[Camera, list[Data]]:
+def views_around(
+    mesh: Bounded, count: int, side: int, turn: float = 0
+) -> tuple[Camera, list[Data]]:
     """Cameras on a spiral around `mesh`, and their arrays that have a row for each view."""
     azimuth = turn + 137.5 * np.arange(count)
     elevation = 150 * ((np.arange(count) + 0.5) / count - 0.5)

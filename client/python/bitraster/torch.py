@@ -1,6 +1,6 @@
 """PyTorch autograd for the renderer and its stages.
 
-Put tensors wherever arrays go, in a Mesh, a Camera, a Lighting or any of `bitraster.ops`. Results
+Put tensors wherever arrays go, in a scene, a Camera, a Lighting or any lazy operator. Results
 are on the device of the first, and `backward` reaches every one that requires a gradient.
 """
 
@@ -8,18 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import torch
 from torch.autograd.function import once_differentiable
 
-from bitraster import ops
 from bitraster.calls import Caller
 from bitraster.camera import Camera
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
-from bitraster.mesh import Mesh
-from bitraster.renderer import DEFAULT_OUTPUTS, Renderer, frame_of, select
+from bitraster.renderer import Renderer, frame_of
 from bitraster.results import Frame, Results
+from bitraster.scenes import Drawing, Scene
 
 
 @dataclass
@@ -85,13 +84,13 @@ def evaluate(renderer: Renderer, *values: Value) -> tuple[torch.Tensor, ...]:
 
 def render(
     renderer: Renderer,
-    mesh: Mesh,
+    scene: Scene,
     camera: Camera,
     *,
-    outputs: Sequence[str] = DEFAULT_OUTPUTS,
-    **options: Unpack[ops.RenderOptions],
+    outputs: Sequence[str] | None = None,
+    **options: Any,
 ) -> Frame[torch.Tensor]:
     """`Renderer.render`, for tensors."""
-    images = ops.render_mesh(mesh, camera, **options)
-    call, tensors = _run(renderer, select(images, outputs))
-    return frame_of(images, outputs, call.results, call.graph, tensors.__getitem__)
+    drawing = Drawing(scene, camera, outputs, options)
+    call, tensors = _run(renderer, drawing.values)
+    return frame_of(drawing, call.results, call.graph, tensors.__getitem__)

@@ -2,24 +2,12 @@ from bitraster.v1 import call_pb2 as _call_pb2
 from bitraster.v1 import graph_pb2 as _graph_pb2
 from bitraster.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
-from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-class Decay(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
-    __slots__ = ()
-    DECAY_UNSPECIFIED: _ClassVar[Decay]
-    DECAY_EXPONENTIAL: _ClassVar[Decay]
-    DECAY_COSINE: _ClassVar[Decay]
-    DECAY_LINEAR: _ClassVar[Decay]
-DECAY_UNSPECIFIED: Decay
-DECAY_EXPONENTIAL: Decay
-DECAY_COSINE: Decay
-DECAY_LINEAR: Decay
 
 class Sgd(_message.Message):
     __slots__ = ("momentum",)
@@ -55,9 +43,9 @@ class RateSchedule(_message.Message):
     FINAL_FACTOR_FIELD_NUMBER: _ClassVar[int]
     warmup_steps: int
     decay_steps: int
-    decay: Decay
+    decay: _graph_pb2.Decay
     final_factor: float
-    def __init__(self, warmup_steps: _Optional[int] = ..., decay_steps: _Optional[int] = ..., decay: _Optional[_Union[Decay, str]] = ..., final_factor: _Optional[float] = ...) -> None: ...
+    def __init__(self, warmup_steps: _Optional[int] = ..., decay_steps: _Optional[int] = ..., decay: _Optional[_Union[_graph_pb2.Decay, str]] = ..., final_factor: _Optional[float] = ...) -> None: ...
 
 class ParameterGroup(_message.Message):
     __slots__ = ("tensors", "learning_rate", "schedule", "min", "max", "unit_quaternions", "adam", "sgd", "large_steps")
@@ -99,17 +87,29 @@ class MiniBatch(_message.Message):
     seed: int
     def __init__(self, tensors: _Optional[_Iterable[str]] = ..., size: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
 
+class Update(_message.Message):
+    __slots__ = ("tensor", "source", "every")
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    EVERY_FIELD_NUMBER: _ClassVar[int]
+    tensor: str
+    source: str
+    every: int
+    def __init__(self, tensor: _Optional[str] = ..., source: _Optional[str] = ..., every: _Optional[int] = ...) -> None: ...
+
 class Problem(_message.Message):
-    __slots__ = ("graph", "losses", "parameters", "batch")
+    __slots__ = ("graph", "losses", "parameters", "batch", "updates")
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     LOSSES_FIELD_NUMBER: _ClassVar[int]
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
+    UPDATES_FIELD_NUMBER: _ClassVar[int]
     graph: _graph_pb2.Graph
     losses: _containers.RepeatedCompositeFieldContainer[LossTerm]
     parameters: _containers.RepeatedCompositeFieldContainer[ParameterGroup]
     batch: MiniBatch
-    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., losses: _Optional[_Iterable[_Union[LossTerm, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[ParameterGroup, _Mapping]]] = ..., batch: _Optional[_Union[MiniBatch, _Mapping]] = ...) -> None: ...
+    updates: _containers.RepeatedCompositeFieldContainer[Update]
+    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., losses: _Optional[_Iterable[_Union[LossTerm, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[ParameterGroup, _Mapping]]] = ..., batch: _Optional[_Union[MiniBatch, _Mapping]] = ..., updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ...) -> None: ...
 
 class StartCommand(_message.Message):
     __slots__ = ("problem", "checkpoint_size", "options")

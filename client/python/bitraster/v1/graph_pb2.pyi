@@ -1,14 +1,30 @@
 from bitraster.v1 import camera_pb2 as _camera_pb2
+from bitraster.v1 import distance_pb2 as _distance_pb2
 from bitraster.v1 import losses_pb2 as _losses_pb2
 from bitraster.v1 import mesh_pb2 as _mesh_pb2
+from bitraster.v1 import spheres_pb2 as _spheres_pb2
 from bitraster.v1 import tensor_pb2 as _tensor_pb2
+from bitraster.v1 import tets_pb2 as _tets_pb2
+from bitraster.v1 import volume_pb2 as _volume_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class Decay(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DECAY_UNSPECIFIED: _ClassVar[Decay]
+    DECAY_EXPONENTIAL: _ClassVar[Decay]
+    DECAY_COSINE: _ClassVar[Decay]
+    DECAY_LINEAR: _ClassVar[Decay]
+DECAY_UNSPECIFIED: Decay
+DECAY_EXPONENTIAL: Decay
+DECAY_COSINE: Decay
+DECAY_LINEAR: Decay
 
 class Graph(_message.Message):
     __slots__ = ("tensors", "operators")
@@ -19,9 +35,11 @@ class Graph(_message.Message):
     def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[Operator, _Mapping]]] = ...) -> None: ...
 
 class Operator(_message.Message):
-    __slots__ = ("concatenate", "normalize", "look_at", "orbit", "field_of_view", "pose", "transform", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite", "difference_loss", "depth_loss", "iou_loss", "total_variation_loss", "laplacian_loss", "edge_length_loss", "normal_consistency_loss")
+    __slots__ = ("concatenate", "normalize", "over", "ramp", "look_at", "orbit", "field_of_view", "pose", "transform", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite", "difference_loss", "depth_loss", "iou_loss", "total_variation_loss", "laplacian_loss", "edge_length_loss", "normal_consistency_loss", "render_spheres", "render_tets", "filter_tets", "tet_gradients", "march_tets", "eikonal_loss", "tet_normal_loss", "render_volume", "camera_rays", "ray_bounds", "pack_occupancy", "occupancy_points", "update_occupancy", "march_rays", "sample_voxels", "composite_samples", "nearest", "distance_loss", "sample_surface")
     CONCATENATE_FIELD_NUMBER: _ClassVar[int]
     NORMALIZE_FIELD_NUMBER: _ClassVar[int]
+    OVER_FIELD_NUMBER: _ClassVar[int]
+    RAMP_FIELD_NUMBER: _ClassVar[int]
     LOOK_AT_FIELD_NUMBER: _ClassVar[int]
     ORBIT_FIELD_NUMBER: _ClassVar[int]
     FIELD_OF_VIEW_FIELD_NUMBER: _ClassVar[int]
@@ -44,8 +62,29 @@ class Operator(_message.Message):
     LAPLACIAN_LOSS_FIELD_NUMBER: _ClassVar[int]
     EDGE_LENGTH_LOSS_FIELD_NUMBER: _ClassVar[int]
     NORMAL_CONSISTENCY_LOSS_FIELD_NUMBER: _ClassVar[int]
+    RENDER_SPHERES_FIELD_NUMBER: _ClassVar[int]
+    RENDER_TETS_FIELD_NUMBER: _ClassVar[int]
+    FILTER_TETS_FIELD_NUMBER: _ClassVar[int]
+    TET_GRADIENTS_FIELD_NUMBER: _ClassVar[int]
+    MARCH_TETS_FIELD_NUMBER: _ClassVar[int]
+    EIKONAL_LOSS_FIELD_NUMBER: _ClassVar[int]
+    TET_NORMAL_LOSS_FIELD_NUMBER: _ClassVar[int]
+    RENDER_VOLUME_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_RAYS_FIELD_NUMBER: _ClassVar[int]
+    RAY_BOUNDS_FIELD_NUMBER: _ClassVar[int]
+    PACK_OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
+    OCCUPANCY_POINTS_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
+    MARCH_RAYS_FIELD_NUMBER: _ClassVar[int]
+    SAMPLE_VOXELS_FIELD_NUMBER: _ClassVar[int]
+    COMPOSITE_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    NEAREST_FIELD_NUMBER: _ClassVar[int]
+    DISTANCE_LOSS_FIELD_NUMBER: _ClassVar[int]
+    SAMPLE_SURFACE_FIELD_NUMBER: _ClassVar[int]
     concatenate: Concatenate
     normalize: Normalize
+    over: Over
+    ramp: Ramp
     look_at: _camera_pb2.LookAt
     orbit: _camera_pb2.Orbit
     field_of_view: _camera_pb2.FieldOfView
@@ -68,7 +107,26 @@ class Operator(_message.Message):
     laplacian_loss: _losses_pb2.LaplacianLoss
     edge_length_loss: _losses_pb2.EdgeLengthLoss
     normal_consistency_loss: _losses_pb2.NormalConsistencyLoss
-    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ..., difference_loss: _Optional[_Union[_losses_pb2.DifferenceLoss, _Mapping]] = ..., depth_loss: _Optional[_Union[_losses_pb2.DepthLoss, _Mapping]] = ..., iou_loss: _Optional[_Union[_losses_pb2.IouLoss, _Mapping]] = ..., total_variation_loss: _Optional[_Union[_losses_pb2.TotalVariationLoss, _Mapping]] = ..., laplacian_loss: _Optional[_Union[_losses_pb2.LaplacianLoss, _Mapping]] = ..., edge_length_loss: _Optional[_Union[_losses_pb2.EdgeLengthLoss, _Mapping]] = ..., normal_consistency_loss: _Optional[_Union[_losses_pb2.NormalConsistencyLoss, _Mapping]] = ...) -> None: ...
+    render_spheres: _spheres_pb2.RenderSpheres
+    render_tets: _tets_pb2.RenderTets
+    filter_tets: _tets_pb2.FilterTets
+    tet_gradients: _tets_pb2.TetGradients
+    march_tets: _tets_pb2.MarchTets
+    eikonal_loss: _tets_pb2.EikonalLoss
+    tet_normal_loss: _tets_pb2.TetNormalLoss
+    render_volume: _volume_pb2.RenderVolume
+    camera_rays: _volume_pb2.CameraRays
+    ray_bounds: _volume_pb2.RayBounds
+    pack_occupancy: _volume_pb2.PackOccupancy
+    occupancy_points: _volume_pb2.OccupancyPoints
+    update_occupancy: _volume_pb2.UpdateOccupancy
+    march_rays: _volume_pb2.MarchRays
+    sample_voxels: _volume_pb2.SampleVoxels
+    composite_samples: _volume_pb2.CompositeSamples
+    nearest: _distance_pb2.Nearest
+    distance_loss: _distance_pb2.DistanceLoss
+    sample_surface: _distance_pb2.SampleSurface
+    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., over: _Optional[_Union[Over, _Mapping]] = ..., ramp: _Optional[_Union[Ramp, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ..., difference_loss: _Optional[_Union[_losses_pb2.DifferenceLoss, _Mapping]] = ..., depth_loss: _Optional[_Union[_losses_pb2.DepthLoss, _Mapping]] = ..., iou_loss: _Optional[_Union[_losses_pb2.IouLoss, _Mapping]] = ..., total_variation_loss: _Optional[_Union[_losses_pb2.TotalVariationLoss, _Mapping]] = ..., laplacian_loss: _Optional[_Union[_losses_pb2.LaplacianLoss, _Mapping]] = ..., edge_length_loss: _Optional[_Union[_losses_pb2.EdgeLengthLoss, _Mapping]] = ..., normal_consistency_loss: _Optional[_Union[_losses_pb2.NormalConsistencyLoss, _Mapping]] = ..., render_spheres: _Optional[_Union[_spheres_pb2.RenderSpheres, _Mapping]] = ..., render_tets: _Optional[_Union[_tets_pb2.RenderTets, _Mapping]] = ..., filter_tets: _Optional[_Union[_tets_pb2.FilterTets, _Mapping]] = ..., tet_gradients: _Optional[_Union[_tets_pb2.TetGradients, _Mapping]] = ..., march_tets: _Optional[_Union[_tets_pb2.MarchTets, _Mapping]] = ..., eikonal_loss: _Optional[_Union[_tets_pb2.EikonalLoss, _Mapping]] = ..., tet_normal_loss: _Optional[_Union[_tets_pb2.TetNormalLoss, _Mapping]] = ..., render_volume: _Optional[_Union[_volume_pb2.RenderVolume, _Mapping]] = ..., camera_rays: _Optional[_Union[_volume_pb2.CameraRays, _Mapping]] = ..., ray_bounds: _Optional[_Union[_volume_pb2.RayBounds, _Mapping]] = ..., pack_occupancy: _Optional[_Union[_volume_pb2.PackOccupancy, _Mapping]] = ..., occupancy_points: _Optional[_Union[_volume_pb2.OccupancyPoints, _Mapping]] = ..., update_occupancy: _Optional[_Union[_volume_pb2.UpdateOccupancy, _Mapping]] = ..., march_rays: _Optional[_Union[_volume_pb2.MarchRays, _Mapping]] = ..., sample_voxels: _Optional[_Union[_volume_pb2.SampleVoxels, _Mapping]] = ..., composite_samples: _Optional[_Union[_volume_pb2.CompositeSamples, _Mapping]] = ..., nearest: _Optional[_Union[_distance_pb2.Nearest, _Mapping]] = ..., distance_loss: _Optional[_Union[_distance_pb2.DistanceLoss, _Mapping]] = ..., sample_surface: _Optional[_Union[_distance_pb2.SampleSurface, _Mapping]] = ...) -> None: ...
 
 class Concatenate(_message.Message):
     __slots__ = ("parts", "axis", "output")
@@ -94,3 +152,29 @@ class Normalize(_message.Message):
     vectors: str
     output: str
     def __init__(self, vectors: _Optional[str] = ..., output: _Optional[str] = ...) -> None: ...
+
+class Over(_message.Message):
+    __slots__ = ("image", "alpha", "background", "output")
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    ALPHA_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    image: str
+    alpha: str
+    background: str
+    output: str
+    def __init__(self, image: _Optional[str] = ..., alpha: _Optional[str] = ..., background: _Optional[str] = ..., output: _Optional[str] = ...) -> None: ...
+
+class Ramp(_message.Message):
+    __slots__ = ("start", "end", "steps", "curve", "output")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    CURVE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    start: float
+    end: float
+    steps: int
+    curve: Decay
+    output: str
+    def __init__(self, start: _Optional[float] = ..., end: _Optional[float] = ..., steps: _Optional[int] = ..., curve: _Optional[_Union[Decay, str]] = ..., output: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,29 @@
+"""How large a scene is, for framing it."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from bitraster.errors import InvalidArgumentError
+from bitraster.graph import Data, Value
+from bitraster.tensors import Array, to_numpy
+
+
+class Bounded(Protocol):
+    def bounding_sphere(self) -> tuple[Array, float]: ...
+
+
+def bounding_sphere(data: Data, name: str) -> tuple[Array, float]:
+    """The centre of the points' box, and the distance to the farthest of them, or 1 if none."""
+    if isinstance(data, Value):
+        raise InvalidArgumentError(f"lazy {name} have no bounds yet: give a target and a distance")
+    points = to_numpy(data, name).astype(np.float64)
+    if points.shape[-1:] != (3,):
+        raise InvalidArgumentError(f"{name} has shape {list(points.shape)}; expected [V, 3]")
+    points = points[np.isfinite(points).all(-1)]  # The server names any that is not.
+    if len(points) == 0:
+        return np.zeros(3), 1.0
+    centre = (points.min(0) + points.max(0)) / 2
+    return centre, float(np.sqrt(np.square(points - centre).sum(-1).max())) or 1.0

@@ -1,0 +1,151 @@
+// Which spheres may show in each square of each view, heaviest first. Lists have no limit on their
+// length. For .cu files only.
+
+#ifndef CORE_SPHERES_BINS_H_
+#define CORE_SPHERES_BINS_H_
+
+#include "core/device/image_box.h"
+#include "core/device/packing.h"
+#include "core/device/warps.h"
+#include "core/pipeline/counters.h"
+#include "core/spheres/disc.h"
+
+namespace bitraster {
+
+// A warp takes a patch of a bin. These sizes decide bits: a gradient's first level is one sphere in
+// one bin, and a pixel may stop early after each 32 entries of its bin's list.
+inline constexpr int kBinSide = 64;
+inline constexpr int kPatchWidth = 8;
+inline constexpr int kPatchHeight = kWarpSize / kPatchWidth;
+
+enum SphereCounter : uint8_t {
+  kCoveredPixels,
+  kBeforeNear,
+  kBeyondFar,
+  kOffScreen,
+  kDegenerate,
+  kStoppedEarly,
+  kOverNearest
+};
+
+struct SphereScene {
+  ImageStack stack;
+  int count;
+  int channels;
+  bool orthographic;
+  float near, far;
+  float gamma;
+  PerView<Vec3> centres;  // In camera space.
+  PerView<float> radii;
+  PerView<float> opacities;  // Ones if absent.
+  PerView<float> features;
+  PerView<float> intrinsics;
+
+  BR_HD int bins_across() const { return DivideRoundingUp(stack.width, kBinSide); }
+  BR_HD int bins_down() const { return DivideRoundingUp(stack.height, kBinSide); }
+  BR_HD int bin_count() const { return stack.views * bins_down() * bins_across(); }
+  BR_HD int Bin(int view, int row, int column) const {
+    return (view * bins_down() + row / kBinSide) * bins_across() + column / kBinSide;
+  }
+  BR_HD Pixel CornerOf(int bin) const {
+    const int line = bin / bins_across();
+    return Pixel::At(stack, line / bins_down(), line % bins_down() * kBinSide,
+                     bin % bins_across() * kBinSide);
+  }
+
+  BR_HD bool Hits(const Disc& disc, int view, Vec3 offset) const {
+    return Disc::IsInside(offset) &&
+           !(orthographic && disc.IsOutsideItsPixel(Lens::Of(intrinsics[view]), offset));
+  }
+};
+
+// An entry's key: its bin, and the patches of the bin that its disc's box touches.
+struct BinEntry {
+  uint32_t bin;
+  uint16_t columns;  // A bit for each.
+  uint16_t rows;
+
+  BR_HD static BinEntry Of(uint64_t key) {
+    return {static_cast<uint32_t>(key), static_cast<uint16_t>(key >> 32),
+            static_cast<uint16_t>(key >> 48)};
+  }
+  BR_HD uint64_t key() const { return bin | uint64_t{columns} << 32 | uint64_t{rows} << 48; }
+};
+
+// For kernels.
+struct BinLists {
+  const Disc* discs;      // [views, count].
+  const uint64_t* keys;   // Of each entry,
+  const int32_t* owners;  // and its disc.
+  const int32_t* starts;  // Each bin's first entry, and then their count.
+};
+
+struct SphereGuards {
+  uint32_t* radius;
+  uint32_t* opacity;
+  uint32_t* lens;
+  uint32_t* overflow;
+};
+
+class SphereBins {
+ public:
+  // Bytes for each sphere in each view, if it touches about two bins.
+  static constexpr int64_t kSizePerDisc = sizeof(Disc) + sizeof(ImageBox) + 2 * Pairs::kSizeInSort;
+
+  // Waits for the device.
+  SphereBins(Device& device, const SphereScene& scene, Counters counters, SphereGuards guards);
+
+  BinLists lists() const {
+    return {discs_.get(), entries_.keys.get(), entries_.values.get(), starts_.get()};
+  }
+
+ private:
+  Buffer<Disc> discs_;
+  Pairs entries_;
+  Buffer<int32_t> starts_;
+};
+
+// One warp's pixels.
+struct Patch {
+  ImageStack stack;
+  int view, top, left;
+
+  static int Count(const ImageStack& stack) {
+    return stack.views * DivideRoundingUp(stack.height, kPatchHeight) *
+           DivideRoundingUp(stack.width, kPatchWidth);
+  }
+
+  BR_HD static Patch At(const ImageStack& stack, int index) {
+    const int across = DivideRoundingUp(stack.width, kPatchWidth);
+    const int down = DivideRoundingUp(stack.height, kPatchHeight);
+    return {stack, index / across / down, index / across % down * kPatchHeight,
+            index % across * kPatchWidth};
+  }
+
+  BR_HD int Row(int lane) const { return top + lane / kPatchWidth; }
+  BR_HD int Column(int lane) const { return left + lane % kPatchWidth; }
+  BR_HD bool Has(int lane) const { return Row(lane) < stack.height && Column(lane) < stack.width; }
+  BR_HD int PixelIndex(int lane) const {
+    return Pixel::At(stack, view, Row(lane), Column(lane)).index;
+  }
+
+  // Calls visit(index of a disc) for those of the 32 entries from `first` that touch the patch.
+  template <typename Visit>
+  BR_HD void ForEachDisc(const BinLists& lists, int first, int end, const Visit& visit) const {
+    const uint64_t own = BinEntry{0, static_cast<uint16_t>(1 << left % kBinSide / kPatchWidth),
+                                  static_cast<uint16_t>(1 << top % kBinSide / kPatchHeight)}
+                             .key();
+    const auto owners = MapLanes([&](int lane) {
+      return lane < end - first && (lists.keys[first + lane] & own) == own
+                 ? lists.owners[first + lane]
+                 : -1;
+    });
+    for (uint32_t lanes = Ballot([&](int lane) { return owners[lane] >= 0; }); lanes != 0;
+         lanes &= lanes - 1)
+      visit(Broadcast(owners, LowestBit(lanes)));
+  }
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_SPHERES_BINS_H_

@@ -1,0 +1,312 @@
+// Samples packed by ray: a warp counts a ray's samples, a scan places them, and a warp writes them.
+
+#include "core/device/packing.h"
+#include "core/device/warps.h"
+#include "core/volume/marcher.h"
+
+namespace bitraster {
+namespace {
+
+// Calls body(place on the ray, point) for each of at most `limit` samples, and returns their count.
+template <typename Body>
+BR_HD int ForEachSample(const Marcher& marcher, const Course& course, int limit, const Body& body) {
+  int count = 0;
+  for (int first = 0;
+       first < marcher.max_points && count < limit && course.At(first).t < course.ray().far;
+       first += kWarpSize) {
+    const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
+    const uint32_t found = Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
+    if (found == 0) continue;
+    ForEachLane([&](int lane) {
+      const int place = count + CountLanesBefore(found, lane);
+      if (HasLane(found, lane) && place < limit) body(place, points[lane]);
+    });
+    count = Min(count + PopCount(found), limit);
+  }
+  return count;
+}
+
+struct CountSamples {
+  Marcher marcher;
+  int64_t* counts;
+
+  BR_HD void operator()(int ray) const {
+    const int count = ForEachSample(marcher, marcher.CourseOf(ray), marcher.max_steps,
+                                    [](int, const RayPoint&) {});
+    OneLane([&] { counts[ray] = count; });
+  }
+};
+
+// The rays that are served are those before the first that does not fit.
+struct Budget {
+  const int64_t* offsets;  // As if there were none.
+  int ray_count;
+  int max_samples;
+
+  BR_HD bool Serves(int ray) const { return offsets[ray + 1] <= max_samples; }
+  BR_HD int CountOf(int ray) const {
+    return Serves(ray) ? static_cast<int>(offsets[ray + 1] - offsets[ray]) : 0;
+  }
+  BR_HD int Total() const {
+    const bool all = offsets[ray_count] <= max_samples;
+    return static_cast<int>(
+        offsets[all ? ray_count : FirstWhere(ray_count, [&](int ray) { return !Serves(ray); })]);
+  }
+};
+
+struct DescribeRay {
+  Marcher marcher;
+  Budget budget;
+  int32_t* needed;
+  int32_t* served;
+  int32_t* counts;
+  int32_t* offsets;
+  float* starts;
+  bool has_budget;
+  uint32_t* over_budget;  // Null where that is no error.
+  Counters counters;
+
+  BR_HD void operator()(int64_t index) const {
+    const auto ray = static_cast<int>(index);
+    const auto count = static_cast<int32_t>(budget.offsets[ray + 1] - budget.offsets[ray]);
+    const Course course = marcher.CourseOf(ray);
+    if (needed != nullptr) needed[ray] = count;
+    if (served != nullptr) served[ray] = budget.Serves(ray) ? 1 : 0;
+    if (counts != nullptr) counts[ray] = budget.CountOf(ray);
+    if (offsets != nullptr)
+      offsets[ray] =
+          budget.Serves(ray) ? static_cast<int32_t>(budget.offsets[ray]) : budget.Total();
+    if (starts != nullptr) starts[ray] = course.start();
+    if (count > 0) counters.Increment(0, kRaysWithSamples);
+    if (!(course.ray().near < course.ray().far)) counters.Increment(0, kRaysMissed);
+    if (count == marcher.max_steps) counters.Increment(0, kRaysAtMaxSteps);
+    if (!has_budget || budget.Serves(ray)) return;
+    counters.Increment(0, kRaysNotServed);
+    if (over_budget != nullptr) AtomicStore(over_budget, 1u);
+  }
+};
+
+struct WriteSamples {
+  // Warps that clear the rows past the last sample.
+  static constexpr int kClearers = 1024;
+
+  Marcher marcher;
+  Budget budget;
+  Vec3* positions;
+  Vec3* directions;
+  float* distances;
+  float* steps;
+  int32_t* ray_ids;
+
+  BR_HD void Write(int64_t row, int ray, Vec3 direction, const RayPoint& point) const {
+    if (positions != nullptr) positions[row] = point.position;
+    if (directions != nullptr) directions[row] = direction;
+    if (distances != nullptr) distances[row] = point.t;
+    if (steps != nullptr) steps[row] = point.step;
+    if (ray_ids != nullptr) ray_ids[row] = ray;
+  }
+
+  BR_HD void operator()(int ray) const {
+    if (ray >= budget.ray_count) {
+      const int64_t first = budget.Total() + int64_t{ray - budget.ray_count} * kWarpSize;
+      return ForEachLane([&](int lane) {
+        for (int64_t row = first + lane; row < budget.max_samples; row += kClearers * kWarpSize)
+          Write(row, -1, {}, {});
+      });
+    }
+    const int count = budget.CountOf(ray);
+    if (count == 0) return;
+    const Course course = marcher.CourseOf(ray);
+    const int64_t first = budget.offsets[ray];
+    ForEachSample(marcher, course, count, [&](int place, const RayPoint& point) {
+      Write(first + place, ray, course.ray().direction, point);
+    });
+  }
+};
+
+struct MarchBackward {
+  Budget budget;
+  const float* distances;
+  const Vec3* d_positions;
+  const Vec3* d_sample_directions;
+  Vec3* d_origins;
+  Vec3* d_directions;
+
+  BR_HD void operator()(int ray) const {
+    const auto totals = MapLanes([&](int lane) {
+      RayGradient total{};
+      for (int place = lane; place < budget.CountOf(ray); place += kWarpSize) {
+        const int64_t row = budget.offsets[ray] + place;
+        if (d_positions != nullptr) total.Add(distances[row], d_positions[row]);
+        if (d_sample_directions != nullptr)
+          total.direction = total.direction + d_sample_directions[row];
+      }
+      return total;
+    });
+    const auto finish = [&](Vec3 RayGradient::* part, Vec3* gradients) {
+      const auto sum = [&](int axis) {
+        return SumOfLanes([&](int lane) { return (totals[lane].*part)[axis]; });
+      };
+      const Vec3 total{sum(0), sum(1), sum(2)};
+      if (gradients != nullptr) OneLane([&] { gradients[ray] = total; });
+    };
+    finish(&RayGradient::origin, d_origins);
+    finish(&RayGradient::direction, d_directions);
+  }
+};
+
+struct Marched {
+  Packing packing;
+  Tensor distances;
+};
+
+class MarchRays : public Operator {
+ public:
+  explicit MarchRays(MarchRaysSettings settings) : settings_(std::move(settings)) {}
+
+  void Declare(Declaration& plan) override {
+    const MarchRaysSettings& s = settings_;
+    in_ = MarchingRefs::Declare(plan, s.rays, s.cube, s.marching);
+    const int64_t rows = s.max_samples;
+    plan.Require(rows <= kMaxElementCount / 3, "max_samples", "times 3 exceeds the limit of 2^31",
+                 absl::StatusCode::kResourceExhausted);
+    if (!plan.ok()) return;
+    const Shape& rays = in_.rays.shape;
+    needed_ = plan.IndexOutput("needed", s.needed, rays, 0, s.marching.max_steps + 1);
+    served_ = plan.IndexOutput("served", s.served, rays, 0, 2);
+    counts_ = plan.IndexOutput("counts", s.counts, rays, 0, rows + 1);
+    offsets_ = plan.IndexOutput("offsets", s.offsets, rays, 0, rows + 1);
+    starts_ = plan.Output("starts", s.starts, rays, {});
+    positions_ =
+        plan.Output("positions", s.positions, {rows, 3}, {in_.rays.origins, in_.rays.directions});
+    directions_ = plan.Output("directions", s.directions, {rows, 3}, {in_.rays.directions});
+    distances_ = plan.Output("distances", s.distances, {rows}, {});
+    steps_ = plan.Output("steps", s.steps, {rows}, {});
+    ray_ids_ = plan.IndexOutput("ray_ids", s.ray_ids, {rows}, -1, ElementCount(rays));
+    plan.Scratch(Packing::kSizePerOwner * ElementCount(rays) + rows * int64_t{sizeof(float)});
+    tally_ =
+        plan.Tally({"rays_with_samples", "rays_missed", "rays_at_max_steps", "rays_not_served"}, 1);
+    over_budget_ = plan.Guard(absl::StatusCode::kResourceExhausted,
+                              "the rays need more samples than max_samples");
+  }
+
+  void Forward(Context& context) const override {
+    Device& device = context.device();
+    const Marcher marcher = in_.Read(context);
+    const int count = marcher.rays.count;
+    Marched marched{{device, count, [&](int64_t* counts) {
+                       ParallelForWarps(device, "march_count", count,
+                                        CountSamples{marcher, counts});
+                     }}};
+    const auto wants_any = [&](std::initializer_list<Ref> outputs) {
+      return std::ranges::any_of(outputs, [&](Ref output) { return context.Wants(output); });
+    };
+    const bool wants_samples = wants_any({positions_, directions_, distances_, steps_, ray_ids_});
+    ParallelFor(device, "march_rays", count,
+                DescribeRay{marcher, BudgetOf(marched), context.Write<int32_t>(needed_),
+                            context.Write<int32_t>(served_), context.Write<int32_t>(counts_),
+                            context.Write<int32_t>(offsets_), context.Write(starts_),
+                            wants_samples || wants_any({served_, counts_, offsets_}),
+                            context.in_fit() ? context.guard(over_budget_) : nullptr,
+                            context.counters(tally_)});
+    if (!wants_samples) return;
+    if (wants_any({positions_, distances_}))
+      marched.distances = context.WriteAnyway(distances_, {.shape = {settings_.max_samples}});
+    ParallelForWarps(device, "march_write", count + WriteSamples::kClearers,
+                     WriteSamples{marcher, BudgetOf(marched), context.Write<Vec3>(positions_),
+                                  context.Write<Vec3>(directions_), marched.distances.data<float>(),
+                                  context.Write(steps_), context.Write<int32_t>(ray_ids_)});
+    context.Save(std::move(marched));
+  }
+
+  void Backward(Context& context) const override {
+    const auto& marched = context.Saved<Marched>();
+    const Budget budget = BudgetOf(marched);
+    ParallelForWarps(
+        context.device(), "march_backward", budget.ray_count,
+        MarchBackward{budget, marched.distances.data<float>(), context.Upstream<Vec3>(positions_),
+                      context.Upstream<Vec3>(directions_),
+                      context.WriteGradient<Vec3>(in_.rays.origins),
+                      context.WriteGradient<Vec3>(in_.rays.directions)});
+  }
+
+ private:
+  Budget BudgetOf(const Marched& marched) const {
+    return {marched.packing.offsets(), static_cast<int>(ElementCount(in_.rays.shape)),
+            static_cast<int>(settings_.max_samples)};
+  }
+
+  MarchRaysSettings settings_;
+  MarchingRefs in_;
+  Ref needed_, served_, counts_, offsets_, starts_, positions_, directions_, distances_, steps_,
+      ray_ids_;
+  int tally_ = 0, over_budget_ = 0;
+};
+
+// The grid's size follows from the count of its words.
+Occupancy SizeOf(Declaration& plan, Ref words) {
+  if (!words.exists()) return {};
+  const Shape shape = plan.shape(words);
+  int cells = 4;
+  while (int64_t{cells} * cells * cells < 32 * shape[1]) cells *= 2;
+  const bool is_cube = int64_t{cells} * cells * cells == 32 * shape[1];
+  CheckOccupancySize(plan, "marching.occupancy", shape[0], is_cube ? cells : 0);
+  return plan.ok() ? Occupancy{nullptr, static_cast<int>(shape[0]), cells} : Occupancy{};
+}
+
+}  // namespace
+
+MarchingRefs MarchingRefs::Declare(Declaration& plan, const Rays& rays, const Cube& cube,
+                                   const Marching& marching) {
+  constexpr float kDiagonal = 3.46410162f;  // Of the cube of bound 1.
+  constexpr int kMaxSteps = 1 << 16;
+  constexpr float kMaxPoints = 1 << 20;
+  MarchingRefs refs{RayRefs::Declare(plan, rays, cube)};
+  if (!marching.occupancy.empty())
+    refs.occupancy = plan.Indices("marching.occupancy", marching.occupancy, "_,_", INT32_MIN,
+                                  int64_t{INT32_MAX} + 1);
+  refs.jitter = refs.rays.PerRay(plan, "marching.jitter", marching.jitter);
+  refs.guard = plan.ElementGuard("marching.jitter", refs.jitter, "is outside [0, 1]");
+  plan.Require(!refs.jitter.exists() || !marching.has_seed, "marching.seed",
+               "cannot go with jitter");
+  plan.Require(marching.max_steps >= 1 && marching.max_steps <= kMaxSteps, "marching.max_steps",
+               absl::StrCat("must lie in [1, ", kMaxSteps, "]"));
+  const float growth = marching.step_growth;
+  plan.Require(growth == 0 || (growth >= 1e-6f && growth <= 1), "marching.step_growth",
+               "must be 0, or lie in [1e-6, 1]");
+  const Occupancy occupancy = SizeOf(plan, refs.occupancy);
+  if (!plan.ok()) return refs;
+
+  const float greatest = refs.occupancy.exists() ? kDiagonal * PowerOfTwo(occupancy.levels - 1) /
+                                                       ToFloat(occupancy.cells)
+                                                 : kMaxFloat;
+  const float least = Min(kDiagonal / ToFloat(marching.max_steps), greatest);
+  const float points = 1.02f * kDiagonal * cube.bound / least + 2;
+  plan.Require(points <= kMaxPoints, "bound", "is over the limit of 2^20 steps across the cube",
+               absl::StatusCode::kResourceExhausted);
+  // The quotient makes up for the rounding of 1 + growth (Goldberg 1991).
+  const float log_ratio = growth == 0 ? 0 : Log(1 + growth) * (growth / ((1 + growth) - 1));
+  refs.settings = {.rule = {least, greatest, growth, log_ratio},
+                   .occupancy = occupancy,
+                   .max_steps = static_cast<int>(marching.max_steps),
+                   .max_points = ToInt(points),
+                   .has_seed = marching.has_seed,
+                   .seed = marching.seed};
+  return refs;
+}
+
+Marcher MarchingRefs::Read(const Context& context) const {
+  Marcher marcher = settings;
+  marcher.rays = rays.Read(context);
+  marcher.occupancy.words = context.Read<uint32_t>(occupancy);
+  marcher.jitter = context.Read(jitter);
+  marcher.fit_step = context.fit_step();
+  marcher.bad_jitter = context.guard(guard);
+  return marcher;
+}
+
+OperatorPtr MakeOperator(MarchRaysSettings settings) {
+  return std::make_unique<MarchRays>(std::move(settings));
+}
+
+}  // namespace bitraster
