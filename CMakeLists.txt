@@ -84,26 +84,42 @@ target_link_libraries(bitraster_operators PUBLIC bitraster_core bitraster_proto)
 set_target_properties(bitraster_operators PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set(all_operators $<LINK_LIBRARY:WHOLE_ARCHIVE,bitraster_operators>)
 
-file(GLOB server_sources CONFIGURE_DEPENDS server/*.cc)
-list(FILTER server_sources EXCLUDE REGEX "/(main|operators)\\.cc$")
-add_library(bitraster_serving STATIC ${server_sources})
+# All that a call goes through, apart from gRPC.
+set(grpc_sources server/access.cc server/call_threads.cc server/serve.cc server/service.cc)
+file(GLOB engine_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} server/*.cc)
+list(REMOVE_ITEM engine_sources ${grpc_sources} server/main.cc server/operators.cc)
+add_library(bitraster_engine STATIC ${engine_sources})
+target_compile_definitions(bitraster_engine PUBLIC BITRASTER_VERSION="${PROJECT_VERSION}")
+target_compile_options(bitraster_engine PUBLIC -O1)
+target_link_libraries(bitraster_engine PUBLIC ${all_operators} prometheus-cpp::core OpenSSL::Crypto absl::log)
+
+add_library(bitraster_serving STATIC ${grpc_sources})
 protobuf_generate(TARGET bitraster_serving PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
                   PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
                   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
-target_compile_definitions(bitraster_serving PRIVATE BITRASTER_VERSION="${PROJECT_VERSION}")
-target_compile_options(bitraster_serving PRIVATE -O1)
-target_link_libraries(bitraster_serving PUBLIC ${all_operators} gRPC::grpc++ gRPC::grpc++_reflection
-                      prometheus-cpp::pull OpenSSL::Crypto absl::flags absl::flags_parse absl::log
-                      absl::log_initialize)
-set_target_properties(bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(bitraster_serving PUBLIC bitraster_engine gRPC::grpc++ gRPC::grpc++_reflection
+                      prometheus-cpp::pull absl::flags absl::flags_parse absl::log_initialize)
+set_target_properties(bitraster_engine bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_executable(bitraster-server server/main.cc)
 target_link_libraries(bitraster-server PRIVATE bitraster_serving)
+
+# The Python module, for 3.12 and later.
+if(NOT BITRASTER_SANITIZE)
+  find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+  find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB}/nanobind/cmake)
+  nanobind_add_module(_engine STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS embedded/direct.cc embedded/module.cc embedded/pipe.cc)
+  target_link_libraries(_engine PRIVATE bitraster_engine)
+  # Abseil knows a type by the address of a symbol, which must be the one that its libraries see.
+  set_target_properties(_engine PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET default)
+  set_target_properties(nanobind-static-abi3 PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 
 if(BUILD_TESTING)
   find_package(GTest CONFIG REQUIRED)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cc tests/unit/*.cu)
   add_executable(bitraster-tests ${test_sources})
   target_link_libraries(bitraster-tests PRIVATE bitraster_core GTest::gmock_main)
+  set_target_properties(bitraster-tests PROPERTIES UNITY_BUILD ON)
   add_test(NAME unit COMMAND bitraster-tests)
   add_executable(bitraster-faulty-server tests/faulty_server/main.cc)
   target_link_libraries(bitraster-faulty-server PRIVATE bitraster_serving)

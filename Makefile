@@ -18,13 +18,15 @@ JOBS ?= $(shell nproc)
 compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(TOOLCHAIN) \
     -DCMAKE_C_COMPILER=$(HOST_PREFIX)gcc -DCMAKE_CXX_COMPILER=$(HOST_PREFIX)g++ \
     -DCMAKE_CUDA_COMPILER=$(TOOLCHAIN)/bin/nvcc -DCMAKE_CUDA_HOST_COMPILER=$(HOST_PREFIX)g++ \
+    -DPython_EXECUTABLE=$(PYTHON) \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
     '-DCMAKE_CUDA_ARCHITECTURES=$(2)' $(3) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: build demo test sanitize fuzz conformance bench load lint format proto package clean
+.PHONY: build demo test sanitize fuzz conformance bench load lint format proto package check-install clean
 
 build: $(TOOLCHAIN)/.created
-	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server
+	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server _engine
+	ln -sf ../../../build/_engine.abi3.so client/python/bitraster/
 	ln -sf $(CURDIR)/build/bitraster-server $(TOOLCHAIN)/bin/
 
 demo: build
@@ -61,7 +63,7 @@ load: build $(TOOLCHAIN)/bin/ghz
 $(TOOLCHAIN)/bin/ghz: $(TOOLCHAIN)/.created
 	GOBIN=$(TOOLCHAIN)/bin go install github.com/bojand/ghz/cmd/ghz@v0.121.0
 
-SOURCES = $(shell find core server tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
+SOURCES = $(shell find core embedded server tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
 
 lint: build
 	clang-format --dry-run --Werror $(SOURCES)
@@ -85,8 +87,12 @@ proto: $(TOOLCHAIN)/.created
 
 package: $(TOOLCHAIN)/.created
 	$(call compile,build/release,$(RELEASE_ARCHITECTURES),-DBUILD_TESTING=OFF)
-	$(PYTHON) tools/bundle.py build/release/bitraster-server dist
-	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist client/python
+	$(PYTHON) tools/bundle.py build/release dist
+
+# Packs the everyday build in the same way, and installs that.
+check-install: build
+	$(PYTHON) tools/bundle.py build build/packages
+	tools/check_install.sh build/packages
 
 clean:
 	rm -rf build dist out

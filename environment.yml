@@ -21,6 +21,7 @@ dependencies:
   - libabseil=20260107.1
   - libgrpc=1.78.1
   - libprotobuf=6.33.5
+  - nanobind=2.12.0
   - openssl=3.6.5
   - prometheus-cpp=1.3.0
   - tbb-devel=2023.1.0
@@ -36,6 +37,7 @@ dependencies:
   - setuptools=84
   - tqdm=4.67
   - trimesh=5.1.1
+  - wheel=0.48.0
   # Go client
   - go-nocgo=1.25.10
   # Tests and linters

@@ -3,8 +3,6 @@
 #ifndef SERVER_CHUNKS_H_
 #define SERVER_CHUNKS_H_
 
-#include <grpcpp/support/sync_stream.h>
-
 #include <string>
 #include <vector>
 
@@ -14,14 +12,27 @@
 
 namespace bitraster {
 
+// The server's end of a call that streams both ways. One thread may read while another writes.
+template <typename Out, typename In>
+class MessageStream {
+ public:
+  virtual ~MessageStream() = default;
+
+  // Each is false once the stream has ended.
+  virtual bool Read(In* message) = 0;
+  virtual bool Write(const Out& message) = 0;
+  // Ends it, and any read that is waiting.
+  virtual void Cancel() = 0;
+};
+
 inline constexpr size_t kChunkSize = 1 << 20;
 
 inline absl::Status ClientGone() { return absl::CancelledError("the client closed the stream"); }
 
 // Reads chunks until `bytes` has `size` of them. `what` names them in errors.
 template <typename Out, typename In>
-absl::Status ReceiveChunks(grpc::ServerReaderWriter<Out, In>& stream, std::string_view what,
-                           size_t size, std::string& bytes) {
+absl::Status ReceiveChunks(MessageStream<Out, In>& stream, std::string_view what, size_t size,
+                           std::string& bytes) {
   bytes.clear();
   bytes.reserve(size);
   for (In message; bytes.size() < size; bytes += message.chunk()) {
@@ -37,7 +48,7 @@ absl::Status ReceiveChunks(grpc::ServerReaderWriter<Out, In>& stream, std::strin
 
 // Tells the client which tensors are missing, and reads them.
 template <typename Out, typename In>
-absl::Status ReceiveMissing(grpc::ServerReaderWriter<Out, In>& stream, Inputs& inputs) {
+absl::Status ReceiveMissing(MessageStream<Out, In>& stream, Inputs& inputs) {
   const std::vector<Inputs::Input*> missing = inputs.Missing();
   Out reply;
   auto& needed = *reply.mutable_needed();
@@ -56,7 +67,7 @@ inline void DetachData(Repeated<v1::Result>& results, std::vector<std::string>& 
 }
 
 template <typename Out, typename In>
-absl::Status SendWithChunks(grpc::ServerReaderWriter<Out, In>& stream, const Out& head,
+absl::Status SendWithChunks(MessageStream<Out, In>& stream, const Out& head,
                             const std::vector<std::string>& data) {
   if (!stream.Write(head)) return ClientGone();
   Out message;

@@ -1,6 +1,8 @@
 #include "server/engine.h"
 
+#include "core/device/self_check.h"
 #include "core/device/status_macros.h"
+#include "core/mesh/self_check.h"
 #include "core/numerics/version.h"
 #include "server/operators.h"
 
@@ -17,6 +19,11 @@ Lanes OneCpuLane() {
 }
 
 }  // namespace
+
+absl::Status CheckBeforeUse(Device& device) {
+  BR_RETURN_IF_ERROR(CheckKnownAnswers(device));
+  return CheckKnownRender(device);
+}
 
 Engine::Engine(std::vector<Lanes> devices, const EngineOptions& options)
     : options_(options),

@@ -74,6 +74,9 @@ class Engine {
   int fits_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
+// Solves problems with known answers.
+absl::Status CheckBeforeUse(Device& device);
+
 inline absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
 }  // namespace bitraster

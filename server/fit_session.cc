@@ -16,14 +16,14 @@ constexpr int kMaxStepsPerTurn = 64;
 
 class FitSession {
  public:
-  FitSession(Engine& engine, const Call& call, grpc::ServerContext& context, FitStream& stream)
-      : engine_(engine), call_(call), context_(context), stream_(stream) {}
+  FitSession(Engine& engine, const Call& call, FitStream& stream)
+      : engine_(engine), call_(call), stream_(stream) {}
 
   FitSession(const FitSession&) = delete;
   FitSession& operator=(const FitSession&) = delete;
 
   ~FitSession() {
-    if (reading_ahead_.valid()) context_.TryCancel();  // Or waiting for that read would never end.
+    if (reading_ahead_.valid()) stream_.Cancel();  // Or waiting for that read would never end.
   }
 
   absl::Status Serve() {
@@ -259,7 +259,6 @@ class FitSession {
 
   Engine& engine_;
   const Call& call_;
-  grpc::ServerContext& context_;
   FitStream& stream_;
   Engine::Place worker_;
   v1::CallOptions options_;
@@ -278,9 +277,10 @@ class FitSession {
 
 }  // namespace
 
-absl::Status ServeFit(Engine& engine, const Call& call, grpc::ServerContext& context,
-                      FitStream& stream) {
-  return FitSession(engine, call, context, stream).Serve();
+absl::Status ServeFit(Engine& engine, const Call& call, FitStream& stream) {
+  Call fit = call;
+  fit.priority = Call::Priority::kFit;
+  return FitSession(engine, fit, stream).Serve();
 }
 
 }  // namespace bitraster

@@ -3,15 +3,15 @@
 #ifndef SERVER_FIT_SESSION_H_
 #define SERVER_FIT_SESSION_H_
 
-#include "bitraster/v1/service.grpc.pb.h"
+#include "bitraster/v1/service.pb.h"
+#include "server/chunks.h"
 #include "server/engine.h"
 
 namespace bitraster {
 
-using FitStream = grpc::ServerReaderWriter<v1::OptimizeResponse, v1::OptimizeRequest>;
+using FitStream = MessageStream<v1::OptimizeResponse, v1::OptimizeRequest>;
 
-absl::Status ServeFit(Engine& engine, const Call& call, grpc::ServerContext& context,
-                      FitStream& stream);
+absl::Status ServeFit(Engine& engine, const Call& call, FitStream& stream);
 
 }  // namespace bitraster
 

@@ -17,9 +17,7 @@
 #include "absl/flags/usage_config.h"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
-#include "core/device/self_check.h"
 #include "core/device/status_macros.h"
-#include "core/mesh/self_check.h"
 #include "server/service.h"
 
 ABSL_FLAG(std::string, listen, "127.0.0.1:50051",
@@ -129,8 +127,7 @@ absl::StatusOr<Lanes> OpenLanes(DeviceOpener open, const std::string& id) {
   Lanes lanes;
   BR_ASSIGN_OR_RETURN(lanes.emplace_back(), open(id, options));
   Device& first = *lanes[0];
-  BR_RETURN_IF_ERROR(CheckKnownAnswers(first));
-  BR_RETURN_IF_ERROR(CheckKnownRender(first));
+  BR_RETURN_IF_ERROR(CheckBeforeUse(first));
   int count = absl::GetFlag(FLAGS_lanes);
   if (count == 0) count = first.info().is_gpu ? kGpuLanes : 1;
   options.sibling = &first;

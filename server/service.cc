@@ -3,75 +3,31 @@
 #include "absl/log/log.h"
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
-#include "server/chunks.h"
-#include "server/determinism.h"
-#include "server/execution.h"
 
 namespace bitraster {
 namespace {
 
 constexpr char kRequestIdKey[] = "x-request-id";
 
-template <typename Request, typename Response>
-absl::Status ServeUnary(Engine& engine, const Call& call, Worker& worker, const Request& request,
-                        Response& response) {
-  BR_RETURN_IF_ERROR(Execute(engine, call, worker, request, response, ReceiveNothing));
-  if (response.ByteSizeLong() <= kMaxMessageSize) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the results take ", response.ByteSizeLong(),
-                                                   " bytes, over the limit of ", kMaxMessageSize,
-                                                   " for a unary call: use the streaming call"));
-}
-
-// The call keeps its place until it has sent its results, since until then it holds them.
 template <typename Out, typename In>
-absl::Status ServeStream(Engine& engine, const Call& call,
-                         grpc::ServerReaderWriter<Out, In>& stream) {
-  In first;
-  if (!stream.Read(&first) || !first.has_request())
-    return absl::InvalidArgumentError("the first message must hold the request");
-  BR_ASSIGN_OR_RETURN(const Engine::Place worker, Admit(engine, call, first.request()));
-  Out head;
-  auto& response = *head.mutable_response();
-  BR_RETURN_IF_ERROR(Execute(engine, call, *worker, first.request(), response,
-                             [&](Inputs& inputs) { return ReceiveMissing(stream, inputs); }));
-  std::vector<std::string> data;
-  DetachData(*response.mutable_outputs(), data);
-  if constexpr (requires { response.gradients(); }) DetachData(*response.mutable_gradients(), data);
-  return SendWithChunks(stream, head, data);
-}
+class GrpcStream final : public MessageStream<Out, In> {
+ public:
+  GrpcStream(grpc::ServerContext& context, grpc::ServerReaderWriter<Out, In>& stream)
+      : context_(context), stream_(stream) {}
 
-absl::Status ServeCheck(Engine& engine, const Call& call,
-                        const v1::CheckDeterminismRequest& request,
-                        v1::CheckDeterminismResponse& response) {
-  const uint32_t runs = request.runs() == 0 ? 10 : request.runs();
-  if (runs > kMaxCheckedRuns)
-    return absl::ResourceExhaustedError(absl::StrCat("runs: the limit is ", kMaxCheckedRuns));
-  const auto check = [&](const auto& checked) -> absl::Status {
-    BR_ASSIGN_OR_RETURN(const Engine::Place worker, Admit(engine, call, checked));
-    return Prepare(engine, call, *worker, checked, ReceiveNothing,
-                   [&](const Task& task, const Inputs& inputs) {
-                     return CheckDeterminism(call, task, inputs, runs, *worker,
-                                             request.against_cpu() ? &engine.cpu() : nullptr,
-                                             response);
-                   });
-  };
-  if (request.has_render()) return check(request.render());
-  if (request.has_backward()) return check(request.backward());
-  return absl::InvalidArgumentError("give a render or a backward request to check");
-}
+  bool Read(In* message) override { return stream_.Read(message); }
+  bool Write(const Out& message) override { return stream_.Write(message); }
+  void Cancel() override { context_.TryCancel(); }
+
+ private:
+  grpc::ServerContext& context_;
+  grpc::ServerReaderWriter<Out, In>& stream_;
+};
 
 absl::Status CheckWanted(const grpc::ServerContextBase& context) {
   if (std::chrono::system_clock::now() > context.deadline())
     return absl::DeadlineExceededError("the deadline passed");
   return context.IsCancelled() ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
-}
-
-absl::Status Attempt(absl::FunctionRef<absl::Status()> work) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("the server's host is out of memory");
-  }
 }
 
 }  // namespace
@@ -91,21 +47,27 @@ grpc::ServerUnaryReactor* Service::Backward(grpc::CallbackServerContext* context
 grpc::Status Service::RenderStream(
     grpc::ServerContext* context,
     grpc::ServerReaderWriter<v1::RenderStreamResponse, v1::RenderStreamRequest>* stream) {
-  return Handle("RenderStream", *context,
-                [&](Call& call) { return ServeStream(engine_, call, *stream); });
+  return Handle("RenderStream", *context, [&](Call& call) {
+    GrpcStream messages(*context, *stream);
+    return ServeStream(engine_, call, messages);
+  });
 }
 
 grpc::Status Service::BackwardStream(
     grpc::ServerContext* context,
     grpc::ServerReaderWriter<v1::BackwardStreamResponse, v1::BackwardStreamRequest>* stream) {
-  return Handle("BackwardStream", *context,
-                [&](Call& call) { return ServeStream(engine_, call, *stream); });
+  return Handle("BackwardStream", *context, [&](Call& call) {
+    GrpcStream messages(*context, *stream);
+    return ServeStream(engine_, call, messages);
+  });
 }
 
-grpc::Status Service::Optimize(grpc::ServerContext* context, FitStream* stream) {
+grpc::Status Service::Optimize(
+    grpc::ServerContext* context,
+    grpc::ServerReaderWriter<v1::OptimizeResponse, v1::OptimizeRequest>* stream) {
   return Handle("Optimize", *context, [&](Call& call) {
-    call.priority = Call::Priority::kFit;
-    return ServeFit(engine_, call, *context, *stream);
+    GrpcStream messages(*context, *stream);
+    return ServeFit(engine_, call, messages);
   });
 }
 

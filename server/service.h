@@ -6,13 +6,9 @@
 #include "bitraster/v1/service.grpc.pb.h"
 #include "server/access.h"
 #include "server/call_threads.h"
-#include "server/engine.h"
-#include "server/fit_session.h"
+#include "server/handlers.h"
 
 namespace bitraster {
-
-// The largest message in either direction. The streaming calls have no such limit.
-inline constexpr int kMaxMessageSize = 256 << 20;
 
 // Unary calls arrive as callbacks, so that a flood of them is refused without taking a thread each.
 class Service final
@@ -33,7 +29,9 @@ class Service final
   grpc::Status BackwardStream(grpc::ServerContext* context,
                               grpc::ServerReaderWriter<v1::BackwardStreamResponse,
                                                        v1::BackwardStreamRequest>* stream) override;
-  grpc::Status Optimize(grpc::ServerContext* context, FitStream* stream) override;
+  grpc::Status Optimize(
+      grpc::ServerContext* context,
+      grpc::ServerReaderWriter<v1::OptimizeResponse, v1::OptimizeRequest>* stream) override;
   grpc::Status CheckDeterminism(grpc::ServerContext* context,
                                 const v1::CheckDeterminismRequest* request,
                                 v1::CheckDeterminismResponse* response) override;

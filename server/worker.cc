@@ -8,6 +8,20 @@
 
 namespace bitraster {
 
+void Describe(const JobReport& job, const DeviceInfo& device, const v1::CallOptions& options,
+              v1::Report& report) {
+  report.set_numerics_version(kNumericsVersion);
+  report.set_device(device.id);
+  report.set_device_seconds(job.seconds);
+  report.set_peak_memory_bytes(job.peak_memory);
+  if (!options.profile()) return;
+  for (const KernelTime& kernel : job.kernels) {
+    v1::KernelTime& time = *report.add_kernels();
+    time.set_name(kernel.name);
+    time.set_seconds(kernel.seconds);
+  }
+}
+
 Worker::Worker(SharedDevice& shared, int lane, WorkerOptions options, Metrics& metrics)
     : shared_(shared),
       device_(*shared.lanes[lane]),
@@ -65,16 +79,7 @@ absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, v1
   if (call.priority != Call::Priority::kAudit)
     metrics_.RecordQueueTime(absl::ToDoubleSeconds(started - asked));
   metrics_.RecordJob(info().id, ended, memory_in_use());
-  report.set_numerics_version(kNumericsVersion);
-  report.set_device(info().id);
-  report.set_device_seconds(ended.seconds);
-  report.set_peak_memory_bytes(ended.peak_memory);
-  if (!options.profile()) return absl::OkStatus();
-  for (const KernelTime& kernel : ended.kernels) {
-    v1::KernelTime& time = *report.add_kernels();
-    time.set_name(kernel.name);
-    time.set_seconds(kernel.seconds);
-  }
+  Describe(ended, info(), options, report);
   return absl::OkStatus();
 }
 

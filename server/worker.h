@@ -18,6 +18,9 @@ struct WorkerOptions {
   std::function<void(const absl::Status&)> on_fault = [](const absl::Status&) {};
 };
 
+void Describe(const JobReport& job, const DeviceInfo& device, const v1::CallOptions& options,
+              v1::Report& report);
+
 // Siblings, which run jobs side by side.
 using Lanes = std::vector<std::unique_ptr<Device>>;
 

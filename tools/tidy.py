@@ -7,6 +7,7 @@ import concurrent.futures
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 TOOLCHAIN = Path(sys.prefix)
@@ -18,6 +19,8 @@ def flags(build: Path, source: Path) -> list[str]:
         build / "generated",
         build / "tidy",
         TOOLCHAIN / "include",
+        Path(sysconfig.get_path("include")),
+        Path(sysconfig.get_path("purelib")) / "nanobind" / "include",
         CUDA / "include",
         CUDA / "include" / "cccl",
     ]
@@ -61,6 +64,8 @@ def main(build: Path, sources: list[Path]) -> bool:
 
 if __name__ == "__main__":
     everything = [
-        path for top in ("core", "server", "tests") for path in sorted(Path(top).rglob("*.c[cu]"))
+        path
+        for top in ("core", "embedded", "server", "tests")
+        for path in sorted(Path(top).rglob("*.c[cu]"))
     ]
     sys.exit(not main(Path(sys.argv[1]), list(map(Path, sys.argv[2:])) or everything))

@@ -47,14 +47,21 @@ struct InspectKernel {
     const int64_t first = thread / kWarpSize * kElementsPerTeam;
     const int64_t end = Min(first + kElementsPerTeam, count);
     uint64_t shares = 0;
+    uint32_t inverted_least = 0, greatest = 0;
     for (int64_t i = first + thread % kWarpSize; i < end; i += kWarpSize) {
       const uint32_t bits = elements[i];
       shares += FingerprintShare(i, bits);
+      inverted_least = Max(inverted_least, ~bits ^ kSignBit);
+      greatest = Max(greatest, bits ^ kSignBit);
       if (is_float && (bits & non_finite_mask) == non_finite_mask) {
         AtomicMax(&totals->inverted_first_non_finite, ~static_cast<uint64_t>(i));
       }
     }
     if (CombineInWarp(0, shares, std::plus<>())) AtomicAdd(&totals->shares, shares);
+    if (is_float) return;
+    if (inverted_least > AtomicLoad(&totals->inverted_least))
+      AtomicMax(&totals->inverted_least, inverted_least);
+    if (greatest > AtomicLoad(&totals->greatest)) AtomicMax(&totals->greatest, greatest);
   }
 };
 
@@ -70,6 +77,11 @@ void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* t
 
 }  // namespace
 
+absl::Status NonFiniteError(const Shape& shape, int64_t element) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("element ", FormatElement(shape, element), " is NaN or infinite"));
+}
+
 absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::string_view bytes) {
   if (absl::Status status = CheckShape(shape); !status.ok()) return status;
   TensorType type{.dtype = dtype, .shape = shape};
@@ -81,10 +93,7 @@ absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::stri
   int64_t non_finite = -1;
   if (dtype == DType::kFloat32) non_finite = FindNonFinite<uint32_t>(bytes, NonFiniteMask(dtype));
   if (dtype == DType::kFloat16) non_finite = FindNonFinite<uint16_t>(bytes, NonFiniteMask(dtype));
-  if (non_finite >= 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("element ", FormatElement(shape, non_finite), " is NaN or infinite"));
-  }
+  if (non_finite >= 0) return NonFiniteError(shape, non_finite);
   if (dtype == DType::kInt32) {
     for (int64_t i = 0, count = ElementCount(shape); i < count; ++i) {
       const auto value = LoadUnaligned<int32_t>(bytes, i);
@@ -135,7 +144,10 @@ Tensor Narrow(Device& device, const Tensor& tensor, DType dtype) {
 Inspection InspectionTotals::Finish(const TensorType& type) const {
   uint64_t hash = Chain(shares, static_cast<uint64_t>(type.dtype));
   for (const int64_t size : type.shape) hash = Chain(hash, size);
-  return {hash, static_cast<int64_t>(~inverted_first_non_finite)};
+  return {hash,
+          static_cast<int64_t>(~inverted_first_non_finite),
+          {static_cast<int32_t>(~inverted_least ^ kSignBit),
+           static_cast<int32_t>(greatest ^ kSignBit)}};
 }
 
 void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals) {

@@ -15,6 +15,8 @@ namespace bitraster {
 // tensor's range. NaN and Inf are INVALID_ARGUMENT, naming the element.
 absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::string_view bytes);
 
+absl::Status NonFiniteError(const Shape& shape, int64_t element);
+
 // Uploads checked bytes. float16 becomes float32, and uint8 becomes float32 in [0, 1].
 Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes);
 
@@ -26,12 +28,16 @@ Tensor Narrow(Device& device, const Tensor& tensor, DType dtype);
 struct Inspection {
   uint64_t fingerprint = 0;       // Of the dtype, the shape and every bit.
   int64_t first_non_finite = -1;  // The flat index of the first NaN or Inf, or -1.
+  IndexRange range;               // Of an int32 tensor.
 };
 
 // What the device adds up for one inspection. It starts as zeros.
 struct InspectionTotals {
   uint64_t shares;
   uint64_t inverted_first_non_finite;
+  // Of the indices, with their sign bits turned so that they order as unsigned numbers.
+  uint32_t inverted_least;
+  uint32_t greatest;
 
   Inspection Finish(const TensorType& type) const;
 };

@@ -54,13 +54,16 @@ struct SilhouetteOptions {
 };
 
 struct TextureMap {
-  enum class Filter : uint8_t { kTrilinear, kBilinear, kNearest };
+  enum class Filter : uint8_t { kTrilinear, kBilinear, kNearest, kOneLevel };
   enum class Boundary : uint8_t { kWrap, kClamp, kZero, kCube };
 
   std::string texels;
   Filter filter = Filter::kTrilinear;
   Boundary boundary = Boundary::kWrap;
   std::string usage;
+  int64_t max_level = INT32_MAX;
+
+  bool has_levels() const { return filter == Filter::kTrilinear || filter == Filter::kOneLevel; }
 };
 
 struct Lighting {
@@ -108,6 +111,8 @@ struct RasterizeSettings {
   std::string barycentrics;
   std::string barycentric_slopes;
   std::string depth;
+  std::string packed;
+  std::string packed_slopes;
 };
 
 struct InterpolateSettings {

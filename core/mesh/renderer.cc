@@ -164,8 +164,7 @@ class Renderer {
                             .face_id = raster_.face_id(),
                             .face_materials = settings_.face_materials,
                             .image = image};
-    if (std::ranges::count(settings_.textures, TextureMap::Filter::kTrilinear,
-                           &TextureMap::filter) > 0) {
+    if (std::ranges::any_of(settings_.textures, &TextureMap::has_levels)) {
       texture.uv_slopes = plan_.Temporary("uv_slopes");
     }
     if (!texture.face_materials.empty()) {  // Here, where F is known.
@@ -236,8 +235,15 @@ OperatorPtr MakeOperator(RenderMeshSettings settings) {
 OperatorPtr MakeOperator(RasterizeSettings settings) {
   return MakeComposition([settings = std::move(settings)](Declaration& plan) {
     Raster raster(plan, settings.mesh, settings.raster, settings.face_id);
-    raster.AddBarycentrics(settings.barycentrics, settings.barycentric_slopes);
-    raster.AddDepth(settings.depth);
+    RasterizeSettings names = settings;
+    names.face_id = raster.face_id();
+    const bool packs = !names.packed.empty() || !names.packed_slopes.empty();
+    if (packs && names.barycentrics.empty()) names.barycentrics = plan.Temporary("barycentrics");
+    if (!names.packed_slopes.empty() && names.barycentric_slopes.empty())
+      names.barycentric_slopes = plan.Temporary("slopes");
+    raster.AddBarycentrics(names.barycentrics, names.barycentric_slopes);
+    raster.AddDepth(names.depth);
+    if (packs) plan.Add(MakePackRaster(raster.mesh(), std::move(names)));
   });
 }
 

@@ -38,6 +38,9 @@ OperatorPtr MakeAntialias(ProjectedMesh mesh, SilhouetteStage settings);
 OperatorPtr MakeEdgeGradient(ProjectedMesh mesh, SilhouetteStage settings);
 OperatorPtr MakeSoftMask(ProjectedMesh mesh, SoftMaskSettings settings);
 
+// Writes the packed outputs, from the others.
+OperatorPtr MakePackRaster(ProjectedMesh mesh, RasterizeSettings names);
+
 // 1 where a face is seen and 0 elsewhere, without a gradient.
 OperatorPtr MakeCoverage(std::string face_id, std::string alpha);
 void WriteCoverage(Device& device, const int32_t* face_id, int64_t count, float* alpha);

@@ -98,8 +98,7 @@ class Texture : public Operator {
     const std::string field = absl::StrCat("textures[", materials_.size(), "]");
     plan.Require(cube_ == (map.boundary == TextureMap::Boundary::kCube), field + ".boundary",
                  "all textures must be cube maps, or none");
-    plan.Require(map.filter != TextureMap::Filter::kTrilinear || uv_slopes_.exists(),
-                 field + ".filter",
+    plan.Require(!map.has_levels() || uv_slopes_.exists(), field + ".filter",
                  "trilinear filtering needs uv_slopes; give them, or choose bilinear");
     Material material{
         .texels = plan.Floats(field + ".texels", map.texels, cube_ ? "B?,6,_,_,C" : "B?,_,_,C"),
@@ -120,7 +119,8 @@ class Texture : public Operator {
     material.usage = plan.Output(field + ".usage", map.usage, shape, {});
 
     material.levels = {{layers, static_cast<int>(height), static_cast<int>(width), plan.size('C')}};
-    while (map.filter == TextureMap::Filter::kTrilinear && !material.levels.back().is_last()) {
+    while (map.has_levels() && std::ssize(material.levels) <= map.max_level &&
+           !material.levels.back().is_last()) {
       material.levels.push_back(material.levels.back().Next());
       ++entry_count_;
     }
@@ -152,6 +152,7 @@ class Texture : public Operator {
             .second_level = material.second_level,
             .last_level = static_cast<int>(material.levels.size()) - 1,
             .nearest = settings_.textures[m].filter == TextureMap::Filter::kNearest,
+            .one_level = settings_.textures[m].filter == TextureMap::Filter::kOneLevel,
             .boundary = settings_.textures[m].boundary};
       }
     }

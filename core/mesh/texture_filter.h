@@ -84,7 +84,7 @@ struct CubeRay {
 // The mip level: log2 of the largest singular value of the slopes, in texels of level 0.
 class LevelOfDetail {
  public:
-  BR_HD LevelOfDetail(const Footprint& at, Vec2 size, int last_level)
+  BR_HD LevelOfDetail(const Footprint& at, Vec2 size, int last_level, bool rounds_down)
       : size_(size),
         x_{at.u_slopes.x * size.x, at.v_slopes.x * size.y},
         y_{at.u_slopes.y * size.x, at.v_slopes.y * size.y},
@@ -93,8 +93,8 @@ class LevelOfDetail {
         square_(0.5f * (Dot(x_, x_) + Dot(y_, y_)) + root_) {
     // Slopes so large that they overflow take the last level.
     const float level = IsFinite(square_) ? 0.5f * Log2(square_) : ToFloat(last_level);
-    clamped_ = !(level > 0 && level < ToFloat(last_level));
-    value_ = Clamp(level, 0.0f, ToFloat(last_level));
+    clamped_ = rounds_down || !(level > 0 && level < ToFloat(last_level));
+    value_ = Clamp(rounds_down ? Floor(level) : level, 0.0f, ToFloat(last_level));
   }
 
   BR_HD int level() const { return static_cast<int>(value_); }

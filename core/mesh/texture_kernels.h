@@ -18,6 +18,7 @@ struct TextureLevel {
   int second_level;  // Where the material's later levels start in the table.
   int last_level;
   bool nearest;
+  bool one_level;
   TextureMap::Boundary boundary;
 
   BR_HD Taps TapsAt(const Footprint& at) const { return {at, height, width, nearest, boundary}; }
@@ -59,7 +60,7 @@ struct TextureSampler {
 
   BR_HD LevelOfDetail DetailAt(int material, const Footprint& at) const {
     const TextureLevel& base = levels[material];
-    return {at, {ToFloat(base.width), ToFloat(base.height)}, base.last_level};
+    return {at, {ToFloat(base.width), ToFloat(base.height)}, base.last_level, base.one_level};
   }
 
   // Calls body(entry, share, is_second) for the one or two levels that a sample blends.

@@ -77,7 +77,7 @@ struct MakeDiscs {
     const ImageBox box = Box(disc, centre, lens);
     if (box.area() == 0) return counters.Increment(view, kOffScreen);
     if (!IsFinite(Fma(disc.steepness, 4, Abs(disc.exponent)) + disc.scale +
-                  disc.curvature * disc.curvature))
+                  0x1p40f * disc.curvature * disc.curvature))
       return AtomicStore(guards.overflow, 1u);
     discs[index] = disc;
     boxes[index] = box;

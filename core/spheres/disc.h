@@ -8,10 +8,16 @@
 
 #include "core/camera/lens.h"
 #include "core/numerics/elementary.h"
+#include "core/numerics/moderate.h"
 
 namespace bitraster {
 
 inline constexpr float kLn2 = 0.693147180559945f;
+
+// Stands for a root of 0, so that it can be divided by.
+inline constexpr float kLeastRoot = 0x1p-40f;
+
+BR_HD float Root(float square) { return ModerateSqrt(Max(kLeastRoot * kLeastRoot, square)); }
 
 // A unit direction in perspective. Otherwise, a point at depth 0.
 BR_HD Vec3 PixelRay(const Lens& lens, bool orthographic, int row, int column) {
@@ -66,9 +72,9 @@ struct alignas(16) Disc {
 
   BR_HD SphereHit Hit(Vec3 offset) const {
     const float square = Dot(offset, offset);
-    const float length = Sqrt(square);
+    const float length = Root(square);
     const float sag = curvature * square;
-    const float half_chord = Sqrt(Max(Fma(sag, sag, Fma(radius, radius, -square)), 0.0f));
+    const float half_chord = Root(Fma(sag, sag, Fma(radius, radius, -square)));
     const float bulge = sag + half_chord;
     return {Fma(-fade, length, 1),
             Fma(-unit, bulge, range),

@@ -183,14 +183,9 @@ struct Differentiate {
       total.features = Fma(d_color, weight, total.features);
       total.opacity = Fma(d_power * hit.coverage, Fma(hit.exponent, kLn2, 1), total.opacity);
 
-      // One division serves both roots. Where one is 0 its term is too, and it must only not be
-      // NaN.
-      constexpr float kLeast = 0x1p-40f;
-      const float length = Max(hit.length, kLeast);
-      const float half_chord = hit.half_chord > 0 ? hit.half_chord : 1;
-      const float inverse = 1 / (length * half_chord);
-      const float by_chord = hit.half_chord > 0 ? d_distance * (inverse * length) : 0;
-      const float by_coverage = d_power * fade * (inverse * half_chord);
+      const float inverse = ModerateReciprocal(hit.length * hit.half_chord);  // It serves both.
+      const float by_chord = hit.half_chord > kLeastRoot ? d_distance * (inverse * hit.length) : 0;
+      const float by_coverage = d_power * fade * (inverse * hit.half_chord);
       const float across = by_coverage - by_chord;
       total.centre = Fma(scene.orthographic ? Vec3{0, 0, 1} : ray,
                          Fma(-across, hit.sag, d_distance), total.centre);

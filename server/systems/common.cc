@@ -3,6 +3,7 @@
 #include "core/camera/transform.h"
 #include "core/optimize/ramp.h"
 #include "core/pipeline/arrays.h"
+#include "core/pipeline/gather.h"
 #include "core/pipeline/over.h"
 #include "server/systems/registration.h"
 
@@ -18,6 +19,8 @@ ConcatenateSettings Convert(const v1::Concatenate& m) {
 }
 
 NormalizeSettings Convert(const v1::Normalize& m) { return {m.vectors(), m.output()}; }
+
+GatherSettings Convert(const v1::Gather& m) { return {m.values(), m.indices(), m.output()}; }
 
 OverSettings Convert(const v1::Over& m) {
   return {m.image(), m.alpha(), m.background(), m.output()};
@@ -45,8 +48,8 @@ TransformSettings Convert(const v1::Transform& m) {
   return {m.points(), m.matrix(), m.instanced(), m.output()};
 }
 
-const Registration<v1::Concatenate, v1::Normalize, v1::Over, v1::Ramp, v1::LookAt, v1::Orbit,
-                   v1::FieldOfView, v1::Pose, v1::Transform>
+const Registration<v1::Concatenate, v1::Normalize, v1::Over, v1::Gather, v1::Ramp, v1::LookAt,
+                   v1::Orbit, v1::FieldOfView, v1::Pose, v1::Transform>
     kCommonOperators([](const auto& m) { return MakeOperator(Convert(m)); });
 
 }  // namespace

@@ -33,7 +33,8 @@ SilhouetteOptions Convert(const v1::SilhouetteOptions& m) {
 
 TextureMap Convert(const v1::TextureMap& m) {
   return {m.texels(), FromEnum<TextureMap::Filter>(m.filter()),
-          FromEnum<TextureMap::Boundary>(m.boundary()), m.usage()};
+          FromEnum<TextureMap::Boundary>(m.boundary()), m.usage(),
+          m.has_max_level() ? m.max_level() : TextureMap{}.max_level};
 }
 
 Lighting Convert(const v1::Lighting& m) {
@@ -78,8 +79,8 @@ RenderMeshSettings Convert(const v1::RenderMesh& m) {
 }
 
 RasterizeSettings Convert(const v1::Rasterize& m) {
-  return {Convert(m.mesh()), Convert(m.raster()),    m.face_id(),
-          m.barycentrics(),  m.barycentric_slopes(), m.depth()};
+  return {Convert(m.mesh()),      Convert(m.raster()), m.face_id(), m.barycentrics(),
+          m.barycentric_slopes(), m.depth(),           m.packed(),  m.packed_slopes()};
 }
 
 InterpolateSettings Convert(const v1::Interpolate& m) {

@@ -101,7 +101,10 @@ def test_neural_shader_example_learns_shape_and_shading(tmp_path):
     assert (last < first / 5).all()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/fitting.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("python", "fitting", "systems", "moving"))],
+)
 def test_the_documented_examples_run(page, tmp_path):
     blocks = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL

@@ -13,7 +13,8 @@ TARGETS = ("requests", "checkpoints")
 
 
 def run(program, *arguments):
-    limits = ["-timeout=60", "-max_len=16384", f"-artifact_prefix={program}-"]
+    # gRPC's threads free memory late, so leaks are looked for at the end, not after each input.
+    limits = ["-timeout=60", "-detect_leaks=0", "-max_len=16384", f"-artifact_prefix={program}-"]
     result = subprocess.run(
         [program, *limits, *arguments], stderr=subprocess.PIPE, text=True, errors="replace"
     )

@@ -17,7 +17,7 @@ set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vp
 add_link_options(${sanitizers})
 
 function(add_fuzzers)
-  foreach(target bitraster_core bitraster_operators bitraster_serving)
+  foreach(target bitraster_core bitraster_operators bitraster_engine bitraster_serving)
     target_compile_options(${target} PRIVATE ${sanitizers} -fsanitize=fuzzer-no-link
                            -fno-sanitize-coverage=trace-cmp)
   endforeach()
@@ -25,6 +25,7 @@ function(add_fuzzers)
   target_compile_options(bitraster-tests PRIVATE ${sanitizers})
   target_compile_options(bitraster_proto PRIVATE -O0)
   add_executable(fuzz-requests tests/fuzz/requests.cc tests/fuzz/mutate.cc)
+  set_target_properties(fuzz-requests PROPERTIES UNITY_BUILD ON)
   target_link_libraries(fuzz-requests PRIVATE bitraster_serving -fsanitize=fuzzer)
   add_executable(fuzz-checkpoints tests/fuzz/checkpoints.cc)
   target_link_libraries(fuzz-checkpoints PRIVATE bitraster_core -fsanitize=fuzzer)

@@ -55,6 +55,8 @@ def mesh_values():
         ops.edge_gradient(raster, image).image,
         ops.soft_mask(raster),
     ]
+    packed = br.graph.Node("rasterize", **raster.face_id.node.settings)
+    yield [packed.output("packed"), packed.output("packed_slopes"), ops.gather(uv, MESH.faces)]
     a, b = noise(1, 2, 3, 3, 2), noise(2, 2, 3, 3, 2)
     yield [
         x.total

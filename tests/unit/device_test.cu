@@ -7,6 +7,7 @@
 #include "core/mesh/self_check.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
+#include "core/numerics/moderate.h"
 #include "tests/unit/devices.h"
 
 namespace bitraster {
@@ -91,6 +92,23 @@ TEST_P(DeviceTest, KeepsSubnormalsWhateverTheCallersMode) {
   _mm_setcsr(saved);
   EXPECT_EQ(device_->DownloadVector(values.data<float>(), kCount),
             std::vector<float>(kCount, 0x1p-131f));
+}
+
+struct CountWrongRoots {
+  uint32_t* wrong;
+
+  BR_HD void operator()(int64_t i) const {
+    for (const float scale : {0x1p-100f, 1.0f, 0x1p98f}) {
+      const float x = FloatFromBits(BitsOf(1.0f) + static_cast<uint32_t>(i)) * scale;
+      if (ModerateSqrt(x) != Sqrt(x) || ModerateReciprocal(x) != 1 / x) AtomicAdd(wrong, 1u);
+    }
+  }
+};
+
+TEST_P(DeviceTest, ModerateRootsAndReciprocalsAreExactForEverySignificand) {
+  const Buffer<uint32_t> wrong = device_->AllocateFilled<uint32_t>(1);
+  ParallelFor(*device_, "test", 1 << 24, CountWrongRoots{wrong.get()});
+  EXPECT_EQ(device_->DownloadVector(wrong.get(), 1)[0], 0u);
 }
 
 TEST_P(DeviceTest, FingerprintSeesOneBitTheOrderAndTheShape) {

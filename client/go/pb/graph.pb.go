@@ -146,6 +146,7 @@ type Operator struct {
 	//	*Operator_Normalize
 	//	*Operator_Over
 	//	*Operator_Ramp
+	//	*Operator_Gather
 	//	*Operator_LookAt
 	//	*Operator_Orbit
 	//	*Operator_FieldOfView
@@ -260,6 +261,15 @@ func (x *Operator) GetRamp() *Ramp {
 	if x != nil {
 		if x, ok := x.Kind.(*Operator_Ramp); ok {
 			return x.Ramp
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetGather() *Gather {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Gather); ok {
+			return x.Gather
 		}
 	}
 	return nil
@@ -658,6 +668,11 @@ type Operator_Ramp struct {
 	Ramp *Ramp `protobuf:"bytes,4,opt,name=ramp,proto3,oneof"`
 }
 
+type Operator_Gather struct {
+	// Picks rows.
+	Gather *Gather `protobuf:"bytes,5,opt,name=gather,proto3,oneof"`
+}
+
 type Operator_LookAt struct {
 	// A camera pose from a position.
 	LookAt *LookAt `protobuf:"bytes,20,opt,name=look_at,json=lookAt,proto3,oneof"`
@@ -871,6 +886,8 @@ func (*Operator_Over) isOperator_Kind() {}
 
 func (*Operator_Ramp) isOperator_Kind() {}
 
+func (*Operator_Gather) isOperator_Kind() {}
+
 func (*Operator_LookAt) isOperator_Kind() {}
 
 func (*Operator_Orbit) isOperator_Kind() {}
@@ -1072,6 +1089,70 @@ func (x *Normalize) GetOutput() string {
 	return ""
 }
 
+// Picks rows by index.
+type Gather struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [..., V, C]. Differentiable.
+	Values string `protobuf:"bytes,1,opt,name=values,proto3" json:"values,omitempty"`
+	// [I...] indices of rows.
+	Indices string `protobuf:"bytes,2,opt,name=indices,proto3" json:"indices,omitempty"`
+	// Output, [..., I..., C].
+	Output        string `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gather) Reset() {
+	*x = Gather{}
+	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gather) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gather) ProtoMessage() {}
+
+func (x *Gather) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gather.ProtoReflect.Descriptor instead.
+func (*Gather) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Gather) GetValues() string {
+	if x != nil {
+		return x.Values
+	}
+	return ""
+}
+
+func (x *Gather) GetIndices() string {
+	if x != nil {
+		return x.Indices
+	}
+	return ""
+}
+
+func (x *Gather) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 // image + (1 - alpha) background, for a premultiplied image. Every input is differentiable.
 type Over struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1089,7 +1170,7 @@ type Over struct {
 
 func (x *Over) Reset() {
 	*x = Over{}
-	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1182,7 @@ func (x *Over) String() string {
 func (*Over) ProtoMessage() {}
 
 func (x *Over) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_graph_proto_msgTypes[4]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1195,7 @@ func (x *Over) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Over.ProtoReflect.Descriptor instead.
 func (*Over) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{4}
+	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Over) GetImage() string {
@@ -1164,7 +1245,7 @@ type Ramp struct {
 
 func (x *Ramp) Reset() {
 	*x = Ramp{}
-	mi := &file_bitraster_v1_graph_proto_msgTypes[5]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1257,7 @@ func (x *Ramp) String() string {
 func (*Ramp) ProtoMessage() {}
 
 func (x *Ramp) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_graph_proto_msgTypes[5]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1270,7 @@ func (x *Ramp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ramp.ProtoReflect.Descriptor instead.
 func (*Ramp) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{5}
+	return file_bitraster_v1_graph_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Ramp) GetStart() float32 {
@@ -1240,7 +1321,7 @@ type Concatenate_Part struct {
 
 func (x *Concatenate_Part) Reset() {
 	*x = Concatenate_Part{}
-	mi := &file_bitraster_v1_graph_proto_msgTypes[6]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1333,7 @@ func (x *Concatenate_Part) String() string {
 func (*Concatenate_Part) ProtoMessage() {}
 
 func (x *Concatenate_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_graph_proto_msgTypes[6]
+	mi := &file_bitraster_v1_graph_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,12 +1370,13 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xf8\x15\n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xa8\x16\n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
 	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
 	"\x04over\x18\x03 \x01(\v2\x12.bitraster.v1.OverH\x00R\x04over\x12(\n" +
-	"\x04ramp\x18\x04 \x01(\v2\x12.bitraster.v1.RampH\x00R\x04ramp\x12/\n" +
+	"\x04ramp\x18\x04 \x01(\v2\x12.bitraster.v1.RampH\x00R\x04ramp\x12.\n" +
+	"\x06gather\x18\x05 \x01(\v2\x14.bitraster.v1.GatherH\x00R\x06gather\x12/\n" +
 	"\alook_at\x18\x14 \x01(\v2\x14.bitraster.v1.LookAtH\x00R\x06lookAt\x12+\n" +
 	"\x05orbit\x18\x15 \x01(\v2\x13.bitraster.v1.OrbitH\x00R\x05orbit\x12?\n" +
 	"\rfield_of_view\x18\x16 \x01(\v2\x19.bitraster.v1.FieldOfViewH\x00R\vfieldOfView\x12(\n" +
@@ -1356,7 +1438,11 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x05_axis\"=\n" +
 	"\tNormalize\x12\x18\n" +
 	"\avectors\x18\x01 \x01(\tR\avectors\x12\x16\n" +
-	"\x06output\x18\x02 \x01(\tR\x06output\"j\n" +
+	"\x06output\x18\x02 \x01(\tR\x06output\"R\n" +
+	"\x06Gather\x12\x16\n" +
+	"\x06values\x18\x01 \x01(\tR\x06values\x12\x18\n" +
+	"\aindices\x18\x02 \x01(\tR\aindices\x12\x16\n" +
+	"\x06output\x18\x03 \x01(\tR\x06output\"j\n" +
 	"\x04Over\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n" +
 	"\x05alpha\x18\x02 \x01(\tR\x05alpha\x12\x1e\n" +
@@ -1391,114 +1477,116 @@ func file_bitraster_v1_graph_proto_rawDescGZIP() []byte {
 }
 
 var file_bitraster_v1_graph_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bitraster_v1_graph_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_bitraster_v1_graph_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_bitraster_v1_graph_proto_goTypes = []any{
 	(Decay)(0),                    // 0: bitraster.v1.Decay
 	(*Graph)(nil),                 // 1: bitraster.v1.Graph
 	(*Operator)(nil),              // 2: bitraster.v1.Operator
 	(*Concatenate)(nil),           // 3: bitraster.v1.Concatenate
 	(*Normalize)(nil),             // 4: bitraster.v1.Normalize
-	(*Over)(nil),                  // 5: bitraster.v1.Over
-	(*Ramp)(nil),                  // 6: bitraster.v1.Ramp
-	(*Concatenate_Part)(nil),      // 7: bitraster.v1.Concatenate.Part
-	(*Tensor)(nil),                // 8: bitraster.v1.Tensor
-	(*LookAt)(nil),                // 9: bitraster.v1.LookAt
-	(*Orbit)(nil),                 // 10: bitraster.v1.Orbit
-	(*FieldOfView)(nil),           // 11: bitraster.v1.FieldOfView
-	(*Pose)(nil),                  // 12: bitraster.v1.Pose
-	(*Transform)(nil),             // 13: bitraster.v1.Transform
-	(*RenderMesh)(nil),            // 14: bitraster.v1.RenderMesh
-	(*Rasterize)(nil),             // 15: bitraster.v1.Rasterize
-	(*Interpolate)(nil),           // 16: bitraster.v1.Interpolate
-	(*Texture)(nil),               // 17: bitraster.v1.Texture
-	(*Antialias)(nil),             // 18: bitraster.v1.Antialias
-	(*EdgeGradient)(nil),          // 19: bitraster.v1.EdgeGradient
-	(*SoftMask)(nil),              // 20: bitraster.v1.SoftMask
-	(*Normals)(nil),               // 21: bitraster.v1.Normals
-	(*Shade)(nil),                 // 22: bitraster.v1.Shade
-	(*Composite)(nil),             // 23: bitraster.v1.Composite
-	(*DifferenceLoss)(nil),        // 24: bitraster.v1.DifferenceLoss
-	(*DepthLoss)(nil),             // 25: bitraster.v1.DepthLoss
-	(*IouLoss)(nil),               // 26: bitraster.v1.IouLoss
-	(*TotalVariationLoss)(nil),    // 27: bitraster.v1.TotalVariationLoss
-	(*LaplacianLoss)(nil),         // 28: bitraster.v1.LaplacianLoss
-	(*EdgeLengthLoss)(nil),        // 29: bitraster.v1.EdgeLengthLoss
-	(*NormalConsistencyLoss)(nil), // 30: bitraster.v1.NormalConsistencyLoss
-	(*RenderSpheres)(nil),         // 31: bitraster.v1.RenderSpheres
-	(*RenderTets)(nil),            // 32: bitraster.v1.RenderTets
-	(*FilterTets)(nil),            // 33: bitraster.v1.FilterTets
-	(*TetGradients)(nil),          // 34: bitraster.v1.TetGradients
-	(*MarchTets)(nil),             // 35: bitraster.v1.MarchTets
-	(*EikonalLoss)(nil),           // 36: bitraster.v1.EikonalLoss
-	(*TetNormalLoss)(nil),         // 37: bitraster.v1.TetNormalLoss
-	(*RenderVolume)(nil),          // 38: bitraster.v1.RenderVolume
-	(*CameraRays)(nil),            // 39: bitraster.v1.CameraRays
-	(*RayBounds)(nil),             // 40: bitraster.v1.RayBounds
-	(*PackOccupancy)(nil),         // 41: bitraster.v1.PackOccupancy
-	(*OccupancyPoints)(nil),       // 42: bitraster.v1.OccupancyPoints
-	(*UpdateOccupancy)(nil),       // 43: bitraster.v1.UpdateOccupancy
-	(*MarchRays)(nil),             // 44: bitraster.v1.MarchRays
-	(*SampleVoxels)(nil),          // 45: bitraster.v1.SampleVoxels
-	(*CompositeSamples)(nil),      // 46: bitraster.v1.CompositeSamples
-	(*Nearest)(nil),               // 47: bitraster.v1.Nearest
-	(*DistanceLoss)(nil),          // 48: bitraster.v1.DistanceLoss
-	(*SampleSurface)(nil),         // 49: bitraster.v1.SampleSurface
+	(*Gather)(nil),                // 5: bitraster.v1.Gather
+	(*Over)(nil),                  // 6: bitraster.v1.Over
+	(*Ramp)(nil),                  // 7: bitraster.v1.Ramp
+	(*Concatenate_Part)(nil),      // 8: bitraster.v1.Concatenate.Part
+	(*Tensor)(nil),                // 9: bitraster.v1.Tensor
+	(*LookAt)(nil),                // 10: bitraster.v1.LookAt
+	(*Orbit)(nil),                 // 11: bitraster.v1.Orbit
+	(*FieldOfView)(nil),           // 12: bitraster.v1.FieldOfView
+	(*Pose)(nil),                  // 13: bitraster.v1.Pose
+	(*Transform)(nil),             // 14: bitraster.v1.Transform
+	(*RenderMesh)(nil),            // 15: bitraster.v1.RenderMesh
+	(*Rasterize)(nil),             // 16: bitraster.v1.Rasterize
+	(*Interpolate)(nil),           // 17: bitraster.v1.Interpolate
+	(*Texture)(nil),               // 18: bitraster.v1.Texture
+	(*Antialias)(nil),             // 19: bitraster.v1.Antialias
+	(*EdgeGradient)(nil),          // 20: bitraster.v1.EdgeGradient
+	(*SoftMask)(nil),              // 21: bitraster.v1.SoftMask
+	(*Normals)(nil),               // 22: bitraster.v1.Normals
+	(*Shade)(nil),                 // 23: bitraster.v1.Shade
+	(*Composite)(nil),             // 24: bitraster.v1.Composite
+	(*DifferenceLoss)(nil),        // 25: bitraster.v1.DifferenceLoss
+	(*DepthLoss)(nil),             // 26: bitraster.v1.DepthLoss
+	(*IouLoss)(nil),               // 27: bitraster.v1.IouLoss
+	(*TotalVariationLoss)(nil),    // 28: bitraster.v1.TotalVariationLoss
+	(*LaplacianLoss)(nil),         // 29: bitraster.v1.LaplacianLoss
+	(*EdgeLengthLoss)(nil),        // 30: bitraster.v1.EdgeLengthLoss
+	(*NormalConsistencyLoss)(nil), // 31: bitraster.v1.NormalConsistencyLoss
+	(*RenderSpheres)(nil),         // 32: bitraster.v1.RenderSpheres
+	(*RenderTets)(nil),            // 33: bitraster.v1.RenderTets
+	(*FilterTets)(nil),            // 34: bitraster.v1.FilterTets
+	(*TetGradients)(nil),          // 35: bitraster.v1.TetGradients
+	(*MarchTets)(nil),             // 36: bitraster.v1.MarchTets
+	(*EikonalLoss)(nil),           // 37: bitraster.v1.EikonalLoss
+	(*TetNormalLoss)(nil),         // 38: bitraster.v1.TetNormalLoss
+	(*RenderVolume)(nil),          // 39: bitraster.v1.RenderVolume
+	(*CameraRays)(nil),            // 40: bitraster.v1.CameraRays
+	(*RayBounds)(nil),             // 41: bitraster.v1.RayBounds
+	(*PackOccupancy)(nil),         // 42: bitraster.v1.PackOccupancy
+	(*OccupancyPoints)(nil),       // 43: bitraster.v1.OccupancyPoints
+	(*UpdateOccupancy)(nil),       // 44: bitraster.v1.UpdateOccupancy
+	(*MarchRays)(nil),             // 45: bitraster.v1.MarchRays
+	(*SampleVoxels)(nil),          // 46: bitraster.v1.SampleVoxels
+	(*CompositeSamples)(nil),      // 47: bitraster.v1.CompositeSamples
+	(*Nearest)(nil),               // 48: bitraster.v1.Nearest
+	(*DistanceLoss)(nil),          // 49: bitraster.v1.DistanceLoss
+	(*SampleSurface)(nil),         // 50: bitraster.v1.SampleSurface
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
-	8,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
+	9,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
 	2,  // 1: bitraster.v1.Graph.operators:type_name -> bitraster.v1.Operator
 	3,  // 2: bitraster.v1.Operator.concatenate:type_name -> bitraster.v1.Concatenate
 	4,  // 3: bitraster.v1.Operator.normalize:type_name -> bitraster.v1.Normalize
-	5,  // 4: bitraster.v1.Operator.over:type_name -> bitraster.v1.Over
-	6,  // 5: bitraster.v1.Operator.ramp:type_name -> bitraster.v1.Ramp
-	9,  // 6: bitraster.v1.Operator.look_at:type_name -> bitraster.v1.LookAt
-	10, // 7: bitraster.v1.Operator.orbit:type_name -> bitraster.v1.Orbit
-	11, // 8: bitraster.v1.Operator.field_of_view:type_name -> bitraster.v1.FieldOfView
-	12, // 9: bitraster.v1.Operator.pose:type_name -> bitraster.v1.Pose
-	13, // 10: bitraster.v1.Operator.transform:type_name -> bitraster.v1.Transform
-	14, // 11: bitraster.v1.Operator.render_mesh:type_name -> bitraster.v1.RenderMesh
-	15, // 12: bitraster.v1.Operator.rasterize:type_name -> bitraster.v1.Rasterize
-	16, // 13: bitraster.v1.Operator.interpolate:type_name -> bitraster.v1.Interpolate
-	17, // 14: bitraster.v1.Operator.texture:type_name -> bitraster.v1.Texture
-	18, // 15: bitraster.v1.Operator.antialias:type_name -> bitraster.v1.Antialias
-	19, // 16: bitraster.v1.Operator.edge_gradient:type_name -> bitraster.v1.EdgeGradient
-	20, // 17: bitraster.v1.Operator.soft_mask:type_name -> bitraster.v1.SoftMask
-	21, // 18: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
-	22, // 19: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
-	23, // 20: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
-	24, // 21: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
-	25, // 22: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
-	26, // 23: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
-	27, // 24: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
-	28, // 25: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
-	29, // 26: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
-	30, // 27: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
-	31, // 28: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
-	32, // 29: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
-	33, // 30: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
-	34, // 31: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
-	35, // 32: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
-	36, // 33: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
-	37, // 34: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
-	38, // 35: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
-	39, // 36: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
-	40, // 37: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
-	41, // 38: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
-	42, // 39: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
-	43, // 40: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
-	44, // 41: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
-	45, // 42: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
-	46, // 43: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
-	47, // 44: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
-	48, // 45: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
-	49, // 46: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
-	7,  // 47: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	0,  // 48: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	6,  // 4: bitraster.v1.Operator.over:type_name -> bitraster.v1.Over
+	7,  // 5: bitraster.v1.Operator.ramp:type_name -> bitraster.v1.Ramp
+	5,  // 6: bitraster.v1.Operator.gather:type_name -> bitraster.v1.Gather
+	10, // 7: bitraster.v1.Operator.look_at:type_name -> bitraster.v1.LookAt
+	11, // 8: bitraster.v1.Operator.orbit:type_name -> bitraster.v1.Orbit
+	12, // 9: bitraster.v1.Operator.field_of_view:type_name -> bitraster.v1.FieldOfView
+	13, // 10: bitraster.v1.Operator.pose:type_name -> bitraster.v1.Pose
+	14, // 11: bitraster.v1.Operator.transform:type_name -> bitraster.v1.Transform
+	15, // 12: bitraster.v1.Operator.render_mesh:type_name -> bitraster.v1.RenderMesh
+	16, // 13: bitraster.v1.Operator.rasterize:type_name -> bitraster.v1.Rasterize
+	17, // 14: bitraster.v1.Operator.interpolate:type_name -> bitraster.v1.Interpolate
+	18, // 15: bitraster.v1.Operator.texture:type_name -> bitraster.v1.Texture
+	19, // 16: bitraster.v1.Operator.antialias:type_name -> bitraster.v1.Antialias
+	20, // 17: bitraster.v1.Operator.edge_gradient:type_name -> bitraster.v1.EdgeGradient
+	21, // 18: bitraster.v1.Operator.soft_mask:type_name -> bitraster.v1.SoftMask
+	22, // 19: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
+	23, // 20: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
+	24, // 21: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
+	25, // 22: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
+	26, // 23: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
+	27, // 24: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
+	28, // 25: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
+	29, // 26: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
+	30, // 27: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
+	31, // 28: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
+	32, // 29: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
+	33, // 30: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
+	34, // 31: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
+	35, // 32: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
+	36, // 33: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
+	37, // 34: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
+	38, // 35: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
+	39, // 36: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
+	40, // 37: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
+	41, // 38: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
+	42, // 39: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
+	43, // 40: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
+	44, // 41: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
+	45, // 42: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
+	46, // 43: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
+	47, // 44: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
+	48, // 45: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
+	49, // 46: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
+	50, // 47: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
+	8,  // 48: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 49: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -1519,6 +1607,7 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_Normalize)(nil),
 		(*Operator_Over)(nil),
 		(*Operator_Ramp)(nil),
+		(*Operator_Gather)(nil),
 		(*Operator_LookAt)(nil),
 		(*Operator_Orbit)(nil),
 		(*Operator_FieldOfView)(nil),
@@ -1562,14 +1651,14 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_SampleSurface)(nil),
 	}
 	file_bitraster_v1_graph_proto_msgTypes[2].OneofWrappers = []any{}
-	file_bitraster_v1_graph_proto_msgTypes[6].OneofWrappers = []any{}
+	file_bitraster_v1_graph_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_graph_proto_rawDesc), len(file_bitraster_v1_graph_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -208,6 +208,8 @@ const (
 	Filter_FILTER_BILINEAR Filter = 2
 	// The nearest texel. UVs have no gradient.
 	Filter_FILTER_NEAREST Filter = 3
+	// Bilinear in the sharper of the two nearest mip levels. The slopes have no gradient.
+	Filter_FILTER_ONE_LEVEL Filter = 4
 )
 
 // Enum value maps for Filter.
@@ -217,12 +219,14 @@ var (
 		1: "FILTER_TRILINEAR",
 		2: "FILTER_BILINEAR",
 		3: "FILTER_NEAREST",
+		4: "FILTER_ONE_LEVEL",
 	}
 	Filter_value = map[string]int32{
 		"FILTER_UNSPECIFIED": 0,
 		"FILTER_TRILINEAR":   1,
 		"FILTER_BILINEAR":    2,
 		"FILTER_NEAREST":     3,
+		"FILTER_ONE_LEVEL":   4,
 	}
 )
 
@@ -657,7 +661,9 @@ type TextureMap struct {
 	// Wrap by default.
 	Boundary Boundary `protobuf:"varint,3,opt,name=boundary,proto3,enum=bitraster.v1.Boundary" json:"boundary,omitempty"`
 	// Output, shaped as `texels` without C: each texel's total weight in the images, in pixels.
-	Usage         string `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage string `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The last mip level to use; 0 is the texture itself. By default they go down to one texel.
+	MaxLevel      *uint32 `protobuf:"varint,5,opt,name=max_level,json=maxLevel,proto3,oneof" json:"max_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,6 +724,13 @@ func (x *TextureMap) GetUsage() string {
 		return x.Usage
 	}
 	return ""
+}
+
+func (x *TextureMap) GetMaxLevel() uint32 {
+	if x != nil && x.MaxLevel != nil {
+		return *x.MaxLevel
+	}
+	return 0
 }
 
 // Lights, in world space. Each tensor is differentiable and optional, but there must be some light.
@@ -1036,7 +1049,12 @@ type Rasterize struct {
 	// Output, [B, H, W, 3, 2]: the weights' change for each pixel to the right, and downward.
 	BarycentricSlopes string `protobuf:"bytes,22,opt,name=barycentric_slopes,json=barycentricSlopes,proto3" json:"barycentric_slopes,omitempty"`
 	// Output, as in RenderMesh.
-	Depth         string `protobuf:"bytes,23,opt,name=depth,proto3" json:"depth,omitempty"`
+	Depth string `protobuf:"bytes,23,opt,name=depth,proto3" json:"depth,omitempty"`
+	// Output, [B, H, W, 4]: the first two weights, the clip z / w, which has no gradient, and the face
+	// id plus 1. This is nvdiffrast's layout. It needs at most 2^24 faces.
+	Packed string `protobuf:"bytes,24,opt,name=packed,proto3" json:"packed,omitempty"`
+	// Output, [B, H, W, 4]: the slopes of the first two weights.
+	PackedSlopes  string `protobuf:"bytes,25,opt,name=packed_slopes,json=packedSlopes,proto3" json:"packed_slopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1109,6 +1127,20 @@ func (x *Rasterize) GetBarycentricSlopes() string {
 func (x *Rasterize) GetDepth() string {
 	if x != nil {
 		return x.Depth
+	}
+	return ""
+}
+
+func (x *Rasterize) GetPacked() string {
+	if x != nil {
+		return x.Packed
+	}
+	return ""
+}
+
+func (x *Rasterize) GetPackedSlopes() string {
+	if x != nil {
+		return x.PackedSlopes
 	}
 	return ""
 }
@@ -1856,13 +1888,16 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x11SilhouetteOptions\x126\n" +
 	"\x06method\x18\x01 \x01(\x0e2\x1e.bitraster.v1.SilhouetteMethodR\x06method\x12\"\n" +
 	"\rown_face_only\x18\x02 \x01(\bR\vownFaceOnly\x121\n" +
-	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\x9c\x01\n" +
+	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\xcc\x01\n" +
 	"\n" +
 	"TextureMap\x12\x16\n" +
 	"\x06texels\x18\x01 \x01(\tR\x06texels\x12,\n" +
 	"\x06filter\x18\x02 \x01(\x0e2\x14.bitraster.v1.FilterR\x06filter\x122\n" +
 	"\bboundary\x18\x03 \x01(\x0e2\x16.bitraster.v1.BoundaryR\bboundary\x12\x14\n" +
-	"\x05usage\x18\x04 \x01(\tR\x05usage\"\xd1\x01\n" +
+	"\x05usage\x18\x04 \x01(\tR\x05usage\x12 \n" +
+	"\tmax_level\x18\x05 \x01(\rH\x00R\bmaxLevel\x88\x01\x01B\f\n" +
+	"\n" +
+	"_max_level\"\xd1\x01\n" +
 	"\bLighting\x12\x18\n" +
 	"\aambient\x18\x01 \x01(\tR\aambient\x12\x1e\n" +
 	"\n" +
@@ -1899,14 +1934,16 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\aface_id\x18\x17 \x01(\tR\x06faceId\x12\"\n" +
 	"\fbarycentrics\x18\x18 \x01(\tR\fbarycentrics\x12\x16\n" +
 	"\x06normal\x18\x19 \x01(\tR\x06normal\x12\x1a\n" +
-	"\bposition\x18\x1a \x01(\tR\bposition\"\xee\x01\n" +
+	"\bposition\x18\x1a \x01(\tR\bposition\"\xab\x02\n" +
 	"\tRasterize\x12*\n" +
 	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x123\n" +
 	"\x06raster\x18\x02 \x01(\v2\x1b.bitraster.v1.RasterOptionsR\x06raster\x12\x17\n" +
 	"\aface_id\x18\x14 \x01(\tR\x06faceId\x12\"\n" +
 	"\fbarycentrics\x18\x15 \x01(\tR\fbarycentrics\x12-\n" +
 	"\x12barycentric_slopes\x18\x16 \x01(\tR\x11barycentricSlopes\x12\x14\n" +
-	"\x05depth\x18\x17 \x01(\tR\x05depth\"\xf4\x01\n" +
+	"\x05depth\x18\x17 \x01(\tR\x05depth\x12\x16\n" +
+	"\x06packed\x18\x18 \x01(\tR\x06packed\x12#\n" +
+	"\rpacked_slopes\x18\x19 \x01(\tR\fpackedSlopes\"\xf4\x01\n" +
 	"\vInterpolate\x125\n" +
 	"\tattribute\x18\x01 \x01(\v2\x17.bitraster.v1.AttributeR\tattribute\x12\x14\n" +
 	"\x05faces\x18\x02 \x01(\tR\x05faces\x12\x17\n" +
@@ -1976,12 +2013,13 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x1bSILHOUETTE_METHOD_ANTIALIAS\x10\x01\x12\x1a\n" +
 	"\x16SILHOUETTE_METHOD_EDGE\x10\x02\x12\x1a\n" +
 	"\x16SILHOUETTE_METHOD_SOFT\x10\x03\x12\x1a\n" +
-	"\x16SILHOUETTE_METHOD_NONE\x10\x04*_\n" +
+	"\x16SILHOUETTE_METHOD_NONE\x10\x04*u\n" +
 	"\x06Filter\x12\x16\n" +
 	"\x12FILTER_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10FILTER_TRILINEAR\x10\x01\x12\x13\n" +
 	"\x0fFILTER_BILINEAR\x10\x02\x12\x12\n" +
-	"\x0eFILTER_NEAREST\x10\x03*q\n" +
+	"\x0eFILTER_NEAREST\x10\x03\x12\x14\n" +
+	"\x10FILTER_ONE_LEVEL\x10\x04*q\n" +
 	"\bBoundary\x12\x18\n" +
 	"\x14BOUNDARY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rBOUNDARY_WRAP\x10\x01\x12\x12\n" +
@@ -2072,6 +2110,7 @@ func file_bitraster_v1_mesh_proto_init() {
 	file_bitraster_v1_camera_proto_init()
 	file_bitraster_v1_mesh_proto_msgTypes[2].OneofWrappers = []any{}
 	file_bitraster_v1_mesh_proto_msgTypes[3].OneofWrappers = []any{}
+	file_bitraster_v1_mesh_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

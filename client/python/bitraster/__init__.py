@@ -21,7 +21,7 @@ from bitraster.graph import Data, Value
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
 from bitraster.mesh_files import load_mesh, load_spheres, save_mesh
 from bitraster.problem import Adam, LargeSteps, MiniBatch, Problem, Schedule, Sgd, Update, ramp
-from bitraster.renderer import Renderer, connect, local
+from bitraster.renderer import Renderer, connect, embedded, local
 from bitraster.results import Frame, Gradients, Results, SceneGradients
 from bitraster.spheres import Spheres
 from bitraster.tensors import Resident
@@ -71,6 +71,7 @@ __all__ = [
     "concatenate",
     "connect",
     "distance",
+    "embedded",
     "load_mesh",
     "load_spheres",
     "local",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,17 +17,17 @@ from bitraster.transport import Transport
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
 
-def stats_of(report: call_pb2.Report, graph: Graph) -> dict[Node, Stats]:
-    nodes = list(graph.operators)
+def stats_of(report: call_pb2.Report, operators: Iterable[Node]) -> dict[Node, Stats]:
+    nodes = list(operators)
     stats: dict[Node, Stats] = {}
     for count in report.counts:
         stats.setdefault(nodes[count.operator_index], {})[count.name] = list(count.per_view)
     return stats
 
 
-def warn_of_omissions(report: call_pb2.Report, graph: Graph) -> None:
+def warn_of_omissions(report: call_pb2.Report, operators: Iterable[Node]) -> None:
     """Of views that show nothing, and of rays that were not served."""
-    for node, stats in stats_of(report, graph).items():
+    for node, stats in stats_of(report, operators).items():
         if unserved := sum(stats.get("rays_not_served", ())):
             message = f"the last {unserved} rays were not served: raise max_samples"
             warnings.warn(message, SampleBudgetWarning, stacklevel=4)
@@ -64,7 +64,7 @@ class Caller:
                 output.dtype = to_data_type(dtypes[value])
         request = service_pb2.RenderRequest(outputs=outputs, options=self.options)
         response, arrays = self.transport.call("Render", request, graph)
-        warn_of_omissions(response.report, graph)
+        warn_of_omissions(response.report, graph.operators)
         return Results(_entries(graph, values, "outputs", response, arrays), response.report)
 
     def backward(
@@ -88,7 +88,7 @@ class Caller:
             raise InvalidArgumentError(
                 f"there is no gradient: {names} depends on none of the tensors differentiably"
             )
-        warn_of_omissions(response.report, graph)
+        warn_of_omissions(response.report, graph.operators)
         values = Results(_entries(graph, outputs, "outputs", response, arrays), response.report)
         return Gradients(_entries(graph, wrt, "gradients", response, arrays), values)
 

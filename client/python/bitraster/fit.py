@@ -234,7 +234,7 @@ class Fit:
         steps = min(abs(overdue) or 1, self._affordable_steps, self.steps - self.step)
         reply = self._session.send(Command(self.step, {"run": {"steps": steps}}))
         if self.step == 0:
-            warn_of_omissions(reply.done.report, self._graph)
+            warn_of_omissions(reply.done.report, self._graph.operators)
         self._ahead.extend(reply.records)
         if reply.error:
             self._ahead.append(reply.error)

@@ -16,7 +16,7 @@ Path: TypeAlias = tuple[str | int, ...]
 
 Outputs = TypeVar("Outputs")
 
-_INDEX_FIELDS = frozenset(
+INDEX_FIELDS = frozenset(
     {
         "faces",
         "indices",
@@ -157,7 +157,7 @@ def float_leaves(data: Data) -> list[Data]:
         return [data]
     inputs = (pair for node in _nodes_in_order(data.node) for pair in node.inputs())
     return unique(
-        x for path, x in inputs if not isinstance(x, Value) and path[-1] not in _INDEX_FIELDS
+        x for path, x in inputs if not isinstance(x, Value) and path[-1] not in INDEX_FIELDS
     )
 
 
@@ -194,7 +194,7 @@ class Graph:
             _assign(getattr(self.operators[data.node], data.node.kind), data.path, name)
         else:
             name = self._fresh_name(hint or "array")
-            self.tensors[name] = Packed.of(data, name, indices)
+            self._add_tensor(name, data, indices)
         self._names[key] = name
         self._alive.append(data)
         return name
@@ -224,6 +224,9 @@ class Graph:
         self._uses[hint] = self._uses.get(hint, 0) + 1
         return hint if self._uses[hint] == 1 else f"{hint}#{self._uses[hint]}"
 
+    def _add_tensor(self, name: str, data: Data, indices: bool) -> None:
+        self.tensors[name] = Packed.of(data, name, indices)
+
     def _add_operator(self, node: Node) -> None:
         operator = graph_pb2.Operator()
         message = getattr(operator, node.kind)
@@ -237,7 +240,7 @@ class Graph:
                     if isinstance(item, Value)
                     else str(path[0 if field.name == "values" else -1])
                 )
-                _assign(message, path, self.name(item, hint, field.name in _INDEX_FIELDS))
+                _assign(message, path, self.name(item, hint, field.name in INDEX_FIELDS))
             else:
                 _assign(
                     message, path, item if field.enum_type is None else _enum_number(field, item)

@@ -36,8 +36,10 @@ class Texture:
 
     texels: Data
     """[B?, height, width, C], or [B?, 6, n, n, C] for a cube map."""
-    filter: Literal["trilinear", "bilinear", "nearest"] = "trilinear"
+    filter: Literal["trilinear", "bilinear", "nearest", "one_level"] = "trilinear"
     boundary: Literal["wrap", "clamp", "zero", "cube"] = "wrap"
+    max_level: int | None = None
+    """The last mip level to use."""
 
     @staticmethod
     def of(texture: Texture | Data) -> Texture:

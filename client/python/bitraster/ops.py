@@ -247,6 +247,11 @@ def shade(albedo: Data, normal: Data, lighting: Lighting, to_eye: Data | None = 
     ).output("image")
 
 
+def gather(values: Data, indices: Data) -> Value:
+    """`values[..., indices, :]`, with a gradient that is the same on every run."""
+    return Node("gather", values=values, indices=indices).output("output")
+
+
 def over(image: Data, alpha: Data, background: Data) -> Value:
     """A premultiplied image, [..., C], in front of a background."""
     return Node("over", image=image, alpha=alpha, background=background).output("output")

@@ -1,9 +1,9 @@
-"""The client's entry points: `connect`, `local`, and the Renderer that they return."""
+"""The client's entry points: `connect`, `local`, `embedded`, and the Renderer that they return."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -11,16 +11,17 @@ from numpy.typing import DTypeLike
 
 from bitraster.calls import Caller, stats_of
 from bitraster.camera import Camera
+from bitraster.channel import GrpcTransport
 from bitraster.credentials import Credentials
-from bitraster.errors import InvalidArgumentError
+from bitraster.embedding import EmbeddedTransport
+from bitraster.errors import InvalidArgumentError, VersionError
 from bitraster.fit import Fit
-from bitraster.graph import Data, Graph, Value
+from bitraster.graph import Data, Graph, Node, Value
 from bitraster.problem import Problem
 from bitraster.results import Frame, Gradients, Results, SceneGradients
 from bitraster.scenes import Drawing, Scene, tensors_by_field, tensors_of
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Array
-from bitraster.transport import Transport
 from bitraster.v1 import call_pb2, service_pb2
 
 ArrayT = TypeVar("ArrayT")
@@ -88,7 +89,9 @@ class Renderer:
         values = [value for drawing in drawings for value in drawing.values]
         dtypes = {value: dtype for drawing in drawings for value in (drawing.color, drawing.alpha)}
         results = self.caller.render(graph, values, dtypes)
-        return [frame_of(drawing, results, graph, results.__getitem__) for drawing in drawings]
+        return [
+            frame_of(drawing, results, graph.operators, results.__getitem__) for drawing in drawings
+        ]
 
     def backward(
         self,
@@ -197,7 +200,8 @@ class Renderer:
         `resume=True` continues from that file if it exists; `resume` may also be a checkpoint.
         If the connection breaks, it waits up to `patience` seconds for a server and goes on.
         """
-        server = self._server
+        # No one restarts a private server.
+        may_return = self._server is None and isinstance(self.caller.transport, GrpcTransport)
         return Fit(
             self.caller,
             problem,
@@ -205,7 +209,7 @@ class Renderer:
             checkpoint=None if checkpoint is None else Path(checkpoint),
             resume=resume,
             checkpoint_seconds=checkpoint_seconds,
-            patience=lambda: patience if server is None else 0,  # No one restarts a private server.
+            patience=lambda: patience if may_return else 0,
         )
 
 
@@ -222,7 +226,7 @@ def connect(
     `credentials` come from the environment by default. `timeout` bounds each attempt, in seconds.
     With `numerics_version`, a server that would give other bits refuses the calls.
     """
-    transport = Transport(
+    transport = GrpcTransport(
         address or os.environ.get("BITRASTER_ADDRESS", DEFAULT_ADDRESS),
         timeout,
         credentials or Credentials.from_environment(),
@@ -244,13 +248,28 @@ def local(
     )
 
 
+def embedded(device: str = "auto", *, numerics_version: int = 0) -> Renderer:
+    """The server's engine within this process, on "auto", "cpu" or "cuda:N".
+
+    With it, `bitraster.torch` works on tensors where they lie, on the current stream, with no copy.
+    """
+    renderer = Renderer(
+        Caller(EmbeddedTransport(device), call_pb2.CallOptions(numerics_version=numerics_version))
+    )
+    if numerics_version not in (0, own := renderer.info().numerics_version):
+        raise VersionError(
+            f"numerics version {numerics_version} is pinned, and the engine has {own}"
+        )
+    return renderer
+
+
 def frame_of(
-    drawing: Drawing, results: Results, graph: Graph, fetch: Callable[[Value], ArrayT]
+    drawing: Drawing, results: Results, nodes: Iterable[Node], fetch: Callable[[Value], ArrayT]
 ) -> Frame[ArrayT]:
     return Frame(
         images={name: fetch(value) for name, value in drawing.images.items()},
         usage=[fetch(value) for value in drawing.usage],
-        stats=stats_of(results.report, graph).get(drawing.color.node, {}),
+        stats=stats_of(results.report, nodes).get(drawing.color.node, {}),
         fingerprint=Results(results.entries(drawing.values), results.report).fingerprint,
         report=results.report,
     )

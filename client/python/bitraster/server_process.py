@@ -18,14 +18,15 @@ _STOP_SECONDS = 10
 
 
 def find_server() -> str:
-    """$BITRASTER_SERVER, or the program beside this Python, or the one on PATH."""
-    folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    """$BITRASTER_SERVER, or the program in this package, or beside this Python, or on PATH."""
+    own = [Path(__file__).parent / "native" / "bin", Path(sys.executable).parent]
+    folders = os.pathsep.join([*map(str, own), os.environ.get("PATH", "")])
     wanted = os.environ.get("BITRASTER_SERVER", _PROGRAM)
     found = shutil.which(wanted, path=folders)
     if found is None:
         raise UnavailableError(
-            f"cannot find {wanted}: run `make build` in a checkout, or put the bin folder of a "
-            "`make package` bundle on PATH, or connect() to a server elsewhere"
+            f"cannot find {wanted}: install the platform wheel from `make package`, or put its "
+            "bundle's bin folder on PATH, or run `make build`, or connect() to a server"
         )
     return found
 

@@ -52,7 +52,7 @@ def to_numpy(data: object, name: str = "array") -> Array:
     return array
 
 
-def _convert(array: Array, name: str, indices: bool) -> Array:
+def convert(array: Array, name: str, indices: bool) -> Array:
     if not indices and array.dtype in (np.float16, np.uint8):
         return array
     with np.errstate(all="ignore"):  # The server names an element that became infinite.
@@ -79,7 +79,7 @@ class Packed:
         """Indices stay on the server: they seldom change, and much is derived from them."""
         if isinstance(data, Resident):
             return data.packed(name, indices)
-        array = _convert(to_numpy(data, name), name, indices)
+        array = convert(to_numpy(data, name), name, indices)
         return Packed(array.dtype.name, array.shape, array.tobytes(), cached=indices)
 
     @functools.cached_property

@@ -13,41 +13,57 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
-from bitraster.calls import Caller
+from bitraster.calls import Caller, warn_of_omissions
 from bitraster.camera import Camera
+from bitraster.embedding import EmbeddedTransport
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
 from bitraster.renderer import Renderer, frame_of
 from bitraster.results import Frame, Results
 from bitraster.scenes import Drawing, Scene
+from bitraster.torch_direct import DirectCall
+
+
+class _RemoteCall:
+    def __init__(self, caller: Caller, values: Sequence[Value]) -> None:
+        graph = Graph()  # It holds the inputs as they were, whatever happens to them later.
+        leaves = unique(x for value in values for x in float_leaves(value))
+        self.results = caller.render(graph, values)
+        self.operators = graph.operators
+        request = _Request(
+            caller, graph, values, [x for x in leaves if isinstance(x, torch.Tensor)]
+        )
+        tensors = _Function.apply(request, self.results, *request.leaves)  # type: ignore[no-untyped-call]
+        self.tensors: dict[Value, torch.Tensor] = dict(zip(values, tensors, strict=True))
 
 
 @dataclass
-class _Call:
+class _Request:
     caller: Caller
-    graph: Graph  # Holds the inputs as they were, whatever happens to them before backward.
+    graph: Graph
     values: Sequence[Value]
     leaves: Sequence[torch.Tensor]
-    results: Results
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, call: _Call, *leaves: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(
+        context: Any, call: _Request, results: Results, *leaves: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
         context.call = call
         context.set_materialize_grads(False)
         device = leaves[0].device if leaves else "cpu"
-        return tuple(torch.from_numpy(call.results[value]).to(device) for value in call.values)
+        return tuple(torch.from_numpy(results[value]).to(device) for value in call.values)
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        call: _Call = context.call
+        call: _Request = context.call
         upstream: dict[Value, Data | None] = {
             v: g for v, g in zip(call.values, gradients, strict=True) if g is not None
         }
         wanted = [
             leaf
-            for leaf, wants in zip(call.leaves, context.needs_input_grad[1:], strict=True)
+            for leaf, wants in zip(call.leaves, context.needs_input_grad[2:], strict=True)
             if wants
         ]
         found = (
@@ -55,30 +71,33 @@ class _Function(torch.autograd.Function):
             if upstream
             else ()
         )
-        return None, *(
-            torch.from_numpy(found[leaf]).to(leaf)
-            if isinstance(found, Results) and leaf in found
-            else None
-            for leaf in call.leaves
+        return (
+            None,
+            None,
+            *(
+                torch.from_numpy(found[leaf]).to(leaf)
+                if isinstance(found, Results) and leaf in found
+                else None
+                for leaf in call.leaves
+            ),
         )
 
 
-def _run(renderer: Renderer, values: Sequence[Value]) -> tuple[_Call, dict[Value, torch.Tensor]]:
-    graph = Graph()
+def run(
+    renderer: Renderer, values: Sequence[Value], *, guards_outputs: bool = True
+) -> _RemoteCall | DirectCall:
+    """Without `guards_outputs`, changing an output in place must not matter to the gradients."""
     values = list(dict.fromkeys(values))
-    leaves = [
-        x
-        for x in unique(x for value in values for x in float_leaves(value))
-        if isinstance(x, torch.Tensor)
-    ]
-    call = _Call(renderer.caller, graph, values, leaves, renderer.caller.render(graph, values))
-    tensors = _Function.apply(call, *leaves)  # type: ignore[no-untyped-call]
-    return call, dict(zip(values, tensors, strict=True))
+    if not isinstance(renderer.caller.transport, EmbeddedTransport):
+        return _RemoteCall(renderer.caller, values)
+    call = DirectCall(values, renderer.caller.options, guards_outputs)
+    warn_of_omissions(call.report, call.operators)
+    return call
 
 
 def evaluate(renderer: Renderer, *values: Value) -> tuple[torch.Tensor, ...]:
     """Computes values from `bitraster.ops` in one call, and differentiates them in another."""
-    _, tensors = _run(renderer, values)
+    tensors = run(renderer, values).tensors
     return tuple(tensors[value] for value in values)
 
 
@@ -92,5 +111,5 @@ def render(
 ) -> Frame[torch.Tensor]:
     """`Renderer.render`, for tensors."""
     drawing = Drawing(scene, camera, outputs, options)
-    call, tensors = _run(renderer, drawing.values)
-    return frame_of(drawing, call.results, call.graph, tensors.__getitem__)
+    call = run(renderer, drawing.values)
+    return frame_of(drawing, call.results, call.operators, call.tensors.__getitem__)

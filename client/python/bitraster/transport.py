@@ -1,12 +1,12 @@
-"""Calls on a gRPC channel. Small ones are unary; the rest go through a stream, in chunks."""
+"""Calls to a server. Small ones are unary; the rest go through a stream, in chunks."""
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import math
-import queue
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import grpc
@@ -14,7 +14,6 @@ import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
 from bitraster import errors
-from bitraster.credentials import Credentials
 from bitraster.graph import Graph
 from bitraster.tensors import Array, Packed, from_data_type
 from bitraster.v1 import service_pb2
@@ -22,32 +21,42 @@ from bitraster.v1 import service_pb2
 CHUNK_SIZE = 1 << 20
 _MAX_UNARY_SIZE = 2 << 20
 _MAX_KNOWN_DIGESTS = 4096
-_RETRY_PAUSES = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # In seconds.
 Result = TypeVar("Result")
-_SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
+SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
 
 
 def chunks_of(data: bytes) -> Iterator[bytes]:
     return (data[first : first + CHUNK_SIZE] for first in range(0, len(data), CHUNK_SIZE))
 
 
-class Stream:
+def message_types(method: str) -> tuple[Any, Any]:
+    """Of its request, and of its response."""
+    descriptor = SERVICE.methods_by_name[method]
+    return GetMessageClass(descriptor.input_type), GetMessageClass(descriptor.output_type)
+
+
+class Stream(abc.ABC):
     """Both directions of one streaming call."""
 
-    def __init__(self, channel: grpc.Channel, method: str, **call_options: object) -> None:
-        self.request_type = GetMessageClass(_SERVICE.methods_by_name[method].input_type)
-        self._outbox: queue.SimpleQueue[Iterable[Any] | None] = queue.SimpleQueue()
-        messages = (message for batch in iter(self._outbox.get, None) for message in batch)
-        self._call = _stub(channel.stream_stream, method)(messages, **call_options)
+    @abc.abstractmethod
+    def send(self, **fields: object) -> None: ...
 
-    def send(self, **fields: object) -> None:
-        self._outbox.put([self.request_type(**fields)])
+    @abc.abstractmethod
+    def send_chunks(self, data: bytes) -> None: ...
 
-    def send_chunks(self, data: bytes) -> None:
-        self._outbox.put(self.request_type(chunk=chunk) for chunk in chunks_of(data))
+    @abc.abstractmethod
+    def next_reply(self) -> Any:
+        """None at the end."""
+
+    @abc.abstractmethod
+    def finish(self) -> None:
+        """Waits for the server to end the call."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
 
     def receive(self) -> Any:
-        reply = next(self._call, None)
+        reply = self.next_reply()
         if reply is None:
             raise errors.UnavailableError("the server ended the stream early")
         return reply
@@ -67,24 +76,6 @@ class Stream:
         self.receive_into(array.view(np.uint8).data)
         return array.reshape(result.shape)
 
-    def finish(self) -> None:
-        """Waits for the server to end the call."""
-        self._outbox.put(None)
-        next(self._call, None)
-
-    def close(self) -> None:
-        self._outbox.put(None)
-        self._call.cancel()
-
-
-def _stub(kind: Any, method: str) -> Any:
-    descriptor = _SERVICE.methods_by_name[method]
-    return kind(
-        f"/{_SERVICE.full_name}/{method}",
-        request_serializer=GetMessageClass(descriptor.input_type).SerializeToString,
-        response_deserializer=GetMessageClass(descriptor.output_type).FromString,
-    )
-
 
 def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str, str], Any]]:
     for group in ("outputs", "gradients"):
@@ -94,27 +85,24 @@ def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str,
                 yield (group, result.name), result
 
 
-class Transport:
+class Transport(abc.ABC):
     """Thread-safe."""
 
-    def __init__(self, address: str, timeout: float | None, credentials: Credentials) -> None:
+    retry_pauses: tuple[float, ...] = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # In seconds.
+
+    def __init__(self, address: str) -> None:
         self.address = address
-        self._timeout = timeout
-        self._metadata = credentials.metadata()
-        options = [
-            ("grpc.max_receive_message_length", -1),
-            ("grpc.enable_http_proxy", 0),
-            ("grpc.lb_policy_name", "round_robin"),
-            ("grpc.keepalive_time_ms", 30_000),  # Notices a server that vanishes in mid-call.
-            ("grpc.http2.max_pings_without_data", 0),
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 2000),
-        ]
-        self._channel = credentials.open_channel(address, options)
         self._known_digests: set[str] = set()  # A guess at what the server holds.
 
-    def close(self) -> None:
-        self._channel.close()
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    @abc.abstractmethod
+    def open_stream(self, method: str, *, timed: bool = False) -> Stream:
+        """Any timeout applies only if it is `timed`."""
+
+    @abc.abstractmethod
+    def unary(self, method: str, request: Any) -> Any: ...
 
     @contextlib.contextmanager
     def translating_errors(self) -> Iterator[None]:
@@ -125,13 +113,10 @@ class Transport:
 
     def server_info(self) -> service_pb2.GetServerInfoResponse:
         with self.translating_errors():
-            info: service_pb2.GetServerInfoResponse = self._unary(
+            info: service_pb2.GetServerInfoResponse = self.unary(
                 "GetServerInfo", service_pb2.GetServerInfoRequest()
             )
         return info
-
-    def open_stream(self, method: str, timeout: float | None = None) -> Stream:
-        return Stream(self._channel, method, timeout=timeout, metadata=self._metadata)
 
     def call(
         self, method: str, request: Any, graph: Graph
@@ -163,14 +148,14 @@ class Transport:
         inner.graph.operators.extend(graph.operators.values())
         inner.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())
         response: service_pb2.CheckDeterminismResponse = self._retrying(
-            lambda: self._unary("CheckDeterminism", request)
+            lambda: self.unary("CheckDeterminism", request)
         )
         return response
 
     def _retrying(self, attempt: Callable[[], Result]) -> Result:
         """Calls are pure, so one that broke off can simply be made again."""
         with self.translating_errors():
-            for pause in _RETRY_PAUSES:
+            for pause in self.retry_pauses:
                 try:
                     return attempt()
                 except (grpc.RpcError, errors.UnavailableError) as error:
@@ -179,11 +164,6 @@ class Transport:
                 time.sleep(pause)
             return attempt()
 
-    def _unary(self, method: str, request: Any) -> Any:
-        return _stub(self._channel.unary_unary, method)(
-            request, timeout=self._timeout, metadata=self._metadata
-        )
-
     def _try_unary(
         self, method: str, request: Any, graph: Graph, unsent: set[str]
     ) -> tuple[Any, dict[tuple[str, str], Array]] | None:
@@ -191,9 +171,9 @@ class Transport:
             t.describe(name, name in unsent) for name, t in graph.tensors.items()
         )
         try:
-            response = self._unary(method, request)
-        except grpc.RpcError as error:
-            if "use the streaming call" not in (error.details() or ""):
+            response = self.unary(method, request)
+        except (grpc.RpcError, errors.BitrasterError) as error:
+            if "use the streaming call" not in str(error):
                 raise
             request.graph.ClearField("tensors")
             return None
@@ -208,7 +188,7 @@ class Transport:
         self, method: str, request: Any, graph: Graph
     ) -> tuple[Any, dict[tuple[str, str], Array]]:
         request.graph.tensors.extend(t.describe(name, False) for name, t in graph.tensors.items())
-        with contextlib.closing(self.open_stream(f"{method}Stream", self._timeout)) as stream:
+        with contextlib.closing(self.open_stream(f"{method}Stream", timed=True)) as stream:
             stream.send(request=request)
             stream.send_needed(graph.tensors)
             response = stream.receive().response

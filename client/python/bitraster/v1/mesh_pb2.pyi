@@ -36,6 +36,7 @@ class Filter(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FILTER_TRILINEAR: _ClassVar[Filter]
     FILTER_BILINEAR: _ClassVar[Filter]
     FILTER_NEAREST: _ClassVar[Filter]
+    FILTER_ONE_LEVEL: _ClassVar[Filter]
 
 class Boundary(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -61,6 +62,7 @@ FILTER_UNSPECIFIED: Filter
 FILTER_TRILINEAR: Filter
 FILTER_BILINEAR: Filter
 FILTER_NEAREST: Filter
+FILTER_ONE_LEVEL: Filter
 BOUNDARY_UNSPECIFIED: Boundary
 BOUNDARY_WRAP: Boundary
 BOUNDARY_CLAMP: Boundary
@@ -120,16 +122,18 @@ class SilhouetteOptions(_message.Message):
     def __init__(self, method: _Optional[_Union[SilhouetteMethod, str]] = ..., own_face_only: _Optional[bool] = ..., soft: _Optional[_Union[SoftMaskOptions, _Mapping]] = ...) -> None: ...
 
 class TextureMap(_message.Message):
-    __slots__ = ("texels", "filter", "boundary", "usage")
+    __slots__ = ("texels", "filter", "boundary", "usage", "max_level")
     TEXELS_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     BOUNDARY_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
+    MAX_LEVEL_FIELD_NUMBER: _ClassVar[int]
     texels: str
     filter: Filter
     boundary: Boundary
     usage: str
-    def __init__(self, texels: _Optional[str] = ..., filter: _Optional[_Union[Filter, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., usage: _Optional[str] = ...) -> None: ...
+    max_level: int
+    def __init__(self, texels: _Optional[str] = ..., filter: _Optional[_Union[Filter, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., usage: _Optional[str] = ..., max_level: _Optional[int] = ...) -> None: ...
 
 class Lighting(_message.Message):
     __slots__ = ("ambient", "directions", "colors", "specular", "shininess", "harmonics", "two_sided")
@@ -190,20 +194,24 @@ class RenderMesh(_message.Message):
     def __init__(self, mesh: _Optional[_Union[MeshView, _Mapping]] = ..., raster: _Optional[_Union[RasterOptions, _Mapping]] = ..., silhouette: _Optional[_Union[SilhouetteOptions, _Mapping]] = ..., attributes: _Optional[_Union[Attribute, _Mapping]] = ..., uv: _Optional[_Union[Attribute, _Mapping]] = ..., textures: _Optional[_Iterable[_Union[TextureMap, _Mapping]]] = ..., face_materials: _Optional[str] = ..., normals: _Optional[_Union[Attribute, _Mapping]] = ..., flat_shading: _Optional[bool] = ..., lighting: _Optional[_Union[Lighting, _Mapping]] = ..., background: _Optional[str] = ..., color: _Optional[str] = ..., alpha: _Optional[str] = ..., depth: _Optional[str] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., normal: _Optional[str] = ..., position: _Optional[str] = ...) -> None: ...
 
 class Rasterize(_message.Message):
-    __slots__ = ("mesh", "raster", "face_id", "barycentrics", "barycentric_slopes", "depth")
+    __slots__ = ("mesh", "raster", "face_id", "barycentrics", "barycentric_slopes", "depth", "packed", "packed_slopes")
     MESH_FIELD_NUMBER: _ClassVar[int]
     RASTER_FIELD_NUMBER: _ClassVar[int]
     FACE_ID_FIELD_NUMBER: _ClassVar[int]
     BARYCENTRICS_FIELD_NUMBER: _ClassVar[int]
     BARYCENTRIC_SLOPES_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    PACKED_SLOPES_FIELD_NUMBER: _ClassVar[int]
     mesh: MeshView
     raster: RasterOptions
     face_id: str
     barycentrics: str
     barycentric_slopes: str
     depth: str
-    def __init__(self, mesh: _Optional[_Union[MeshView, _Mapping]] = ..., raster: _Optional[_Union[RasterOptions, _Mapping]] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., barycentric_slopes: _Optional[str] = ..., depth: _Optional[str] = ...) -> None: ...
+    packed: str
+    packed_slopes: str
+    def __init__(self, mesh: _Optional[_Union[MeshView, _Mapping]] = ..., raster: _Optional[_Union[RasterOptions, _Mapping]] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., barycentric_slopes: _Optional[str] = ..., depth: _Optional[str] = ..., packed: _Optional[str] = ..., packed_slopes: _Optional[str] = ...) -> None: ...
 
 class Interpolate(_message.Message):
     __slots__ = ("attribute", "faces", "face_id", "barycentrics", "barycentric_slopes", "image", "slopes")

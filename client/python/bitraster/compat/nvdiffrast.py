@@ -1,0 +1,306 @@
+"""The interface of `nvdiffrast.torch` 0.4: `import bitraster.compat.nvdiffrast as dr`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor
+
+from bitraster import ops
+from bitraster.camera import Camera
+from bitraster.compat import compute
+from bitraster.graph import Node
+from bitraster.mesh import Texture
+
+_FILTERS: dict[str, Any] = {
+    "nearest": "nearest",
+    "linear": "bilinear",
+    "linear-mipmap-nearest": "one_level",
+    "linear-mipmap-linear": "trilinear",
+}
+_PARTS = "_bitraster_parts"
+_log_level = 1
+
+
+def get_log_level() -> int:
+    return _log_level
+
+
+def set_log_level(level: int) -> None:
+    """The engine logs nothing at any level: it raises, or warns."""
+    global _log_level
+    _log_level = level
+
+
+class RasterizeCudaContext:
+    """It holds nothing. With a `device`, tensors must lie there."""
+
+    def __init__(self, device: torch.device | str | int | None = None) -> None:
+        self.device = None if device is None else torch.empty(0, device=device).device
+        self.output_db = True
+
+
+class RasterizeGLContext(RasterizeCudaContext):
+    def __init__(
+        self,
+        output_db: bool = True,
+        mode: Literal["automatic", "manual"] = "automatic",
+        device: torch.device | str | int | None = None,
+    ) -> None:
+        if mode not in ("automatic", "manual"):
+            raise ValueError(f"mode is {mode!r}; choose 'automatic' or 'manual'")
+        super().__init__(device)
+        self.output_db = output_db
+
+    def set_context(self) -> None:
+        """There is no OpenGL context to set."""
+
+    def release_context(self) -> None:
+        """There is none to release."""
+
+
+@functools.cache
+def _upside_down(device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.tensor([1.0, -1, 1, 1], device=device)
+
+
+def _view(pos: Tensor, tri: Tensor, height: int, width: int) -> dict[str, Any]:
+    """nvdiffrast's first row is at y = -1."""
+    camera = Camera(height=int(height), width=int(width), projection="clip_space")
+    return {"vertices": pos * _upside_down(pos.device), "faces": tri, "camera": camera.settings()}
+
+
+def _attach(packed: Tensor, *parts: Tensor) -> Tensor:
+    """Lets later stages skip unpacking, for as long as the tensor is not changed."""
+    if not packed.is_inference():
+        setattr(packed, _PARTS, (packed._version, packed.requires_grad, parts))
+    return packed
+
+
+def _attached(packed: Tensor) -> Any:
+    version, requires_grad, parts = getattr(packed, _PARTS, (None, None, None))
+    watched = packed.retains_grad or packed._backward_hooks
+    fresh = parts and (version, requires_grad) == (packed._version, packed.requires_grad)
+    return parts if fresh and not watched else None
+
+
+def _face_id(rast: Tensor) -> Tensor:
+    if rast.ndim != 4 or rast.shape[-1] != 4:
+        raise ValueError(f"rast has shape {list(rast.shape)}; expected [B, H, W, 4]")
+    parts = _attached(rast)
+    return parts[0] if parts else rast[..., 3].int() - 1
+
+
+def _weights(rast: Tensor) -> Tensor:
+    parts = _attached(rast)
+    return parts[1] if parts else torch.nn.functional.pad(rast[..., :2], (0, 1))
+
+
+def _slopes(rast_db: Tensor) -> Tensor:
+    if parts := _attached(rast_db):
+        return torch.as_tensor(parts[0])
+    first_two = rast_db.unflatten(-1, (2, 2))  # type: ignore[no-untyped-call]
+    return torch.cat([first_two, -first_two.sum(-2, keepdim=True)], -2)
+
+
+class DepthPeeler:
+    """Each call of `rasterize_next_layer` gives the next surface behind the last."""
+
+    def __init__(
+        self,
+        glctx: RasterizeCudaContext,
+        pos: Tensor,
+        tri: Tensor,
+        resolution: Sequence[int],
+        ranges: Tensor | None = None,
+        grad_db: bool = True,
+    ) -> None:
+        if glctx.device not in (None, pos.device):
+            raise ValueError(f"pos is on {pos.device}, and the context on {glctx.device}")
+        self._spans: list[tuple[int, int]] | None = None
+        if pos.ndim == 2:
+            if ranges is None or ranges.ndim != 2 or ranges.shape[1] != 2 or len(ranges) == 0:
+                raise ValueError("pos is [V, 4], which needs ranges of shape [B, 2]")
+            self._spans = [(start, start + count) for start, count in ranges.tolist()]
+            if not all(0 <= start <= end <= len(tri) for start, end in self._spans):
+                raise ValueError(f"ranges must lie within the {len(tri)} triangles")
+        elif ranges is not None and ranges.numel() > 0:
+            raise ValueError("ranges go with a pos of shape [V, 4], and this one has a batch axis")
+        self._view = _view(pos, tri, *resolution)
+        self._output_db, self._grad_db = glctx.output_db, grad_db
+        self._layers: dict[int, Tensor] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._layers.clear()
+
+    def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
+        if self._spans is None:
+            rast, rast_db = self._layer(0, self._view)
+        else:
+            tri, images, slopes = self._view["faces"], [], []
+            for i, (start, end) in enumerate(self._spans):
+                own, own_db = self._layer(i, self._view | {"faces": tri[start:end]})
+                ids = own[..., 3:].detach()
+                images.append(torch.cat([own[..., :3], ids + start * (ids > 0)], -1))
+                slopes.append(own_db)
+            rast, rast_db = torch.cat(images), torch.cat(slopes)
+        if not self._output_db:
+            return rast, rast.new_empty((*rast.shape[:3], 0))
+        return rast, rast_db if self._grad_db else rast_db.detach()
+
+    def _layer(self, item: int, view: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        node = Node(
+            "rasterize", mesh=view, raster={"subpixel_bits": 4, "peel": self._layers.get(item)}
+        )
+        names = ("packed", "packed_slopes", "face_id", "barycentrics", "barycentric_slopes")
+        rast, rast_db, face_id, weights, slopes = compute(*map(node.output, names))
+        self._layers[item] = face_id
+        return _attach(rast, face_id, weights), _attach(rast_db, slopes)
+
+
+def rasterize(
+    glctx: RasterizeCudaContext,
+    pos: Tensor,
+    tri: Tensor,
+    resolution: Sequence[int],
+    ranges: Tensor | None = None,
+    grad_db: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """(u, v, z/w, triangle + 1) and (du/dX, du/dY, dv/dX, dv/dY), each [B, H, W, 4]."""
+    return DepthPeeler(glctx, pos, tri, resolution, ranges, grad_db).rasterize_next_layer()
+
+
+def interpolate(
+    attr: Tensor,
+    rast: Tensor,
+    tri: Tensor,
+    rast_db: Tensor | None = None,
+    diff_attrs: Sequence[int] | Literal["all"] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The attributes at each pixel, and the slopes of those in `diff_attrs`."""
+    chosen = (
+        range(attr.shape[-1]) if isinstance(diff_attrs, str) and diff_attrs == "all" else diff_attrs
+    )
+    chosen = [] if chosen is None else [int(i) for i in chosen]
+    if chosen and rast_db is None:
+        raise ValueError("diff_attrs needs rast_db")
+    node = Node(
+        "interpolate",
+        attribute={"values": attr},
+        faces=tri,
+        face_id=_face_id(rast),
+        barycentrics=_weights(rast),
+        barycentric_slopes=_slopes(rast_db) if chosen and rast_db is not None else None,
+    )
+    if not chosen:
+        (image,) = compute(node.output("image"))
+        return image, image.new_empty((*image.shape[:3], 0))
+    image, slopes = compute(node.output("image"), node.output("slopes"))
+    if chosen != list(range(attr.shape[-1])):  # The gradient of an index tensor could use atomics.
+        slopes = torch.stack([slopes[..., i, :] for i in chosen], -2)
+    return image, slopes.flatten(-2)
+
+
+@dataclass(frozen=True)
+class TextureMipWrapper:
+    """The levels are made from `tex` in each call, so this holds only what they must agree on."""
+
+    shape: torch.Size
+    max_mip_level: int | None
+
+
+def texture_construct_mip(
+    tex: Tensor, max_mip_level: int | None = None, cube_mode: bool = False
+) -> TextureMipWrapper:
+    if tex.ndim != (5 if cube_mode else 4):
+        raise ValueError(f"tex has shape {list(tex.shape)}, which does not go with {cube_mode=}")
+    return TextureMipWrapper(tex.shape, max_mip_level)
+
+
+def _one_texel_slopes(tex: Tensor, uv: Tensor) -> Tensor:
+    """Slopes that select level 0."""
+    if uv.shape[-1] == 2:
+        along_x = uv.new_tensor([1 / tex.shape[-2], 0]).expand_as(uv)
+    else:  # Along an axis that lies within the cube's side.
+        size = uv.detach().abs()
+        unit = torch.nn.functional.one_hot(size.argmax(-1), 3).roll(1, -1)
+        along_x = unit * size.amax(-1, keepdim=True) * (2 / tex.shape[-2])
+    return torch.nn.functional.pad(along_x[..., None], (0, 1))
+
+
+def texture(
+    tex: Tensor,
+    uv: Tensor,
+    uv_da: Tensor | None = None,
+    mip_level_bias: Tensor | None = None,
+    mip: TextureMipWrapper | None = None,
+    filter_mode: str = "auto",
+    boundary_mode: Literal["wrap", "clamp", "zero", "cube"] = "wrap",
+    max_mip_level: int | None = None,
+) -> Tensor:
+    """Samples `tex`. As in nvdiffrast, filters without mipmaps do not read the mip arguments."""
+    has_level = uv_da is not None or mip_level_bias is not None
+    if filter_mode == "auto":
+        filter_mode = "linear-mipmap-linear" if has_level else "linear"
+    if filter_mode not in _FILTERS:
+        raise ValueError(f"filter_mode is {filter_mode!r}; choose from {', '.join(_FILTERS)}")
+    if mip is not None:
+        if not isinstance(mip, TextureMipWrapper):
+            raise NotImplementedError("mip: a list of your own levels is not supported")
+        if mip.shape != tex.shape:
+            raise ValueError("mip was made for a texture of another shape")
+        max_mip_level = mip.max_mip_level if max_mip_level is None else max_mip_level
+    slopes = None
+    if "mipmap" in filter_mode:
+        if not has_level:
+            raise ValueError(f"{filter_mode} needs uv_da or mip_level_bias")
+        slopes = _one_texel_slopes(tex, uv) if uv_da is None else uv_da.reshape(*uv.shape, 2)
+        if mip_level_bias is not None:
+            slopes = slopes * mip_level_bias.clamp(-60, 60).exp2()[..., None, None]
+    material = Texture(tex, _FILTERS[filter_mode], boundary_mode, max_mip_level)
+    return compute(ops.texture([material], uv, slopes))[0]
+
+
+@dataclass(frozen=True)
+class TopologyHashWrapper:
+    """The engine finds and keeps a mesh's adjacency by itself."""
+
+    shape: torch.Size
+
+
+def antialias_construct_topology_hash(tri: Tensor) -> TopologyHashWrapper:
+    return TopologyHashWrapper(tri.shape)
+
+
+def antialias(
+    color: Tensor,
+    rast: Tensor,
+    pos: Tensor,
+    tri: Tensor,
+    topology_hash: TopologyHashWrapper | None = None,
+    pos_gradient_boost: float = 1.0,
+) -> Tensor:
+    """Blends `color` across silhouette edges, which gives those edges a gradient."""
+    if topology_hash is not None and topology_hash.shape != tri.shape:
+        raise ValueError("topology_hash was made for other triangles")
+    if pos_gradient_boost != 1:
+        pos = pos.detach() + pos_gradient_boost * (pos - pos.detach())
+    face_id = _face_id(rast)
+    if pos.ndim == 2 or len(pos) == 1:
+        pos = pos.expand(len(rast), -1, -1)
+    node = Node(
+        "antialias",
+        mesh=_view(pos, tri, *rast.shape[1:3]),
+        face_id=face_id,
+        images=[{"image": color}],
+        own_face_only=True,
+    )
+    return compute(node.output("images", 0, "output"))[0]

@@ -1,0 +1,207 @@
+// bitraster._engine. Arrays pass through DLPack, so it needs neither PyTorch nor NumPy.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include "embedded/direct.h"
+#include "embedded/pipe.h"
+#include "server/operators.h"
+
+namespace bitraster {
+namespace {
+
+namespace nb = nanobind;
+using Array = nb::ndarray<nb::ro, nb::c_contig>;
+
+void Raise(const absl::Status& status) {
+  if (status.ok()) return;
+  const nb::object error =
+      nb::module_::import_("bitraster.errors")
+          .attr("from_code")(static_cast<int>(status.code()), std::string(status.message()));
+  PyErr_SetObject(error.type().ptr(), error.ptr());
+  throw nb::python_error();
+}
+
+// Runs `work`, which gives a StatusOr, while other Python threads run too.
+template <typename Work>
+auto Unlocked(const Work& work) {
+  auto result = [&] {
+    const nb::gil_scoped_release release;
+    return work();
+  }();
+  Raise(result.status());
+  return *std::move(result);
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenChecked(const std::string& id,
+                                                    const DeviceOptions& options) {
+  absl::StatusOr<std::unique_ptr<Device>> device = OpenDevice(id, options);
+  if (!device.ok() || options.sibling != nullptr) return device;
+  const absl::Status status = CheckBeforeUse(**device);
+  return status.ok() ? std::move(device) : status;
+}
+
+// A Direct, which each array that it gave out keeps alive.
+struct Place {
+  std::shared_ptr<Direct> direct;
+  int kind;  // DLPack's.
+  int ordinal;
+
+  bool Holds(const Array& array) const {
+    return array.device_type() == kind &&
+           (kind == nb::device::cpu::value || array.device_id() == ordinal);
+  }
+};
+
+struct Held {
+  std::shared_ptr<Direct> direct;
+  Tensor tensor;
+};
+
+struct HeldPass {
+  Place place;
+  std::shared_ptr<Pass> pass;
+};
+
+Tensor Import(const Array& array) {
+  constexpr nb::dlpack::dtype kHalf{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
+  const nb::dlpack::dtype known[] = {nb::dtype<float>(), nb::dtype<int32_t>(), kHalf,
+                                     nb::dtype<uint8_t>()};
+  const auto* found = std::ranges::find(known, array.dtype());
+  if (found == std::end(known))
+    Raise(absl::InvalidArgumentError("an array must be float32, int32, float16 or uint8"));
+  const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  Raise(CheckShape(shape));
+  return {{static_cast<DType>(found - known), shape},
+          Buffer<void>(std::make_shared<Array>(array), const_cast<void*>(array.data()))};
+}
+
+Tensor ImportFromHost(const Array& array) {
+  if (array.device_type() != nb::device::cpu::value)
+    Raise(absl::InvalidArgumentError("the tensors lie on more than one GPU"));
+  return Import(array);
+}
+
+bool IsReadInPlace(const Place& place, const Array& array) {
+  return place.Holds(array) &&
+         (array.dtype() == nb::dtype<float>() || array.dtype() == nb::dtype<int32_t>());
+}
+
+// As DLPack capsules, with None for those that are absent.
+nb::list Export(const Place& place, const std::vector<Tensor>& tensors) {
+  nb::list exported;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.exists()) {
+      exported.append(nb::none());
+      continue;
+    }
+    const nb::capsule owner(new Held{place.direct, tensor},
+                            [](void* held) noexcept { delete static_cast<Held*>(held); });
+    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+    exported.append(nb::ndarray<>(
+        tensor.data<void>(), shape.size(), shape.data(), owner, nullptr,
+        tensor.type().dtype == DType::kInt32 ? nb::dtype<int32_t>() : nb::dtype<float>(),
+        place.kind, place.ordinal));
+  }
+  return exported;
+}
+
+Place OpenPlace(std::optional<int> ordinal, uintptr_t stream, const Place* sibling) {
+  const DeviceOptions options{.sibling = sibling == nullptr ? nullptr : &sibling->direct->device(),
+                              .stream = std::bit_cast<void*>(stream)};
+  const std::string id = ordinal ? "cuda:" + std::to_string(*ordinal) : "cpu";
+  return {std::make_shared<Direct>(Unlocked([&] { return OpenChecked(id, options); })),
+          ordinal ? nb::device::cuda::value : nb::device::cpu::value, ordinal.value_or(0)};
+}
+
+// `borrowed` marks the arrays that will not change before the backward pass, and need no copy.
+nb::tuple Forward(const Place& place, const Program& program, const nb::list& arrays,
+                  const std::vector<bool>& borrowed, const std::vector<bool>& wants_gradient) {
+  std::vector<Argument> arguments;
+  for (const nb::handle item : arrays) {
+    const size_t i = arguments.size();
+    if (nb::isinstance<Held>(item)) {
+      arguments.push_back({nb::cast<const Held&>(item).tensor, Argument::Place::kChecked});
+    } else if (const auto array = nb::cast<Array>(item, false);
+               borrowed.at(i) && IsReadInPlace(place, array)) {
+      arguments.push_back({Import(array), Argument::Place::kDevice, wants_gradient.at(i)});
+    } else {
+      arguments.push_back({ImportFromHost(array), Argument::Place::kHost, wants_gradient.at(i)});
+    }
+  }
+  HeldPass held{place, Unlocked([&] { return place.direct->Forward(program, arguments); })};
+  const std::string summary = held.pass->summary.SerializeAsString();
+  const nb::list outputs = Export(place, std::exchange(held.pass->outputs, {}));
+  return nb::make_tuple(outputs, nb::bytes(summary.data(), summary.size()), std::move(held));
+}
+
+nb::list Backward(const HeldPass& held, const nb::list& arrays) {
+  std::vector<Tensor> upstream;
+  for (const nb::handle item : arrays) {
+    upstream.emplace_back();
+    if (item.is_none()) continue;
+    const auto array = nb::cast<Array>(item, false);
+    if (!IsReadInPlace(held.place, array))
+      Raise(absl::InvalidArgumentError(
+          "upstream: a gradient must be float32, on its output's device"));
+    upstream.back() = Import(array);
+  }
+  return Export(held.place,
+                Unlocked([&] { return held.place.direct->Backward(*held.pass, upstream); }));
+}
+
+Program Compile(const nb::bytes& request, std::vector<std::string> inputs) {
+  Program program{.inputs = std::move(inputs)};
+  if (!program.request.ParseFromString({request.c_str(), request.size()}))
+    Raise(absl::InvalidArgumentError("the request cannot be parsed"));
+  Raise(CheckAllKnown(program.request));
+  return program;
+}
+
+std::shared_ptr<Engine> OpenEngine(const std::string& id) {
+  std::vector<Lanes> devices(1);
+  devices[0].push_back(Unlocked([&] { return OpenChecked(id, {}); }));
+  return std::make_shared<Engine>(std::move(devices),
+                                  EngineOptions{.worker = {.profile_every = 0}});
+}
+
+nb::object Receive(Pipe& pipe) {
+  while (!Unlocked([&] { return absl::StatusOr<bool>(pipe.IsReady(absl::Milliseconds(50))); })) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+  const std::optional<std::string> reply = Unlocked([&] { return pipe.Receive(); });
+  return reply ? nb::object(nb::bytes(reply->data(), reply->size())) : nb::none();
+}
+
+}  // namespace
+
+NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
+  nb::set_leak_warnings(false);  // Tensors may outlive the module.
+  nb::class_<Engine>(module, "Engine").def_static("open", OpenEngine);
+  nb::class_<Pipe>(module, "Pipe")
+      .def(nb::init<std::shared_ptr<Engine>, std::string>())
+      .def("send", [](Pipe& pipe,
+                      const nb::bytes& message) { pipe.Send({message.c_str(), message.size()}); })
+      .def("end_sending", &Pipe::EndSending)
+      .def("cancel", &Pipe::Cancel)
+      .def("receive", Receive);
+  const nb::class_<Held> held(module, "Held");
+  nb::class_<Program>(module, "Program").def_static("compile", Compile);
+  nb::class_<HeldPass>(module, "Pass").def("backward", Backward);
+  nb::class_<Place>(module, "Place")
+      .def_static("open", OpenPlace, nb::arg("ordinal").none(), nb::arg("stream"),
+                  nb::arg("sibling").none())
+      .def("keep",
+           [](const Place& place, const std::string& name, const Array& array) {
+             const Tensor on_host = ImportFromHost(array);
+             return Held{place.direct, Unlocked([&] { return place.direct->Keep(name, on_host); })};
+           })
+      .def("forward", Forward);
+}
+
+}  // namespace bitraster

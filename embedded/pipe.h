@@ -1,0 +1,51 @@
+// One call to the engine, on a thread of its own, with its messages as bytes.
+
+#ifndef EMBEDDED_PIPE_H_
+#define EMBEDDED_PIPE_H_
+
+#include <deque>
+#include <thread>
+
+#include "server/engine.h"
+
+namespace bitraster {
+
+// Thread-safe.
+class Pipe {
+ public:
+  // `method` is one of the service's.
+  Pipe(std::shared_ptr<Engine> engine, std::string method);
+  ~Pipe();
+
+  void Send(std::string message);
+  void EndSending();
+  void Cancel();
+
+  // Whether the next Receive will not wait. It waits up to `patience` for that.
+  bool IsReady(absl::Duration patience);
+  // The next message, or none if the call has ended well.
+  absl::StatusOr<std::optional<std::string>> Receive();
+
+ private:
+  template <typename Out, typename In>
+  class Stream;
+
+  absl::Status Serve(const std::string& method);
+  bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return !replies_.empty() || status_; }
+  bool HasRequest() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return !requests_.empty() || ended_;
+  }
+
+  const std::shared_ptr<Engine> engine_;
+  std::atomic<bool> cancelled_ = false;
+  absl::Mutex mutex_;
+  std::deque<std::string> requests_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::string> replies_ ABSL_GUARDED_BY(mutex_);
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<absl::Status> status_ ABSL_GUARDED_BY(mutex_);
+  std::thread thread_;
+};
+
+}  // namespace bitraster
+
+#endif  // EMBEDDED_PIPE_H_

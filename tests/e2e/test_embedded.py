@@ -1,0 +1,149 @@
+"""The engine within the caller's process."""
+
+import concurrent.futures
+
+import numpy as np
+import pytest
+import torch
+
+import bitraster as br
+import bitraster.torch
+from bitraster import ops
+from tests.e2e.helpers import noise
+from tests.e2e.scenes import ball, cloud, fog, views
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+MESH = br.shapes.blob(2)
+SCENES = {"attributes": MESH, "radii": cloud(30), "sdf": ball(5), "density": fog(6)}
+
+
+@pytest.fixture(scope="module")
+def embedded():
+    with br.embedded() as started:
+        yield started
+
+
+def leaf(array, device=DEVICE):
+    return torch.tensor(array, device=device, requires_grad=True)
+
+
+def step(renderer, field, device):
+    scene, camera = SCENES[field], views()
+    values, pose = leaf(getattr(scene, field), device), leaf(camera.pose, device)
+    frame = bitraster.torch.render(
+        renderer, scene.replace(**{field: values}), camera.replace(pose=pose), background=[1, 0, 0]
+    )
+    assert frame.color.device == values.device
+    frame.color.backward(torch.tensor(noise(1, *frame.color.shape), device=device))
+    return frame.fingerprint, frame.stats, values.grad.tolist(), pose.grad.tolist()
+
+
+@pytest.mark.parametrize("field", SCENES)
+def test_in_process_remote_and_cpu_give_the_same_bits(embedded, renderer, cpu, field):
+    expected = step(cpu, field, "cpu")
+    assert step(renderer, field, DEVICE) == expected
+    assert step(embedded, field, "cpu") == expected
+    for seed in range(3):
+        assert step(embedded.with_options(schedule_seed=seed), field, DEVICE) == expected
+
+
+def test_it_has_the_whole_api(embedded, renderer):
+    camera = views(2, 300, 300)  # Large enough to be streamed.
+    color = ops.render_mesh(MESH, views()).color
+    problem = br.Problem(
+        {"l2": br.losses.l2(color, noise(1, 2, 30, 41, 3))}, [br.Adam(MESH.vertices, 0.01)]
+    )
+
+    def use(renderer):
+        frame = renderer.render(MESH, camera)
+        with renderer.optimize(problem, steps=5) as fit:
+            steps = [step.fingerprint for step in fit]
+            checkpoint = fit.checkpoint()
+        checked = renderer.check(color, runs=2, against_cpu=True).output_fingerprint
+        return (
+            frame.fingerprint,
+            renderer.backward(MESH, camera, color=frame.color).vertices.tolist(),
+            steps,
+            checkpoint,
+            checked,
+        )
+
+    assert use(embedded) == use(renderer)
+    with pytest.raises(br.InvalidArgumentError, match="is 999"):
+        embedded.render(MESH.replace(faces=[[0, 1, 999]]), camera)
+    with pytest.raises(br.VersionError):
+        br.embedded("cpu", numerics_version=99)
+    with pytest.raises(br.InvalidArgumentError, match="unknown device"):
+        br.embedded("tpu")
+
+
+def test_invalid_input_raises_and_the_next_call_works(embedded):
+    def render(vertices=MESH.vertices, faces=MESH.faces):
+        vertices = leaf(vertices)
+        mesh = br.Mesh(vertices, torch.tensor(faces, device=DEVICE), MESH.attributes)
+        return bitraster.torch.render(embedded, mesh, views()).color
+
+    broken = MESH.vertices.copy()
+    broken[7, 1] = np.nan
+    for arguments, error, message in [
+        ({"vertices": broken}, br.InvalidArgumentError, r"element \[7, 1\] is NaN"),
+        ({"vertices": MESH.vertices * 1e30}, br.OutOfRangeError, "exceeds"),
+        ({"vertices": MESH.vertices[:, :2]}, br.InvalidArgumentError, "expected"),
+        ({"faces": [[0, 1, 2], [0, -5, 2]]}, br.InvalidArgumentError, r"element \[1, 1\] is -5"),
+        ({"faces": [[0, 1, 2**32 + 2]]}, br.InvalidArgumentError, r"element \[0, 2\]"),
+        ({"faces": [[0, 1, 2.5]]}, br.InvalidArgumentError, "not an int32 index"),
+    ]:
+        with pytest.raises(error, match=message):
+            render(**arguments)
+    with pytest.raises(br.InvalidArgumentError, match=r"d_color.*is NaN"):
+        (render() * torch.nan).sum().backward()
+    with pytest.raises(br.LimitError):
+        bitraster.torch.render(embedded, MESH, views(1, 20_000, 9))
+    assert render().any()
+
+
+def test_nothing_is_cached_by_address(embedded, renderer):
+    faces = torch.tensor(MESH.faces, device=DEVICE)
+    for _ in range(3):
+        ours = bitraster.torch.render(embedded, MESH.replace(faces=faces), views())
+        assert ours.fingerprint == renderer.render(MESH.replace(faces=faces), views()).fingerprint
+        faces.data[:100] = faces[:100].roll(1, 0).flip(1)
+
+
+def test_strides_offsets_and_other_types(embedded, renderer):
+    table = torch.tensor(noise(1, 50, 4), device=DEVICE)
+    for vectors in (
+        table[:, 1:],
+        table.ravel()[1:100].view(-1, 3),
+        table[:, :3].double(),
+        table[:, :3].half(),
+        table[:0, :3],
+        (99 * table[:, :3].abs()).byte(),
+    ):
+        value = ops.normalize(vectors)
+        assert (
+            bitraster.torch.evaluate(embedded, value)[0].cpu().numpy()
+            == renderer.evaluate(value)[value]
+        ).all()
+
+
+def test_autograd_rules_hold(embedded):
+    image, upstream = leaf(noise(1, 5, 3)), torch.ones(5, 3, device=DEVICE)
+    (blended,) = bitraster.torch.evaluate(embedded, ops.over(image, np.zeros(5), [0, 0, 0]))
+    for _ in range(2):
+        blended.backward(upstream, retain_graph=True)
+    assert (image.grad == 2).all()
+    assert (upstream == 1).all()
+    with torch.no_grad():
+        image += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        blended.backward(upstream)
+
+
+def test_threads_and_streams(embedded):
+    def work(_):
+        with torch.cuda.stream(torch.cuda.Stream() if DEVICE == "cuda" else None):
+            return step(embedded, "attributes", DEVICE)
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(12))) == [step(embedded, "attributes", DEVICE)] * 12
