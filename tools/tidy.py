@@ -49,6 +49,8 @@ def main(build: Path, sources: list[Path]) -> bool:
     (build / "tidy").mkdir(exist_ok=True)
     (build / "tidy" / "curand_mtgp32_kernel.h").touch()  # clang's CUDA prelude includes it.
 
+    sources = sources or units(build)
+
     def check(source: Path) -> bool:
         command = ["clang-tidy", "--quiet", str(source), "--", *flags(build, source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -58,14 +60,25 @@ def main(build: Path, sources: list[Path]) -> bool:
 
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(check, sources))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} units are clean")
     return all(passed)
 
 
+def units(build: Path) -> list[Path]:
+    """Reading the headers takes most of the time, so each folder's files are joined."""
+    groups: dict[str, list[Path]] = {}
+    for top in ("core", "embedded", "server", "tests"):
+        for path in sorted(Path(top).rglob("*.c[cu]")):
+            alone = path.stem in ("main", "checkpoints")  # Each is a program of its own.
+            name = "_".join(path.parts if alone else path.parts[:-1]) + (
+                "" if alone else path.suffix
+            )
+            groups.setdefault(name, []).append(path)
+    for name, paths in groups.items():
+        lines = (f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in paths)
+        (build / "tidy" / name).write_text("".join(lines))
+    return [build / "tidy" / name for name in groups]
+
+
 if __name__ == "__main__":
-    everything = [
-        path
-        for top in ("core", "embedded", "server", "tests")
-        for path in sorted(Path(top).rglob("*.c[cu]"))
-    ]
-    sys.exit(not main(Path(sys.argv[1]), list(map(Path, sys.argv[2:])) or everything))
+    sys.exit(not main(Path(sys.argv[1]), list(map(Path, sys.argv[2:]))))

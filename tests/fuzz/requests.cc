@@ -23,21 +23,27 @@ using Stub = v1::RendererService::Stub;
 
 enum Method : uint8_t { kRender, kBackward, kBackwardStream, kOptimize, kMethodCount };
 
+constexpr int64_t kMemoryLimit = 8 << 20;  // It also keeps each kernel short.
+
+std::vector<Lanes> OneDevice() {
+  absl::InitializeLog();
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
+  std::vector<Lanes> devices(1);
+  devices[0].push_back(OpenCpuDevice({.thread_count = 1, .memory_limit = kMemoryLimit}));
+  return devices;
+}
+
 Stub& Client() {
-  static Stub* const stub = [] {
-    absl::InitializeLog();
-    absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
-    constexpr int64_t kMemoryLimit = 8 << 20;  // It also keeps each kernel short.
-    std::vector<Lanes> devices(1);
-    devices[0].push_back(OpenCpuDevice({.thread_count = 1, .memory_limit = kMemoryLimit}));
-    static auto* const engine = new Engine(std::move(devices), {.max_upload_size = kMemoryLimit});
-    static auto* const access = new Access(*Access::Load({}));
-    static auto* const service = new Service(*engine, *access);
-    static grpc::Server* const server =
-        grpc::ServerBuilder().RegisterService(service).BuildAndStart().release();
-    return v1::RendererService::NewStub(server->InProcessChannel({})).release();
-  }();
-  return *stub;
+  // It stops at exit, before leaks are looked for.
+  static struct {
+    Engine engine{OneDevice(), {.max_upload_size = kMemoryLimit}};
+    Access access = *Access::Load({});
+    Service service{engine, access};
+    std::unique_ptr<grpc::Server> server =
+        grpc::ServerBuilder().RegisterService(&service).BuildAndStart();
+    std::unique_ptr<Stub> stub = v1::RendererService::NewStub(server->InProcessChannel({}));
+  } host;
+  return *host.stub;
 }
 
 void Expect(bool condition, std::string_view complaint) {
