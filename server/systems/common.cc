@@ -48,9 +48,8 @@ TransformSettings Convert(const v1::Transform& m) {
   return {m.points(), m.matrix(), m.instanced(), m.output()};
 }
 
-const Registration<v1::Concatenate, v1::Normalize, v1::Over, v1::Gather, v1::Ramp, v1::LookAt,
-                   v1::Orbit, v1::FieldOfView, v1::Pose, v1::Transform>
-    kCommonOperators([](const auto& m) { return MakeOperator(Convert(m)); });
+BR_REGISTER_OPERATORS(kCommonOperators, v1::Concatenate, v1::Normalize, v1::Over, v1::Gather,
+                      v1::Ramp, v1::LookAt, v1::Orbit, v1::FieldOfView, v1::Pose, v1::Transform);
 
 }  // namespace
 }  // namespace bitraster

@@ -20,8 +20,7 @@ SampleSurfaceSettings Convert(const v1::SampleSurface& m) {
   return {Convert(m.mesh()), m.count(), m.seed(), m.points(), m.first(), m.face_ids()};
 }
 
-const Registration<v1::Nearest, v1::DistanceLoss, v1::SampleSurface> kDistanceOperators(
-    [](const auto& m) { return MakeOperator(Convert(m)); });
+BR_REGISTER_OPERATORS(kDistanceOperators, v1::Nearest, v1::DistanceLoss, v1::SampleSurface);
 
 }  // namespace
 }  // namespace bitraster

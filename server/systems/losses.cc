@@ -36,9 +36,9 @@ NormalConsistencyLossSettings Convert(const v1::NormalConsistencyLoss& m) {
   return {m.vertices(), m.faces(), OutputsOf(m)};
 }
 
-const Registration<v1::DifferenceLoss, v1::DepthLoss, v1::IouLoss, v1::TotalVariationLoss,
-                   v1::LaplacianLoss, v1::EdgeLengthLoss, v1::NormalConsistencyLoss>
-    kLossesOperators([](const auto& m) { return MakeOperator(Convert(m)); });
+BR_REGISTER_OPERATORS(kLossesOperators, v1::DifferenceLoss, v1::DepthLoss, v1::IouLoss,
+                      v1::TotalVariationLoss, v1::LaplacianLoss, v1::EdgeLengthLoss,
+                      v1::NormalConsistencyLoss);
 
 }  // namespace
 }  // namespace bitraster

@@ -115,9 +115,9 @@ CompositeSettings Convert(const v1::Composite& m) {
   return {m.image(), m.face_id(), m.background(), m.output()};
 }
 
-const Registration<v1::RenderMesh, v1::Rasterize, v1::Interpolate, v1::Texture, v1::Antialias,
-                   v1::EdgeGradient, v1::SoftMask, v1::Normals, v1::Shade, v1::Composite>
-    kMeshOperators([](const auto& m) { return MakeOperator(Convert(m)); });
+BR_REGISTER_OPERATORS(kMeshOperators, v1::RenderMesh, v1::Rasterize, v1::Interpolate, v1::Texture,
+                      v1::Antialias, v1::EdgeGradient, v1::SoftMask, v1::Normals, v1::Shade,
+                      v1::Composite);
 
 }  // namespace
 }  // namespace bitraster

@@ -1,7 +1,4 @@
-// How a system's file in this folder turns its messages into operators:
-//
-//   const Registration<v1::A, v1::B> kOurOperators([](const auto& m) { return
-//   MakeOperator(Convert(m)); });
+// How a system's file in this folder turns its messages into operators.
 
 #ifndef SERVER_SYSTEMS_REGISTRATION_H_
 #define SERVER_SYSTEMS_REGISTRATION_H_
@@ -31,6 +28,12 @@ struct Registration {
     });
   }
 };
+
+// Registers the messages that follow `name`, each of which has a Convert to its settings.
+// NOLINTBEGIN(bugprone-throwing-static-initialization): the lambda runs only when a call comes.
+#define BR_REGISTER_OPERATORS(name, ...) \
+  const Registration<__VA_ARGS__> name([](const auto& m) { return MakeOperator(Convert(m)); })
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 // The enums of `core` list the API's values in order, and start with the default.
 template <typename Enum>

@@ -27,9 +27,7 @@ RenderSpheresSettings Convert(const v1::RenderSpheres& m) {
   return settings;
 }
 
-const Registration<v1::RenderSpheres> kSpheresOperators([](const auto& m) {
-  return MakeOperator(Convert(m));
-});
+BR_REGISTER_OPERATORS(kSpheresOperators, v1::RenderSpheres);
 
 }  // namespace
 }  // namespace bitraster

@@ -40,9 +40,8 @@ TetNormalLossSettings Convert(const v1::TetNormalLoss& m) {
   return {Convert(m.grid()), OutputsOf(m)};
 }
 
-const Registration<v1::RenderTets, v1::FilterTets, v1::TetGradients, v1::MarchTets, v1::EikonalLoss,
-                   v1::TetNormalLoss>
-    kTetsOperators([](const auto& m) { return MakeOperator(Convert(m)); });
+BR_REGISTER_OPERATORS(kTetsOperators, v1::RenderTets, v1::FilterTets, v1::TetGradients,
+                      v1::MarchTets, v1::EikonalLoss, v1::TetNormalLoss);
 
 }  // namespace
 }  // namespace bitraster

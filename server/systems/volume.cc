@@ -94,10 +94,9 @@ RenderVolumeSettings Convert(const v1::RenderVolume& m) {
   return settings;
 }
 
-const Registration<v1::CameraRays, v1::RayBounds, v1::PackOccupancy, v1::OccupancyPoints,
-                   v1::UpdateOccupancy, v1::MarchRays, v1::CompositeSamples, v1::SampleVoxels,
-                   v1::RenderVolume>
-    kVolumeOperators([](const auto& m) { return MakeOperator(Convert(m)); });
+BR_REGISTER_OPERATORS(kVolumeOperators, v1::CameraRays, v1::RayBounds, v1::PackOccupancy,
+                      v1::OccupancyPoints, v1::UpdateOccupancy, v1::MarchRays, v1::CompositeSamples,
+                      v1::SampleVoxels, v1::RenderVolume);
 
 }  // namespace
 }  // namespace bitraster

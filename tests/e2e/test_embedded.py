@@ -9,6 +9,7 @@ import torch
 import bitraster as br
 import bitraster.torch
 from bitraster import ops
+from tests.e2e import test_reproducible as reproducible
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views
 
@@ -138,6 +139,22 @@ def test_autograd_rules_hold(embedded):
         image += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         blended.backward(upstream)
+
+
+@pytest.mark.parametrize("name", reproducible.SCENES)
+def test_a_saved_pass_can_be_differentiated_again(embedded, name):
+    mesh, camera, options = reproducible.SCENES[name]
+    camera = camera.replace(
+        pose=leaf(
+            embedded.evaluate(camera.pose)[camera.pose]
+            if isinstance(camera.pose, br.Value)
+            else camera.pose
+        )
+    )
+    frame = bitraster.torch.render(embedded, mesh, camera, **options)
+    loss = frame.color.square().sum() + frame.alpha.sum()
+    first, second = (torch.autograd.grad(loss, camera.pose, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
 
 
 def test_threads_and_streams(embedded):

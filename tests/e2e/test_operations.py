@@ -179,8 +179,8 @@ def test_lanes_share_one_cache_and_one_limit():
     def render(i):
         return client.render(MESH, large if i % 4 == 0 else CAMERA, outputs=["alpha"]).fingerprint
 
-    with serving("--lanes=3", "--memory_limit_mb=32") as (server, client):
-        assert client.render(MESH, large, outputs=["alpha"]).report.peak_memory_bytes > 11 << 20
+    with serving("--lanes=3", "--memory_limit_mb=36") as (server, client):
+        assert client.render(MESH, large, outputs=["alpha"]).report.peak_memory_bytes > 12 << 20
         with concurrent.futures.ThreadPoolExecutor(8) as pool:
             assert len(set(pool.map(render, range(48)))) == 2
         assert metric(server, 'bitraster_cache_lookups_total{result="miss"}') == 1
