@@ -27,7 +27,7 @@ def main(points: int, subdivisions: int, steps: int, picture: Path | None) -> No
                     start.vertices,
                     0.03,
                     faces=start.faces,
-                    smoothing=5,
+                    smoothing=3,
                     beta2=0.99,
                     schedule=schedule,
                 )

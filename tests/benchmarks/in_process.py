@@ -1,0 +1,95 @@
+"""python -m tests.benchmarks.in_process MESHES: a mesh step's wall time from PyTorch, on a GPU.
+
+It times the fused renderer, the stand-in for nvdiffrast, and the original if that is installed.
+"""
+
+import importlib
+import importlib.util
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import bitraster as br
+import bitraster.torch
+from tests.benchmarks.scenes import SCENES
+
+
+def on_gpu(data, dtype=torch.float32):
+    return torch.tensor(br.tensors.to_numpy(data), dtype=dtype, device="cuda")
+
+
+def milliseconds(picture, leaves, upstream):
+    times = []
+    for _ in range(65):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        torch.autograd.grad(picture(), leaves, upstream)
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times[5:])
+
+
+def in_stages(dr, mesh, camera):
+    near, far = camera.near, camera.far
+    projections = np.zeros((len(camera.pose.array), 4, 4))
+    projections[:, [0, 1], [0, 1]] = camera.intrinsics.array[:, :2] * 2 / camera.width
+    projections[:, 2:, 2:] = [[(far + near) / (far - near), 2 * far * near / (near - far)], [1, 0]]
+    matrices = projections[..., :3] @ camera.pose.array
+    matrices[..., 3] += projections[..., 3]
+    linear, offset = on_gpu(matrices.swapaxes(1, 2)).split([3, 1], 1)
+    faces, context = on_gpu(mesh.faces, torch.int32), dr.RasterizeCudaContext()
+    topology = dr.antialias_construct_topology_hash(faces)
+    if mesh.textures:
+        uv, uv_faces = on_gpu(mesh.uv.values)[None], on_gpu(mesh.uv.indices, torch.int32)
+
+    def picture():
+        clip = torch.baddbmm(offset, mesh.vertices.expand(len(offset), -1, -1), linear)
+        size = camera.height, camera.width
+        rast, slopes = dr.rasterize(context, clip, faces, size, grad_db=bool(mesh.textures))
+        if mesh.textures:
+            image = dr.texture(
+                mesh.textures[0][None], *dr.interpolate(uv, rast, uv_faces, slopes, "all")
+            )
+            image = image * (rast.detach()[..., 3:] > 0)
+        else:
+            image, _ = dr.interpolate(mesh.attributes[None], rast, faces)
+        return dr.antialias(image, rast, clip, faces, topology)
+
+    return picture
+
+
+def time_scene(renderer, scene, libraries):
+    mesh, camera = scene.build(Path(sys.argv[1]))
+    given = mesh.vertices, mesh.textures[0] if scene.textured else mesh.attributes
+    vertices, values = leaves = [on_gpu(data).requires_grad_() for data in given]
+    mesh = mesh.replace(
+        vertices=vertices, **({"textures": [values]} if scene.textured else {"attributes": values})
+    )
+    (upstream,) = map(on_gpu, scene.upstream(br.ops.render_mesh(mesh, camera)).values())
+    pictures = {name: in_stages(dr, mesh, camera) for name, dr in libraries.items()}
+    pictures["fused"] = lambda: (
+        bitraster.torch.render(renderer, mesh, camera, outputs=["color"]).color
+    )
+    return ", ".join(
+        f"{name} {milliseconds(picture, leaves, upstream.contiguous()):.2f}"
+        for name, picture in pictures.items()
+    )
+
+
+def main():
+    modules = {"stand-in": "bitraster.compat.nvdiffrast"}
+    if importlib.util.find_spec("nvdiffrast"):
+        modules = {"nvdiffrast": "nvdiffrast.torch"} | modules
+    libraries = {name: importlib.import_module(module) for name, module in modules.items()}
+    with br.embedded() as renderer:
+        print(renderer.info().devices[0].name)
+        for name, scene in SCENES.items():
+            if not scene.soft:
+                print(f"{name:16}{time_scene(renderer, scene, libraries)}", flush=True)
+
+
+main()
