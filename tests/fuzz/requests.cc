@@ -5,6 +5,7 @@
 
 #include <google/protobuf/util/delimited_message_util.h>
 #include <grpcpp/grpcpp.h>
+#include <openssl/crypto.h>
 
 #include <iostream>
 
@@ -26,6 +27,8 @@ enum Method : uint8_t { kRender, kBackward, kBackwardStream, kOptimize, kMethodC
 constexpr int64_t kMemoryLimit = 8 << 20;  // It also keeps each kernel short.
 
 std::vector<Lanes> OneDevice() {
+  // Once OpenSSL has cleaned up, threads that end no longer free its state.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   absl::InitializeLog();
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
   std::vector<Lanes> devices(1);
