@@ -272,6 +272,19 @@ def test_odd_sizes_are_crops_of_one_picture(renderer, name, height, width):
     assert picture(1, 1).any()
 
 
+@pytest.mark.parametrize("name", ["spheres", "tets"])
+def test_the_far_corner_of_a_huge_image_is_drawn(renderer, name):
+    def covered(side):
+        camera = views(1, side, side, "orthographic").replace(
+            intrinsics=[12, 12, side - 16, side - 16]
+        )
+        alpha = (spheres if name == "spheres" else tets).render(SCENES[name], camera).alpha
+        counts = renderer.evaluate(alpha, fingerprint_only=[alpha]).report.counts
+        return next(count.per_view[0] for count in counts if count.name == "covered_pixels")
+
+    assert covered(8192) == covered(32) > 100
+
+
 @pytest.mark.parametrize("name", SCENES)
 def test_pytorch_gets_the_same_gradients(renderer, name):
     scene, camera, upstream = SCENES[name], views(), noise(1, 2, 30, 41, 3)

@@ -204,6 +204,18 @@ def test_a_million_tetrahedra_in_one_pixel_all_count(renderer):
     )
 
 
+def test_only_the_last_of_very_many_is_visible(renderer):
+    indices = np.zeros((2**24 + 1, 4), np.int32)
+    indices[-1] = range(4)
+    field = br.Tets([[0, 0, 1], [9, 0, 1], [0, 9, 1], [0, 0, 3]], indices, [1, 1, 1, -1])
+    many, one = (
+        renderer.render(x, pixel_camera(8, 8), outputs=["alpha"])
+        for x in (field, field.replace(tets=indices[-1:]))
+    )
+    assert many.fingerprint == one.fingerprint
+    assert many.stats["tets_kept"] == [1]
+
+
 def test_the_surface_is_closed_outward_and_drawn_where_the_field_is(renderer):
     field = ball(16, sharpness=300)
     field.tets[::2] = field.tets[::2, [1, 0, 2, 3]]
