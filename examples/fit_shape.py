@@ -3,11 +3,8 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 import bitraster as br
-from bitraster.pictures import photograph
+from bitraster.pictures import photograph, save_row
 from bitraster.shape_fitting import fit_to_mesh, views_around
 
 
@@ -30,11 +27,9 @@ def main(mesh: Path | None, steps: int, size: int, subdivisions: int, picture: P
         print(f"held-out mask IoU: mean {iou.mean():.4f}, worst {iou.min():.4f}")
         if picture:
             camera = br.Camera.orbit(target, azimuth=130, height=256, width=256)
-            Image.fromarray(
-                np.hstack(
-                    [photograph(renderer, m, camera)[0] for m in (shape.start, fitted, target)]
-                )
-            ).save(picture)
+            save_row(
+                picture, [photograph(renderer, m, camera)[0] for m in (shape.start, fitted, target)]
+            )
 
 
 if __name__ == "__main__":

@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import bitraster as br
-from bitraster.pictures import photograph
+from bitraster.pictures import photograph, psnr, save_row
 from bitraster.shape_fitting import views_around
 from bitraster.tensors import Array, to_numpy
 
@@ -43,14 +42,12 @@ def main(mesh: Path | None, steps: int, size: int, picture: Path | None) -> None
 
         held_out, _ = views_around(target, 10, size, turn=61)
         ours, theirs = (renderer.render(m, held_out) for m in (fitted, target))
-        error = np.square(ours.color - theirs.color)[theirs.face_id >= 0].mean()
+        covered = theirs.face_id >= 0
         print(f"fingerprint {last.fingerprint}")
-        print(f"held-out PSNR in dB: {-10 * np.log10(error):.1f}")
+        print(f"held-out PSNR in dB: {psnr(ours.color[covered], theirs.color[covered]):.1f}")
         if picture:
             view = br.Camera.orbit(target, azimuth=130, height=256, width=256)
-            Image.fromarray(
-                np.hstack([photograph(renderer, m, view)[0] for m in (start, fitted, target)])
-            ).save(picture)
+            save_row(picture, [photograph(renderer, m, view)[0] for m in (start, fitted, target)])
 
 
 if __name__ == "__main__":
