@@ -107,7 +107,8 @@ target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 if(NOT BITRASTER_SANITIZE)
   find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB}/nanobind/cmake)
-  nanobind_add_module(_engine STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS embedded/direct.cc embedded/module.cc embedded/pipe.cc)
+  nanobind_add_module(_engine STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS embedded/admission.cc embedded/direct.cc
+                      embedded/module.cc embedded/pipe.cc)
   target_link_libraries(_engine PRIVATE bitraster_engine)
   # Abseil knows a type by the address of a symbol, which must be the one that its libraries see.
   set_target_properties(_engine PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET default)

@@ -4,6 +4,7 @@
 #define EMBEDDED_DIRECT_H_
 
 #include "core/pipeline/context.h"
+#include "embedded/admission.h"
 #include "server/task.h"
 
 namespace bitraster {
@@ -12,13 +13,15 @@ namespace bitraster {
 struct Program {
   v1::RenderRequest request;
   std::vector<std::string> inputs;
+  // Otherwise they have no fingerprints, and an overflow stays in them.
+  bool inspects_outputs = true;
 };
 
 struct Argument {
   enum class Place : uint8_t {
     kHost,     // Bytes of any of the API's types, which are copied.
     kDevice,   // float32 or int32, which is read where it lies.
-    kChecked,  // From Direct::Keep.
+    kChecked,  // From Direct::Keep, or an output that nothing has changed.
   };
 
   Tensor tensor;
@@ -26,20 +29,23 @@ struct Argument {
   bool wants_gradient = false;
 };
 
-// A forward pass, and what its backward pass needs.
-struct Pass {
-  std::vector<std::string> inputs;
-  v1::CallOptions options;
+// A program, planned for arguments of certain types.
+struct PlannedProgram {
+  std::shared_ptr<const Program> program;
   Plan plan;
   Goal goal;
   Schedule schedule;
+};
+
+// A forward pass, and what its backward pass needs.
+struct Pass {
+  std::shared_ptr<const PlannedProgram> planned;
   std::optional<Recording> recording;
   std::vector<Tensor> outputs;
   v1::RenderResponse summary;  // Without data.
 };
 
-// Thread-safe. Each call waits for the device, so that it can report errors. Nothing is cached by
-// address, since a caller can change its memory unseen.
+// Thread-safe. Each call waits for the device, so that it can report errors.
 class Direct {
  public:
   explicit Direct(std::unique_ptr<Device> device) : device_(std::move(device)) {}
@@ -49,7 +55,7 @@ class Direct {
   // Checks and uploads host bytes once, for any number of passes.
   absl::StatusOr<Tensor> Keep(const std::string& name, const Tensor& on_host);
 
-  absl::StatusOr<std::unique_ptr<Pass>> Forward(const Program& program,
+  absl::StatusOr<std::unique_ptr<Pass>> Forward(const std::shared_ptr<const Program>& program,
                                                 const std::vector<Argument>& arguments);
 
   // From a gradient for each output to one for each input. Any of them may be absent.
@@ -60,19 +66,22 @@ class Direct {
   absl::StatusOr<JobReport> RunJob(const v1::CallOptions& options,
                                    absl::FunctionRef<absl::Status()> job);
   absl::StatusOr<Tensor> Upload(const std::string& name, const Tensor& on_host);
-  // Looks at every element, and gives the tensors as kernels may read them.
-  absl::StatusOr<std::vector<Tensor>> Check(const std::vector<std::string>& names,
-                                            std::vector<Tensor> tensors);
-  Tensor Aligned(const Tensor& tensor);
-  Tensor Copy(const Tensor& tensor);
+  absl::StatusOr<std::unique_ptr<Pass>> TryForward(const std::shared_ptr<const Program>& program,
+                                                   const std::vector<Argument>& arguments,
+                                                   bool is_hopeful);
+  absl::StatusOr<std::shared_ptr<const PlannedProgram>> PlanFor(
+      const std::shared_ptr<const Program>& program, const std::vector<Argument>& arguments,
+      const TensorMap& tensors);
   // Copies any of `results` that shares its memory with another, or with one of `given`.
   void Separate(std::vector<Tensor>& results, const std::vector<Tensor>& given);
 
   const std::unique_ptr<Device> device_;
   absl::Mutex mutex_;  // Held for each job. It guards the rest.
   absl::Status fault_;
-  // Copies of tables of indices, by fingerprint, with what was derived from them.
-  std::map<uint64_t, Tensor> tables_;
+  KeptTables tables_;
+  // By the program, and by all that planning reads of its arguments.
+  std::map<std::pair<const Program*, std::vector<int64_t>>, std::shared_ptr<const PlannedProgram>>
+      plans_;
 };
 
 }  // namespace bitraster

@@ -63,6 +63,11 @@ struct Held {
   Tensor tensor;
 };
 
+// Plans share the program, and must not hold on to a Python object.
+struct Compiled {
+  std::shared_ptr<const Program> program;
+};
+
 struct HeldPass {
   Place place;
   std::shared_ptr<Pass> pass;
@@ -120,7 +125,8 @@ Place OpenPlace(std::optional<int> ordinal, uintptr_t stream, const Place* sibli
 }
 
 // `borrowed` marks the arrays that will not change before the backward pass, and need no copy.
-nb::tuple Forward(const Place& place, const Program& program, const nb::list& arrays,
+// Also gives each output of indices as a Held, for a caller who will never change it.
+nb::tuple Forward(const Place& place, const Compiled& compiled, const nb::list& arrays,
                   const std::vector<bool>& borrowed, const std::vector<bool>& wants_gradient) {
   std::vector<Argument> arguments;
   for (const nb::handle item : arrays) {
@@ -134,10 +140,16 @@ nb::tuple Forward(const Place& place, const Program& program, const nb::list& ar
       arguments.push_back({ImportFromHost(array), Argument::Place::kHost, wants_gradient.at(i)});
     }
   }
-  HeldPass held{place, Unlocked([&] { return place.direct->Forward(program, arguments); })};
+  HeldPass held{place,
+                Unlocked([&] { return place.direct->Forward(compiled.program, arguments); })};
   const std::string summary = held.pass->summary.SerializeAsString();
+  nb::list checked;
+  for (const Tensor& output : held.pass->outputs)
+    checked.append(output.type().dtype == DType::kInt32 ? nb::cast(Held{place.direct, output})
+                                                        : nb::none());
   const nb::list outputs = Export(place, std::exchange(held.pass->outputs, {}));
-  return nb::make_tuple(outputs, nb::bytes(summary.data(), summary.size()), std::move(held));
+  return nb::make_tuple(outputs, checked, nb::bytes(summary.data(), summary.size()),
+                        std::move(held));
 }
 
 nb::list Backward(const HeldPass& held, const nb::list& arrays) {
@@ -155,12 +167,12 @@ nb::list Backward(const HeldPass& held, const nb::list& arrays) {
                 Unlocked([&] { return held.place.direct->Backward(*held.pass, upstream); }));
 }
 
-Program Compile(const nb::bytes& request, std::vector<std::string> inputs) {
-  Program program{.inputs = std::move(inputs)};
+Compiled Compile(const nb::bytes& request, std::vector<std::string> inputs, bool inspects_outputs) {
+  Program program{.inputs = std::move(inputs), .inspects_outputs = inspects_outputs};
   if (!program.request.ParseFromString({request.c_str(), request.size()}))
     Raise(absl::InvalidArgumentError("the request cannot be parsed"));
   Raise(CheckAllKnown(program.request));
-  return program;
+  return {std::make_shared<Program>(std::move(program))};
 }
 
 std::shared_ptr<Engine> OpenEngine(const std::string& id) {
@@ -191,7 +203,7 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
       .def("cancel", &Pipe::Cancel)
       .def("receive", Receive);
   const nb::class_<Held> held(module, "Held");
-  nb::class_<Program>(module, "Program").def_static("compile", Compile);
+  nb::class_<Compiled>(module, "Program").def_static("compile", Compile);
   nb::class_<HeldPass>(module, "Pass").def("backward", Backward);
   nb::class_<Place>(module, "Place")
       .def_static("open", OpenPlace, nb::arg("ordinal").none(), nb::arg("stream"),

@@ -122,7 +122,7 @@ absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
     deliveries.push_back({request.name(), Narrow(device, found->second, dtype)});
     with_data.push_back(!request.fingerprint_only());
   }
-  BR_RETURN_IF_ERROR(Fingerprint(device, what, clamped).status());
+  BR_RETURN_IF_ERROR(CheckFinite(device, what, clamped));
   BR_ASSIGN_OR_RETURN(const uint64_t fingerprint, Fingerprint(device, what, deliveries));
 
   for (size_t i = 0; i < deliveries.size(); ++i) {

@@ -66,22 +66,32 @@ struct GatherPointGradients {
   const float* upstream;
   float* gradient;
 
-  BR_HD void operator()(int own_view, int element) const {
-    const int point = element / in.point_size;
-    const int k = element % in.point_size;
-    const int views = in.points.view_stride == 0 ? in.views : 1;
-    gradient[own_view * in.points.view_stride + element] =
-        SumInAnyOrder(views * in.instances, [&](int use) {
-          const int step = in.instances == 1 ? use : use / in.instances;
-          const int view = own_view + step;
-          const int instance = use - step * in.instances;
-          const float* matrix = in.Matrix(view, instance);
-          const float* d_output = upstream + in.OutputIndex(view, instance, point);
-          float term = 0;
-          for (int row = 0; row < in.rows; ++row)
-            term = Fma(matrix[4 * row + k], d_output[row], term);
-          return term;
-        });
+  // What one view, or one instance in it, gives the point.
+  BR_HD Vec4 Term(int own_view, int point, int use) const {
+    const int step = in.instances == 1 ? use : use / in.instances;
+    const int instance = use - step * in.instances;
+    const auto* matrix = reinterpret_cast<const Vec4*>(in.Matrix(own_view + step, instance));
+    const float* d_output = upstream + in.OutputIndex(own_view + step, instance, point);
+    Vec4 term{};
+    if (in.rows == 4) {
+      const Vec4 d = *reinterpret_cast<const Vec4*>(d_output);
+      BR_UNROLL
+      for (int row = 0; row < 4; ++row) term = Fma(matrix[row], d[row], term);
+    } else {
+      for (int row = 0; row < in.rows; ++row) term = Fma(matrix[row], d_output[row], term);
+    }
+    return term;
+  }
+
+  BR_HD void operator()(int own_view, int point) const {
+    const int uses = (in.points.view_stride == 0 ? in.views : 1) * in.instances;
+    float sums[4];
+    SumEachInAnyOrder(uses, [&](int use) { return Term(own_view, point, use); }, sums);
+    float* own = gradient + own_view * in.points.view_stride + point * in.point_size;
+    BR_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      if (k < in.point_size) own[k] = sums[k];
+    }
   }
 };
 
@@ -141,10 +151,9 @@ class Transform : public Operator {
     const Operands in = Read(context);
     const float* upstream = context.Upstream(output_);
     if (context.WantsGradient(points_)) {
-      ParallelForViews(device, "transform_backward", points_.view_stride == 0 ? 1 : in.views,
-                       in.point_count * in.point_size,
-                       GatherPointGradients{in, upstream, context.WriteGradient(points_)},
-                       in.views);
+      ParallelForViews(
+          device, "transform_backward", points_.view_stride == 0 ? 1 : in.views, in.point_count,
+          GatherPointGradients{in, upstream, context.WriteGradient(points_)}, in.views);
     }
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, matrix_);

@@ -31,6 +31,13 @@ BR_HD T LoadConstant(const T* address) {
 #endif
 }
 
+// A hint. The address may be null.
+BR_HD void Prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  if (address != nullptr) asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
 // Reads a value that other threads may be changing.
 template <typename T>
 BR_HD T AtomicLoad(const T* address) {

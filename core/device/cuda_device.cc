@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/device/cub_calls.h"
 #include "core/device/device.h"
+#include "core/device/fill.h"
 #include "core/device/gpu_support.h"
 #include "core/device/spare_blocks.h"
 
@@ -45,6 +46,7 @@ class CudaDevice final : public Device {
   }
 
   void Fill(void* to, uint8_t byte, int64_t size) override {
+    if (FillWithKernel(*this, to, byte, size)) return;
     Launch("fill", [&] { Check(cudaMemsetAsync(to, byte, size, stream_.get()), "fill"); });
   }
 
@@ -146,8 +148,8 @@ class CudaDevice final : public Device {
   int mark_count_ = 0;
 };
 
-// Fills in as much of `properties` as the driver gives.
-GpuProbe Probe(int ordinal, cudaDeviceProp& properties) {
+// Fills in as much of `properties` and `code` as the driver gives.
+GpuProbe Probe(int ordinal, cudaDeviceProp& properties, cudaFuncAttributes& code) {
   GpuProbe probe{.ordinal = ordinal, .runtime_version = CUDART_VERSION};
   cudaDriverGetVersion(&probe.driver_version);
   const cudaError_t started = cudaGetDeviceCount(&probe.device_count);
@@ -160,7 +162,7 @@ GpuProbe Probe(int ordinal, cudaDeviceProp& properties) {
   probe.device_name = properties.name;
   probe.compute_capability = 10 * properties.major + properties.minor;
   if (error == cudaSuccess) error = cudaSetDevice(ordinal);
-  if (error == cudaSuccess) error = LoadProbeKernel();
+  if (error == cudaSuccess) error = LoadProbeKernel(code);
   if (error != cudaSuccess) probe.kernel_error = cudaGetErrorString(error);
   return probe;
 }
@@ -169,7 +171,8 @@ GpuProbe Probe(int ordinal, cudaDeviceProp& properties) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const DeviceOptions& options) {
   cudaDeviceProp properties{};
-  if (absl::Status status = CheckGpuSupport(Probe(ordinal, properties)); !status.ok()) {
+  cudaFuncAttributes code{};
+  if (absl::Status status = CheckGpuSupport(Probe(ordinal, properties, code)); !status.ok()) {
     return status;
   }
   // The rest is left for the CUDA context and for gaps in the pool.
@@ -180,7 +183,8 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const Device
                  .name = properties.name,
                  .is_gpu = true,
                  .processor_count = properties.multiProcessorCount,
-                 .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory},
+                 .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory,
+                 .overlaps_kernels = code.ptxVersion >= 90 && Tune("PDL", 1)},
       options);
   if (!device->ok()) return device->status();
   return device;

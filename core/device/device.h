@@ -29,6 +29,7 @@ struct DeviceInfo {
   bool is_gpu = false;
   int processor_count = 1;  // Threads on a CPU, multiprocessors on a GPU.
   int64_t memory_limit = 0;
+  bool overlaps_kernels = false;  // See AwaitEarlierKernels.
 };
 
 // How loops are cut up and ordered. It changes no result, which tests check by varying it.
@@ -59,6 +60,11 @@ struct JobReport {
   int64_t downloaded_size = 0;
   std::vector<KernelTime> kernels;  // In launch order; empty unless asked for.
 };
+
+inline int Tune(const char* name, int value) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : value;
+}  // TEMP
 
 // Runs one job at a time, from one thread at a time; buffers may be released from any thread.
 //

@@ -6,11 +6,8 @@
 #ifndef CORE_DEVICE_PARALLEL_H_
 #define CORE_DEVICE_PARALLEL_H_
 
-#include <cuda_runtime.h>
-
-#include "core/device/atomics.h"
-#include "core/device/device.h"
 #include "core/device/image_stack.h"
+#include "core/device/launch.h"
 
 namespace bitraster {
 
@@ -44,23 +41,20 @@ BR_HD void ForEachChannel(int count, const Body& body) {
 
 namespace parallel_internal {
 
-inline constexpr int kMaxBlockSize = 256;
 // Elements for one CPU task: enough to hide the cost of scheduling it.
 inline constexpr int64_t kCpuGrain = 2048;
-
-__device__ inline unsigned BlockIndex(bool reversed) {
-  return reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-}
 
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize)
     ForKernel(int64_t count, bool reversed, Body body) {
+  AwaitEarlierKernels();
   const int64_t i = int64_t{BlockIndex(reversed)} * blockDim.x + threadIdx.x;
   if (i < count) body(i);
 }
 
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize) ViewsKernel(int count, bool reversed, Body body) {
+  AwaitEarlierKernels();
   const auto i = static_cast<int>(BlockIndex(reversed) * blockDim.x + threadIdx.x);
   if (i < count) body(static_cast<int>(blockIdx.y), i);
 }
@@ -69,12 +63,20 @@ __global__ void __launch_bounds__(kMaxBlockSize) ViewsKernel(int count, bool rev
 inline constexpr int kRowsPerWarp = 4;
 
 template <typename Body>
-__global__ void __launch_bounds__(kMaxBlockSize)
+__global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
     PixelsKernel(ImageStack stack, bool reversed, Body body) {
+  AwaitEarlierKernels();
   const auto column = static_cast<int>(BlockIndex(reversed) * kWarpSize + threadIdx.x % kWarpSize);
   const auto warp = static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) / kWarpSize);
   if (column >= stack.width) return;
   const int end = Min((warp + 1) * kRowsPerWarp, stack.height);
+  if constexpr (requires { body.FirstRead(Pixel{}); }) {
+    BR_UNROLL
+    for (int row = warp * kRowsPerWarp + 1; row < (warp + 1) * kRowsPerWarp; ++row) {
+      if (row < end)
+        Prefetch(body.FirstRead(Pixel::At(stack, static_cast<int>(blockIdx.z), row, column)));
+    }
+  }
 #pragma unroll 1
   for (int row = warp * kRowsPerWarp; row < end; ++row) {
     body(Pixel::At(stack, static_cast<int>(blockIdx.z), row, column));
@@ -84,20 +86,13 @@ __global__ void __launch_bounds__(kMaxBlockSize)
 template <int kLanes, typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize)
     QueueKernel(const uint32_t* size, int log2_parts, bool reversed, Body body) {
+  AwaitEarlierKernels();
   const int64_t count = int64_t{*size} << log2_parts;
   const unsigned thread = BlockIndex(reversed) * blockDim.x + threadIdx.x;
   for (int64_t i = thread / kLanes; i < count; i += gridDim.x * blockDim.x / kLanes) {
     body(static_cast<int>(i >> log2_parts), static_cast<int>(i & ((1 << log2_parts) - 1)),
          Lane{static_cast<int>(thread % kLanes)});
   }
-}
-
-inline cudaStream_t StreamOf(const Device& device) {
-  return static_cast<cudaStream_t>(device.stream());
-}
-
-inline unsigned BlockCount(int64_t count, int64_t per_block) {
-  return static_cast<unsigned>(DivideRoundingUp(count, per_block));
 }
 
 }  // namespace parallel_internal
@@ -111,8 +106,9 @@ void ParallelFor(Device& device, const char* name, int64_t count, const Body& bo
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      internal::ForKernel<<<internal::BlockCount(count, shape.block_size), shape.block_size, 0,
-                            internal::StreamOf(device)>>>(count, shape.reversed, body);
+      StartKernel(device, internal::ForKernel<Body>,
+                  {BlockCount(count, shape.block_size), shape.block_size}, count, shape.reversed,
+                  body);
       return;
     }
     device.RunOnThreads(count, internal::kCpuGrain / weight, [&](int64_t begin, int64_t end) {
@@ -130,9 +126,9 @@ void ParallelForViews(Device& device, const char* name, int views, int count, co
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      const dim3 grid(internal::BlockCount(count, shape.block_size), views);
-      internal::ViewsKernel<<<grid, shape.block_size, 0, internal::StreamOf(device)>>>(
-          count, shape.reversed, body);
+      const dim3 grid(BlockCount(count, shape.block_size), views);
+      StartKernel(device, internal::ViewsKernel<Body>, {grid, shape.block_size}, count,
+                  shape.reversed, body);
       return;
     }
     const int64_t grain = internal::kCpuGrain / weight;
@@ -150,7 +146,23 @@ void ParallelForViews(Device& device, const char* name, int views, int count, co
   });
 }
 
-// Calls body(Pixel) for each pixel.
+// Within Device::Launch, on a CPU.
+template <typename Body>
+void RunOnPixels(Device& device, const ImageStack& stack, const Body& body) {
+  const int64_t lines = int64_t{stack.views} * stack.height;
+  device.RunOnThreads(lines, parallel_internal::kCpuGrain / stack.width,
+                      [&](int64_t begin, int64_t end) {
+                        for (auto line = static_cast<int>(begin); line < end; ++line) {
+                          const int view = line / stack.height;
+                          const int row = line % stack.height;
+                          for (int column = 0; column < stack.width; ++column) {
+                            body(Pixel::At(stack, view, row, column));
+                          }
+                        }
+                      });
+}
+
+// Calls body(Pixel) for each pixel. If body.FirstRead(Pixel) gives an address, it is fetched early.
 template <typename Body>
 void ParallelForPixels(Device& device, const char* name, const ImageStack& stack,
                        const Body& body) {
@@ -160,23 +172,47 @@ void ParallelForPixels(Device& device, const char* name, const ImageStack& stack
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       const int rows = shape.block_size / kWarpSize * internal::kRowsPerWarp;
-      const dim3 grid(internal::BlockCount(stack.width, kWarpSize),
-                      internal::BlockCount(stack.height, rows), stack.views);
-      internal::PixelsKernel<<<grid, shape.block_size, 0, internal::StreamOf(device)>>>(
-          stack, shape.reversed, body);
+      const dim3 grid(BlockCount(stack.width, kWarpSize), BlockCount(stack.height, rows),
+                      stack.views);
+      StartKernel(device, internal::PixelsKernel<Body>, {grid, shape.block_size}, stack,
+                  shape.reversed, body);
       return;
     }
-    const int64_t lines = int64_t{stack.views} * stack.height;
-    device.RunOnThreads(lines, internal::kCpuGrain / stack.width, [&](int64_t begin, int64_t end) {
-      for (auto line = static_cast<int>(begin); line < end; ++line) {
-        const int view = line / stack.height;
-        const int row = line % stack.height;
-        for (int column = 0; column < stack.width; ++column) {
-          body(Pixel::At(stack, view, row, column));
-        }
-      }
-    });
+    RunOnPixels(device, stack, body);
   });
+}
+
+// Writes value(channel) for each of a pixel's channels. With three of them, within
+// ParallelForPixels, either every pixel calls it or none does: a warp trades its values, so that
+// each store fills whole cache lines.
+template <typename Value>
+BR_HD void StorePixel([[maybe_unused]] const ImageStack& stack, Pixel pixel, int channels,
+                      float* image, const Value& value) {
+  float* own = image + pixel.index * channels;
+#ifdef __CUDA_ARCH__
+  if (channels == 2) {
+    *reinterpret_cast<float2*>(own) = {value(0), value(1)};
+    return;
+  }
+  if (channels == 3 && (pixel.column | (kWarpSize - 1)) < stack.width) {
+    const float values[3] = {value(0), value(1), value(2)};
+    const int lane = pixel.column % kWarpSize;
+    float traded[3];
+    BR_UNROLL
+    for (int c = 0; c < 3; ++c) {
+      constexpr int kThird = 11;  // Modulo 32.
+      const int source = (lane - c) * kThird & (kWarpSize - 1);
+      traded[c] = __shfl_sync(kWholeWarp, values[c], source);
+    }
+    BR_UNROLL
+    for (int line = 0; line < 3; ++line) {
+      const int c = (lane + line * kWarpSize) % 3;
+      own[line * kWarpSize - 2 * lane] = c == 0 ? traded[0] : (c == 1 ? traded[1] : traded[2]);
+    }
+    return;
+  }
+#endif
+  ForEachChannel(channels, [&](int c) { own[c] = value(c); });
 }
 
 // For a queue whose `size` only the device knows: each lane of a team calls body(item, part, Lane),
@@ -188,11 +224,12 @@ void ParallelForQueue(Device& device, const char* name, const uint32_t* size, in
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      constexpr int kThreadsPerProcessor = 2048;
-      const int blocks = device.info().processor_count * (kThreadsPerProcessor / shape.block_size);
-      internal::QueueKernel<static_cast<int>(kTeam)>
-          <<<blocks, shape.block_size, 0, internal::StreamOf(device)>>>(size, LowestBit(parts),
-                                                                        shape.reversed, body);
+      // Few enough to be on the GPU at once, so that an empty queue costs little.
+      static const int kThreadsPerProcessor = Tune("QT", 1024);
+      const unsigned blocks =
+          device.info().processor_count * (kThreadsPerProcessor / shape.block_size);
+      StartKernel(device, internal::QueueKernel<static_cast<int>(kTeam), Body>,
+                  {blocks, shape.block_size}, size, LowestBit(parts), shape.reversed, body);
       return;
     }
     const int64_t grain = 256 / static_cast<int>(kTeam);

@@ -16,6 +16,41 @@ int CopyCount(const DeviceInfo& info, int64_t count) {
   return count * info.processor_count <= kMaxCopiedCount ? info.processor_count : 1;
 }
 
+struct FinishFour {
+  const uint32_t* exponents;
+  const int64_t* totals;
+  float* results;
+
+  BR_HD void operator()(int64_t i) const {
+    const uint4 e = reinterpret_cast<const uint4*>(exponents)[i];
+    float4 result{};
+    if ((e.x | e.y | e.z | e.w) != 0) {
+      const longlong2 a = reinterpret_cast<const longlong2*>(totals)[2 * i];
+      const longlong2 b = reinterpret_cast<const longlong2*>(totals)[2 * i + 1];
+      result = {FromFixedPoint(a.x, e.x), FromFixedPoint(a.y, e.y), FromFixedPoint(b.x, e.z),
+                FromFixedPoint(b.y, e.w)};
+    }
+    reinterpret_cast<float4*>(results)[i] = result;
+  }
+};
+
+struct FinishCopies {
+  const uint32_t* exponents;
+  const int64_t* totals;
+  float* results;
+  int64_t count;
+  int copy_count;
+
+  BR_HD void operator()(int64_t i) const {
+    const uint32_t exponent = exponents[i];
+    int64_t total = 0;
+    if (exponent != 0) {
+      for (int copy = 0; copy < copy_count; ++copy) total += totals[copy * count + i];
+    }
+    results[i] = FromFixedPoint(total, exponent);
+  }
+};
+
 }  // namespace
 
 SumSlot Sum::Reserve(int64_t element_count) {
@@ -43,15 +78,12 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   sink.totals_ = totals;
   send_terms(sink);
 
-  float* results = results_.get();
-  ParallelFor(device_, "sum_finish", count, [=] BR_LAMBDA(int64_t i) {
-    const uint32_t exponent = exponents[i];
-    int64_t total = 0;
-    if (exponent != 0) {
-      for (int copy = 0; copy < copy_count; ++copy) total += totals[copy * count + i];
-    }
-    results[i] = FromFixedPoint(total, exponent);
-  });
+  if (copy_count == 1) {
+    ParallelFor(device_, "sum_finish", count / 4, FinishFour{exponents, totals, results_.get()}, 4);
+  } else {
+    ParallelFor(device_, "sum_finish", count,
+                FinishCopies{exponents, totals, results_.get(), count, copy_count});
+  }
 }
 
 Tensor Sum::Result(SumSlot slot, const Shape& shape) const {

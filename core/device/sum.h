@@ -64,6 +64,7 @@ class SumSink {
 
  private:
   friend class Sum;
+  friend class TileSink;
 
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
 #ifdef __CUDA_ARCH__

@@ -32,47 +32,69 @@ int64_t FindNonFinite(std::string_view bytes, Bits mask) {
   return first;
 }
 
-// A team of one warp's width takes kElementsPerTeam elements, its lanes side by side.
-constexpr int kElementsPerTeam = 512;
-
-template <typename Bits>
+// A team of one warp's width takes `batches` times kBatchSize elements, its lanes side by side.
+template <typename Bits, Scrutiny kScrutiny, bool kIsFloat>
 struct InspectKernel {
+  static constexpr int kLoadsInFlight = 16;
+  static constexpr int kBatchSize = kLoadsInFlight * kWarpSize;
+
   const Bits* elements;
-  int64_t count;
+  uint32_t count;
+  int batches;
   uint32_t non_finite_mask;
-  bool is_float;
   InspectionTotals* totals;
 
   BR_HD void operator()(int64_t thread) const {
-    const int64_t first = thread / kWarpSize * kElementsPerTeam;
-    const int64_t end = Min(first + kElementsPerTeam, count);
     uint64_t shares = 0;
     uint32_t inverted_least = 0, greatest = 0;
-    for (int64_t i = first + thread % kWarpSize; i < end; i += kWarpSize) {
-      const uint32_t bits = elements[i];
-      shares += FingerprintShare(i, bits);
-      inverted_least = Max(inverted_least, ~bits ^ kSignBit);
-      greatest = Max(greatest, bits ^ kSignBit);
-      if (is_float && (bits & non_finite_mask) == non_finite_mask) {
-        AtomicMax(&totals->inverted_first_non_finite, ~static_cast<uint64_t>(i));
-      }
+    const auto take = [&](uint32_t i, uint32_t bits) {
+      if constexpr (kScrutiny == Scrutiny::kFingerprint) shares += FingerprintShare(i, bits);
+      if constexpr (!kIsFloat) inverted_least = Max(inverted_least, ~bits ^ kSignBit);
+      greatest = Max(greatest, kIsFloat ? bits & non_finite_mask : bits ^ kSignBit);
+    };
+    const auto start = static_cast<uint32_t>(thread / kWarpSize * batches * kBatchSize);
+    const uint32_t first = start + static_cast<uint32_t>(thread % kWarpSize);
+    const uint32_t end = Min<uint32_t>(start + batches * kBatchSize, count);
+    uint32_t i = first;
+    for (; i + kBatchSize - kWarpSize < end; i += kBatchSize) {
+      uint32_t batch[kLoadsInFlight];
+      BR_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k) batch[k] = (elements + i)[k * kWarpSize];
+      BR_UNROLL
+      for (int k = 0; k < kLoadsInFlight; ++k) take(i + k * kWarpSize, batch[k]);
     }
-    if (CombineInWarp(0, shares, std::plus<>())) AtomicAdd(&totals->shares, shares);
-    if (is_float) return;
-    if (inverted_least > AtomicLoad(&totals->inverted_least))
-      AtomicMax(&totals->inverted_least, inverted_least);
-    if (greatest > AtomicLoad(&totals->greatest)) AtomicMax(&totals->greatest, greatest);
+    for (; i < end; i += kWarpSize) take(i, elements[i]);
+
+    if constexpr (kScrutiny == Scrutiny::kFingerprint) {
+      if (CombineInWarp(0, shares, std::plus<>())) AtomicAdd(&totals->shares, shares);
+    }
+    if constexpr (kIsFloat) {
+      if (greatest != non_finite_mask) return;
+      for (i = first; (elements[i] & non_finite_mask) != non_finite_mask && i + kWarpSize < end;)
+        i += kWarpSize;
+      AtomicMax(&totals->inverted_first_non_finite, ~uint64_t{i});
+    } else {
+      const auto greater = [](uint32_t a, uint32_t b) { return Max(a, b); };
+      if (CombineInWarp(0, inverted_least, greater))
+        AtomicMax(&totals->inverted_least, inverted_least);
+      if (CombineInWarp(0, greatest, greater)) AtomicMax(&totals->greatest, greatest);
+    }
   }
 };
 
-template <typename Bits>
+template <typename Bits, Scrutiny kScrutiny, bool kIsFloat>
 void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* totals) {
-  const DType dtype = tensor.type().dtype;
-  const int64_t threads = DivideRoundingUp<int64_t>(tensor.count(), kElementsPerTeam) * kWarpSize;
-  ParallelFor(device, "fingerprint", threads,
-              InspectKernel<Bits>{tensor.data<Bits>(), tensor.count(), NonFiniteMask(dtype),
-                                  dtype != DType::kInt32, totals},
-              kElementsPerTeam / kWarpSize);
+  using Kernel = InspectKernel<Bits, kScrutiny, kIsFloat>;
+  // More teams than this would queue up at their one atomic.
+  constexpr int64_t kEnoughTeams = 8192;
+  const int64_t count = tensor.count();
+  const int64_t batches =
+      device.info().is_gpu ? Clamp<int64_t>(count / (kEnoughTeams * Kernel::kBatchSize), 1, 16) : 8;
+  ParallelFor(device, "fingerprint",
+              DivideRoundingUp(count, batches * Kernel::kBatchSize) * kWarpSize,
+              Kernel{tensor.data<Bits>(), static_cast<uint32_t>(count), static_cast<int>(batches),
+                     NonFiniteMask(tensor.type().dtype), totals},
+              Kernel::kLoadsInFlight);
 }
 
 }  // namespace
@@ -150,23 +172,44 @@ Inspection InspectionTotals::Finish(const TensorType& type) const {
            static_cast<int32_t>(greatest ^ kSignBit)}};
 }
 
-void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals) {
-  const int64_t size = ElementSize(tensor.type().dtype);
-  if (size == 4) QueueInspectionOf<uint32_t>(device, tensor, totals);
-  if (size == 2) QueueInspectionOf<uint16_t>(device, tensor, totals);
-  if (size == 1) QueueInspectionOf<uint8_t>(device, tensor, totals);
+void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals,
+                     Scrutiny scrutiny) {
+  using enum Scrutiny;
+  switch (tensor.type().dtype) {
+    case DType::kFloat32:
+      if (scrutiny == kValidity)
+        return QueueInspectionOf<uint32_t, kValidity, true>(device, tensor, totals);
+      return QueueInspectionOf<uint32_t, kFingerprint, true>(device, tensor, totals);
+    case DType::kInt32:
+      return QueueInspectionOf<uint32_t, kFingerprint, false>(device, tensor, totals);
+    case DType::kFloat16:
+      return QueueInspectionOf<uint16_t, kFingerprint, true>(device, tensor, totals);
+    case DType::kUint8:
+      return QueueInspectionOf<uint8_t, kFingerprint, true>(device, tensor, totals);
+  }
+}
+
+Inspector::Inspector(Device& device, int64_t capacity)
+    : device_(device),
+      totals_(capacity == 0 ? nullptr : device.AllocateFilled<InspectionTotals>(capacity)) {}
+
+void Inspector::Queue(const Tensor& tensor, Scrutiny scrutiny) {
+  if (device_.ok()) QueueInspection(device_, tensor, totals_.get() + types_.size(), scrutiny);
+  types_.push_back(tensor.type());
+}
+
+std::vector<Inspection> Inspector::Finish() const {
+  std::vector<Inspection> inspections;
+  if (types_.empty()) return inspections;
+  for (const InspectionTotals& totals : device_.DownloadVector(totals_.get(), std::ssize(types_)))
+    inspections.push_back(totals.Finish(types_[inspections.size()]));
+  return inspections;
 }
 
 std::vector<Inspection> Inspect(Device& device, const std::vector<Tensor>& tensors) {
-  const int64_t count = std::ssize(tensors);
-  if (count == 0) return {};
-  const auto on_device = device.AllocateFilled<InspectionTotals>(count);
-  for (int64_t i = 0; i < count && device.ok(); ++i)
-    QueueInspection(device, tensors[i], on_device.get() + i);
-  const std::vector<InspectionTotals> totals = device.DownloadVector(on_device.get(), count);
-  std::vector<Inspection> inspections(count);
-  for (int64_t i = 0; i < count; ++i) inspections[i] = totals[i].Finish(tensors[i].type());
-  return inspections;
+  Inspector inspector(device, std::ssize(tensors));
+  for (const Tensor& tensor : tensors) inspector.Queue(tensor, Scrutiny::kFingerprint);
+  return inspector.Finish();
 }
 
 std::string FormatFingerprint(uint64_t fingerprint) {

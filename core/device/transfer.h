@@ -42,7 +42,26 @@ struct InspectionTotals {
   Inspection Finish(const TensorType& type) const;
 };
 
-void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals);
+// kValidity is quicker, and leaves the fingerprint of a float tensor meaningless.
+enum class Scrutiny : uint8_t { kFingerprint, kValidity };
+
+void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals,
+                     Scrutiny scrutiny = Scrutiny::kFingerprint);
+
+// Up to `capacity` inspections, among other work, with one wait for them all.
+class Inspector {
+ public:
+  Inspector(Device& device, int64_t capacity);
+
+  void Queue(const Tensor& tensor, Scrutiny scrutiny);
+  // In the order of queueing. Waits for the device.
+  std::vector<Inspection> Finish() const;
+
+ private:
+  Device& device_;
+  Buffer<InspectionTotals> totals_;
+  std::vector<TensorType> types_;
+};
 
 // Waits for the device.
 std::vector<Inspection> Inspect(Device& device, const std::vector<Tensor>& tensors);

@@ -127,13 +127,55 @@ BR_HD PerLane<float> RunningSums(PerLane<float> values, int direction) {
   return values;
 }
 
+#ifdef __CUDA_ARCH__
+// Another lane's copy of a struct.
+template <typename T>
+__device__ __forceinline__ T FromLane(const T& own, int lane) {
+  uint32_t words[sizeof(T) / sizeof(uint32_t)];
+  static_assert(sizeof(words) == sizeof(T));
+  memcpy(words, &own, sizeof(T));
+  BR_UNROLL
+  for (uint32_t& word : words) word = __shfl_sync(kWholeWarp, word, lane);
+  T other;
+  memcpy(&other, words, sizeof(T));
+  return other;
+}
+#endif
+
+// Each lane brings a job of `count` parts, and the parts of all are dealt out to the lanes in
+// order. Calls body(job, part, is_real): lanes that are left over take part with `is_real` false,
+// so that the body can deal out parts again. Unlike the rest of this file, it is called as one
+// lane's code, by all 32 together. On a CPU it is a plain loop.
+template <typename Job, typename Body>
+BR_HD void DealParts(const Job& job, int count, const Body& body) {
+#ifdef __CUDA_ARCH__
+  const auto lane = static_cast<int>(threadIdx.x % kWarpSize);
+  int end = count;
+  BR_UNROLL
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    const int below = __shfl_up_sync(kWholeWarp, end, step);
+    if (lane >= step) end += below;
+  }
+  const int total = __shfl_sync(kWholeWarp, end, kWarpSize - 1);
+  for (int i = lane; i - lane < total; i += kWarpSize) {
+    int owner = 0;
+    BR_UNROLL
+    for (int step = kWarpSize / 2; step > 0; step /= 2) {
+      if (__shfl_sync(kWholeWarp, end, owner + step - 1) <= i) owner += step;
+    }
+    body(FromLane(job, owner), i - __shfl_sync(kWholeWarp, end - count, owner), i < total);
+  }
+#else
+  for (int part = 0; part < count; ++part) body(job, part, true);
+#endif
+}
+
 namespace warps_internal {
 
 template <typename Body>
-__global__ void __launch_bounds__(parallel_internal::kMaxBlockSize)
-    WarpsKernel(int count, bool reversed, Body body) {
-  const unsigned i =
-      parallel_internal::BlockIndex(reversed) * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
+__global__ void __launch_bounds__(kMaxBlockSize) WarpsKernel(int count, bool reversed, Body body) {
+  AwaitEarlierKernels();
+  const unsigned i = BlockIndex(reversed) * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
   if (i < static_cast<unsigned>(count)) body(static_cast<int>(i));
 }
 
@@ -146,10 +188,9 @@ void ParallelForWarps(Device& device, const char* name, int count, const Body& b
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      warps_internal::
-          WarpsKernel<<<parallel_internal::BlockCount(count, shape.block_size / kWarpSize),
-                        shape.block_size, 0, parallel_internal::StreamOf(device)>>>(
-              count, shape.reversed, body);
+      StartKernel(device, warps_internal::WarpsKernel<Body>,
+                  {BlockCount(count, shape.block_size / kWarpSize), shape.block_size}, count,
+                  shape.reversed, body);
       return;
     }
     constexpr int kGrain = 8;

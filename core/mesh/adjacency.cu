@@ -43,11 +43,9 @@ struct PositionKeys {
   int vertex_size;
 
   BR_HD uint64_t Hash(int view, int vertex) const {
-    uint64_t hash = 0;
-    for (int k = 0; k < vertex_size; ++k) {
-      hash = Chain(hash, OrderedKey(vertices[view][vertex * vertex_size + k]));
-    }
-    return hash;
+    const Vec4 position = ChannelGroup{0, vertex_size}.Load(vertices[view], vertex);
+    return Chain(uint64_t{OrderedKey(position.x)} << 32 | OrderedKey(position.y),
+                 uint64_t{OrderedKey(position.z)} << 32 | OrderedKey(position.w));
   }
 
   BR_HD EdgeKey operator()(int view, int i) const {

@@ -13,9 +13,11 @@ struct UnblendPixel {
   float* gradient;
 
   BR_HD void operator()(Pixel pixel, uint32_t directions) const {
-    for (int c = 0; c < upstream.channels(); ++c) {
-      gradient[pixel.index * upstream.channels() + c] =
-          crossings.BlendBackward(upstream, pixel, directions, c);
+    for (ChannelGroup group{0, upstream.channels()}; group.count() > 0;
+         group.first += ChannelGroup::kSize) {
+      group.Store(gradient, pixel.index,
+                  crossings.BlendBackward(upstream.values, group, pixel, directions,
+                                          group.Load(upstream.values, pixel.index)));
     }
   }
 };

@@ -16,6 +16,16 @@ struct CornerRows {
     return {LoadConstant(rows.x + channel), LoadConstant(rows.y + channel),
             LoadConstant(rows.z + channel)};
   }
+
+  // Zeros past the last channel.
+  template <int kCount>
+  BR_HD Columns<kCount> Load(ChannelGroup group) const {
+    Columns<kCount> values;
+    BR_UNROLL
+    for (int c = 0; c < kCount; ++c)
+      values[c] = c < group.count() ? (*this)[group.first + c] : Vec3{};
+    return values;
+  }
 };
 
 struct AttributeView {
@@ -71,16 +81,6 @@ struct AttributeRefs {
   Ref values, indices;
   Attribute::Layout layout = Attribute::Layout::kVertex;
   int channels = 0;
-};
-
-// The channels whose gradients one SumOverFaces takes.
-struct ChannelRange {
-  static constexpr int kMaxCount = kMaxFaceSumColumns - 3;  // Leaves columns for x, y and w.
-
-  int first;
-  int count;
-
-  BR_HD bool Holds(int channel) const { return channel >= first && channel < first + count; }
 };
 
 // Three destinations of a sum: one column of a face.

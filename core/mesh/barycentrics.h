@@ -99,12 +99,11 @@ class Hit {
             {gradients_.y.x * step.x, gradients_.y.y * step.y}};
   }
 
-  // Differentiates the raw weights. Moving corner j by d moves the hit by raw_j d, so every corner
-  // gets a share of one vector.
+  // Adds to `total`. It differentiates the raw weights. Moving corner j by d moves the hit by raw_j
+  // d, so every corner gets a share of one vector.
   template <bool kWithSlopes>
-  BR_HD CornerGradients Backward(WeightGradients d, Vec2 half_pixel) const {
-    if (!stable()) return {};
-    CornerGradients result{};
+  BR_HD void Backward(WeightGradients d, Vec2 half_pixel, CornerGradients& total) const {
+    if (!stable()) return;
     if constexpr (kWithSlopes) {
       const Vec2 pixel = half_pixel * 2;
       const Vec2 d_first{d.slopes.first.x * pixel.x, d.slopes.first.y * pixel.y};
@@ -115,13 +114,12 @@ class Hit {
         return Fma(gradients_.x, Dot(d_first, own), gradients_.y * Dot(d_second, own)) * -w();
       };
       const Vector3<Vec2> q{d_q(gradients_.x), d_q(gradients_.y), d_q(gradients_.z)};
-      result = {{q.x.x, q.y.x, q.z.x}, {q.x.y, q.y.y, q.z.y}, raw_ * d_w};
+      const Vec3 x{q.x.x, q.y.x, q.z.x}, y{q.x.y, q.y.y, q.z.y};
+      total = {total.x + x, total.y + y, Fma(x, -ndc_.x, Fma(y, -ndc_.y, Fma(raw_, d_w, total.w)))};
     }
     const Vec2 shift = Fma(gradients_.x, -d.weights.x, gradients_.y * -d.weights.y);
-    result.x = Fma(raw_, shift.x, result.x);
-    result.y = Fma(raw_, shift.y, result.y);
-    result.w = Fma(result.x, -ndc_.x, Fma(result.y, -ndc_.y, result.w));
-    return result;
+    total = {Fma(raw_, shift.x, total.x), Fma(raw_, shift.y, total.y),
+             Fma(raw_, -Dot(shift, ndc_), total.w)};
   }
 
  private:
@@ -142,6 +140,24 @@ BR_HD CornerGradients DivideByWBackward(const Corners& clip, Vec3 d_x, Vec3 d_y)
   const Vector3<Vec3> d{corner(0), corner(1), corner(2)};
   return {{d.x.x, d.y.x, d.z.x}, {d.x.y, d.y.y, d.z.y}, {d.x.z, d.y.z, d.z.z}};
 }
+
+// The corners to take a face's weights from: its own, or their picture on the screen.
+struct Weighing {
+  bool screen_affine;
+
+  // Behind the eye, a face has no picture on the screen to be affine in.
+  BR_HD bool Applies(const Corners& clip) const { return screen_affine && AllInFront(clip); }
+  BR_HD Corners operator()(const Corners& clip) const {
+    return Applies(clip) ? DivideByW(clip) : clip;
+  }
+
+  BR_HD CornerGradients Backward(const ScreenMesh& mesh, int view, int face,
+                                 const CornerGradients& d) const {
+    if (!screen_affine) return d;
+    const Corners clip = mesh.CornersOf(view, face);
+    return Applies(clip) ? DivideByWBackward(clip, d.x, d.y) : d;
+  }
+};
 
 }  // namespace bitraster
 

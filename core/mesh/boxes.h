@@ -99,14 +99,14 @@ struct Dequeue {
 }  // namespace boxes_internal
 
 // Calls body(item, Pieces, Lane) on whole warps, until every piece of every box has had one. The
-// large boxes go to `large_body`.
+// large boxes go to `large_body`. Each other box has `warps`, a power of two.
 template <typename Body, typename LargeBody>
 void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues, const Body& body,
-                      const LargeBody& large_body) {
+                      const LargeBody& large_body, int warps = 1) {
   using boxes_internal::Dequeue;
   if (queues.capacity == 0 || !device.ok()) return;
-  ParallelForQueue<Team::kWarp>(device, name, queues.sizes, 1,
-                                Dequeue<Body>{queues.items, 1, 1, body});
+  ParallelForQueue<Team::kWarp>(device, name, queues.sizes, warps,
+                                Dequeue<Body>{queues.items, 1, warps, body});
   const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
   ParallelForQueue<Team::kWarp>(
       device, name, queues.sizes + 1, parts,

@@ -11,6 +11,7 @@
 
 #include "core/mesh/boxes.h"
 #include "core/mesh/screen_mesh.h"
+#include "core/numerics/moderate.h"
 
 namespace bitraster {
 
@@ -53,27 +54,92 @@ BR_HD bool IsTopOrLeft(T a, T b) {
 // A sample's z / w, or NaN where the face does not cover it.
 using SampleDepth = float;
 
+// A snapped face's z / w, from its edge functions.
+struct DepthPlane {
+  // From the farthest corner, every term has one sign, and a level face is exactly level.
+  float farthest;
+  float steps[3];
+
+  template <typename T>
+  BR_HD SampleDepth At(T e0, T e1, T e2) const {
+    return farthest +
+           Fma(ToFloat(e2), steps[2], Fma(ToFloat(e1), steps[1], Fma(ToFloat(e0), steps[0], 0)));
+  }
+};
+
+// Pixels of one row that a face covers, from the first.
+struct CoveredRun {
+  int edges[3];
+  int column_steps[3];
+  DepthPlane depth;
+
+  BR_HD SampleDepth Sample(int i) const {
+    return depth.At(edges[0] + i * column_steps[0], edges[1] + i * column_steps[1],
+                    edges[2] + i * column_steps[2]);
+  }
+};
+
+// A face whose edge functions fit in 32 bits, from the first pixel of its box.
+struct SmallFace {
+  static constexpr int kMaxSide = 64;
+
+  CoveredRun corner;
+  int row_steps[3];
+  uint8_t biases[3];
+  uint8_t width;
+
+  struct Row {
+    CoveredRun run;
+    int first, count;
+  };
+
+  BR_HD Row RowAt(int row) const {
+    CoveredRun run = corner;
+    int first = 0, end = width;
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      run.edges[k] += row * row_steps[k];
+      const int edge = run.edges[k] - biases[k];
+      const int step = run.column_steps[k];
+      // The column nearest to where the edge crosses. An exact test then says which side it is on.
+      const float root = ToFloat(-edge) * ModerateReciprocal(step == 0 ? 1.0f : ToFloat(step));
+      const auto column = static_cast<int>(Clamp(root + 1.5f, 0.0f, kMaxSide + 2.0f)) - 1;
+      const bool covered = edge + column * step >= 0;
+      if (step > 0) first = Max(first, covered ? column : column + 1);
+      if (step < 0) end = Min(end, covered ? column + 1 : column);
+      if (step == 0 && !covered) end = 0;
+    }
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) run.edges[k] += first * run.column_steps[k];
+    return {run, first, Max(end - first, 0)};
+  }
+};
+
 class SnappedFace {
  public:
   BR_HD SnappedFace(const SubpixelGrid& grid, const Vector3<SnappedVertex>& v)
       : vertices_(v),
         area_(int64_t{v.y.x - v.x.x} * (v.z.y - v.x.y) - int64_t{v.y.y - v.x.y} * (v.z.x - v.x.x)) {
     const int round_up = (1 << grid.bits) - 1;
-    box_ = Box{(Min(v.x.x, Min(v.y.x, v.z.x)) - grid.CentreX(0) + round_up) >> grid.bits,
-               (Min(v.x.y, Min(v.y.y, v.z.y)) - grid.CentreY(0) + round_up) >> grid.bits,
-               ((Max(v.x.x, Max(v.y.x, v.z.x)) - grid.CentreX(0)) >> grid.bits) + 1,
-               ((Max(v.x.y, Max(v.y.y, v.z.y)) - grid.CentreY(0)) >> grid.bits) + 1}
+    const Box extent{Min(v.x.x, Min(v.y.x, v.z.x)), Min(v.x.y, Min(v.y.y, v.z.y)),
+                     Max(v.x.x, Max(v.y.x, v.z.x)), Max(v.x.y, Max(v.y.y, v.z.y))};
+    is_small_ = Max(extent.width(), extent.height()) < SmallFace::kMaxSide << grid.bits;
+    box_ = Box{(extent.left - grid.CentreX(0) + round_up) >> grid.bits,
+               (extent.top - grid.CentreY(0) + round_up) >> grid.bits,
+               ((extent.right - grid.CentreX(0)) >> grid.bits) + 1,
+               ((extent.bottom - grid.CentreY(0)) >> grid.bits) + 1}
                .Within(grid.stack);
   }
 
   // Negative for a front face, since y is down.
   BR_HD int orientation() const { return area_ > 0 ? 1 : (area_ < 0 ? -1 : 0); }
   BR_HD Box box() const { return box_; }
+  BR_HD bool is_small() const { return is_small_; }
 
   // Call before sampling.
   BR_HD void SetUpEdges() {
     const int sign = orientation();
-    farthest_ = Max(vertices_.x.z, Max(vertices_.y.z, vertices_.z.z));
+    depth_.farthest = Max(vertices_.x.z, Max(vertices_.y.z, vertices_.z.z));
     const float inverse_area = 1.0f / Abs(ToFloat(area_));
     BR_UNROLL
     for (int k = 0; k < 3; ++k) {
@@ -84,9 +150,24 @@ class SnappedFace {
       edge.b = (to.x - from.x) * sign;
       edge.bias = IsTopOrLeft(edge.a, edge.b) ? 0 : 1;
       edge.c = -(int64_t{edge.a} * from.x + int64_t{edge.b} * from.y) - edge.bias;
-      // From the farthest corner, every term has one sign, and a level face is exactly level.
-      edge.depth_step = (vertices_[k].z - farthest_) * inverse_area;
+      depth_.steps[k] = (vertices_[k].z - depth_.farthest) * inverse_area;
     }
+  }
+
+  // For a small face whose box is not empty.
+  BR_HD SmallFace AsSmall(const SubpixelGrid& grid) const {
+    SmallFace face{.corner = {.depth = depth_}, .width = static_cast<uint8_t>(box_.width())};
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const Edge& edge = edges_[k];
+      const SnappedVertex from = vertices_[NextCorner(k)];
+      face.corner.edges[k] =
+          edge.a * (grid.CentreX(box_.left) - from.x) + edge.b * (grid.CentreY(box_.top) - from.y);
+      face.corner.column_steps[k] = edge.a * (1 << grid.bits);
+      face.row_steps[k] = edge.b * (1 << grid.bits);
+      face.biases[k] = static_cast<uint8_t>(edge.bias);
+    }
+    return face;
   }
 
   BR_HD bool Misses(int x0, int y0, int x1, int y1) const {
@@ -98,18 +179,13 @@ class SnappedFace {
   BR_HD SampleDepth Sample(int x, int y) const {
     const int64_t e[3] = {edges_[0].At(x, y), edges_[1].At(x, y), edges_[2].At(x, y)};
     if ((e[0] | e[1] | e[2]) < 0) return QuietNan();
-    float offset = 0;
-    BR_UNROLL
-    for (int k = 0; k < 3; ++k)
-      offset = Fma(ToFloat(e[k] + edges_[k].bias), edges_[k].depth_step, offset);
-    return farthest_ + offset;
+    return depth_.At(e[0] + edges_[0].bias, e[1] + edges_[1].bias, e[2] + edges_[2].bias);
   }
 
  private:
   // Opposite a corner. Not negative where the face covers a sample.
   struct Edge {
     int a, b, bias;
-    float depth_step;
     int64_t c;
 
     BR_HD int64_t At(int x, int y) const { return int64_t{a} * x + (int64_t{b} * y + c); }
@@ -119,7 +195,8 @@ class SnappedFace {
   int64_t area_;
   Box box_{};
   Edge edges_[3] = {};
-  float farthest_ = 0;
+  DepthPlane depth_{};
+  bool is_small_ = false;
 };
 
 // The same interface, for a face with a vertex that does not snap.

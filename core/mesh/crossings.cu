@@ -1,13 +1,14 @@
+#include "core/device/warps.h"
 #include "core/mesh/crossings.h"
 #include "core/mesh/stages.h"
 
 namespace bitraster {
 namespace {
 
-// An edge that crosses more lines of pixels than this goes to warps.
-constexpr int kMaxLinesForOneThread = 10;
-constexpr int kWarpsForLongEdge = 4;
-// Past this many, the queue is full and threads keep their long edges.
+// An edge that crosses more lines of pixels than this gets warps of its own.
+constexpr int kMaxLinesOfShortEdge = 64;
+constexpr int kWarpsForLongEdge = 8;
+// Past this many, the queue is full and warps keep their long edges.
 constexpr uint32_t kLongEdgeCapacity = 1 << 16;
 
 struct LongEdge {
@@ -18,9 +19,10 @@ struct LongEdge {
 // Flags every pair that an edge may cross. It errs on the side of more.
 class EdgeTracer {
  public:
+  EdgeTracer() = default;
   BR_HD EdgeTracer(const ScreenMesh& mesh, int view, int half_edge)
-      : view_(view),
-        edge_(EdgeOf(mesh, view, half_edge)),
+      : edge_(EdgeOf(mesh, view, half_edge)),
+        view_(view),
         axis_(edge_.CrossedAxis(mesh.half_size)) {
     const int lines = axis_ == 0 ? mesh.stack.height : mesh.stack.width;
     if (edge_.from.w > 0 && edge_.to.w > 0) {
@@ -33,61 +35,78 @@ class EdgeTracer {
     }
   }
 
-  BR_HD int line_count() const { return end_line_ - first_line_; }
+  BR_HD int line_count() const { return Max(end_line_ - first_line_, 0); }
 
-  BR_HD void Trace(const ScreenMesh& mesh, const Crossings& crossings, int first, int step) const {
+  BR_HD void Trace(const ScreenMesh& mesh, const Crossings& crossings, int nth_line) const {
     const int pair_count = (axis_ == 0 ? mesh.stack.width : mesh.stack.height) - 1;
-    for (int line = first_line_ + first; line < end_line_; line += step) {
-      const Vec2 start = axis_ == 0 ? mesh.Centre(line, 0) : mesh.Centre(0, line);
-      const ScreenEdge::Meeting meeting = edge_.Meet(start, axis_);
-      if (!meeting.exists) continue;
-      const float position = meeting.distance * Component(mesh.half_size, axis_);
-      const int last = Min(ToInt(Floor(position + Silhouettes::kSlack + kMargin)), pair_count - 1);
-      for (int i = Max(ToInt(Floor(position - Silhouettes::kSlack - kMargin)), 0); i <= last; ++i) {
-        const Pixel pixel =
-            Pixel::At(mesh.stack, view_, axis_ == 0 ? line : i, axis_ == 0 ? i : line);
-        crossings.SetFlags(pixel, 1u << (Crossings::kFirstTracedBit + axis_));
-      }
+    const int line = first_line_ + nth_line;
+    const Vec2 start = axis_ == 0 ? mesh.Centre(line, 0) : mesh.Centre(0, line);
+    const ScreenEdge::Meeting meeting = edge_.Meet(start, axis_);
+    if (!meeting.exists) return;
+    const float position = meeting.distance * Component(mesh.half_size, axis_);
+    const int last = Min(ToInt(Floor(position + Silhouettes::kSlack + kMargin)), pair_count - 1);
+    for (int i = Max(ToInt(Floor(position - Silhouettes::kSlack - kMargin)), 0); i <= last; ++i) {
+      const Pixel pixel =
+          Pixel::At(mesh.stack, view_, axis_ == 0 ? line : i, axis_ == 0 ? i : line);
+      crossings.SetFlags(pixel, 1u << (Crossings::kFirstTracedBit + axis_));
     }
   }
 
  private:
   static constexpr float kMargin = 1.0f / 32;  // In pixels, for rounding.
 
-  int view_;
-  ScreenEdge edge_;
-  int axis_;
+  ScreenEdge edge_{};
+  int view_ = 0;
+  int axis_ = 0;
   int first_line_ = 0;
   int end_line_ = 0;
 };
 
+// A warp deals out its faces' few silhouette edges, and then the lines that those cross.
 struct TraceShortEdges {
   Silhouettes silhouettes;
   Crossings crossings;
   LongEdge* long_edges;
   uint32_t* long_edge_count;
 
-  BR_HD void operator()(int view, int face) const {
-    uint32_t edges = 0;
+  struct FaceEdges {
+    int face;
+    uint32_t corners;  // A bit for each half-edge.
+  };
+
+  BR_HD FaceEdges SilhouettesOf(int view, int face) const {
+    uint32_t corners = 0;
     BR_UNROLL
     for (int k = 0; k < 3; ++k) {
       const int half_edge = 3 * face + k;
-      const Twin twin = silhouettes.adjacency.Of(view, half_edge);
-      if (twin.half_edge() > half_edge) continue;  // The twin traces it.
-      if (silhouettes.FaceBeyond(view, half_edge) == kNoFace) edges |= 1u << k;
+      const bool is_own = silhouettes.adjacency.Of(view, half_edge).half_edge() <= half_edge;
+      if (is_own && silhouettes.FaceBeyond(view, half_edge) == kNoFace) corners |= 1u << k;
     }
-    for (; edges != 0; edges &= edges - 1) {
-      const int half_edge = 3 * face + LowestBit(edges);
-      const EdgeTracer tracer(silhouettes.mesh, view, half_edge);
-      if (tracer.line_count() > kMaxLinesForOneThread &&
-          AtomicLoad(long_edge_count) < kLongEdgeCapacity) {
-        if (const uint32_t slot = ClaimSlots(long_edge_count); slot < kLongEdgeCapacity) {
-          long_edges[slot] = {view, half_edge};
-          continue;
-        }
+    return {face, corners};
+  }
+
+  BR_HD bool Queue(LongEdge edge) const {
+    if (AtomicLoad(long_edge_count) >= kLongEdgeCapacity) return false;
+    const uint32_t slot = ClaimSlots(long_edge_count);
+    if (slot < kLongEdgeCapacity) long_edges[slot] = edge;
+    return slot < kLongEdgeCapacity;
+  }
+
+  BR_HD void operator()(int view, int face) const {
+    const ScreenMesh& mesh = silhouettes.mesh;
+    const FaceEdges own = face < mesh.face_count ? SilhouettesOf(view, face) : FaceEdges{};
+    DealParts(own, PopCount(own.corners), [&](FaceEdges edges, int nth, bool is_edge) {
+      EdgeTracer tracer;
+      if (is_edge) {
+        for (; nth > 0; --nth) edges.corners &= edges.corners - 1;
+        const int half_edge = 3 * edges.face + LowestBit(edges.corners);
+        tracer = EdgeTracer(mesh, view, half_edge);
+        if (tracer.line_count() > kMaxLinesOfShortEdge && Queue({view, half_edge})) tracer = {};
       }
-      tracer.Trace(silhouettes.mesh, crossings, 0, 1);
-    }
+      DealParts(tracer, tracer.line_count(), [&](const EdgeTracer& edge, int line, bool is_line) {
+        if (is_line) edge.Trace(mesh, crossings, line);
+      });
+    });
   }
 };
 
@@ -98,9 +117,11 @@ struct TraceLongEdges {
 
   BR_HD void operator()(int item, int part, Lane lane) const {
     if (static_cast<uint32_t>(item) >= kLongEdgeCapacity) return;
-    EdgeTracer(silhouettes.mesh, long_edges[item].view, long_edges[item].half_edge)
-        .Trace(silhouettes.mesh, crossings, part * Lane::count() + lane.index,
-               kWarpsForLongEdge * Lane::count());
+    const EdgeTracer tracer(silhouettes.mesh, long_edges[item].view, long_edges[item].half_edge);
+    for (int line = part * Lane::count() + lane.index; line < tracer.line_count();
+         line += kWarpsForLongEdge * Lane::count()) {
+      tracer.Trace(silhouettes.mesh, crossings, line);
+    }
   }
 };
 
@@ -174,7 +195,8 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
   crossings_ = {mesh.stack, flags_.get(), offsets_.get(), queue_.get(), flags_.get() + flag_words};
   uint32_t* long_edge_count = crossings_.queue_size + 1;
 
-  ParallelForViews(device, "antialias_trace", mesh.stack.views, mesh.face_count,
+  ParallelForViews(device, "antialias_trace", mesh.stack.views,
+                   DivideRoundingUp(mesh.face_count, kWarpSize) * kWarpSize,
                    TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count});
   ParallelForQueue<Team::kWarp>(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge,
                                 TraceLongEdges{found.get(), crossings_, long_edges.get()});

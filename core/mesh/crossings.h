@@ -79,12 +79,13 @@ struct Crossings {
     }
   }
 
-  // The gradient of a pixel's colour before blending.
-  BR_HD float BlendBackward(StoredImage upstream, Pixel pixel, uint32_t directions,
-                            int channel) const {
-    float gradient = upstream.At(pixel)[channel];
+  // The gradient of a pixel's colour before blending. `own` is its upstream gradient.
+  BR_HD Vec4 BlendBackward(const float* upstream, ChannelGroup group, Pixel pixel,
+                           uint32_t directions, Vec4 own) const {
+    Vec4 gradient = own;
     ForEachNeighbour(pixel, directions, [&](Pixel neighbour, float reach) {
-      gradient = Fma(reach, upstream.At(reach < 0 ? pixel : neighbour)[channel], gradient);
+      const Vec4 other = group.Load(upstream, neighbour.index);
+      gradient = Fma(reach < 0 ? own : other, reach, gradient);
     });
     return gradient;
   }

@@ -104,14 +104,22 @@ struct WritePointGradients {
 
 // The columns are x, y, z and w.
 struct SendPointGradients {
+  static constexpr int kColumns = 4;
+
   ScreenMesh mesh;
   const Vec4* gradients;
   SumSink sink;
   SumSlot slot;
 
-  BR_HD void Terms(Pixel pixel, int face, PixelTerms terms) const {
-    const Vec4 d_point = gradients[pixel.index];
-    Corners clip = mesh.CornersOf(pixel.view, face);
+  BR_HD Columns<kColumns> Sum(int face, const PixelGroup& pixels) const {
+    const Corners clip = mesh.CornersOf(pixels.corner.view, face);
+    Columns<kColumns> sums{};
+    pixels.ForEach([&](Pixel pixel) { return gradients[pixel.index]; },
+                   [&](Pixel pixel, Vec4 d_point) { Add(clip, pixel, d_point, sums); });
+    return sums;
+  }
+
+  BR_HD void Add(Corners clip, Pixel pixel, Vec4 d_point, Columns<kColumns>& sums) const {
     const Vec2 centre = mesh.Centre(pixel);
     const Hit hit(clip, centre);
     if (!AllInFront(
@@ -125,10 +133,8 @@ struct SendPointGradients {
     // The gradient of z / w is not zero only where all corners have one w.
     const Vec3 d_z = weights * (d_point.z / clip.x.w);
     const Vec3 z = Zs(DivideByW(clip));
-    terms.Set(0, d.x);
-    terms.Set(1, d.y);
-    terms.Set(2, d_z);
-    terms.Set(3, Fma(weights, d_point.w, d.w) - Vec3{d_z.x * z.x, d_z.y * z.y, d_z.z * z.z});
+    const Vec3 d_w = Fma(weights, d_point.w, d.w) - Vec3{d_z.x * z.x, d_z.y * z.y, d_z.z * z.z};
+    sums = {sums[0] + d.x, sums[1] + d.y, sums[2] + d_z, sums[3] + d_w};
   }
 
   BR_HD void Send(int view, int face, int column, Vec3 totals) const {
@@ -187,7 +193,7 @@ class EdgeGradient : public Operator {
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
     sum.Run([&](const SumSink& sink) {
-      SumOverFaces(device, "edge_backward", stack, face_id, 4,
+      SumOverFaces(device, "edge_backward", stack, face_id, {0, SendPointGradients::kColumns},
                    SendPointGradients{found.get().mesh, points.get(), sink, slot});
     });
     context.AddGradient(refs_.mesh.clip, sum, slot);

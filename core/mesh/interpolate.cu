@@ -2,6 +2,7 @@
 
 #include "core/mesh/attribute.h"
 #include "core/mesh/barycentrics.h"
+#include "core/mesh/stages.h"
 
 namespace bitraster {
 namespace {
@@ -68,25 +69,39 @@ struct WriteWeightGradients {
 };
 
 struct SendAttributeGradients {
+  static constexpr int kColumns = ChannelGroup::kSize;
+
   Operands in;
   Upstream upstream;
-  ChannelRange range;
+  ChannelGroup group;
   SumSink sink;
   SumSlot slot;
 
-  BR_HD void Terms(Pixel pixel, int /*face*/, PixelTerms terms) const {
-    ForEachChannel(range.count, [&](int column) {
-      const int i = pixel.index * in.attribute.channels + range.first + column;
-      Vec3 d_values{};
-      if (upstream.image != nullptr) d_values = in.Weights(pixel.index) * upstream.image[i];
-      if (upstream.slopes != nullptr)
-        d_values = d_values + in.Slopes(pixel.index).Backward(upstream.slopes[i]);
-      terms.Set(column, d_values);
+  struct Loaded {
+    Vec3 weights;
+    Vec4 d_image;
+  };
+
+  BR_HD Columns<kColumns> Sum(int /*face*/, const PixelGroup& pixels) const {
+    Columns<kColumns> sums{};
+    const auto read = [&](Pixel pixel) {
+      return Loaded{in.Weights(pixel.index), group.Load(upstream.image, pixel.index)};
+    };
+    pixels.ForEach(read, [&](Pixel pixel, const Loaded& own) {
+      BR_UNROLL
+      for (int c = 0; c < kColumns; ++c) {
+        sums[c] = Fma(own.weights, own.d_image[c], sums[c]);
+        if (upstream.slopes == nullptr || c >= group.count()) continue;
+        sums[c] = sums[c] +
+                  in.Slopes(pixel.index)
+                      .Backward(upstream.slopes[pixel.index * group.channels + group.first + c]);
+      }
     });
+    return sums;
   }
 
   BR_HD void Send(int view, int face, int column, Vec3 totals) const {
-    CornerDestinations::OfAttribute(in.attribute, slot, view, face, range.first + column)
+    CornerDestinations::OfAttribute(in.attribute, slot, view, face, group.first + column)
         .Send(sink, totals);
   }
 };
@@ -128,10 +143,10 @@ class InterpolateImage : public Operator {
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, attribute_.values);
     sum.Run([&](const SumSink& sink) {
-      for (int first = 0; first < attribute_.channels; first += ChannelRange::kMaxCount) {
-        const ChannelRange range{first, Min(attribute_.channels - first, ChannelRange::kMaxCount)};
-        SumOverFaces(device, "interpolate_backward", stack_, in.face_id, range.count,
-                     SendAttributeGradients{in, upstream, range, sink, slot});
+      for (ChannelGroup group{0, attribute_.channels}; group.count() > 0;
+           group.first += ChannelGroup::kSize) {
+        SumOverFaces(device, "interpolate_backward", stack_, in.face_id, {0, group.count()},
+                     SendAttributeGradients{in, upstream, group, sink, slot});
       }
     });
     context.AddGradient(attribute_.values, sum, slot);
@@ -152,7 +167,17 @@ class InterpolateImage : public Operator {
 }  // namespace
 
 OperatorPtr MakeOperator(InterpolateSettings settings) {
-  return std::make_unique<InterpolateImage>(std::move(settings));
+  if (!settings.mesh) return std::make_unique<InterpolateImage>(std::move(settings));
+  return MakeComposition([view = *settings.mesh, settings](Declaration& plan) {
+    plan.Require(settings.faces.empty() && settings.barycentrics.empty() &&
+                     settings.barycentric_slopes.empty(),
+                 "mesh", "takes the place of faces, barycentrics and barycentric_slopes");
+    plan.Add(MakeSurface(ProjectedMesh::Add(plan, view), {.face_id = settings.face_id,
+                                                          .field = "attribute",
+                                                          .attribute = settings.attribute,
+                                                          .image = settings.image,
+                                                          .slopes = settings.slopes}));
+  });
 }
 
 }  // namespace bitraster

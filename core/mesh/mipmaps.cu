@@ -26,10 +26,12 @@ struct Halving {
   }
 };
 
-// The loops treat a level as images whose rows hold all channels.
-BR_HD ImageStack RowsOf(const LevelShape& shape) {
-  return {shape.layers, shape.height, shape.width * shape.channels};
+BR_HD ImageStack StackOf(const LevelShape& shape) {
+  return {shape.layers, shape.height, shape.width};
 }
+
+// Then each texel of the next level covers exactly four, and the loops below can be written out.
+BR_HD bool IsEven(const LevelShape& shape) { return shape.height % 2 == 0 && shape.width % 2 == 0; }
 
 struct Average {
   LevelShape shape;
@@ -39,17 +41,26 @@ struct Average {
   BR_HD void operator()(Pixel at) const {
     const Halving rows{shape.height};
     const Halving columns{shape.width};
-    const int column = at.column / shape.channels;
-    const int first =
-        Pixel::At(RowsOf(shape), at.view, 2 * at.row, at.column + column * shape.channels).index;
-    float total = 0;
-    for (int y = 0; y < rows.taps(); ++y) {
-      for (int x = 0; x < columns.taps(); ++x) {
-        total = Fma(rows.Weight(at.row, y) * columns.Weight(column, x),
-                    fine[first + (y * shape.width + x) * shape.channels], total);
-      }
+    const int first = Pixel::At(StackOf(shape), at.view, 2 * at.row, 2 * at.column).index;
+    const auto texel = [&](int y, int x, int c) {
+      return LoadConstant(&fine[(first + y * shape.width + x) * shape.channels + c]);
+    };
+    if (IsEven(shape)) {
+      return StorePixel(StackOf(shape.Next()), at, shape.channels, coarse, [&](int c) {
+        float total = 0;
+        BR_UNROLL
+        for (int i = 0; i < 4; ++i) total = Fma(0.25f, texel(i / 2, i % 2, c), total);
+        return total;
+      });
     }
-    coarse[at.index] = total;
+    for (int c = 0; c < shape.channels; ++c) {
+      float total = 0;
+      for (int y = 0; y < rows.taps(); ++y) {
+        for (int x = 0; x < columns.taps(); ++x)
+          total = Fma(rows.Weight(at.row, y) * columns.Weight(at.column, x), texel(y, x, c), total);
+      }
+      coarse[at.index * shape.channels + c] = total;
+    }
   }
 };
 
@@ -58,30 +69,37 @@ struct Spread {
   const float* d_coarse;
   float* d_fine;
 
+  BR_HD const void* FirstRead(Pixel at) const { return &d_fine[at.index * shape.channels]; }
+
   BR_HD void operator()(Pixel at) const {
-    const int column = at.column / shape.channels;
-    const int channel = at.column - column * shape.channels;
-    float total = d_fine[at.index];
+    float* own = d_fine + at.index * shape.channels;
+    const auto parent = [&](int y, int x, int c) {
+      return LoadConstant(
+          &d_coarse[Pixel::At(StackOf(shape.Next()), at.view, y, x).index * shape.channels + c]);
+    };
+    if (IsEven(shape)) {
+      return StorePixel(StackOf(shape), at, shape.channels, d_fine, [&](int c) {
+        return Fma(0.25f, parent(at.row / 2, at.column / 2, c), own[c]);
+      });
+    }
     Halving{shape.height}.ForEachParent(at.row, [&](int y, float y_weight) {
-      Halving{shape.width}.ForEachParent(column, [&](int x, float x_weight) {
-        const Pixel parent =
-            Pixel::At(RowsOf(shape.Next()), at.view, y, x * shape.channels + channel);
-        total = Fma(y_weight * x_weight, d_coarse[parent.index], total);
+      Halving{shape.width}.ForEachParent(at.column, [&](int x, float x_weight) {
+        for (int c = 0; c < shape.channels; ++c)
+          own[c] = Fma(y_weight * x_weight, parent(y, x, c), own[c]);
       });
     });
-    d_fine[at.index] = total;
   }
 };
 
 }  // namespace
 
 void Downsample(Device& device, const LevelShape& shape, const float* fine, float* coarse) {
-  ParallelForPixels(device, "mipmap", RowsOf(shape.Next()), Average{shape, fine, coarse});
+  ParallelForPixels(device, "mipmap", StackOf(shape.Next()), Average{shape, fine, coarse});
 }
 
 void DownsampleBackward(Device& device, const LevelShape& shape, const float* d_coarse,
                         float* d_fine) {
-  ParallelForPixels(device, "mipmap_backward", RowsOf(shape), Spread{shape, d_coarse, d_fine});
+  ParallelForPixels(device, "mipmap_backward", StackOf(shape), Spread{shape, d_coarse, d_fine});
 }
 
 }  // namespace bitraster

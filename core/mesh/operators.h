@@ -124,6 +124,8 @@ struct InterpolateSettings {
 
   std::string image;
   std::string slopes;
+
+  std::optional<MeshView> mesh;
 };
 
 struct TextureSettings {

@@ -1,58 +1,71 @@
 // A raster in two images of four channels, as nvdiffrast lays it out.
 
-#include "core/device/parallel.h"
+#include "core/mesh/attribute.h"
+#include "core/mesh/barycentrics.h"
 #include "core/mesh/stages.h"
 
 namespace bitraster {
 namespace {
 
-// The slopes of the three weights, each along X and Y.
-using CornerSlopes = Vector3<Vec2>;
-
 struct PackPixel {
   ScreenMesh mesh;
+  Weighing weighing;
   const int32_t* face_id;
-  const Vec3* weights;
-  const CornerSlopes* slopes;
   Vec4* packed;
   Vec4* packed_slopes;
+
+  BR_HD const void* FirstRead(Pixel pixel) const { return &face_id[pixel.index]; }
 
   BR_HD void operator()(Pixel pixel) const {
     const int face = face_id[pixel.index];
     Vec4 own{}, own_slopes{};
     if (face != kNoFace) {
-      const Vec3 b = weights[pixel.index];
       const Corners p = mesh.CornersOf(pixel.view, face);
+      const Vec2 centre = mesh.Centre(pixel);
+      const Hit hit(weighing(p), centre);
       // The depth is on the pixel's ray, even where the weights were clamped to the face.
-      const auto from_ray = [&](Vec4 corner) {
-        return Fma(mesh.Centre(pixel), -corner.w, XY(corner));
-      };
-      const Vec2 q0 = from_ray(p.x), q1 = from_ray(p.y), q2 = from_ray(p.z);
+      const Vec2 q0 = FromRay(p.x, centre), q1 = FromRay(p.y, centre), q2 = FromRay(p.z, centre);
       const Vec3 areas{Cross(q1, q2), Cross(q2, q0), Cross(q0, q1)};
-      own = {b.x, b.y, Clamp(Dot(areas, Zs(p)) / Dot(areas, Ws(p)), -1.0f, 1.0f),
-             ToFloat(face + 1)};
+      own = {hit.weights().x, hit.weights().y,
+             Clamp(Dot(areas, Zs(p)) / Dot(areas, Ws(p)), -1.0f, 1.0f), ToFloat(face + 1)};
+      const WeightSlopes s = hit.Slopes(mesh.half_pixel);
+      own_slopes = {s.first.x, s.first.y, s.second.x, s.second.y};
     }
     if (packed != nullptr) packed[pixel.index] = own;
-    if (packed_slopes == nullptr) return;
-    if (face != kNoFace) {
-      const CornerSlopes s = slopes[pixel.index];
-      own_slopes = {s.x.x, s.x.y, s.y.x, s.y.y};
-    }
-    packed_slopes[pixel.index] = own_slopes;
+    if (packed_slopes != nullptr) packed_slopes[pixel.index] = own_slopes;
   }
 };
 
-struct UnpackGradients {
+// The columns are x, y and w.
+struct SendPackedGradients {
+  static constexpr int kColumns = 3;
+
+  ScreenMesh mesh;
+  Weighing weighing;
   const Vec4* d_packed;
   const Vec4* d_packed_slopes;
-  Vec3* d_weights;
-  CornerSlopes* d_slopes;
+  SumSink sink;
+  SumSlot slot;
 
-  BR_HD void operator()(int64_t i) const {
-    if (d_weights != nullptr) d_weights[i] = {d_packed[i].x, d_packed[i].y, 0};
-    if (d_slopes == nullptr) return;
-    const Vec4 d = d_packed_slopes[i];
-    d_slopes[i] = {{d.x, d.y}, {d.z, d.w}, {}};
+  BR_HD WeightGradients Read(Pixel pixel) const {
+    const Vec4 d = d_packed == nullptr ? Vec4{} : d_packed[pixel.index];
+    const Vec4 s = d_packed_slopes == nullptr ? Vec4{} : d_packed_slopes[pixel.index];
+    return {{d.x, d.y}, {{s.x, s.y}, {s.z, s.w}}};
+  }
+
+  BR_HD Columns<kColumns> Sum(int face, const PixelGroup& pixels) const {
+    const Corners corners = weighing(mesh.CornersOf(pixels.corner.view, face));
+    CornerGradients d{};
+    pixels.ForEach([&](Pixel pixel) { return Read(pixel); },
+                   [&](Pixel pixel, const WeightGradients& d_weights) {
+                     Hit(corners, mesh.Centre(pixel)).Backward<true>(d_weights, mesh.half_pixel, d);
+                   });
+    d = weighing.Backward(mesh, pixels.corner.view, face, d);
+    return {d.x, d.y, d.w};
+  }
+
+  BR_HD void Send(int view, int face, int column, Vec3 totals) const {
+    CornerDestinations::OfClip(mesh, slot, view, face, column == 2 ? 3 : column).Send(sink, totals);
   }
 };
 
@@ -68,33 +81,42 @@ class PackRaster : public Operator {
                  "holds ids as floats, and so has a limit of 2^24 faces",
                  absl::StatusCode::kResourceExhausted);
     face_id_ = DeclareFaceIds(plan, "face_id", names_.face_id);
-    weights_ = plan.Floats("barycentrics", names_.barycentrics, "B,H,W,3");
-    slopes_ = plan.OptionalFloats("barycentric_slopes", names_.barycentric_slopes, "B,H,W,3,2");
-    packed_ = plan.Output("packed", names_.packed, refs_.stack.shape(4), {weights_});
+    packed_ = plan.Output("packed", names_.packed, refs_.stack.shape(4), {refs_.clip});
     packed_slopes_ =
-        plan.Output("packed_slopes", names_.packed_slopes, refs_.stack.shape(4), {slopes_});
+        plan.Output("packed_slopes", names_.packed_slopes, refs_.stack.shape(4), {refs_.clip});
+    plan.Scratch(refs_.SumSize());
   }
 
   void Forward(Context& context) const override {
     ParallelForPixels(context.device(), "pack_raster", refs_.stack,
-                      PackPixel{refs_.Read(context), context.Read<int32_t>(face_id_),
-                                context.Read<Vec3>(weights_), context.Read<CornerSlopes>(slopes_),
-                                context.Write<Vec4>(packed_), context.Write<Vec4>(packed_slopes_)});
+                      PackPixel{refs_.Read(context),
+                                {names_.raster.screen_affine},
+                                context.Read<int32_t>(face_id_),
+                                context.Write<Vec4>(packed_),
+                                context.Write<Vec4>(packed_slopes_)});
   }
 
   void Backward(Context& context) const override {
-    ParallelFor(
-        context.device(), "pack_raster_backward", refs_.stack.pixel_count(),
-        UnpackGradients{context.Upstream<Vec4>(packed_), context.Upstream<Vec4>(packed_slopes_),
-                        context.WriteGradient<Vec3>(weights_),
-                        context.WriteGradient<CornerSlopes>(slopes_)});
+    Sum sum(context.device());
+    const SumSlot slot = context.ReserveGradient(sum, refs_.clip);
+    sum.Run([&](const SumSink& sink) {
+      SumOverFaces(context.device(), "pack_raster_backward", refs_.stack,
+                   context.Read<int32_t>(face_id_), {0, SendPackedGradients::kColumns},
+                   SendPackedGradients{refs_.Read(context),
+                                       {names_.raster.screen_affine},
+                                       context.Upstream<Vec4>(packed_),
+                                       context.Upstream<Vec4>(packed_slopes_),
+                                       sink,
+                                       slot});
+    });
+    context.AddGradient(refs_.clip, sum, slot);
   }
 
  private:
   ProjectedMesh mesh_;
   RasterizeSettings names_;
   MeshRefs refs_;
-  Ref face_id_, weights_, slopes_, packed_, packed_slopes_;
+  Ref face_id_, packed_, packed_slopes_;
 };
 
 }  // namespace

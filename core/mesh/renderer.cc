@@ -172,9 +172,10 @@ class Renderer {
     }
     raster_.AddSurface({.field = "uv",
                         .attribute = settings_.uv,
+                        .covered_only = true,
                         .image = texture.uv,
                         .slopes = texture.uv_slopes});
-    plan_.Add(MakeOperator(std::move(texture)));
+    plan_.Add(MakeSurfaceTexture(std::move(texture)));
   }
 
   // Interpolated, and not yet unit.
@@ -238,9 +239,6 @@ OperatorPtr MakeOperator(RasterizeSettings settings) {
     RasterizeSettings names = settings;
     names.face_id = raster.face_id();
     const bool packs = !names.packed.empty() || !names.packed_slopes.empty();
-    if (packs && names.barycentrics.empty()) names.barycentrics = plan.Temporary("barycentrics");
-    if (!names.packed_slopes.empty() && names.barycentric_slopes.empty())
-      names.barycentric_slopes = plan.Temporary("slopes");
     raster.AddBarycentrics(names.barycentrics, names.barycentric_slopes);
     raster.AddDepth(names.depth);
     if (packs) plan.Add(MakePackRaster(raster.mesh(), std::move(names)));

@@ -22,7 +22,8 @@ struct SurfaceSettings {
   std::string field;  // What messages call the attribute.
   Attribute attribute;
   SurfaceWeights weights = SurfaceWeights::kPerspective;
-  bool scalar = false;  // Leaves the axis of a single channel out of `image`.
+  bool scalar = false;        // Leaves the axis of a single channel out of `image`.
+  bool covered_only = false;  // Nothing reads the images where there is no face.
   // What an Antialias after it would give, without a second image in memory.
   bool antialias = false;
   bool own_face_only = false;
@@ -33,12 +34,15 @@ struct SurfaceSettings {
 };
 OperatorPtr MakeSurface(ProjectedMesh mesh, SurfaceSettings settings);
 
+// For the `uv` of a surface that is `covered_only`, which its gradients then are too.
+OperatorPtr MakeSurfaceTexture(TextureSettings settings);
+
 // These ignore `settings.mesh`.
 OperatorPtr MakeAntialias(ProjectedMesh mesh, SilhouetteStage settings);
 OperatorPtr MakeEdgeGradient(ProjectedMesh mesh, SilhouetteStage settings);
 OperatorPtr MakeSoftMask(ProjectedMesh mesh, SoftMaskSettings settings);
 
-// Writes the packed outputs, from the others.
+// Writes the packed outputs, from the face ids.
 OperatorPtr MakePackRaster(ProjectedMesh mesh, RasterizeSettings names);
 
 // 1 where a face is seen and 0 elsewhere, without a gradient.

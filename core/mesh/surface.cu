@@ -24,12 +24,9 @@ struct SurfaceImage {
   const int32_t* face_id;
   SurfaceWeights kind;
 
-  // Behind the eye, a face has no picture on the screen to be affine in.
-  BR_HD bool IsAffine(const Corners& clip) const {
-    return kind == SurfaceWeights::kScreenAffine && AllInFront(clip);
-  }
-  BR_HD Hit HitOf(const Corners& clip, Pixel pixel) const {
-    return {IsAffine(clip) ? DivideByW(clip) : clip, mesh.Centre(pixel)};
+  BR_HD Weighing weighing() const { return {kind == SurfaceWeights::kScreenAffine}; }
+  BR_HD Hit HitOf(int face, Pixel pixel) const {
+    return {weighing()(mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel)};
   }
   BR_HD Vec3 WeightsOf(const Hit& hit) const {
     return kind == SurfaceWeights::kOnRay ? hit.plane_weights() : hit.weights();
@@ -39,8 +36,7 @@ struct SurfaceImage {
   BR_HD Sample At(Pixel pixel) const {
     const int face = face_id[pixel.index];
     if (face == kNoFace) return {};
-    return {attribute.At(pixel.view, face),
-            WeightsOf(HitOf(mesh.CornersOf(pixel.view, face), pixel))};
+    return {attribute.At(pixel.view, face), WeightsOf(HitOf(face, pixel))};
   }
 };
 
@@ -49,87 +45,112 @@ struct WriteSurface {
   SurfaceImage surface;
   float* image;
   Vec2* slopes;
+  bool covered_only;
+
+  BR_HD const void* FirstRead(Pixel pixel) const { return &surface.face_id[pixel.index]; }
 
   BR_HD void operator()(Pixel pixel) const {
     const int face = LoadConstant(&surface.face_id[pixel.index]);
-    const int first = pixel.index * surface.channels();
-    if (face == kNoFace) {
-      ForEachChannel(surface.channels(), [&](int c) {
-        if (image != nullptr) image[first + c] = 0;
-        if constexpr (kWithSlopes) slopes[first + c] = {};
-      });
-      return;
+    const int channels = surface.channels();
+    if (face == kNoFace && covered_only && channels == 2) return;  // StorePixel allows it for two.
+    CornerRows corners{};
+    Vec3 weights{};
+    WeightSlopes weight_slopes{};
+    if (face != kNoFace) {
+      corners = surface.attribute.At(pixel.view, face);
+      const Hit hit = surface.HitOf(face, pixel);
+      weights = surface.WeightsOf(hit);
+      if constexpr (kWithSlopes) weight_slopes = hit.Slopes(surface.mesh.half_pixel);
     }
-    const CornerRows corners = surface.attribute.At(pixel.view, face);
-    const Hit hit = surface.HitOf(surface.mesh.CornersOf(pixel.view, face), pixel);
-    const WeightSlopes weight_slopes = hit.Slopes(surface.mesh.half_pixel);
-    ForEachChannel(surface.channels(), [&](int c) {
-      const Vec3 values = corners[c];
-      if (image != nullptr) image[first + c] = Interpolate(surface.WeightsOf(hit), values);
-      if constexpr (kWithSlopes) slopes[first + c] = weight_slopes.Of(values);
-    });
+    const auto values = [&](int c) { return face == kNoFace ? Vec3{} : corners[c]; };
+    if (image != nullptr) {
+      StorePixel(surface.mesh.stack, pixel, channels, image,
+                 [&](int c) { return Interpolate(weights, values(c)); });
+    }
+    if constexpr (kWithSlopes) {
+      if (channels == 2) {
+        const Vec2 u = weight_slopes.Of(values(0)), v = weight_slopes.Of(values(1));
+        reinterpret_cast<Vec4*>(slopes)[pixel.index] = {u.x, u.y, v.x, v.y};
+      } else {
+        ForEachChannel(channels, [&](int c) {
+          slopes[pixel.index * channels + c] = weight_slopes.Of(values(c));
+        });
+      }
+    }
   }
 };
 
-// The columns are `range` of the attribute's channels, then x, y and w if `clip_slot` is wanted.
-template <bool kWithSlopes>
+// The columns are x, y and w, and then up to kChannels of the attribute's. The positions' gradient
+// is linear in the channels, so each such group sends its own share.
+template <int kChannels, bool kWithSlopes>
 struct SendSurfaceGradients {
+  static constexpr int kColumns = 3 + kChannels;
+
   SurfaceImage surface;
   Crossings crossings;
   const float* d_image;
   const Vec2* d_slopes;
-  ChannelRange range;
+  ChannelGroup group;
   SumSink sink;
   SumSlot attribute_slot;
   SumSlot clip_slot;
 
-  BR_HD void Terms(Pixel pixel, int face, PixelTerms terms) const {
-    const ScreenMesh& mesh = surface.mesh;
-    const int channels = surface.channels();
-    const uint32_t blended = crossings.exists() ? crossings.DirectionsAt(pixel) : 0;
-    const CornerRows corners = surface.attribute.At(pixel.view, face);
-    const Corners clip = mesh.CornersOf(pixel.view, face);
-    const Hit hit = surface.HitOf(clip, pixel);
-    const WeightSlopes weight_slopes = hit.Slopes(mesh.half_pixel);
+  struct Upstream {
+    Vec4 image;
+    Vec2 slopes[kChannels];
+    uint32_t blended;
+  };
 
-    WeightGradients d_weights;
-    const auto add_channel = [&](int c, float d_value) {
-      const Vec3 values = corners[c];
-      d_weights.AddValue(values, d_value);
-      Vec3 d_values = surface.WeightsOf(hit) * d_value;
-      if constexpr (kWithSlopes) {
-        const Vec2 d_slope = d_slopes[pixel.index * channels + c];
-        d_weights.AddSlope(values, d_slope);
-        d_values = d_values + weight_slopes.Backward(d_slope);
-      }
-      if (range.Holds(c)) terms.Set(c - range.first, d_values);
-    };
-    if (d_image == nullptr) {
-      for (int c = 0; c < channels; ++c) add_channel(c, 0);
-    } else if (blended != 0) {
-      for (int c = 0; c < channels; ++c)
-        add_channel(c, crossings.BlendBackward({d_image, channels}, pixel, blended, c));
-    } else {
-      ForEachChannel(channels, [&](int c) {
-        add_channel(c, LoadConstant(&d_image[pixel.index * channels + c]));
-      });
+  BR_HD Upstream Read(Pixel pixel) const {
+    Upstream upstream{.image = group.Load(d_image, pixel.index),
+                      .blended = crossings.exists() ? crossings.DirectionsAt(pixel) : 0};
+    BR_UNROLL
+    for (int c = 0; c < kChannels; ++c) {
+      if (kWithSlopes && c < group.count())
+        upstream.slopes[c] = d_slopes[pixel.index * group.channels + group.first + c];
     }
+    return upstream;
+  }
 
-    if (!clip_slot.wanted()) return;
-    CornerGradients d = hit.Backward<kWithSlopes>(d_weights, mesh.half_pixel);
-    if (surface.IsAffine(clip)) d = DivideByWBackward(clip, d.x, d.y);
-    terms.Set(range.count, d.x);
-    terms.Set(range.count + 1, d.y);
-    terms.Set(range.count + 2, d.w);
+  BR_HD Columns<kColumns> Sum(int face, const PixelGroup& pixels) const {
+    const ScreenMesh& mesh = surface.mesh;
+    const int view = pixels.corner.view;
+    const Columns<kChannels> values = surface.attribute.At(view, face).Load<kChannels>(group);
+    const Corners corners = surface.weighing()(mesh.CornersOf(view, face));
+    CornerGradients d_corners{};
+    Columns<kColumns> sums{};
+    pixels.ForEach([&](Pixel pixel) { return Read(pixel); },
+                   [&](Pixel pixel, Upstream d) {
+                     if (d.blended != 0)
+                       d.image = crossings.BlendBackward(d_image, group, pixel, d.blended, d.image);
+                     const Hit hit(corners, mesh.Centre(pixel));
+                     const Vec3 weights = surface.WeightsOf(hit);
+                     const WeightSlopes weight_slopes = hit.Slopes(mesh.half_pixel);
+                     WeightGradients d_weights;
+                     BR_UNROLL
+                     for (int c = 0; c < kChannels; ++c) {
+                       d_weights.AddValue(values[c], d.image[c]);
+                       sums[3 + c] = Fma(weights, d.image[c], sums[3 + c]);
+                       if constexpr (kWithSlopes) {
+                         d_weights.AddSlope(values[c], d.slopes[c]);
+                         sums[3 + c] = sums[3 + c] + weight_slopes.Backward(d.slopes[c]);
+                       }
+                     }
+                     hit.Backward<kWithSlopes>(d_weights, mesh.half_pixel, d_corners);
+                   });
+    d_corners = surface.weighing().Backward(mesh, view, face, d_corners);
+    sums[0] = d_corners.x;
+    sums[1] = d_corners.y;
+    sums[2] = d_corners.w;
+    return sums;
   }
 
   BR_HD void Send(int view, int face, int column, Vec3 totals) const {
-    const int coordinate = column - range.count;
     const CornerDestinations destinations =
-        coordinate < 0 ? CornerDestinations::OfAttribute(surface.attribute, attribute_slot, view,
-                                                         face, range.first + column)
-                       : CornerDestinations::OfClip(surface.mesh, clip_slot, view, face,
-                                                    coordinate == 2 ? 3 : coordinate);
+        column < 3 ? CornerDestinations::OfClip(surface.mesh, clip_slot, view, face,
+                                                column == 2 ? 3 : column)
+                   : CornerDestinations::OfAttribute(surface.attribute, attribute_slot, view, face,
+                                                     group.first + column - 3);
     destinations.Send(sink, totals);
   }
 };
@@ -160,11 +181,14 @@ class Surface : public Operator {
     Device& device = context.device();
     const SurfaceImage surface = Read(context);
     float* image = context.Write(image_);
+    const bool covered_only = settings_.covered_only && !context.is_observed();
     if (context.Wants(slopes_)) {
-      ParallelForPixels(device, "surface", mesh_.stack,
-                        WriteSurface<true>{surface, image, context.Write<Vec2>(slopes_)});
+      ParallelForPixels(
+          device, "surface", mesh_.stack,
+          WriteSurface<true>{surface, image, context.Write<Vec2>(slopes_), covered_only});
     } else if (context.Wants(image_)) {
-      ParallelForPixels(device, "surface", mesh_.stack, WriteSurface<false>{surface, image});
+      ParallelForPixels(device, "surface", mesh_.stack,
+                        WriteSurface<false>{surface, image, nullptr, covered_only});
     }
     if (!settings_.antialias) return;
     const FoundCrossings found(context, mesh_, surface.face_id, settings_.own_face_only);
@@ -183,10 +207,26 @@ class Surface : public Operator {
     const SumSlot attribute_slot = context.ReserveGradient(sum, attribute_.values);
     const SumSlot clip_slot = context.ReserveGradient(sum, mesh_.clip);
     sum.Run([&](const SumSink& sink) {
-      if (context.Upstream(slopes_) != nullptr) {
-        SendInterior<true>(context, crossings, sink, attribute_slot, clip_slot);
-      } else if (context.Upstream(image_) != nullptr) {
-        SendInterior<false>(context, crossings, sink, attribute_slot, clip_slot);
+      for (ChannelGroup group{0, attribute_.channels}; group.count() > 0;) {
+        const auto send = [&]<int kChannels, bool kWithSlopes>() {
+          const int channels = attribute_slot.wanted() ? Min(group.count(), kChannels) : 0;
+          SumOverFaces(
+              device, "surface_backward", mesh_.stack, surface.face_id,
+              {clip_slot.wanted() ? 0 : 3, 3 + channels},
+              SendSurfaceGradients<kChannels, kWithSlopes>{
+                  surface, crossings, context.Upstream(image_), context.Upstream<Vec2>(slopes_),
+                  group, sink, attribute_slot, clip_slot});
+          group.first += kChannels;
+        };
+        if (context.Upstream(slopes_) != nullptr) {
+          send.template operator()<2, true>();
+        } else if (context.Upstream(image_) == nullptr) {
+          break;
+        } else if (group.count() == 4) {
+          send.template operator()<4, false>();
+        } else {
+          send.template operator()<3, false>();
+        }
       }
       if (!settings_.antialias || !clip_slot.wanted()) return;
       SendEdgeGradients(device, crossings, surface.mesh, surface, context.Upstream(image_), sink,
@@ -202,22 +242,6 @@ class Surface : public Operator {
   SurfaceImage Read(const Context& context) const {
     return {mesh_.Read(context), attribute_.Read(context), context.Read<int32_t>(face_id_),
             settings_.weights};
-  }
-
-  template <bool kWithSlopes>
-  void SendInterior(const Context& context, const Crossings& crossings, const SumSink& sink,
-                    SumSlot attribute_slot, SumSlot clip_slot) const {
-    const SurfaceImage surface = Read(context);
-    const int channels = attribute_slot.wanted() ? attribute_.channels : 0;
-    for (int first = 0; first < channels || clip_slot.wanted(); first += ChannelRange::kMaxCount) {
-      const ChannelRange range{first, Min(channels - first, ChannelRange::kMaxCount)};
-      SumOverFaces(context.device(), "surface_backward", mesh_.stack, surface.face_id,
-                   range.count + (clip_slot.wanted() ? 3 : 0),
-                   SendSurfaceGradients<kWithSlopes>{surface, crossings, context.Upstream(image_),
-                                                     context.Upstream<Vec2>(slopes_), range, sink,
-                                                     attribute_slot, clip_slot});
-      clip_slot = {};
-    }
   }
 
   ProjectedMesh projected_;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/mesh/mipmaps.h"
+#include "core/mesh/stages.h"
 #include "core/mesh/texture_kernels.h"
 
 namespace bitraster {
@@ -28,7 +29,8 @@ struct Pyramids {
 
 class Texture : public Operator {
  public:
-  explicit Texture(TextureSettings settings) : settings_(std::move(settings)) {}
+  Texture(TextureSettings settings, bool covered_only)
+      : settings_(std::move(settings)), covered_only_(covered_only) {}
 
   void Declare(Declaration& plan) override {
     plan.Require(!settings_.textures.empty(), "textures", "is empty");
@@ -65,9 +67,11 @@ class Texture : public Operator {
   void Forward(Context& context) const override {
     const Pyramids pyramids = BuildPyramids(context);
     const TextureSampler sampler = Read(context, pyramids);
-    if (context.Wants(image_)) {
+    float* image = context.Write(image_);
+    for (ChannelGroup group{0, channels_}; group.count() > 0 && image != nullptr;
+         group.first += ChannelGroup::kSize) {
       ParallelForPixels(context.device(), "texture", stack_,
-                        SampleTextures{sampler, context.Write(image_)});
+                        SampleTextures{sampler, stack_, group, image});
     }
     SumIntoTexels(
         context, sampler, nullptr, 1, [&](const Material& m) { return context.Wants(m.usage); },
@@ -81,9 +85,7 @@ class Texture : public Operator {
     const TextureSampler sampler = Read(context, context.Saved<Pyramids>());
     const float* upstream = context.Upstream(image_);
     if (context.WantsGradient(uv_) || context.WantsGradient(uv_slopes_)) {
-      ParallelForPixels(context.device(), "texture_uv_backward", stack_,
-                        WriteUvGradients{sampler, upstream, context.WriteGradient(uv_),
-                                         context.WriteGradient<Vec2>(uv_slopes_)});
+      cube_ ? DifferentiateUv<true>(context, sampler) : DifferentiateUv<false>(context, sampler);
     }
     SumIntoTexels(
         context, sampler, upstream, channels_,
@@ -94,6 +96,15 @@ class Texture : public Operator {
   }
 
  private:
+  template <bool kCube>
+  void DifferentiateUv(Context& context, const TextureSampler& sampler) const {
+    ParallelForPixels(
+        context.device(), "texture_uv_backward", stack_,
+        WriteUvGradients<kCube>{sampler, context.Upstream(image_), context.WriteGradient(uv_),
+                                context.WriteGradient<Vec2>(uv_slopes_),
+                                covered_only_ && !context.is_observed()});
+  }
+
   void DeclareMaterial(Declaration& plan, const TextureMap& map) {
     const std::string field = absl::StrCat("textures[", materials_.size(), "]");
     plan.Require(cube_ == (map.boundary == TextureMap::Boundary::kCube), field + ".boundary",
@@ -146,9 +157,9 @@ class Texture : public Operator {
         const int sides = material.texels.view_stride == 0 ? 0 : shape.layers / stack_.views;
         table[material.Entry(m, l)] = {
             .texels = texels,
-            .texels_per_view = sides * shape.height * shape.width,
             .height = shape.height,
             .width = shape.width,
+            .texels_per_view = sides * shape.height * shape.width,
             .second_level = material.second_level,
             .last_level = static_cast<int>(material.levels.size()) - 1,
             .nearest = settings_.textures[m].filter == TextureMap::Filter::kNearest,
@@ -190,11 +201,11 @@ class Texture : public Operator {
     if (sum.empty()) return;
 
     const Buffer<SumSlot> slot_table = device.AllocateCopy(slots);
-    const int threads = device.info().is_gpu ? Min(channels, 4) : 1;
     sum.Run([&](const SumSink& sink) {
-      ParallelForPixels(
-          device, "texture_backward", {stack_.views, stack_.height, stack_.width * threads},
-          SendTexelGradients{sampler, stack_, upstream, channels, threads, slot_table.get(), sink});
+      for (ChannelGroup group{0, channels}; group.count() > 0; group.first += ChannelGroup::kSize) {
+        SumOverTiles(device, "texture_backward", stack_, TileSink(sink, group.count(), channels),
+                     SendTexelGradients{sampler, upstream, group, slot_table.get()});
+      }
     });
     for (int m = 0; m < std::ssize(materials_); ++m) {
       const Material& material = materials_[m];
@@ -210,6 +221,7 @@ class Texture : public Operator {
   }
 
   TextureSettings settings_;
+  bool covered_only_;
   ImageStack stack_;
   std::vector<Material> materials_;
   int entry_count_ = 0;
@@ -221,7 +233,11 @@ class Texture : public Operator {
 }  // namespace
 
 OperatorPtr MakeOperator(TextureSettings settings) {
-  return std::make_unique<Texture>(std::move(settings));
+  return std::make_unique<Texture>(std::move(settings), false);
+}
+
+OperatorPtr MakeSurfaceTexture(TextureSettings settings) {
+  return std::make_unique<Texture>(std::move(settings), true);
 }
 
 }  // namespace bitraster

@@ -139,35 +139,49 @@ struct Taps {
     const Vec2 corner{Floor(position.x), Floor(position.y)};
     const Vec2 f = nearest ? Vec2{} : position - corner;
     const Vec2 rate = nearest ? Vec2{} : size;
+    const auto row = static_cast<int>(corner.y), column = static_cast<int>(corner.x);
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const Vec2 share{i % 2 == 0 ? 1 - f.x : f.x, i < 2 ? 1 - f.y : f.y};
+      weights[i] = share.x * share.y;
+      weight_slopes[i] = {(i % 2 == 0 ? -rate.x : rate.x) * share.y,
+                          (i < 2 ? -rate.y : rate.y) * share.x};
+    }
+    if (row >= 0 && row < height - 1 && column >= 0 && column < width - 1) {
+      BR_UNROLL
+      for (int i = 0; i < kCount; ++i)
+        texels[i] = (at.side * height + row + i / 2) * width + column + i % 2;
+      return;
+    }
     if (nearest && boundary == TextureMap::Boundary::kCube) boundary = TextureMap::Boundary::kClamp;
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      texels[i] = Locate(at.side, row + i / 2, column + i % 2, height, width, boundary);
+    DropMissing(boundary == TextureMap::Boundary::kCube);
+  }
 
+ private:
+  // Three texels meet at a cube's corner. Their mean stands in for the fourth.
+  BR_HD void DropMissing(bool is_cube) {
     float lost_weight = 0;
     Vec2 lost_slope{};
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const Vec2 share{i % 2 == 0 ? 1 - f.x : f.x, i < 2 ? 1 - f.y : f.y};
-      const Vec2 slope{(i % 2 == 0 ? -rate.x : rate.x) * share.y,
-                       (i < 2 ? -rate.y : rate.y) * share.x};
-      texels[i] = Locate(at.side, static_cast<int>(corner.y) + i / 2,
-                         static_cast<int>(corner.x) + i % 2, height, width, boundary);
-      (texels[i] < 0 ? lost_weight : weights[i]) = share.x * share.y;
-      (texels[i] < 0 ? lost_slope : weight_slopes[i]) = slope;
+      if (texels[i] >= 0 || !is_cube) continue;
+      lost_weight = weights[i];
+      lost_slope = weight_slopes[i];
     }
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      // Three texels meet at a cube's corner. Their mean stands in for the fourth.
-      if (boundary == TextureMap::Boundary::kCube && texels[i] >= 0) {
-        weights[i] = Fma(lost_weight, 1.0f / 3, weights[i]);
-        weight_slopes[i] = Fma(lost_slope, 1.0f / 3, weight_slopes[i]);
-      }
+      weights[i] = texels[i] < 0 ? 0 : Fma(lost_weight, 1.0f / 3, weights[i]);
+      weight_slopes[i] = texels[i] < 0 ? Vec2{} : Fma(lost_slope, 1.0f / 3, weight_slopes[i]);
       texels[i] = Max(texels[i], 0);
     }
   }
 
- private:
   // The texel for a row and a column that may lie just outside, or -1 if there is none.
-  BR_HD static int Locate(int side, int row, int column, int height, int width,
-                          TextureMap::Boundary boundary) {
+  BR_HD_RARE static int Locate(int side, int row, int column, int height, int width,
+                               TextureMap::Boundary boundary) {
     const bool row_outside = row < 0 || row >= height;
     const bool column_outside = column < 0 || column >= width;
     if (!row_outside && !column_outside) return (side * height + row) * width + column;

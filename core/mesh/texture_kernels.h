@@ -3,19 +3,19 @@
 #ifndef CORE_MESH_TEXTURE_KERNELS_H_
 #define CORE_MESH_TEXTURE_KERNELS_H_
 
-#include "core/device/parallel.h"
+#include "core/device/tile_sums.h"
 #include "core/mesh/screen_mesh.h"
 #include "core/mesh/texture_filter.h"
 
 namespace bitraster {
 
 // One entry of a table that starts with level 0 of each material.
-struct TextureLevel {
+struct alignas(16) TextureLevel {
   const float* texels;
-  int texels_per_view;  // 0 if the views share the texture.
   int height;
   int width;
-  int second_level;  // Where the material's later levels start in the table.
+  int texels_per_view;  // 0 if the views share the texture.
+  int second_level;     // Where the material's later levels start in the table.
   int last_level;
   bool nearest;
   bool one_level;
@@ -32,6 +32,11 @@ struct TextureSampler {
   const int32_t* face_materials;
   int channels;
   bool cube;
+
+  BR_HD const void* FirstRead(Pixel pixel) const {
+    if (face_id == nullptr) return uv + pixel.index * (cube ? 3 : 2);
+    return &face_id[pixel.index];
+  }
 
   // -1 where the image is zero.
   BR_HD int MaterialAt(Pixel pixel) const {
@@ -52,10 +57,14 @@ struct TextureSampler {
   }
 
   BR_HD Footprint FootprintAt(Pixel pixel) const {
-    if (cube) return RayAt(pixel).ToFootprint();
+    return cube ? RayAt(pixel).ToFootprint() : FlatFootprintAt(pixel);
+  }
+
+  BR_HD Footprint FlatFootprintAt(Pixel pixel) const {
     Footprint at{.uv = reinterpret_cast<const Vec2*>(uv)[pixel.index]};
     if (uv_slopes == nullptr) return at;
-    return {0, at.uv, uv_slopes[2 * pixel.index], uv_slopes[2 * pixel.index + 1]};
+    const Vec4 slopes = reinterpret_cast<const Vec4*>(uv_slopes)[pixel.index];
+    return {0, at.uv, {slopes.x, slopes.y}, {slopes.z, slopes.w}};
   }
 
   BR_HD LevelOfDetail DetailAt(int material, const Footprint& at) const {
@@ -73,62 +82,77 @@ struct TextureSampler {
     }
   }
 
-  BR_HD const float* Texel(const TextureLevel& level, int view, int texel) const {
-    return level.texels + (view * level.texels_per_view + texel) * channels;
+  BR_HD static Vec4 Texel(const TextureLevel& level, int view, int texel, ChannelGroup group) {
+    return group.Load(level.texels, view * level.texels_per_view + texel);
   }
 };
 
 struct SampleTextures {
+  static constexpr int kMaxRegisters = 48;
+
   TextureSampler sampler;
+  ImageStack stack;
+  ChannelGroup group;
   float* image;
 
-  BR_HD void operator()(Pixel pixel) const {
-    float* color = image + pixel.index * sampler.channels;
-    const int material = sampler.MaterialAt(pixel);
-    if (material < 0) return ForEachChannel(sampler.channels, [&](int c) { color[c] = 0; });
+  BR_HD const void* FirstRead(Pixel pixel) const { return sampler.FirstRead(pixel); }
+
+  BR_HD Vec4 Sample(Pixel pixel, int material) const {
     const Footprint at = sampler.FootprintAt(pixel);
+    Vec4 color{};
     sampler.ForEachLevel(
-        material, sampler.DetailAt(material, at), [&](int entry, float share, bool is_second) {
+        material, sampler.DetailAt(material, at), [&](int entry, float share, bool) {
           const TextureLevel level = sampler.levels[entry];
           const Taps taps = level.TapsAt(at);
-          ForEachChannel(sampler.channels, [&](int c) {
-            float value = 0;
-            BR_UNROLL
-            for (int i = 0; i < Taps::kCount; ++i) {
-              value =
-                  Fma(taps.weights[i],
-                      LoadConstant(sampler.Texel(level, pixel.view, taps.texels[i]) + c), value);
-            }
-            color[c] = Fma(share, value, is_second ? color[c] : 0);
-          });
+          Vec4 value{};
+          BR_UNROLL
+          for (int i = 0; i < Taps::kCount; ++i)
+            value = Fma(TextureSampler::Texel(level, pixel.view, taps.texels[i], group),
+                        taps.weights[i], value);
+          color = Fma(value, share, color);
         });
+    return color;
+  }
+
+  BR_HD void operator()(Pixel pixel) const {
+    const int material = sampler.MaterialAt(pixel);
+    const Vec4 color = material < 0 ? Vec4{} : Sample(pixel, material);
+    if (group.channels > ChannelGroup::kSize) return group.Store(image, pixel.index, color);
+    StorePixel(stack, pixel, group.channels, image, [&](int c) { return color[c]; });
   }
 };
 
+template <bool kCube>
 struct WriteUvGradients {
+  static constexpr int kMaxRegisters = kCube ? 128 : 64;
+
   TextureSampler sampler;
   const float* upstream;
   float* d_uv;
   Vec2* d_slopes;
+  bool covered_only;
+
+  BR_HD const void* FirstRead(Pixel pixel) const { return sampler.FirstRead(pixel); }
 
   BR_HD Footprint Gradient(Pixel pixel, int material, const Footprint& at) const {
     const LevelOfDetail detail = sampler.DetailAt(material, at);
-    const float* d_color = upstream + pixel.index * sampler.channels;
     Footprint d;
     float d_level = 0;
-    sampler.ForEachLevel(material, detail, [&](int entry, float share, bool is_second) {
-      const TextureLevel level = sampler.levels[entry];
-      const Taps taps = level.TapsAt(at);
-      BR_UNROLL
-      for (int i = 0; i < Taps::kCount; ++i) {
-        const float* texel = sampler.Texel(level, pixel.view, taps.texels[i]);
-        float d_weight = 0;
-        ForEachChannel(sampler.channels,
-                       [&](int c) { d_weight = Fma(d_color[c], texel[c], d_weight); });
-        d.uv = Fma(taps.weight_slopes[i], d_weight * share, d.uv);
-        d_level = Fma(taps.weights[i], is_second ? d_weight : -d_weight, d_level);
-      }
-    });
+    for (ChannelGroup group{0, sampler.channels}; group.count() > 0;
+         group.first += ChannelGroup::kSize) {
+      const Vec4 d_color = group.Load(upstream, pixel.index);
+      sampler.ForEachLevel(material, detail, [&](int entry, float share, bool is_second) {
+        const TextureLevel level = sampler.levels[entry];
+        const Taps taps = level.TapsAt(at);
+        BR_UNROLL
+        for (int i = 0; i < Taps::kCount; ++i) {
+          const float d_weight =
+              DotPlus(d_color, TextureSampler::Texel(level, pixel.view, taps.texels[i], group), 0);
+          d.uv = Fma(taps.weight_slopes[i], d_weight * share, d.uv);
+          d_level = Fma(taps.weights[i], is_second ? d_weight : -d_weight, d_level);
+        }
+      });
+    }
     if (detail.blend() > 0) detail.Backward(d_level, d);
     return d;
   }
@@ -137,11 +161,14 @@ struct WriteUvGradients {
     Footprint d;
     CubeRay d_ray{};
     if (const int material = sampler.MaterialAt(pixel); material >= 0) {
-      const Footprint at = sampler.FootprintAt(pixel);
+      const Footprint at =
+          kCube ? sampler.RayAt(pixel).ToFootprint() : sampler.FlatFootprintAt(pixel);
       d = Gradient(pixel, material, at);
-      if (sampler.cube) d_ray = sampler.RayAt(pixel).Backward(at, d);
+      if constexpr (kCube) d_ray = sampler.RayAt(pixel).Backward(at, d);
+    } else if (!kCube && covered_only) {
+      return;
     }
-    if (sampler.cube) {
+    if constexpr (kCube) {
       for (int k = 0; k < 3; ++k) {
         if (d_uv != nullptr) d_uv[3 * pixel.index + k] = d_ray.direction[k];
         if (d_slopes != nullptr)
@@ -158,38 +185,35 @@ struct WriteUvGradients {
 
 // Sends each sample's gradient, or without one its bare weights, to its texels.
 struct SendTexelGradients {
-  TextureSampler sampler;
-  ImageStack stack;
-  const float* upstream;
-  int channels;
-  // Threads that take a pixel's channels in turn. On a GPU their atomics then share a cache line.
-  int threads_per_pixel;
-  const SumSlot* slots;  // For each entry of the table.
-  SumSink sink;
+  static constexpr int kMaxRegisters = 48;
 
-  BR_HD void operator()(Pixel thread) const {
-    const Pixel pixel =
-        Pixel::At(stack, thread.view, thread.row, thread.column / threads_per_pixel);
+  TextureSampler sampler;
+  const float* upstream;
+  ChannelGroup group;
+  const SumSlot* slots;  // For each entry of the table.
+
+  BR_HD bool Sends(Pixel pixel) const {
     const int material = sampler.MaterialAt(pixel);
-    if (material < 0 || !slots[material].wanted()) return;
+    return material >= 0 && slots[material].wanted();
+  }
+
+  BR_HD void operator()(Pixel pixel, const TileSink& sink) const {
+    const int material = sampler.MaterialAt(pixel);
+    const Vec4 d_color = upstream == nullptr ? Vec4{1} : group.Load(upstream, pixel.index);
     const Footprint at = sampler.FootprintAt(pixel);
-    sampler.ForEachLevel(
-        material, sampler.DetailAt(material, at), [&](int entry, float share, bool) {
-          const TextureLevel level = sampler.levels[entry];
-          const Taps taps = level.TapsAt(at);
-          for (int c = thread.column % threads_per_pixel; c < channels; c += threads_per_pixel) {
-            const float d_value =
-                upstream == nullptr ? share : share * upstream[pixel.index * channels + c];
-            int64_t elements[Taps::kCount];
-            float terms[Taps::kCount];
-            BR_UNROLL
-            for (int i = 0; i < Taps::kCount; ++i) {
-              elements[i] = (pixel.view * level.texels_per_view + taps.texels[i]) * channels + c;
-              terms[i] = taps.weights[i] * d_value;
-            }
-            sink.AddSeveral(slots[entry], elements, terms);
-          }
-        });
+    if (d_color.x == 0 && d_color.y == 0 && d_color.z == 0 && d_color.w == 0) return;
+    sampler.ForEachLevel(material, sampler.DetailAt(material, at),
+                         [&](int entry, float share, bool) {
+                           const TextureLevel level = sampler.levels[entry];
+                           const Taps taps = level.TapsAt(at);
+                           const SumSlot slot{slots[entry].first + group.first};
+                           BR_UNROLL
+                           for (int i = 0; i < Taps::kCount; ++i) {
+                             if (taps.weights[i] == 0) continue;
+                             sink.AddRow(slot, pixel.view * level.texels_per_view + taps.texels[i],
+                                         d_color * share * taps.weights[i]);
+                           }
+                         });
   }
 };
 

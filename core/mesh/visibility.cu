@@ -1,6 +1,7 @@
 // The depth test: each pixel keeps the least of its faces' (depth, index) keys.
 
 #include "absl/strings/str_cat.h"
+#include "core/device/warps.h"
 #include "core/mesh/coverage.h"
 #include "core/mesh/stages.h"
 
@@ -8,8 +9,6 @@ namespace bitraster {
 namespace {
 
 constexpr uint64_t kEmptyKey = ~uint64_t{0};
-// Up to this many pixels, one thread draws a box sooner than a warp can be given it.
-constexpr int kMaxPixelsForOneThread = 64;
 
 enum Counter : uint8_t {
   kCovered,
@@ -33,27 +32,38 @@ struct Canvas {
   uint64_t* keys;
   const uint64_t* peeled_keys;  // If not null, only greater keys count.
 
-  template <typename Face>
-  BR_HD uint64_t Key(const Face& coverage, int face, int row, int column) const {
-    const SampleDepth depth = coverage.Sample(grid.CentreX(column), grid.CentreY(row));
+  BR_HD uint64_t Key(SampleDepth depth, int face) const {
     if (!(depth >= range.near && depth <= range.far)) return kEmptyKey;
     return uint64_t{OrderedKey(depth)} << 32 | static_cast<uint32_t>(face);
   }
 
   template <typename Face>
-  BR_HD void Draw(const Face& coverage, int view, int face, int row, int column) const {
-    const uint64_t key = Key(coverage, face, row, column);
+  BR_HD SampleDepth Sample(const Face& coverage, int row, int column) const {
+    return coverage.Sample(grid.CentreX(column), grid.CentreY(row));
+  }
+
+  BR_HD void Draw(SampleDepth depth, int face, int pixel) const {
+    const uint64_t key = Key(depth, face);
     if (key == kEmptyKey) return;
-    const int pixel = Pixel::At(mesh.stack, view, row, column).index;
     if (peeled_keys == nullptr || key > peeled_keys[pixel]) AtomicMin(&keys[pixel], key);
   }
 };
 
+// A warp deals out its faces' rows, and then those rows' pixels. So its lanes stay busy whatever
+// the faces' shapes, and neighbouring lanes write neighbouring keys. Larger faces are queued.
 struct DrawSmallFaces {
   Canvas canvas;
   int culled_orientation;
   BoxQueues queues;
   Counters counters;
+  int faces_per_warp;
+
+  template <typename Shape>
+  struct Job {
+    Shape shape;
+    int face;
+    int pixel;  // Its first.
+  };
 
   BR_HD Counter Locate(const Corners& p) const {
     const DepthRange range = canvas.range;
@@ -70,42 +80,56 @@ struct DrawSmallFaces {
   }
 
   template <typename Face>
-  BR_HD Counter Draw(Face& coverage, int view, int face) const {
+  BR_HD Counter Sort(Face& coverage, int view, Job<SmallFace>& job, int& rows) const {
     if (coverage.orientation() == 0) return kDegenerate;
     if (coverage.orientation() == culled_orientation) return kCulled;
     const Box box = coverage.box();
     if (box.empty()) return kDrawn;
-    const int pixel_count = box.width() * box.height();
-    const int item = view * canvas.mesh.face_count + face;
-    if (!std::is_same_v<Face, SnappedFace>) {
+    const int item = view * canvas.mesh.face_count + job.face;
+    if constexpr (!std::is_same_v<Face, SnappedFace>) {
       queues.PushLarge(item);
-      return kDrawn;
-    }
-    if (pixel_count > kMaxPixelsForOneThread) {
+    } else if (!coverage.is_small()) {
       queues.Push(box, item);
-      return kDrawn;
-    }
-    coverage.SetUpEdges();
-    // One loop, not two, keeps the threads of a warp together.
-    for (int i = 0, row = box.top, column = box.left; i < pixel_count; ++i) {
-      canvas.Draw(coverage, view, face, row, column);
-      if (++column == box.right) {
-        column = box.left;
-        ++row;
-      }
+    } else {
+      coverage.SetUpEdges();
+      job.shape = coverage.AsSmall(canvas.grid);
+      job.pixel = Pixel::At(canvas.mesh.stack, view, box.top, box.left).index;
+      rows = box.height();
     }
     return kDrawn;
   }
 
-  BR_HD void operator()(int view, int face) const {
-    const Corners clip = canvas.mesh.CornersOf(view, face);
-    Counter fate = Locate(clip);
-    if (fate == kDrawn) {
-      WithCoverage(canvas.grid, clip, [&](auto coverage) { fate = Draw(coverage, view, face); });
+  BR_HD void operator()(int view, int thread) const {
+    Job<SmallFace> own{.face = thread / kWarpSize * faces_per_warp + thread % kWarpSize};
+    int rows = 0;
+    if (thread % kWarpSize < faces_per_warp && own.face < canvas.mesh.face_count) {
+      const Corners clip = canvas.mesh.CornersOf(view, own.face);
+      Counter fate = Locate(clip);
+      if (fate == kDrawn) {
+        WithCoverage(canvas.grid, clip,
+                     [&](auto coverage) { fate = Sort(coverage, view, own, rows); });
+      }
+      if (fate != kDrawn) counters.Increment(view, fate);
     }
-    if (fate != kDrawn) counters.Increment(view, fate);
+    DealParts(own, rows, [&](const Job<SmallFace>& face, int y, bool is_row) {
+      const SmallFace::Row row = face.shape.RowAt(y);
+      DealParts(
+          Job<CoveredRun>{row.run, face.face, face.pixel + y * canvas.mesh.stack.width + row.first},
+          is_row ? row.count : 0, [&](const Job<CoveredRun>& run, int x, bool is_pixel) {
+            if (is_pixel) canvas.Draw(run.shape.Sample(x), run.face, run.pixel + x);
+          });
+    });
   }
 };
+
+// Where faces are large, fewer of them make enough work for a warp, and more warps share the GPU.
+int FacesPerWarp(const DeviceInfo& info, const ScreenMesh& mesh) {
+  static const int64_t kPixelsPerWarp = Tune("PPW", 512);
+  if (!info.is_gpu) return kWarpSize;
+  const int64_t faces =
+      kPixelsPerWarp * mesh.face_count / (int64_t{mesh.stack.height} * mesh.stack.width);
+  return static_cast<int>(Clamp<int64_t>(faces, 4, kWarpSize));
+}
 
 template <bool kKnownToSnap>
 struct DrawQueuedFaces {
@@ -122,8 +146,10 @@ struct DrawQueuedFaces {
                             grid.CentreX(piece.right - 1), grid.CentreY(piece.bottom - 1))) {
           return;
         }
-        ForEachPixel(piece, lane,
-                     [&](int row, int column) { canvas.Draw(coverage, view, face, row, column); });
+        ForEachPixel(piece, lane, [&](int row, int column) {
+          canvas.Draw(canvas.Sample(coverage, row, column), face,
+                      Pixel::At(grid.stack, view, row, column).index);
+        });
       });
     });
   }
@@ -141,14 +167,14 @@ struct FindPeeledKeys {
     if (face == kNoFace) return;
     WithCoverage(canvas.grid, canvas.mesh.CornersOf(pixel.view, face), [&](auto coverage) {
       coverage.SetUpEdges();
-      keys[pixel.index] = canvas.Key(coverage, face, pixel.row, pixel.column);
+      keys[pixel.index] = canvas.Key(canvas.Sample(coverage, pixel.row, pixel.column), face);
     });
   }
 };
 
 // A thread takes kRun pixels, far enough apart for a warp's loads to be contiguous.
 struct ResolveKeys {
-  static constexpr int kRun = 4;
+  static constexpr int kRun = 8;
 
   const uint64_t* keys;
   int32_t* face_id;
@@ -164,13 +190,16 @@ struct ResolveKeys {
       faces[k] =
           static_cast<int32_t>(keys[view * pixels_per_view + i]);  // kEmptyKey gives kNoFace.
     }
+    uint32_t covered = 0;
     BR_UNROLL
     for (int k = 0; k < kRun; ++k) {
       const int i = first + k * kWarpSize;
-      if (i >= pixels_per_view) break;
+      if (i >= pixels_per_view) continue;
       face_id[view * pixels_per_view + i] = faces[k];
-      if (faces[k] != kNoFace) counters.Increment(view, kCovered);
+      covered += faces[k] != kNoFace ? 1 : 0;
     }
+    if (covered > 0 && CombineInWarp(0, covered, std::plus<>()))
+      counters.Add(view, kCovered, covered);
   }
 };
 
@@ -214,10 +243,14 @@ class Visibility : public Operator {
     const BoxQueueMemory boxes(device, mesh_.face_view_count());
     const Counters counters = context.counters(tally_);
     const int culled = options_.cull == Cull::kNone ? 0 : (options_.cull == Cull::kBack ? 1 : -1);
-    ParallelForViews(device, "raster_small", stack.views, mesh.face_count,
-                     DrawSmallFaces{canvas, culled, boxes.queues, counters}, 4);
+    const int faces_per_warp = FacesPerWarp(device.info(), mesh);
+    ParallelForViews(device, "raster_small", stack.views,
+                     DivideRoundingUp(mesh.face_count, faces_per_warp) * kWarpSize,
+                     DrawSmallFaces{canvas, culled, boxes.queues, counters, faces_per_warp}, 16);
+    constexpr int kWarpsForQueuedFace = 8;
     ForEachQueuedBox(device, "raster_large", boxes.queues, DrawQueuedFaces<true>{canvas},
-                     DrawQueuedFaces<false>{canvas});
+                     DrawQueuedFaces<false>{canvas},
+                     device.info().is_gpu ? kWarpsForQueuedFace : 1);
 
     const int pixels = stack.height * stack.width;
     ParallelForViews(device, "raster_resolve", stack.views,

@@ -8,6 +8,8 @@
 #ifndef CORE_NUMERICS_FIXED_POINT_H_
 #define CORE_NUMERICS_FIXED_POINT_H_
 
+#include <array>
+
 #include "core/numerics/scalar.h"
 
 namespace bitraster {
@@ -33,14 +35,32 @@ BR_HD float FromFixedPoint(int64_t total, uint32_t largest_exponent) {
   return ScaleByPowerOfTwo(ToFloat(total), static_cast<int>(largest_exponent) - 158);
 }
 
-// The order-free sum of term(0) ... term(count - 1), within one thread. Evaluates each term twice.
+// The order-free sums of terms(0)[k] ... terms(count - 1)[k], within one thread. Evaluates each
+// twice.
+template <int kSums, typename Terms>
+BR_HD void SumEachInAnyOrder(int count, const Terms& terms, float (&sums)[kSums]) {
+  uint32_t largest[kSums] = {};
+  int64_t totals[kSums] = {};
+  for (int i = 0; i < count; ++i) {
+    const auto own = terms(i);
+    BR_UNROLL
+    for (int k = 0; k < kSums; ++k) largest[k] = Max(largest[k], SumExponent(own[k]));
+  }
+  for (int i = 0; i < count; ++i) {
+    const auto own = terms(i);
+    BR_UNROLL
+    for (int k = 0; k < kSums; ++k) totals[k] += ToFixedPoint(own[k], largest[k]);
+  }
+  BR_UNROLL
+  for (int k = 0; k < kSums; ++k) sums[k] = FromFixedPoint(totals[k], largest[k]);
+}
+
+// The same for one sum.
 template <typename Term>
 BR_HD float SumInAnyOrder(int count, const Term& term) {
-  uint32_t largest = 1;
-  for (int i = 0; i < count; ++i) largest = Max(largest, SumExponent(term(i)));
-  int64_t total = 0;
-  for (int i = 0; i < count; ++i) total += ToFixedPoint(term(i), largest);
-  return FromFixedPoint(total, largest);
+  float sum[1];
+  SumEachInAnyOrder(count, [&](int i) { return std::array{term(i)}; }, sum);
+  return sum[0];
 }
 
 }  // namespace bitraster

@@ -7,7 +7,7 @@
 
 namespace bitraster {
 
-struct Vec2 {
+struct alignas(8) Vec2 {
   float x, y;
 };
 

@@ -70,6 +70,12 @@ struct Compare {
     float value, target, weight;
   };
 
+  bool IsMean() const
+    requires std::is_same_v<Measure, Difference>
+  {
+    return !measure.is_depth;
+  }
+
   BR_HD Element Load(int item, int i) const {
     return {i, LoadConstant(values[item] + i), LoadConstant(target[item] + i),
             mask.exists() ? LoadConstant(mask[item] + i / elements_per_weight) : 1};

@@ -10,6 +10,8 @@ RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const 
               const RunOptions& options) {
   Context context(device, plan, schedule, inputs);
   context.fit_step_ = options.fit_step;
+  context.is_observed_ = options.observer != nullptr;
+  context.has_final_seeds_ = true;
   RunResult result = context.RunForward(options.observer);
   result.gradients = context.RunBackward(options.observer);
   return result;
@@ -109,6 +111,19 @@ Tensor Context::WriteAnyway(Ref output, const TensorType& type) {
 
 const Tensor& Context::UpstreamTensor(Ref output) const {
   return output.exists() && schedule_->has_gradient[output.id] ? gradients_[output.id][0] : absent_;
+}
+
+std::optional<float> Context::ForeseenUpstream(Ref output) const {
+  if (!has_final_seeds_ || is_observed_) return std::nullopt;
+  if (!output.exists() || !schedule_->has_gradient[output.id]) return 0.0f;
+  const auto& seeds = schedule_->seeds;
+  const bool is_read = std::ranges::any_of(plan_.steps, [&](const Plan::Step& step) {
+    return std::ranges::count(step.inputs, output.id) > 0;
+  });
+  if (is_read || std::ranges::count(seeds, output.id, &Schedule::Seed::tensor) != 1)
+    return std::nullopt;
+  const Schedule::Seed& seed = *std::ranges::find(seeds, output.id, &Schedule::Seed::tensor);
+  return seed.gradient < 0 && !seed.given.exists() ? std::optional(seed.fill) : std::nullopt;
 }
 
 bool Context::WantsGradient(Ref input) const {

@@ -45,6 +45,8 @@ class Context {
  public:
   Device& device() const { return device_; }
   bool in_fit() const { return fit_step_.has_value(); }
+  // Unless a run is observed, a temporary need only be written where the operators will read it.
+  bool is_observed() const { return is_observed_; }
   // How many steps the fit has taken; 0 outside one.
   int64_t fit_step() const { return fit_step_.value_or(0); }
 
@@ -89,6 +91,10 @@ class Context {
     return UpstreamTensor(output).data<T>();
   }
 
+  // In Forward: the value that every element of that gradient will have, if it is settled already.
+  // Forward may then write gradients in place of Backward, while it has the inputs at hand.
+  std::optional<float> ForeseenUpstream(Ref output) const;
+
   // Backward must give a gradient to every input that wants one.
   bool WantsGradient(Ref input) const;
   void AddGradient(Ref input, const Tensor& gradient);
@@ -125,6 +131,8 @@ class Context {
   const Schedule* schedule_;
   int step_ = 0;
   std::optional<int64_t> fit_step_;
+  bool is_observed_ = false;
+  bool has_final_seeds_ = false;
   std::vector<Tensor> values_;
   std::vector<std::vector<Tensor>> gradients_;
   std::vector<std::any> saved_;

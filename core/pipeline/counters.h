@@ -25,15 +25,22 @@ struct Counters {
     return info.is_gpu ? kGpuCopyCount : info.processor_count;
   }
 
-  BR_HD void Increment(int view, int counter) const {
-    const int word = view * kPerView + counter;
+  BR_HD void Add(int view, int counter, uint32_t amount) const {
 #ifdef __CUDA_ARCH__
-    const uint32_t peers = __match_any_sync(__activemask(), word);
-    if (__ffs(peers) - 1 != threadIdx.x % kWarpSize) return;
     const int copy = (blockIdx.x + blockIdx.y) % kGpuCopyCount;
-    atomicAdd(&words[copy * views * kPerView + word], __popc(peers));
+    atomicAdd(&words[(copy * views + view) * kPerView + counter], amount);
 #else
-    ++words[int64_t{cpu_thread_index} * views * kPerView + word];
+    words[(int64_t{cpu_thread_index} * views + view) * kPerView + counter] += amount;
+#endif
+  }
+
+  // The threads of a warp that arrive together share one atomic.
+  BR_HD void Increment(int view, int counter) const {
+#ifdef __CUDA_ARCH__
+    const uint32_t peers = __match_any_sync(__activemask(), view * kPerView + counter);
+    if (__ffs(peers) - 1 == threadIdx.x % kWarpSize) Add(view, counter, __popc(peers));
+#else
+    Add(view, counter, 1);
 #endif
   }
 };

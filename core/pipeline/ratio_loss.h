@@ -46,11 +46,12 @@ struct Runs {
   }
 };
 
-template <typename Formula>
+template <typename Formula, bool kWritesGradients>
 struct AddRuns {
   Formula formula;
   Runs<Formula::kRunLength> runs;
   Ratio* partials;
+  Ratio d_term{};
 
   BR_HD void operator()(int64_t run) const {
     const auto item = static_cast<int>(run / runs.per_item());
@@ -58,6 +59,7 @@ struct AddRuns {
     runs.ForEachElement(formula, item, run, [&](const auto& element) {
       const Ratio term = formula.Term(item, element);
       total = {total.numerator + term.numerator, total.denominator + term.denominator};
+      if constexpr (kWritesGradients) formula.Backward(item, element, d_term);
     });
     partials[run] = total;
   }
@@ -99,6 +101,7 @@ Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_it
 //   BR_HD Ratio Term(int item, Element element) const;
 //   // Writes that element of the inputs' gradients, given the gradient of any term of the item.
 //   BR_HD void Backward(int item, Element element, Ratio d_term) const;
+// It may have IsMean(), true if each denominator is 1 and Backward does not read its gradient.
 template <typename Formula>
 class RatioLoss : public Operator {
  public:
@@ -106,14 +109,19 @@ class RatioLoss : public Operator {
     namespace internal = ratio_loss_internal;
     Device& device = context.device();
     const Buffer<Ratio> partials = device.Allocate<Ratio>(run_count());
-    ParallelFor(device, "loss", run_count(),
-                internal::AddRuns<Formula>{Read(context), runs_, partials.get()},
-                Formula::kRunLength);
-    context.Save(internal::FinishRatios(device, partials.get(), items_, runs_.per_item(),
-                                        context.Write(total_), context.Write(per_item_)));
+    const bool differentiated = AddAndDifferentiate(context, partials.get());
+    if (!differentiated) {
+      ParallelFor(device, "loss", run_count(),
+                  internal::AddRuns<Formula, false>{Read(context), runs_, partials.get()},
+                  Formula::kRunLength);
+    }
+    const Tensor sums = internal::FinishRatios(device, partials.get(), items_, runs_.per_item(),
+                                               context.Write(total_), context.Write(per_item_));
+    context.Save(differentiated ? Tensor{} : sums);
   }
 
   void Backward(Context& context) const final {
+    if (!context.Saved<Tensor>().exists()) return;
     Formula formula = Read(context);
     AttachGradients(context, formula);
     ParallelFor(context.device(), "loss_backward", run_count(),
@@ -138,6 +146,23 @@ class RatioLoss : public Operator {
   }
 
  private:
+  // The gradient of a mean does not depend on its value, so one reading of the inputs serves both.
+  bool AddAndDifferentiate(Context& context, Ratio* partials) const {
+    if constexpr (requires(Formula formula) { formula.IsMean(); }) {
+      Formula formula = Read(context);
+      const std::optional<float> d_total = context.ForeseenUpstream(total_);
+      const std::optional<float> d_item = context.ForeseenUpstream(per_item_);
+      if (!formula.IsMean() || !d_total || !d_item || run_count() == 0) return false;
+      AttachGradients(context, formula);
+      const Ratio d_term{(*d_total / ToFloat(items_) + *d_item) / ToFloat(runs_.count), 0};
+      ParallelFor(context.device(), "loss", run_count(),
+                  ratio_loss_internal::AddRuns<Formula, true>{formula, runs_, partials, d_term},
+                  Formula::kRunLength);
+      return true;
+    }
+    return false;
+  }
+
   int64_t run_count() const { return int64_t{items_} * runs_.per_item(); }
 
   int items_ = 0;

@@ -5,6 +5,27 @@
 #include "core/numerics/hash.h"
 
 namespace bitraster {
+namespace {
+
+absl::StatusOr<std::vector<Inspection>> InspectResults(Device& device, std::string_view what,
+                                                       const std::vector<Delivery>& deliveries,
+                                                       Scrutiny scrutiny) {
+  Inspector inspector(device, std::ssize(deliveries));
+  for (const Delivery& delivery : deliveries) inspector.Queue(delivery.tensor, scrutiny);
+  std::vector<Inspection> inspections = inspector.Finish();
+  BR_RETURN_IF_ERROR(device.status());
+  for (size_t i = 0; i < deliveries.size(); ++i) {
+    const TensorType& type = deliveries[i].tensor.type();
+    if (const int64_t element = inspections[i].first_non_finite; element >= 0) {
+      return absl::OutOfRangeError(absl::StrCat(
+          what, " ", Quote(deliveries[i].name), " overflows ", DTypeName(type.dtype),
+          " at element ", FormatElement(type.shape, element), ": scale the inputs down"));
+    }
+  }
+  return inspections;
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan,
                                                 const Schedule& schedule, const RunResult& result) {
@@ -30,22 +51,19 @@ absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan
 
 absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
                                      std::vector<Delivery>& deliveries) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(deliveries.size());
-  for (const Delivery& delivery : deliveries) tensors.push_back(delivery.tensor);
-  const std::vector<Inspection> inspections = Inspect(device, tensors);
-  BR_RETURN_IF_ERROR(device.status());
+  BR_ASSIGN_OR_RETURN(const std::vector<Inspection> inspections,
+                      InspectResults(device, what, deliveries, Scrutiny::kFingerprint));
   uint64_t whole = 0;
   for (size_t i = 0; i < deliveries.size(); ++i) {
-    if (const int64_t element = inspections[i].first_non_finite; element >= 0) {
-      return absl::OutOfRangeError(absl::StrCat(
-          what, " ", Quote(deliveries[i].name), " overflows ", DTypeName(tensors[i].type().dtype),
-          " at element ", FormatElement(tensors[i].shape(), element), ": scale the inputs down"));
-    }
     deliveries[i].fingerprint = inspections[i].fingerprint;
     whole = Chain(whole, inspections[i].fingerprint);
   }
   return whole;
+}
+
+absl::Status CheckFinite(Device& device, std::string_view what,
+                         const std::vector<Delivery>& deliveries) {
+  return InspectResults(device, what, deliveries, Scrutiny::kValidity).status();
 }
 
 }  // namespace bitraster

@@ -31,6 +31,10 @@ struct Delivery {
 absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
                                      std::vector<Delivery>& deliveries);
 
+// Only that check, which is quicker.
+absl::Status CheckFinite(Device& device, std::string_view what,
+                         const std::vector<Delivery>& deliveries);
+
 }  // namespace bitraster
 
 #endif  // CORE_PIPELINE_REPORT_H_

@@ -12,9 +12,6 @@
 namespace bitraster {
 namespace {
 
-// Warps, after those of the rays, that clear the rows past the last ray's.
-constexpr int kClearers = 1024;
-
 struct Span {
   int first;
   int count;

@@ -87,9 +87,6 @@ struct DescribeRay {
 };
 
 struct WriteSamples {
-  // Warps that clear the rows past the last sample.
-  static constexpr int kClearers = 1024;
-
   Marcher marcher;
   Budget budget;
   Vec3* positions;
@@ -212,7 +209,7 @@ class MarchRays : public Operator {
     if (!wants_samples) return;
     if (wants_any({positions_, distances_}))
       marched.distances = context.WriteAnyway(distances_, {.shape = {settings_.max_samples}});
-    ParallelForWarps(device, "march_write", count + WriteSamples::kClearers,
+    ParallelForWarps(device, "march_write", count + kClearers,
                      WriteSamples{marcher, BudgetOf(marched), context.Write<Vec3>(positions_),
                                   context.Write<Vec3>(directions_), marched.distances.data<float>(),
                                   context.Write(steps_), context.Write<int32_t>(ray_ids_)});

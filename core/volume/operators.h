@@ -7,6 +7,9 @@
 
 namespace bitraster {
 
+// Warps, after those of the rays, that clear a list's rows past the last ray's.
+inline constexpr int kClearers = 1024;
+
 struct Rays {
   std::string origins;
   std::string directions;

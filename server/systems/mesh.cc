@@ -84,8 +84,14 @@ RasterizeSettings Convert(const v1::Rasterize& m) {
 }
 
 InterpolateSettings Convert(const v1::Interpolate& m) {
-  return {Convert(m.attribute()), m.faces(), m.face_id(), m.barycentrics(),
-          m.barycentric_slopes(), m.image(), m.slopes()};
+  return {Convert(m.attribute()),
+          m.faces(),
+          m.face_id(),
+          m.barycentrics(),
+          m.barycentric_slopes(),
+          m.image(),
+          m.slopes(),
+          m.has_mesh() ? std::optional(Convert(m.mesh())) : std::nullopt};
 }
 
 TextureSettings Convert(const v1::Texture& m) {

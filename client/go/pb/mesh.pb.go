@@ -1158,6 +1158,10 @@ type Interpolate struct {
 	Barycentrics string `protobuf:"bytes,4,opt,name=barycentrics,proto3" json:"barycentrics,omitempty"`
 	// [B, H, W, 3, 2], from Rasterize. Required for `slopes`. Differentiable.
 	BarycentricSlopes string `protobuf:"bytes,5,opt,name=barycentric_slopes,json=barycentricSlopes,proto3" json:"barycentric_slopes,omitempty"`
+	// As given to Rasterize, in place of `faces`, `barycentrics` and `barycentric_slopes`. The
+	// perspective-correct weights then come from the vertices, and their gradient goes straight back
+	// there, which saves writing and reading them.
+	Mesh *MeshView `protobuf:"bytes,6,opt,name=mesh,proto3" json:"mesh,omitempty"`
 	// Output, [B, H, W, C].
 	Image string `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
 	// Output, [B, H, W, C, 2]: the image's change for each pixel to the right, and downward.
@@ -1229,6 +1233,13 @@ func (x *Interpolate) GetBarycentricSlopes() string {
 		return x.BarycentricSlopes
 	}
 	return ""
+}
+
+func (x *Interpolate) GetMesh() *MeshView {
+	if x != nil {
+		return x.Mesh
+	}
+	return nil
 }
 
 func (x *Interpolate) GetImage() string {
@@ -1943,13 +1954,14 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x12barycentric_slopes\x18\x16 \x01(\tR\x11barycentricSlopes\x12\x14\n" +
 	"\x05depth\x18\x17 \x01(\tR\x05depth\x12\x16\n" +
 	"\x06packed\x18\x18 \x01(\tR\x06packed\x12#\n" +
-	"\rpacked_slopes\x18\x19 \x01(\tR\fpackedSlopes\"\xf4\x01\n" +
+	"\rpacked_slopes\x18\x19 \x01(\tR\fpackedSlopes\"\xa0\x02\n" +
 	"\vInterpolate\x125\n" +
 	"\tattribute\x18\x01 \x01(\v2\x17.bitraster.v1.AttributeR\tattribute\x12\x14\n" +
 	"\x05faces\x18\x02 \x01(\tR\x05faces\x12\x17\n" +
 	"\aface_id\x18\x03 \x01(\tR\x06faceId\x12\"\n" +
 	"\fbarycentrics\x18\x04 \x01(\tR\fbarycentrics\x12-\n" +
-	"\x12barycentric_slopes\x18\x05 \x01(\tR\x11barycentricSlopes\x12\x14\n" +
+	"\x12barycentric_slopes\x18\x05 \x01(\tR\x11barycentricSlopes\x12*\n" +
+	"\x04mesh\x18\x06 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\x14\n" +
 	"\x05image\x18\x14 \x01(\tR\x05image\x12\x16\n" +
 	"\x06slopes\x18\x15 \x01(\tR\x06slopes\"\xc2\x01\n" +
 	"\aTexture\x124\n" +
@@ -2087,19 +2099,20 @@ var file_bitraster_v1_mesh_proto_depIdxs = []int32{
 	5,  // 15: bitraster.v1.Rasterize.mesh:type_name -> bitraster.v1.MeshView
 	7,  // 16: bitraster.v1.Rasterize.raster:type_name -> bitraster.v1.RasterOptions
 	6,  // 17: bitraster.v1.Interpolate.attribute:type_name -> bitraster.v1.Attribute
-	10, // 18: bitraster.v1.Texture.textures:type_name -> bitraster.v1.TextureMap
-	5,  // 19: bitraster.v1.Antialias.mesh:type_name -> bitraster.v1.MeshView
-	16, // 20: bitraster.v1.Antialias.images:type_name -> bitraster.v1.ImageAndOutput
-	5,  // 21: bitraster.v1.EdgeGradient.mesh:type_name -> bitraster.v1.MeshView
-	16, // 22: bitraster.v1.EdgeGradient.images:type_name -> bitraster.v1.ImageAndOutput
-	5,  // 23: bitraster.v1.SoftMask.mesh:type_name -> bitraster.v1.MeshView
-	8,  // 24: bitraster.v1.SoftMask.soft:type_name -> bitraster.v1.SoftMaskOptions
-	11, // 25: bitraster.v1.Shade.lighting:type_name -> bitraster.v1.Lighting
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	5,  // 18: bitraster.v1.Interpolate.mesh:type_name -> bitraster.v1.MeshView
+	10, // 19: bitraster.v1.Texture.textures:type_name -> bitraster.v1.TextureMap
+	5,  // 20: bitraster.v1.Antialias.mesh:type_name -> bitraster.v1.MeshView
+	16, // 21: bitraster.v1.Antialias.images:type_name -> bitraster.v1.ImageAndOutput
+	5,  // 22: bitraster.v1.EdgeGradient.mesh:type_name -> bitraster.v1.MeshView
+	16, // 23: bitraster.v1.EdgeGradient.images:type_name -> bitraster.v1.ImageAndOutput
+	5,  // 24: bitraster.v1.SoftMask.mesh:type_name -> bitraster.v1.MeshView
+	8,  // 25: bitraster.v1.SoftMask.soft:type_name -> bitraster.v1.SoftMaskOptions
+	11, // 26: bitraster.v1.Shade.lighting:type_name -> bitraster.v1.Lighting
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_mesh_proto_init() }

@@ -35,6 +35,9 @@ class _RemoteCall:
         tensors = _Function.apply(request, self.results, *request.leaves)  # type: ignore[no-untyped-call]
         self.tensors: dict[Value, torch.Tensor] = dict(zip(values, tensors, strict=True))
 
+    def vouch_for(self, value: Value) -> None:
+        """A server checks all that it is sent."""
+
 
 @dataclass
 class _Request:
@@ -84,13 +87,16 @@ class _Function(torch.autograd.Function):
 
 
 def run(
-    renderer: Renderer, values: Sequence[Value], *, guards_outputs: bool = True
+    renderer: Renderer, values: Sequence[Value], *, is_stage: bool = False
 ) -> _RemoteCall | DirectCall:
-    """Without `guards_outputs`, changing an output in place must not matter to the gradients."""
+    """A stage's outputs may be changed in place, which must not matter to its gradients.
+
+    In this process they are also not read again, for a fingerprint or to look for an overflow.
+    """
     values = list(dict.fromkeys(values))
     if not isinstance(renderer.caller.transport, EmbeddedTransport):
         return _RemoteCall(renderer.caller, values)
-    call = DirectCall(values, renderer.caller.options, guards_outputs)
+    call = DirectCall(values, renderer.caller.options, is_stage)
     warn_of_omissions(call.report, call.operators)
     return call
 

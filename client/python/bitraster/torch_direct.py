@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from bitraster.tensors import Resident, convert, to_numpy
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
 _MAX_PROGRAMS = 256
-_CPU = torch.device("cpu")
+_CHECKED = "_bitraster_checked"
 
 
 class _Names(Graph):
@@ -37,8 +38,10 @@ class _Program:
     """The number of each one's node in the outline."""
 
     @staticmethod
-    def of(outline: Outline, values: Sequence[Value], options: call_pb2.CallOptions) -> _Program:
-        key = (outline.key, options.schedule_seed, options.profile)
+    def of(
+        outline: Outline, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
+    ) -> _Program:
+        key = (outline.key, options.schedule_seed, options.profile, is_stage)
         if (program := _programs.get(key)) is not None:
             return program
         graph = _Names()
@@ -48,7 +51,7 @@ class _Program:
         request = service_pb2.RenderRequest(outputs=outputs, options=options)
         request.graph.operators.extend(graph.operators.values())
         inputs = [graph.name(data, indices=indices) for data, indices in outline.leaves]
-        compiled = load_engine().Program.compile(request.SerializeToString(), inputs)
+        compiled = load_engine().Program.compile(request.SerializeToString(), inputs, not is_stage)
         if len(_programs) >= _MAX_PROGRAMS:
             _programs.clear()
         program = _programs[key] = _Program(
@@ -91,39 +94,55 @@ def _on_host(place: Any, data: Data, name: str, indices: bool) -> Any:
     return kept[place, indices]
 
 
+def _lend(place: Any, tensor: torch.Tensor) -> Any:
+    owner, checked = getattr(tensor, _CHECKED, (None, None))
+    return checked if owner is place else to_dlpack(tensor)
+
+
+def _current_stream(ordinal: int) -> int:
+    return int(torch.cuda.current_stream(ordinal).cuda_stream)
+
+
+# The public way builds a Stream, which takes as long as launching two kernels.
+_raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
+
+
 class DirectCall:
-    """Runs where the first CUDA tensor lies, or else on the CPU."""
+    """Runs where the first CUDA tensor lies, or else on the CPU. `run` explains `is_stage`."""
 
     def __init__(
-        self, values: Sequence[Value], options: call_pb2.CallOptions, guards_outputs: bool
+        self, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
     ) -> None:
         outline = Outline(values)
-        self.program = _Program.of(outline, values, options)
-        self.guards_outputs = guards_outputs
+        self.program = _Program.of(outline, values, options, is_stage)
+        self.is_stage = is_stage
         self.summary = b""
-        inputs = [
+        self.checked: list[Any] = []
+        self.inputs = [
             _readable(data, name, indices)
             if isinstance(data, torch.Tensor)
             else (data, name, indices)
             for (data, indices), name in zip(outline.leaves, self.program.inputs, strict=True)
         ]
-        device = next((x.device for x in inputs if isinstance(x, torch.Tensor) and x.is_cuda), _CPU)
-        if device is _CPU:
+        given = [x for x in self.inputs if isinstance(x, torch.Tensor)]
+        ordinal = next((x.get_device() for x in given if x.is_cuda), None)
+        if ordinal is None:
             self.place = _place(None, 0)
-            tensors = _Function.apply(self, *inputs)  # type: ignore[no-untyped-call]
+            tensors = _Function.apply(self, *given)  # type: ignore[no-untyped-call]
         else:
-            with torch.cuda.device(
-                device.index
-            ):  # The engine selects it, and this selects the old one.
-                self.place = _place(
-                    device.index, torch.cuda.current_stream(device.index).cuda_stream
-                )
-                tensors = _Function.apply(self, *inputs)  # type: ignore[no-untyped-call]
+            with torch.cuda.device(ordinal):  # The engine selects it, and this selects the old one.
+                self.place = _place(ordinal, _raw_stream(ordinal))
+                tensors = _Function.apply(self, *given)  # type: ignore[no-untyped-call]
         self.tensors: dict[Value, torch.Tensor] = dict(zip(values, tensors, strict=True))
         self._response = service_pb2.RenderResponse.FromString(self.summary)
         self.report = self._response.report
         nodes = list(outline.nodes)
         self.operators: list[Node] = [nodes[number] for number in self.program.operators]
+
+    def vouch_for(self, value: Value) -> None:
+        """Spares later calls from checking an output of indices, which must never be changed."""
+        checked = self.checked[list(self.tensors).index(value)]
+        setattr(self.tensors[value], _CHECKED, (self.place, checked))
 
     @property
     def results(self) -> Results:
@@ -135,34 +154,29 @@ class DirectCall:
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, call: DirectCall, *inputs: Any) -> tuple[torch.Tensor, ...]:
-        borrowed = [isinstance(x, torch.Tensor) for x in inputs]
-        arrays = [
-            to_dlpack(x) if isinstance(x, torch.Tensor) else _on_host(call.place, *x)
-            for x in inputs
-        ]
-        capsules, call.summary, context.recording = call.place.forward(
-            call.program.compiled, arrays, borrowed, context.needs_input_grad[1:]
+    def forward(context: Any, call: DirectCall, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        place, wants = call.place, iter(context.needs_input_grad[1:])
+        borrowed = context.borrowed = [type(x) is not tuple for x in call.inputs]
+        capsules, call.checked, call.summary, context.recording = place.forward(
+            call.program.compiled,
+            [_on_host(place, *x) if isinstance(x, tuple) else _lend(place, x) for x in call.inputs],
+            borrowed,
+            [is_tensor and next(wants) for is_tensor in borrowed],
         )
         outputs = tuple(map(from_dlpack, capsules))
-        context.devices = [x.device if isinstance(x, torch.Tensor) else None for x in inputs]
         context.set_materialize_grads(False)
         # The engine reads these again, so autograd must notice if one is changed in place.
-        context.save_for_backward(
-            *(x for x in inputs if isinstance(x, torch.Tensor)),
-            *(outputs if call.guards_outputs else ()),
-        )
+        context.save_for_backward(*given, *(() if call.is_stage else outputs))
         return outputs
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        _ = context.saved_tensors
+        given = context.saved_tensors
         capsules = context.recording.backward(
             [None if x is None else to_dlpack(x.contiguous()) for x in upstream]
         )
-        pairs = zip(capsules, context.devices, strict=True)
-        return None, *(
-            None if capsule is None else from_dlpack(capsule).to(device)
-            for capsule, device in pairs
-        )
+        pairs = zip(itertools.compress(capsules, context.borrowed), given, strict=False)
+        return None, *[
+            None if capsule is None else from_dlpack(capsule).to(x.device) for capsule, x in pairs
+        ]

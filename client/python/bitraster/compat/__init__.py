@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import TYPE_CHECKING
 
+import torch
+
+import bitraster.torch
 from bitraster.graph import Value
 from bitraster.renderer import Renderer, connect, embedded
-
-if TYPE_CHECKING:
-    import torch
 
 _chosen: Renderer | None = None
 
@@ -27,9 +26,9 @@ def _default() -> Renderer:
     return connect() if os.environ.get("BITRASTER_ADDRESS") else embedded("cpu")
 
 
-def compute(*values: Value) -> list[torch.Tensor]:
-    """For single stages, whose outputs a caller may change in place."""
-    from bitraster.torch import run
-
-    tensors = run(_chosen or _default(), values, guards_outputs=False).tensors
-    return [tensors[value] for value in values]
+def compute(*values: Value, private: Value | None = None) -> list[torch.Tensor]:
+    """For single stages. `private` is one of `values`: indices that no caller will get to see."""
+    call = bitraster.torch.run(_chosen or _default(), values, is_stage=True)
+    if private is not None:
+        call.vouch_for(private)
+    return [call.tensors[value] for value in values]

@@ -22,7 +22,7 @@ _FILTERS: dict[str, Any] = {
     "linear-mipmap-nearest": "one_level",
     "linear-mipmap-linear": "trilinear",
 }
-_PARTS = "_bitraster_parts"
+_ORIGIN = "_bitraster_origin"
 _log_level = 1
 
 
@@ -69,43 +69,68 @@ def _upside_down(device: torch.device) -> Tensor:
         return torch.tensor([1.0, -1, 1, 1], device=device)
 
 
+@functools.lru_cache(64)
+def _camera(height: int, width: int) -> dict[str, Any]:
+    return Camera(height=height, width=width, projection="clip_space").settings()
+
+
 def _view(pos: Tensor, tri: Tensor, height: int, width: int) -> dict[str, Any]:
     """nvdiffrast's first row is at y = -1."""
-    camera = Camera(height=int(height), width=int(width), projection="clip_space")
-    return {"vertices": pos * _upside_down(pos.device), "faces": tri, "camera": camera.settings()}
+    return {
+        "vertices": pos * _upside_down(pos.device),
+        "faces": tri,
+        "camera": _camera(int(height), int(width)),
+    }
 
 
-def _attach(packed: Tensor, *parts: Tensor) -> Tensor:
-    """Lets later stages skip unpacking, for as long as the tensor is not changed."""
-    if not packed.is_inference():
-        setattr(packed, _PARTS, (packed._version, packed.requires_grad, parts))
+@dataclass(frozen=True)
+class _Origin:
+    """What a raster was made from. Later stages work from that, and skip unpacking it."""
+
+    view: dict[str, Any]
+    face_id: Tensor
+    faces_version: int
+
+
+def _attach(packed: Tensor, origin: _Origin) -> Tensor:
+    setattr(packed, _ORIGIN, (packed._version, packed.requires_grad, origin))
     return packed
 
 
-def _attached(packed: Tensor) -> Any:
-    version, requires_grad, parts = getattr(packed, _PARTS, (None, None, None))
-    watched = packed.retains_grad or packed._backward_hooks
-    fresh = parts and (version, requires_grad) == (packed._version, packed.requires_grad)
-    return parts if fresh and not watched else None
+def _origin(packed: Tensor) -> _Origin | None:
+    """None once the tensor has been changed, or if its own gradient is being watched."""
+    version, requires_grad, origin = getattr(packed, _ORIGIN, (None, None, None))
+    if origin is None or packed.retains_grad or packed._backward_hooks:
+        return None
+    fresh = (version, requires_grad, origin.faces_version) == (
+        packed._version,
+        packed.requires_grad,
+        origin.view["faces"]._version,
+    )
+    return origin if fresh else None
 
 
 def _face_id(rast: Tensor) -> Tensor:
     if rast.ndim != 4 or rast.shape[-1] != 4:
         raise ValueError(f"rast has shape {list(rast.shape)}; expected [B, H, W, 4]")
-    parts = _attached(rast)
-    return parts[0] if parts else rast[..., 3].int() - 1
+    origin = _origin(rast)
+    return origin.face_id if origin else rast[..., 3].int() - 1
 
 
-def _weights(rast: Tensor) -> Tensor:
-    parts = _attached(rast)
-    return parts[1] if parts else torch.nn.functional.pad(rast[..., :2], (0, 1))
-
-
-def _slopes(rast_db: Tensor) -> Tensor:
-    if parts := _attached(rast_db):
-        return torch.as_tensor(parts[0])
-    first_two = rast_db.unflatten(-1, (2, 2))  # type: ignore[no-untyped-call]
-    return torch.cat([first_two, -first_two.sum(-2, keepdim=True)], -2)
+def _weights(rast: Tensor, rast_db: Tensor | None, tri: Tensor) -> dict[str, Any]:
+    """The settings that Interpolate takes its weights from."""
+    origin = _origin(rast)
+    if (
+        origin
+        and origin.view["faces"].shape == tri.shape
+        and (rast_db is None or _origin(rast_db) is origin)
+    ):
+        return {"mesh": origin.view}
+    weights = {"barycentrics": torch.nn.functional.pad(rast[..., :2], (0, 1))}
+    if rast_db is not None:
+        first_two = rast_db.unflatten(-1, (2, 2))  # type: ignore[no-untyped-call]
+        weights["barycentric_slopes"] = torch.cat([first_two, -first_two.sum(-2, keepdim=True)], -2)
+    return weights
 
 
 class DepthPeeler:
@@ -160,10 +185,17 @@ class DepthPeeler:
         node = Node(
             "rasterize", mesh=view, raster={"subpixel_bits": 4, "peel": self._layers.get(item)}
         )
-        names = ("packed", "packed_slopes", "face_id", "barycentrics", "barycentric_slopes")
-        rast, rast_db, face_id, weights, slopes = compute(*map(node.output, names))
+        ids = node.output("face_id")
+        rast, rast_db, face_id = compute(
+            node.output("packed"), node.output("packed_slopes"), ids, private=ids
+        )
         self._layers[item] = face_id
-        return _attach(rast, face_id, weights), _attach(rast_db, slopes)
+        if rast.is_inference() or view["faces"].is_inference():  # Those count no versions.
+            return rast, rast_db
+        if not rast.requires_grad:
+            view = view | {"vertices": view["vertices"].detach()}
+        origin = _Origin(view, face_id, view["faces"]._version)
+        return _attach(rast, origin), _attach(rast_db, origin)
 
 
 def rasterize(
@@ -194,11 +226,9 @@ def interpolate(
         raise ValueError("diff_attrs needs rast_db")
     node = Node(
         "interpolate",
-        attribute={"values": attr},
-        faces=tri,
+        attribute={"values": attr, "indices": tri},
         face_id=_face_id(rast),
-        barycentrics=_weights(rast),
-        barycentric_slopes=_slopes(rast_db) if chosen and rast_db is not None else None,
+        **_weights(rast, rast_db if chosen else None, tri),
     )
     if not chosen:
         (image,) = compute(node.output("image"))

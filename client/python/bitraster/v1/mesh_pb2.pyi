@@ -214,12 +214,13 @@ class Rasterize(_message.Message):
     def __init__(self, mesh: _Optional[_Union[MeshView, _Mapping]] = ..., raster: _Optional[_Union[RasterOptions, _Mapping]] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., barycentric_slopes: _Optional[str] = ..., depth: _Optional[str] = ..., packed: _Optional[str] = ..., packed_slopes: _Optional[str] = ...) -> None: ...
 
 class Interpolate(_message.Message):
-    __slots__ = ("attribute", "faces", "face_id", "barycentrics", "barycentric_slopes", "image", "slopes")
+    __slots__ = ("attribute", "faces", "face_id", "barycentrics", "barycentric_slopes", "mesh", "image", "slopes")
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     FACES_FIELD_NUMBER: _ClassVar[int]
     FACE_ID_FIELD_NUMBER: _ClassVar[int]
     BARYCENTRICS_FIELD_NUMBER: _ClassVar[int]
     BARYCENTRIC_SLOPES_FIELD_NUMBER: _ClassVar[int]
+    MESH_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     SLOPES_FIELD_NUMBER: _ClassVar[int]
     attribute: Attribute
@@ -227,9 +228,10 @@ class Interpolate(_message.Message):
     face_id: str
     barycentrics: str
     barycentric_slopes: str
+    mesh: MeshView
     image: str
     slopes: str
-    def __init__(self, attribute: _Optional[_Union[Attribute, _Mapping]] = ..., faces: _Optional[str] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., barycentric_slopes: _Optional[str] = ..., image: _Optional[str] = ..., slopes: _Optional[str] = ...) -> None: ...
+    def __init__(self, attribute: _Optional[_Union[Attribute, _Mapping]] = ..., faces: _Optional[str] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., barycentric_slopes: _Optional[str] = ..., mesh: _Optional[_Union[MeshView, _Mapping]] = ..., image: _Optional[str] = ..., slopes: _Optional[str] = ...) -> None: ...
 
 class Texture(_message.Message):
     __slots__ = ("textures", "uv", "uv_slopes", "face_id", "face_materials", "image")
