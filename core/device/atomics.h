@@ -31,10 +31,10 @@ BR_HD T LoadConstant(const T* address) {
 #endif
 }
 
-// A hint. The address may be null.
+// Only a hint.
 BR_HD void Prefetch([[maybe_unused]] const void* address) {
 #ifdef __CUDA_ARCH__
-  if (address != nullptr) asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 #endif
 }
 

@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kCheckInterval(10);
 }  // namespace
 
 LaunchShape LaunchShape::FromSeed(uint64_t seed) {
-  constexpr int kBlockSizes[] = {128, 32, 256, 64, 96};
+  static const int kBlockSizes[] = {Tune("BS", 128), 32, 256, 64, 96};
   return {.block_size = kBlockSizes[seed % std::size(kBlockSizes)], .reversed = seed % 2 == 1};
 }
 

@@ -39,6 +39,14 @@ BR_HD void ForEachChannel(int count, const Body& body) {
   }
 }
 
+// Calls body.operator()<kCount>(), with `count` itself if it is kUsual and otherwise with 0.
+// Kernels that index by channel need a third fewer instructions when the compiler knows how many
+// there are.
+template <int kUsual, typename Body>
+void WithChannelCount(int count, const Body& body) {
+  count == kUsual ? body.template operator()<kUsual>() : body.template operator()<0>();
+}
+
 namespace parallel_internal {
 
 // Elements for one CPU task: enough to hide the cost of scheduling it.
@@ -71,11 +79,9 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
   if (column >= stack.width) return;
   const int end = Min((warp + 1) * kRowsPerWarp, stack.height);
   if constexpr (requires { body.FirstRead(Pixel{}); }) {
-    BR_UNROLL
-    for (int row = warp * kRowsPerWarp + 1; row < (warp + 1) * kRowsPerWarp; ++row) {
-      if (row < end)
-        Prefetch(body.FirstRead(Pixel::At(stack, static_cast<int>(blockIdx.z), row, column)));
-    }
+    const int row = warp * kRowsPerWarp + column % kRowsPerWarp;
+    if (row < end)
+      Prefetch(body.FirstRead(Pixel::At(stack, static_cast<int>(blockIdx.z), row, column)));
   }
 #pragma unroll 1
   for (int row = warp * kRowsPerWarp; row < end; ++row) {
@@ -180,6 +186,24 @@ void ParallelForPixels(Device& device, const char* name, const ImageStack& stack
     }
     RunOnPixels(device, stack, body);
   });
+}
+
+// Whether `test` holds for all of a pixel's warp, or on a CPU for the pixel alone. Within
+// ParallelForPixels, every pixel calls it or none does.
+BR_HD bool HoldsForWarp([[maybe_unused]] const ImageStack& stack, [[maybe_unused]] Pixel pixel,
+                        bool test) {
+#ifdef __CUDA_ARCH__
+  return (pixel.column | (kWarpSize - 1)) < stack.width && __all_sync(kWholeWarp, test);
+#else
+  return test;
+#endif
+}
+
+// Writes zeros, if HoldsForWarp says that all of the warp's pixels do.
+BR_HD void ClearPixel(Pixel pixel, int channels, float* image) {
+  const int lane = pixel.column % Lane::count();
+  float* first = image + (pixel.index - lane) * channels + lane;
+  ForEachChannel(channels, [&](int c) { first[c * Lane::count()] = 0; });
 }
 
 // Writes value(channel) for each of a pixel's channels. With three of them, within

@@ -65,7 +65,6 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   const int64_t count = count_;
   const int copy_count = CopyCount(device_.info(), count);
   const Buffer<int64_t> memory = device_.AllocateFilled<int64_t>(copy_count * count + count / 2);
-  results_ = device_.Allocate<float>(count);
   if (!device_.ok()) return;
   int64_t* totals = memory.get();
   auto* exponents = reinterpret_cast<uint32_t*>(totals + copy_count * count);
@@ -78,6 +77,7 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   sink.totals_ = totals;
   send_terms(sink);
 
+  results_ = device_.Allocate<float>(count);
   if (copy_count == 1) {
     ParallelFor(device_, "sum_finish", count / 4, FinishFour{exponents, totals, results_.get()}, 4);
   } else {

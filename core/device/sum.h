@@ -20,6 +20,8 @@ struct SumSlot {
 // What kernels send their terms to, at most kMaxSumTerms for one destination.
 class SumSink {
  public:
+  BR_HD bool is_first_pass() const { return totals_ == nullptr; }
+
   BR_HD void Add(SumSlot slot, int64_t element, float term) const {
     AddSeveral<1>(slot, {element}, {term});
   }
@@ -29,7 +31,7 @@ class SumSink {
   template <int kCount>
   BR_HD void AddSeveral(SumSlot slot, const int64_t (&elements)[kCount],
                         const float (&terms)[kCount]) const {
-    if (totals_ == nullptr) {
+    if (is_first_pass()) {
       BR_UNROLL
       for (int i = 0; i < kCount; ++i) {
         if (terms[i] != 0)
@@ -52,7 +54,7 @@ class SumSink {
   BR_HD void AddShared(SumSlot slot, int64_t element, float term) const {
     if (term == 0) return;
     const int64_t destination = slot.first + element;
-    if (totals_ == nullptr) {
+    if (is_first_pass()) {
       uint32_t exponent = SumExponent(term);
       if (!CombineInWarp(destination, exponent, [](uint32_t a, uint32_t b) { return Max(a, b); }))
         return;
@@ -64,6 +66,7 @@ class SumSink {
 
  private:
   friend class Sum;
+  template <int>
   friend class TileSink;
 
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {

@@ -11,54 +11,57 @@
 
 namespace bitraster {
 
-// Takes terms for the first `width` elements of rows that lie `stride` apart.
+// Takes terms for one group of channels of a tensor's rows. kChannels is the length of a row, or 0
+// if that is not known at compile time.
+template <int kChannels>
 class TileSink {
  public:
-  static constexpr int kMaxWidth = 4;
   static constexpr int kTileSide = 16;
 
-  TileSink(const SumSink& sink, int width, int stride)
-      : sink_(sink), width_(width), stride_(stride) {}
+  TileSink(const SumSink& sink, ChannelGroup group) : sink_(sink), group_(group) {}
+
+  BR_HD ChannelGroup group() const { return group_.Knowing<kChannels>(); }
 
   BR_HD void AddRow(SumSlot slot, int row, Vec4 terms) const {
-    const int64_t first = slot.first + int64_t{row} * stride_;
+    const int64_t first = slot.first + (row * group().channels + group().first);
 #ifdef __CUDA_ARCH__
     if (const int entry = Claim(first, row + static_cast<uint32_t>(slot.first)); entry >= 0)
       return AddToEntry(entry, first, terms);
 #endif
-    BR_UNROLL
-    for (int c = 0; c < kMaxWidth; ++c) {
-      if (c < width_) sink_.Add({first}, c, terms[c]);
-    }
+    for (int c = 0; c < width(); ++c) sink_.Add({first}, c, terms[c]);
   }
 
   // The rest serves SumOverTiles.
 
   BR_HD int word_count() const {
-    return kEntries + kPlaneSize * width_ * (is_first_pass() ? 1 : 2);
+    return kEntries + kPlaneSize * width() * (sink_.is_first_pass() ? 1 : 2);
   }
 
   __device__ void Clear() const {
+#pragma unroll 1
     for (int i = static_cast<int>(threadIdx.x); i < word_count() / 4; i += kThreads)
       reinterpret_cast<uint4*>(Keys())[i] = {};
   }
 
   __device__ void Flush() const {
-    const auto c = static_cast<int>(threadIdx.x % kMaxWidth);
-    if (c >= width_) return;
-    for (int entry = static_cast<int>(threadIdx.x / kMaxWidth); entry < kEntries;
-         entry += kThreads / kMaxWidth) {
-      const uint32_t key = Keys()[entry];
-      if (key == 0) continue;
-      const int64_t destination = int64_t{key} - 1 + c;
-      const uint32_t word = Plane(c)[entry];
-      if (is_first_pass()) {
-        if (word != 0) sink_.NoteExponent(&sink_.exponents_[destination], word);
-      } else if (const int64_t total =
-                     int64_t{static_cast<int32_t>(Plane(width_ + c)[entry])} * kHalf + word;
-                 total != 0) {
-        sink_.AddToTotal(destination, total);
+    const int step = kThreads / width();
+    const int c = static_cast<int>(threadIdx.x) % width();
+    const int own = static_cast<int>(threadIdx.x) / width();
+    if (own == step) return;
+    if (sink_.is_first_pass()) {
+      for (int entry = own; entry < kEntries; entry += step) {
+        const uint32_t magnitude = Plane(c)[entry];
+        if (magnitude != 0)
+          AtomicMax(&sink_.exponents_[c - 1] + Keys()[entry],
+                    SumExponent(FloatFromBits(magnitude)));
       }
+      return;
+    }
+    int64_t* totals = sink_.Total(c - 1);
+    for (int entry = own; entry < kEntries; entry += step) {
+      const int64_t total =
+          int64_t{static_cast<int32_t>(Plane(width() + c)[entry])} * kHalf + Plane(c)[entry];
+      if (total != 0) AtomicAdd(totals + Keys()[entry], total);
     }
   }
 
@@ -68,12 +71,12 @@ class TileSink {
   static constexpr int kLog2Entries = 10;
   static constexpr int kEntries = 1 << kLog2Entries;
   static constexpr int kPlaneSize =
-      kEntries + 8;  // Keeps the planes of an entry on different banks.
+      kEntries + 12;  // Keeps the planes of an entry on different banks.
   // Shared memory adds only 32 bits at once, so a term is split here. Either part has room for
   // 2^14.
   static constexpr int64_t kHalf = 1 << 16;
 
-  BR_HD bool is_first_pass() const { return sink_.totals_ == nullptr; }
+  BR_HD int width() const { return group().count(); }
 
   // Each entry's first destination, plus 1.
   __device__ static uint32_t* Keys() {
@@ -82,16 +85,15 @@ class TileSink {
   }
   __device__ static uint32_t* Plane(int i) { return Keys() + kEntries + i * kPlaneSize; }
 
-#ifdef __CUDA_ARCH__
-  // -1 if there is no room. Four rows in a row stay together, and so do their atomics later.
+  // -1 if there is no room. Two rows in a row stay together, and so do their atomics later.
   __device__ static int Claim(int64_t first, uint32_t row) {
-    constexpr int kMaxProbes = 4;
+    constexpr int kMaxProbes = 8;
     constexpr uint32_t kGoldenRatio = 0x9e3779b9u;
     if (first >= UINT32_MAX) return -1;
     const auto key = static_cast<uint32_t>(first + 1);
-    uint32_t entry = (row / 4 * kGoldenRatio >> (34 - kLog2Entries)) * 4 + row % 4;
+    uint32_t entry = (row / 2 * kGoldenRatio >> (33 - kLog2Entries)) * 2 + row % 2;
 #pragma unroll 1
-    for (int probe = 0; probe < kMaxProbes; ++probe, entry = (entry + 4 * probe) % kEntries) {
+    for (int probe = 1; probe <= kMaxProbes; entry = (entry + 2 * probe++) % kEntries) {
       const uint32_t held = atomicCAS(&Keys()[entry], 0, key);
       if (held == 0 || held == key) return static_cast<int>(entry);
     }
@@ -99,38 +101,37 @@ class TileSink {
   }
 
   __device__ void AddToEntry(int entry, int64_t first, Vec4 terms) const {
-    if (is_first_pass()) {
+    constexpr int kMaxWidth = ChannelGroup::kSize;
+    if (sink_.is_first_pass()) {
       BR_UNROLL
       for (int c = 0; c < kMaxWidth; ++c) {
-        if (c < width_ && terms[c] != 0) atomicMax(&Plane(c)[entry], SumExponent(terms[c]));
+        if (c < width()) atomicMax(&Plane(c)[entry], BitsOf(terms[c]) & ~kSignBit);
       }
       return;
     }
     uint32_t largest[kMaxWidth];
     BR_UNROLL
     for (int c = 0; c < kMaxWidth; ++c)
-      largest[c] = c < width_ ? LoadConstant(&sink_.exponents_[first + c]) : 0;
+      largest[c] = c < width() ? LoadConstant(&sink_.exponents_[first] + c) : 0;
     BR_UNROLL
     for (int c = 0; c < kMaxWidth; ++c) {
-      if (c >= width_) break;
+      if (c >= width()) break;
       const int64_t scaled = ToFixedPoint(terms[c], largest[c]);
       atomicAdd(&Plane(c)[entry], static_cast<uint32_t>(scaled & (kHalf - 1)));
-      atomicAdd(&Plane(width_ + c)[entry], static_cast<uint32_t>(scaled >> 16));
+      atomicAdd(&Plane(width() + c)[entry], static_cast<uint32_t>(scaled >> 16));
     }
   }
-#endif
 
   SumSink sink_;
-  int width_;
-  int stride_;
+  ChannelGroup group_;
 };
 
 namespace tile_sums_internal {
 
-template <typename Body>
+template <typename Sink, typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
-    TileSumsKernel(ImageStack stack, TileSink sink, bool reversed, Body body) {
-  constexpr int kSide = TileSink::kTileSide;
+    TileSumsKernel(ImageStack stack, Sink sink, bool reversed, Body body) {
+  constexpr int kSide = Sink::kTileSide;
   AwaitEarlierKernels();
   const Pixel pixel =
       Pixel::At(stack, static_cast<int>(blockIdx.z),
@@ -148,14 +149,14 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 }  // namespace tile_sums_internal
 
 // Calls body(Pixel, sink) wherever body.Sends(Pixel). It may add up to 64 rows.
-template <typename Body>
-void SumOverTiles(Device& device, const char* name, const ImageStack& stack, const TileSink& sink,
+template <typename Sink, typename Body>
+void SumOverTiles(Device& device, const char* name, const ImageStack& stack, const Sink& sink,
                   const Body& body) {
-  constexpr int kSide = TileSink::kTileSide;
+  constexpr int kSide = Sink::kTileSide;
   device.Launch(name, [&] {
     if (device.info().is_gpu) {
       const dim3 grid(BlockCount(stack.width, kSide), BlockCount(stack.height, kSide), stack.views);
-      StartKernel(device, tile_sums_internal::TileSumsKernel<Body>,
+      StartKernel(device, tile_sums_internal::TileSumsKernel<Sink, Body>,
                   {grid, kSide * kSide, sink.word_count() * sizeof(uint32_t)}, stack, sink,
                   device.launch_shape().reversed, body);
       return;

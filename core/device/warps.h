@@ -142,6 +142,15 @@ __device__ __forceinline__ T FromLane(const T& own, int lane) {
 }
 #endif
 
+// As one lane's code, by all 32 together. On a CPU, only that lane counts.
+BR_HD bool HoldsForAllLanes(bool test) {
+#ifdef __CUDA_ARCH__
+  return __all_sync(kWholeWarp, test) != 0;
+#else
+  return test;
+#endif
+}
+
 // Each lane brings a job of `count` parts, and the parts of all are dealt out to the lanes in
 // order. Calls body(job, part, is_real): lanes that are left over take part with `is_real` false,
 // so that the body can deal out parts again. Unlike the rest of this file, it is called as one

@@ -22,6 +22,22 @@ struct UnblendPixel {
   }
 };
 
+struct CopyPixel {
+  StoredImage from;
+  float* to;
+
+  BR_HD void operator()(Pixel pixel, uint32_t /*directions*/) const {
+    ForEachChannel(from.channels(), [&](int c) {
+      to[pixel.index * from.channels() + c] = LoadConstant(from.At(pixel) + c);
+    });
+  }
+};
+
+struct Unblended {
+  FoundCrossings found;
+  std::vector<Tensor> images;  // At least at the pixels of crossed pairs.
+};
+
 class Antialias : public Operator {
  public:
   Antialias(ProjectedMesh mesh, SilhouetteStage settings)
@@ -36,20 +52,31 @@ class Antialias : public Operator {
     Device& device = context.device();
     const auto* face_id = context.Read<int32_t>(refs_.face_id);
     const FoundCrossings found(context, refs_.mesh, face_id, settings_.own_face_only);
+    std::vector<Tensor> originals;
     for (const auto& [input, output, channels] : refs_.images) {
+      Tensor& original = originals.emplace_back(context.tensor(input));
       if (!context.Wants(output)) continue;
-      float* blended = context.Write(output);
-      device.Copy(blended, context.Read(input), context.tensor(input).type().size());
-      Blend(device, found.crossings(), StoredImage{context.Read(input), channels}, blended);
+      Tensor blended(device, original.type());
+      if (settings_.owns_images) {  // Then only the few pixels that change need a copy.
+        std::swap(original, blended);
+        ForEachBlendedPixel(device, "antialias_keep", found.crossings(),
+                            CopyPixel{{blended.data<float>(), channels}, original.data<float>()});
+      } else {
+        device.Copy(blended.data<float>(), original.data<float>(), original.type().size());
+      }
+      Blend(device, found.crossings(), StoredImage{original.data<float>(), channels},
+            blended.data<float>());
+      context.Set(output, blended);
     }
     if (context.Wants(refs_.alpha))
       WriteAlpha(device, found.crossings(), face_id, context.Write(refs_.alpha));
-    context.Save(found);
+    context.Save(Unblended{found, std::move(originals)});
   }
 
   void Backward(Context& context) const override {
     Device& device = context.device();
-    const Crossings& crossings = context.Saved<FoundCrossings>().crossings();
+    const auto& saved = context.Saved<Unblended>();
+    const Crossings& crossings = saved.found.crossings();
     for (const auto& [input, output, channels] : refs_.images) {
       if (context.Upstream(output) == nullptr || !context.WantsGradient(input)) continue;
       float* gradient = context.WriteGradient(input);
@@ -62,9 +89,10 @@ class Antialias : public Operator {
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
     sum.Run([&](const SumSink& sink) {
-      for (const auto& [input, output, channels] : refs_.images) {
-        SendEdgeGradients(device, crossings, mesh, StoredImage{context.Read(input), channels},
-                          context.Upstream(output), sink, slot);
+      for (size_t i = 0; i < saved.images.size(); ++i) {
+        SendEdgeGradients(device, crossings, mesh,
+                          StoredImage{saved.images[i].data<float>(), refs_.images[i].channels},
+                          context.Upstream(refs_.images[i].output), sink, slot);
       }
       SendEdgeGradients(device, crossings, mesh,
                         CoverageImage{context.Read<int32_t>(refs_.face_id)},

@@ -4,7 +4,7 @@
 #define CORE_MESH_ATTRIBUTE_H_
 
 #include "absl/strings/str_cat.h"
-#include "core/mesh/face_sums.h"
+#include "core/mesh/corner_sums.h"
 
 namespace bitraster {
 
@@ -16,33 +16,21 @@ struct CornerRows {
     return {LoadConstant(rows.x + channel), LoadConstant(rows.y + channel),
             LoadConstant(rows.z + channel)};
   }
-
-  // Zeros past the last channel.
-  template <int kCount>
-  BR_HD Columns<kCount> Load(ChannelGroup group) const {
-    Columns<kCount> values;
-    BR_UNROLL
-    for (int c = 0; c < kCount; ++c)
-      values[c] = c < group.count() ? (*this)[group.first + c] : Vec3{};
-    return values;
-  }
 };
 
 struct AttributeView {
   PerView<float> values;
-  const Index3* indices;  // If null, corner k of face f has row f * face_step + k * corner_step.
-  int face_step;
-  int corner_step;
+  CornerIndices rows;
   int channels;
 
-  BR_HD Index3 RowIndices(int face) const {
-    if (indices != nullptr) return indices[face];
-    const int first = face * face_step;
-    return {first, first + corner_step, first + 2 * corner_step};
+  // Adds a column for each of `count` channels, if the slot is wanted.
+  void AddColumns(ColumnList& list, SumSlot slot, int first, int count) const {
+    for (int c = first; c < first + count && slot.wanted(); ++c)
+      list.Add({rows, {slot.first + c}, static_cast<int>(values.view_stride), channels});
   }
 
   BR_HD CornerRows At(int view, int face) const {
-    const Index3 first = RowIndices(face) * channels;
+    const Index3 first = rows[face] * channels;
     return {{values[view] + first.x, values[view] + first.y, values[view] + first.z}};
   }
 };
@@ -72,42 +60,15 @@ struct AttributeRefs {
   AttributeView Read(const Context& context) const {
     const bool by_face = layout == Attribute::Layout::kFace;
     return {.values = context.ReadPerView(values),
-            .indices = context.Read<Index3>(indices),
-            .face_step = layout == Attribute::Layout::kCorner ? 3 : (by_face ? 1 : 0),
-            .corner_step = by_face ? 0 : 1,
+            .rows = {.table = context.Read<Index3>(indices),
+                     .face_step = layout == Attribute::Layout::kCorner ? 3 : (by_face ? 1 : 0),
+                     .corner_step = by_face ? 0 : 1},
             .channels = channels};
   }
 
   Ref values, indices;
   Attribute::Layout layout = Attribute::Layout::kVertex;
   int channels = 0;
-};
-
-// Three destinations of a sum: one column of a face.
-struct CornerDestinations {
-  SumSlot slot;
-  int64_t first;
-  Index3 rows;
-  int row_size;
-
-  BR_HD static CornerDestinations OfAttribute(const AttributeView& attribute, SumSlot slot,
-                                              int view, int face, int channel) {
-    return {slot, view * attribute.values.view_stride + channel, attribute.RowIndices(face),
-            attribute.channels};
-  }
-  // `coordinate` counts x, y, z, w.
-  BR_HD static CornerDestinations OfClip(const ScreenMesh& mesh, SumSlot slot, int view, int face,
-                                         int coordinate) {
-    return {slot, mesh.GradientIndex(view, 0) + coordinate, mesh.faces[face], 4};
-  }
-
-  BR_HD void Send(const SumSink& sink, Vec3 totals) const {
-    const int64_t elements[3] = {first + int64_t{rows.x} * row_size,
-                                 first + int64_t{rows.y} * row_size,
-                                 first + int64_t{rows.z} * row_size};
-    const float terms[3] = {totals.x, totals.y, totals.z};
-    sink.AddSeveral(slot, elements, terms);
-  }
 };
 
 }  // namespace bitraster

@@ -88,6 +88,24 @@ struct SmallFace {
   uint8_t biases[3];
   uint8_t width;
 
+  // Calls body(row, column, depth) for each covered pixel of the box's first `count`. One loop, not
+  // two, keeps the threads of a warp together.
+  template <typename Body>
+  BR_HD void TestEachPixel(int count, const Body& body) const {
+    for (int row = 0, column = 0; count > 0; --count) {
+      int e[3];
+      BR_UNROLL
+      for (int k = 0; k < 3; ++k)
+        e[k] = corner.edges[k] + row * row_steps[k] + column * corner.column_steps[k];
+      if (e[0] >= biases[0] && e[1] >= biases[1] && e[2] >= biases[2])
+        body(row, column, corner.depth.At(e[0], e[1], e[2]));
+      if (++column == width) {
+        column = 0;
+        ++row;
+      }
+    }
+  }
+
   struct Row {
     CoveredRun run;
     int first, count;

@@ -58,9 +58,10 @@ struct Crossings {
   BR_HD void SetFlags(Pixel pixel, uint32_t bits) const {
     AtomicOr(&flags[pixel.index / 4], bits << 8 * (pixel.index % 4));
   }
-  BR_HD uint32_t DirectionsAt(Pixel pixel) const {
-    return reinterpret_cast<const uint8_t*>(flags)[pixel.index] & kDirectionBits;
+  BR_HD const uint8_t& FlagsAt(Pixel pixel) const {
+    return reinterpret_cast<const uint8_t*>(flags)[pixel.index];
   }
+  BR_HD uint32_t DirectionsAt(Pixel pixel) const { return FlagsAt(pixel) & kDirectionBits; }
   BR_HD PixelPair PairOf(Entry entry) const {
     return PixelPair::From(stack, Pixel::At(stack, entry.pair / 2), entry.pair % 2);
   }

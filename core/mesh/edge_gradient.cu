@@ -2,8 +2,8 @@
 // between two pixels that show different faces as a small edge, moved by whichever face is in front
 // there, or by both where their surfaces intersect.
 
-#include "core/mesh/attribute.h"
 #include "core/mesh/crossings.h"
+#include "core/mesh/face_sums.h"
 #include "core/mesh/silhouette_stage.h"
 #include "core/mesh/stages.h"
 
@@ -103,23 +103,23 @@ struct WritePointGradients {
 };
 
 // The columns are x, y, z and w.
-struct SendPointGradients {
+struct SumPointGradients {
   static constexpr int kColumns = 4;
 
   ScreenMesh mesh;
   const Vec4* gradients;
-  SumSink sink;
-  SumSlot slot;
 
-  BR_HD Columns<kColumns> Sum(int face, const PixelGroup& pixels) const {
+  BR_HD void Prefetch(int pixel) const { bitraster::Prefetch(&gradients[pixel]); }
+
+  BR_HD CornerSums<kColumns> Sum(int face, const PixelGroup& pixels) const {
     const Corners clip = mesh.CornersOf(pixels.corner.view, face);
-    Columns<kColumns> sums{};
+    CornerSums<kColumns> sums{};
     pixels.ForEach([&](Pixel pixel) { return gradients[pixel.index]; },
                    [&](Pixel pixel, Vec4 d_point) { Add(clip, pixel, d_point, sums); });
     return sums;
   }
 
-  BR_HD void Add(Corners clip, Pixel pixel, Vec4 d_point, Columns<kColumns>& sums) const {
+  BR_HD void Add(Corners clip, Pixel pixel, Vec4 d_point, CornerSums<kColumns>& sums) const {
     const Vec2 centre = mesh.Centre(pixel);
     const Hit hit(clip, centre);
     if (!AllInFront(
@@ -136,10 +136,6 @@ struct SendPointGradients {
     const Vec3 d_w = Fma(weights, d_point.w, d.w) - Vec3{d_z.x * z.x, d_z.y * z.y, d_z.z * z.z};
     sums = {sums[0] + d.x, sums[1] + d.y, sums[2] + d_z, sums[3] + d_w};
   }
-
-  BR_HD void Send(int view, int face, int column, Vec3 totals) const {
-    CornerDestinations::OfClip(mesh, slot, view, face, column).Send(sink, totals);
-  }
 };
 
 class EdgeGradient : public Operator {
@@ -149,7 +145,7 @@ class EdgeGradient : public Operator {
 
   void Declare(Declaration& plan) override {
     refs_ = SilhouetteStageRefs::Declare(plan, projected_, settings_);
-    plan.Scratch(FoundSilhouettes::Size(refs_.mesh) +
+    plan.Scratch(FoundSilhouettes::Size(refs_.mesh) + FaceSums::Size(refs_.mesh.stack) +
                  int64_t{sizeof(Vec2) + sizeof(Vec4)} * refs_.mesh.stack.pixel_count());
   }
 
@@ -192,9 +188,11 @@ class EdgeGradient : public Operator {
 
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
+    ColumnList columns;
+    for (int k = 0; k < 4; ++k) columns.Add(Column::OfClip(found.get().mesh, slot, k));
+    FaceSums faces(device, stack, face_id);
     sum.Run([&](const SumSink& sink) {
-      SumOverFaces(device, "edge_backward", stack, face_id, {0, SendPointGradients::kColumns},
-                   SendPointGradients{found.get().mesh, points.get(), sink, slot});
+      faces.Send("edge_backward", sink, columns, SumPointGradients{found.get().mesh, points.get()});
     });
     context.AddGradient(refs_.mesh.clip, sum, slot);
   }

@@ -2,6 +2,7 @@
 
 #include "core/mesh/attribute.h"
 #include "core/mesh/barycentrics.h"
+#include "core/mesh/face_sums.h"
 #include "core/mesh/stages.h"
 
 namespace bitraster {
@@ -68,22 +69,22 @@ struct WriteWeightGradients {
   }
 };
 
-struct SendAttributeGradients {
+struct SumAttributeGradients {
   static constexpr int kColumns = ChannelGroup::kSize;
 
   Operands in;
   Upstream upstream;
   ChannelGroup group;
-  SumSink sink;
-  SumSlot slot;
+
+  BR_HD void Prefetch(int pixel) const { bitraster::Prefetch(&in.weights[pixel]); }
 
   struct Loaded {
     Vec3 weights;
     Vec4 d_image;
   };
 
-  BR_HD Columns<kColumns> Sum(int /*face*/, const PixelGroup& pixels) const {
-    Columns<kColumns> sums{};
+  BR_HD CornerSums<kColumns> Sum(int /*face*/, const PixelGroup& pixels) const {
+    CornerSums<kColumns> sums{};
     const auto read = [&](Pixel pixel) {
       return Loaded{in.Weights(pixel.index), group.Load(upstream.image, pixel.index)};
     };
@@ -98,11 +99,6 @@ struct SendAttributeGradients {
       }
     });
     return sums;
-  }
-
-  BR_HD void Send(int view, int face, int column, Vec3 totals) const {
-    CornerDestinations::OfAttribute(in.attribute, slot, view, face, group.first + column)
-        .Send(sink, totals);
   }
 };
 
@@ -119,6 +115,7 @@ class InterpolateImage : public Operator {
         plan.OptionalFloats("barycentric_slopes", settings_.barycentric_slopes, "B,H,W,3,2");
     attribute_ = AttributeRefs::Declare(plan, "attribute", settings_.attribute, settings_.faces);
     face_id_ = DeclareFaceIds(plan, "face_id", settings_.face_id);
+    plan.Scratch(FaceSums::Size(stack_));
     Shape shape = stack_.shape(attribute_.channels);
     image_ = plan.Output("image", settings_.image, shape, {attribute_.values, weights_});
     shape.push_back(2);
@@ -142,11 +139,14 @@ class InterpolateImage : public Operator {
     }
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, attribute_.values);
+    FaceSums faces(device, stack_, in.face_id);
     sum.Run([&](const SumSink& sink) {
       for (ChannelGroup group{0, attribute_.channels}; group.count() > 0;
            group.first += ChannelGroup::kSize) {
-        SumOverFaces(device, "interpolate_backward", stack_, in.face_id, {0, group.count()},
-                     SendAttributeGradients{in, upstream, group, sink, slot});
+        ColumnList columns;
+        in.attribute.AddColumns(columns, slot, group.first, group.count());
+        faces.Send("interpolate_backward", sink, columns,
+                   SumAttributeGradients{in, upstream, group});
       }
     });
     context.AddGradient(attribute_.values, sum, slot);

@@ -146,6 +146,8 @@ struct SilhouetteStage {
   bool own_face_only = false;
 
   std::string alpha;
+
+  bool owns_images = false;  // They are temporaries that nothing else reads.
 };
 
 struct AntialiasSettings : SilhouetteStage {};

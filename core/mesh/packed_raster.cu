@@ -1,7 +1,7 @@
 // A raster in two images of four channels, as nvdiffrast lays it out.
 
-#include "core/mesh/attribute.h"
 #include "core/mesh/barycentrics.h"
+#include "core/mesh/face_sums.h"
 #include "core/mesh/stages.h"
 
 namespace bitraster {
@@ -37,15 +37,17 @@ struct PackPixel {
 };
 
 // The columns are x, y and w.
-struct SendPackedGradients {
+struct SumPackedGradients {
   static constexpr int kColumns = 3;
 
   ScreenMesh mesh;
   Weighing weighing;
   const Vec4* d_packed;
   const Vec4* d_packed_slopes;
-  SumSink sink;
-  SumSlot slot;
+
+  BR_HD void Prefetch(int pixel) const {
+    bitraster::Prefetch(d_packed == nullptr ? &d_packed_slopes[pixel] : &d_packed[pixel]);
+  }
 
   BR_HD WeightGradients Read(Pixel pixel) const {
     const Vec4 d = d_packed == nullptr ? Vec4{} : d_packed[pixel.index];
@@ -53,7 +55,7 @@ struct SendPackedGradients {
     return {{d.x, d.y}, {{s.x, s.y}, {s.z, s.w}}};
   }
 
-  BR_HD Columns<kColumns> Sum(int face, const PixelGroup& pixels) const {
+  BR_HD CornerSums<kColumns> Sum(int face, const PixelGroup& pixels) const {
     const Corners corners = weighing(mesh.CornersOf(pixels.corner.view, face));
     CornerGradients d{};
     pixels.ForEach([&](Pixel pixel) { return Read(pixel); },
@@ -62,10 +64,6 @@ struct SendPackedGradients {
                    });
     d = weighing.Backward(mesh, pixels.corner.view, face, d);
     return {d.x, d.y, d.w};
-  }
-
-  BR_HD void Send(int view, int face, int column, Vec3 totals) const {
-    CornerDestinations::OfClip(mesh, slot, view, face, column == 2 ? 3 : column).Send(sink, totals);
   }
 };
 
@@ -84,7 +82,7 @@ class PackRaster : public Operator {
     packed_ = plan.Output("packed", names_.packed, refs_.stack.shape(4), {refs_.clip});
     packed_slopes_ =
         plan.Output("packed_slopes", names_.packed_slopes, refs_.stack.shape(4), {refs_.clip});
-    plan.Scratch(refs_.SumSize());
+    plan.Scratch(refs_.SumSize() + FaceSums::Size(refs_.stack));
   }
 
   void Forward(Context& context) const override {
@@ -99,16 +97,14 @@ class PackRaster : public Operator {
   void Backward(Context& context) const override {
     Sum sum(context.device());
     const SumSlot slot = context.ReserveGradient(sum, refs_.clip);
-    sum.Run([&](const SumSink& sink) {
-      SumOverFaces(context.device(), "pack_raster_backward", refs_.stack,
-                   context.Read<int32_t>(face_id_), {0, SendPackedGradients::kColumns},
-                   SendPackedGradients{refs_.Read(context),
-                                       {names_.raster.screen_affine},
-                                       context.Upstream<Vec4>(packed_),
-                                       context.Upstream<Vec4>(packed_slopes_),
-                                       sink,
-                                       slot});
-    });
+    const SumPackedGradients body{refs_.Read(context),
+                                  {names_.raster.screen_affine},
+                                  context.Upstream<Vec4>(packed_),
+                                  context.Upstream<Vec4>(packed_slopes_)};
+    ColumnList columns;
+    columns.AddPositions(body.mesh, slot);
+    FaceSums faces(context.device(), refs_.stack, context.Read<int32_t>(face_id_));
+    sum.Run([&](const SumSink& sink) { faces.Send("pack_raster_backward", sink, columns, body); });
     context.AddGradient(refs_.clip, sum, slot);
   }
 

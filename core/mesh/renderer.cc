@@ -93,7 +93,8 @@ class Renderer {
         silhouette.method == Method::kAntialias || silhouette.method == Method::kEdge;
     SilhouetteStage stage{.face_id = raster_.face_id(),
                           .own_face_only = silhouette.own_face_only,
-                          .alpha = fused ? "" : settings_.alpha};
+                          .alpha = fused ? "" : settings_.alpha,
+                          .owns_images = true};
     const auto before_stage = [&](const std::string& output) {
       if (!staged || output.empty()) return output;
       stage.images.push_back({plan_.Temporary("aliased"), output});

@@ -3,6 +3,7 @@
 #include "core/mesh/attribute.h"
 #include "core/mesh/barycentrics.h"
 #include "core/mesh/crossings.h"
+#include "core/mesh/face_sums.h"
 #include "core/mesh/stages.h"
 
 namespace bitraster {
@@ -40,7 +41,8 @@ struct SurfaceImage {
   }
 };
 
-template <bool kWithSlopes>
+// kChannels is the number of channels, or 0 for any.
+template <int kChannels, bool kWithSlopes>
 struct WriteSurface {
   SurfaceImage surface;
   float* image;
@@ -51,8 +53,10 @@ struct WriteSurface {
 
   BR_HD void operator()(Pixel pixel) const {
     const int face = LoadConstant(&surface.face_id[pixel.index]);
-    const int channels = surface.channels();
-    if (face == kNoFace && covered_only && channels == 2) return;  // StorePixel allows it for two.
+    const int channels = kChannels == 0 ? surface.channels() : kChannels;
+    if (channels != 3 && face == kNoFace && covered_only) return;
+    if (kChannels != 0 && !kWithSlopes && HoldsForWarp(surface.mesh.stack, pixel, face == kNoFace))
+      return ClearPixel(pixel, channels, image);
     CornerRows corners{};
     Vec3 weights{};
     WeightSlopes weight_slopes{};
@@ -80,57 +84,75 @@ struct WriteSurface {
   }
 };
 
-// The columns are x, y and w, and then up to kChannels of the attribute's. The positions' gradient
-// is linear in the channels, so each such group sends its own share.
-template <int kChannels, bool kWithSlopes>
-struct SendSurfaceGradients {
-  static constexpr int kColumns = 3 + kChannels;
-
+struct SurfaceUpstream {
   SurfaceImage surface;
   Crossings crossings;
   const float* d_image;
   const Vec2* d_slopes;
-  ChannelGroup group;
-  SumSink sink;
-  SumSlot attribute_slot;
-  SumSlot clip_slot;
+  int first = 0;  // Channel.
+};
+
+// The columns are x, y and w, and then kChannels of the attribute's, from `first`. The positions'
+// gradient is linear in the channels, so each such group sends its own share.
+template <int kChannels, bool kWithSlopes>
+struct SumSurfaceGradients : SurfaceUpstream {
+  static constexpr int kColumns = 3 + kChannels;
 
   struct Upstream {
-    Vec4 image;
+    float image[kChannels];
     Vec2 slopes[kChannels];
-    uint32_t blended;
+    uint8_t flags;
   };
 
+  BR_HD int IndexOf(int pixel) const { return pixel * surface.channels() + first; }
+
+  BR_HD void Prefetch(int pixel) const {
+    if (has_image()) bitraster::Prefetch(d_image + IndexOf(pixel));
+    if (kWithSlopes) bitraster::Prefetch(d_slopes + IndexOf(pixel));
+  }
+  BR_HD bool has_image() const { return !kWithSlopes || d_image != nullptr; }
+
   BR_HD Upstream Read(Pixel pixel) const {
-    Upstream upstream{.image = group.Load(d_image, pixel.index),
-                      .blended = crossings.exists() ? crossings.DirectionsAt(pixel) : 0};
+    Upstream upstream{};
     BR_UNROLL
     for (int c = 0; c < kChannels; ++c) {
-      if (kWithSlopes && c < group.count())
-        upstream.slopes[c] = d_slopes[pixel.index * group.channels + group.first + c];
+      if (has_image()) upstream.image[c] = LoadConstant(d_image + IndexOf(pixel.index) + c);
+      if (kWithSlopes) upstream.slopes[c] = (d_slopes + IndexOf(pixel.index))[c];
     }
+    if (!kWithSlopes && crossings.exists()) upstream.flags = crossings.FlagsAt(pixel);
     return upstream;
   }
 
-  BR_HD Columns<kColumns> Sum(int face, const PixelGroup& pixels) const {
+  BR_HD Vec4 Unblend(Pixel pixel, const Upstream& d) const {
+    const auto at = [&](int c) { return c < kChannels ? d.image[c % kChannels] : 0.0f; };
+    const Vec4 own{at(0), at(1), at(2), at(3)};
+    const uint32_t directions = d.flags & Crossings::kDirectionBits;
+    return directions == 0 ? own
+                           : crossings.BlendBackward(d_image, {first, surface.channels()}, pixel,
+                                                     directions, own);
+  }
+
+  BR_HD CornerSums<kColumns> Sum(int face, const PixelGroup& pixels) const {
     const ScreenMesh& mesh = surface.mesh;
     const int view = pixels.corner.view;
-    const Columns<kChannels> values = surface.attribute.At(view, face).Load<kChannels>(group);
+    const CornerRows rows = surface.attribute.At(view, face);
+    Vec3 values[kChannels];
+    BR_UNROLL
+    for (int c = 0; c < kChannels; ++c) values[c] = rows[first + c];
     const Corners corners = surface.weighing()(mesh.CornersOf(view, face));
     CornerGradients d_corners{};
-    Columns<kColumns> sums{};
+    CornerSums<kColumns> sums{};
     pixels.ForEach([&](Pixel pixel) { return Read(pixel); },
-                   [&](Pixel pixel, Upstream d) {
-                     if (d.blended != 0)
-                       d.image = crossings.BlendBackward(d_image, group, pixel, d.blended, d.image);
+                   [&](Pixel pixel, const Upstream& d) {
+                     const Vec4 d_values = Unblend(pixel, d);
                      const Hit hit(corners, mesh.Centre(pixel));
                      const Vec3 weights = surface.WeightsOf(hit);
                      const WeightSlopes weight_slopes = hit.Slopes(mesh.half_pixel);
                      WeightGradients d_weights;
                      BR_UNROLL
                      for (int c = 0; c < kChannels; ++c) {
-                       d_weights.AddValue(values[c], d.image[c]);
-                       sums[3 + c] = Fma(weights, d.image[c], sums[3 + c]);
+                       d_weights.AddValue(values[c], d_values[c]);
+                       sums[3 + c] = Fma(weights, d_values[c], sums[3 + c]);
                        if constexpr (kWithSlopes) {
                          d_weights.AddSlope(values[c], d.slopes[c]);
                          sums[3 + c] = sums[3 + c] + weight_slopes.Backward(d.slopes[c]);
@@ -144,16 +166,22 @@ struct SendSurfaceGradients {
     sums[2] = d_corners.w;
     return sums;
   }
-
-  BR_HD void Send(int view, int face, int column, Vec3 totals) const {
-    const CornerDestinations destinations =
-        column < 3 ? CornerDestinations::OfClip(surface.mesh, clip_slot, view, face,
-                                                column == 2 ? 3 : column)
-                   : CornerDestinations::OfAttribute(surface.attribute, attribute_slot, view, face,
-                                                     group.first + column - 3);
-    destinations.Send(sink, totals);
-  }
 };
+
+// Takes kChannels at a time, and then what is left.
+template <int kChannels, bool kWithSlopes>
+void SendGroups(FaceSums& faces, const SumSink& sink, SurfaceUpstream upstream,
+                SumSlot attribute_slot, SumSlot clip_slot) {
+  for (; upstream.first + kChannels <= upstream.surface.channels(); upstream.first += kChannels) {
+    ColumnList columns;
+    columns.AddPositions(upstream.surface.mesh, clip_slot);
+    upstream.surface.attribute.AddColumns(columns, attribute_slot, upstream.first, kChannels);
+    faces.Send("surface_backward", sink, columns,
+               SumSurfaceGradients<kChannels, kWithSlopes>{upstream});
+  }
+  if constexpr (kChannels > 1)
+    SendGroups<kChannels - 1, kWithSlopes>(faces, sink, upstream, attribute_slot, clip_slot);
+}
 
 class Surface : public Operator {
  public:
@@ -174,7 +202,8 @@ class Surface : public Operator {
     shape.push_back(2);
     slopes_ = plan.Output("slopes", settings_.slopes, shape, sources);
     alpha_ = plan.Output("alpha", settings_.alpha, mesh_.stack.shape(), {mesh_.clip});
-    plan.Scratch(mesh_.SumSize() + (settings_.antialias ? FoundCrossings::Size(mesh_) : 0));
+    plan.Scratch(mesh_.SumSize() + FaceSums::Size(mesh_.stack) +
+                 (settings_.antialias ? FoundCrossings::Size(mesh_) : 0));
   }
 
   void Forward(Context& context) const override {
@@ -183,12 +212,16 @@ class Surface : public Operator {
     float* image = context.Write(image_);
     const bool covered_only = settings_.covered_only && !context.is_observed();
     if (context.Wants(slopes_)) {
-      ParallelForPixels(
-          device, "surface", mesh_.stack,
-          WriteSurface<true>{surface, image, context.Write<Vec2>(slopes_), covered_only});
+      WithChannelCount<2>(attribute_.channels, [&]<int kChannels>() {
+        ParallelForPixels(device, "surface", mesh_.stack,
+                          WriteSurface<kChannels, true>{
+                              surface, image, context.Write<Vec2>(slopes_), covered_only});
+      });
     } else if (context.Wants(image_)) {
-      ParallelForPixels(device, "surface", mesh_.stack,
-                        WriteSurface<false>{surface, image, nullptr, covered_only});
+      WithChannelCount<3>(attribute_.channels, [&]<int kChannels>() {
+        ParallelForPixels(device, "surface", mesh_.stack,
+                          WriteSurface<kChannels, false>{surface, image, nullptr, covered_only});
+      });
     }
     if (!settings_.antialias) return;
     const FoundCrossings found(context, mesh_, surface.face_id, settings_.own_face_only);
@@ -206,27 +239,14 @@ class Surface : public Operator {
     Sum sum(device);
     const SumSlot attribute_slot = context.ReserveGradient(sum, attribute_.values);
     const SumSlot clip_slot = context.ReserveGradient(sum, mesh_.clip);
+    FaceSums faces(device, mesh_.stack, surface.face_id);
     sum.Run([&](const SumSink& sink) {
-      for (ChannelGroup group{0, attribute_.channels}; group.count() > 0;) {
-        const auto send = [&]<int kChannels, bool kWithSlopes>() {
-          const int channels = attribute_slot.wanted() ? Min(group.count(), kChannels) : 0;
-          SumOverFaces(
-              device, "surface_backward", mesh_.stack, surface.face_id,
-              {clip_slot.wanted() ? 0 : 3, 3 + channels},
-              SendSurfaceGradients<kChannels, kWithSlopes>{
-                  surface, crossings, context.Upstream(image_), context.Upstream<Vec2>(slopes_),
-                  group, sink, attribute_slot, clip_slot});
-          group.first += kChannels;
-        };
-        if (context.Upstream(slopes_) != nullptr) {
-          send.template operator()<2, true>();
-        } else if (context.Upstream(image_) == nullptr) {
-          break;
-        } else if (group.count() == 4) {
-          send.template operator()<4, false>();
-        } else {
-          send.template operator()<3, false>();
-        }
+      const SurfaceUpstream upstream{surface, crossings, context.Upstream(image_),
+                                     context.Upstream<Vec2>(slopes_)};
+      if (upstream.d_slopes != nullptr) {
+        SendGroups<2, true>(faces, sink, upstream, attribute_slot, clip_slot);
+      } else if (upstream.d_image != nullptr) {
+        SendGroups<ChannelGroup::kSize, false>(faces, sink, upstream, attribute_slot, clip_slot);
       }
       if (!settings_.antialias || !clip_slot.wanted()) return;
       SendEdgeGradients(device, crossings, surface.mesh, surface, context.Upstream(image_), sink,

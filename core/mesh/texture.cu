@@ -70,8 +70,10 @@ class Texture : public Operator {
     float* image = context.Write(image_);
     for (ChannelGroup group{0, channels_}; group.count() > 0 && image != nullptr;
          group.first += ChannelGroup::kSize) {
-      ParallelForPixels(context.device(), "texture", stack_,
-                        SampleTextures{sampler, stack_, group, image});
+      WithChannelCount<3>(channels_, [&]<int kChannels>() {
+        ParallelForPixels(context.device(), "texture", stack_,
+                          SampleTextures<kChannels>{sampler, stack_, group, image});
+      });
     }
     SumIntoTexels(
         context, sampler, nullptr, 1, [&](const Material& m) { return context.Wants(m.usage); },
@@ -85,7 +87,13 @@ class Texture : public Operator {
     const TextureSampler sampler = Read(context, context.Saved<Pyramids>());
     const float* upstream = context.Upstream(image_);
     if (context.WantsGradient(uv_) || context.WantsGradient(uv_slopes_)) {
-      cube_ ? DifferentiateUv<true>(context, sampler) : DifferentiateUv<false>(context, sampler);
+      if (cube_) {
+        DifferentiateUv<0, true>(context, sampler);
+      } else {
+        WithChannelCount<3>(channels_, [&]<int kChannels>() {
+          DifferentiateUv<kChannels, false>(context, sampler);
+        });
+      }
     }
     SumIntoTexels(
         context, sampler, upstream, channels_,
@@ -96,13 +104,13 @@ class Texture : public Operator {
   }
 
  private:
-  template <bool kCube>
+  template <int kChannels, bool kCube>
   void DifferentiateUv(Context& context, const TextureSampler& sampler) const {
-    ParallelForPixels(
-        context.device(), "texture_uv_backward", stack_,
-        WriteUvGradients<kCube>{sampler, context.Upstream(image_), context.WriteGradient(uv_),
-                                context.WriteGradient<Vec2>(uv_slopes_),
-                                covered_only_ && !context.is_observed()});
+    ParallelForPixels(context.device(), "texture_uv_backward", stack_,
+                      WriteUvGradients<kChannels, kCube>{sampler, context.Upstream(image_),
+                                                         context.WriteGradient(uv_),
+                                                         context.WriteGradient<Vec2>(uv_slopes_),
+                                                         covered_only_ && !context.is_observed()});
   }
 
   void DeclareMaterial(Declaration& plan, const TextureMap& map) {
@@ -203,8 +211,10 @@ class Texture : public Operator {
     const Buffer<SumSlot> slot_table = device.AllocateCopy(slots);
     sum.Run([&](const SumSink& sink) {
       for (ChannelGroup group{0, channels}; group.count() > 0; group.first += ChannelGroup::kSize) {
-        SumOverTiles(device, "texture_backward", stack_, TileSink(sink, group.count(), channels),
-                     SendTexelGradients{sampler, upstream, group, slot_table.get()});
+        WithChannelCount<3>(channels, [&]<int kChannels>() {
+          SumOverTiles(device, "texture_backward", stack_, TileSink<kChannels>(sink, group),
+                       SendTexelGradients{sampler, upstream, slot_table.get()});
+        });
       }
     });
     for (int m = 0; m < std::ssize(materials_); ++m) {

@@ -87,17 +87,19 @@ struct TextureSampler {
   }
 };
 
+// In these kernels, kChannels is the number of channels, or 0 for any.
+template <int kChannels>
 struct SampleTextures {
   static constexpr int kMaxRegisters = 48;
 
   TextureSampler sampler;
   ImageStack stack;
-  ChannelGroup group;
+  ChannelGroup channels;
   float* image;
 
   BR_HD const void* FirstRead(Pixel pixel) const { return sampler.FirstRead(pixel); }
 
-  BR_HD Vec4 Sample(Pixel pixel, int material) const {
+  BR_HD Vec4 Sample(Pixel pixel, int material, ChannelGroup group) const {
     const Footprint at = sampler.FootprintAt(pixel);
     Vec4 color{};
     sampler.ForEachLevel(
@@ -116,13 +118,16 @@ struct SampleTextures {
 
   BR_HD void operator()(Pixel pixel) const {
     const int material = sampler.MaterialAt(pixel);
-    const Vec4 color = material < 0 ? Vec4{} : Sample(pixel, material);
+    const ChannelGroup group = channels.Knowing<kChannels>();
+    if (kChannels != 0 && HoldsForWarp(stack, pixel, material < 0))
+      return ClearPixel(pixel, kChannels, image);
+    const Vec4 color = material < 0 ? Vec4{} : Sample(pixel, material, group);
     if (group.channels > ChannelGroup::kSize) return group.Store(image, pixel.index, color);
     StorePixel(stack, pixel, group.channels, image, [&](int c) { return color[c]; });
   }
 };
 
-template <bool kCube>
+template <int kChannels, bool kCube>
 struct WriteUvGradients {
   static constexpr int kMaxRegisters = kCube ? 128 : 64;
 
@@ -138,7 +143,7 @@ struct WriteUvGradients {
     const LevelOfDetail detail = sampler.DetailAt(material, at);
     Footprint d;
     float d_level = 0;
-    for (ChannelGroup group{0, sampler.channels}; group.count() > 0;
+    for (ChannelGroup group{0, kChannels == 0 ? sampler.channels : kChannels}; group.count() > 0;
          group.first += ChannelGroup::kSize) {
       const Vec4 d_color = group.Load(upstream, pixel.index);
       sampler.ForEachLevel(material, detail, [&](int entry, float share, bool is_second) {
@@ -189,7 +194,6 @@ struct SendTexelGradients {
 
   TextureSampler sampler;
   const float* upstream;
-  ChannelGroup group;
   const SumSlot* slots;  // For each entry of the table.
 
   BR_HD bool Sends(Pixel pixel) const {
@@ -197,16 +201,17 @@ struct SendTexelGradients {
     return material >= 0 && slots[material].wanted();
   }
 
-  BR_HD void operator()(Pixel pixel, const TileSink& sink) const {
+  template <int kChannels>
+  BR_HD void operator()(Pixel pixel, const TileSink<kChannels>& sink) const {
     const int material = sampler.MaterialAt(pixel);
-    const Vec4 d_color = upstream == nullptr ? Vec4{1} : group.Load(upstream, pixel.index);
+    const Vec4 d_color = upstream == nullptr ? Vec4{1} : sink.group().Load(upstream, pixel.index);
     const Footprint at = sampler.FootprintAt(pixel);
     if (d_color.x == 0 && d_color.y == 0 && d_color.z == 0 && d_color.w == 0) return;
     sampler.ForEachLevel(material, sampler.DetailAt(material, at),
                          [&](int entry, float share, bool) {
                            const TextureLevel level = sampler.levels[entry];
                            const Taps taps = level.TapsAt(at);
-                           const SumSlot slot{slots[entry].first + group.first};
+                           const SumSlot slot = slots[entry];
                            BR_UNROLL
                            for (int i = 0; i < Taps::kCount; ++i) {
                              if (taps.weights[i] == 0) continue;

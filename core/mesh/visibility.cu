@@ -57,6 +57,7 @@ struct DrawSmallFaces {
   BoxQueues queues;
   Counters counters;
   int faces_per_warp;
+  int kMaxTinyArea = Tune("TINY", 25);
 
   template <typename Shape>
   struct Job {
@@ -111,6 +112,11 @@ struct DrawSmallFaces {
       }
       if (fate != kDrawn) counters.Increment(view, fate);
     }
+    if (const int area = rows * own.shape.width; HoldsForAllLanes(area <= kMaxTinyArea)) {
+      return own.shape.TestEachPixel(area, [&](int y, int x, SampleDepth depth) {
+        canvas.Draw(depth, own.face, own.pixel + y * canvas.mesh.stack.width + x);
+      });
+    }
     DealParts(own, rows, [&](const Job<SmallFace>& face, int y, bool is_row) {
       const SmallFace::Row row = face.shape.RowAt(y);
       DealParts(
@@ -124,11 +130,11 @@ struct DrawSmallFaces {
 
 // Where faces are large, fewer of them make enough work for a warp, and more warps share the GPU.
 int FacesPerWarp(const DeviceInfo& info, const ScreenMesh& mesh) {
-  static const int64_t kPixelsPerWarp = Tune("PPW", 512);
+  static const int64_t kPixelsPerWarp = Tune("PPW", 256);
   if (!info.is_gpu) return kWarpSize;
   const int64_t faces =
       kPixelsPerWarp * mesh.face_count / (int64_t{mesh.stack.height} * mesh.stack.width);
-  return static_cast<int>(Clamp<int64_t>(faces, 4, kWarpSize));
+  return static_cast<int>(Clamp<int64_t>(faces, Tune("MINF", 2), kWarpSize));
 }
 
 template <bool kKnownToSnap>

@@ -20,13 +20,17 @@ inline constexpr int64_t kMaxSumTerms = int64_t{1} << 31;
 // Subnormals share the scale of the smallest normal numbers. NaN and Inf give kNonFiniteExponent.
 BR_HD uint32_t SumExponent(float term) { return Max(BiasedExponent(term), 1u); }
 
-// `term` in units of 2^(largest_exponent - 158), rounded half away from zero.
+// `term` in units of 2^(largest_exponent - 158), rounded half to even. If any term of the sum is
+// not finite, the result means nothing.
 BR_HD int64_t ToFixedPoint(float term, uint32_t largest_exponent) {
-  const uint32_t bits = BitsOf(term);
-  const uint32_t mantissa = (bits & 0x7fffffu) | (BiasedExponent(term) != 0 ? 0x800000u : 0u);
-  const uint32_t shift = Min(largest_exponent - SumExponent(term), 63u);
-  const auto magnitude = static_cast<int64_t>(((uint64_t{mantissa} << 9 >> shift) + 1) >> 1);
-  return (bits & kSignBit) != 0 ? -magnitude : magnitude;
+  // In two steps, since one factor could overflow. Both are exact, unless the result is zero.
+  const float scaled =
+      term * FloatFromBits((kNonFiniteExponent - Max(largest_exponent, 1u)) << 23) * 0x1p30f;
+#ifdef __CUDA_ARCH__
+  return __float2ll_rn(scaled);
+#else
+  return largest_exponent == kNonFiniteExponent ? 0 : llrintf(scaled);
+#endif
 }
 
 // The sum as a float: NaN if any term was not finite, Inf if the total overflows.

@@ -125,10 +125,16 @@ struct ChannelGroup {
 
   BR_HD int count() const { return Min(channels - first, kSize); }
 
+  // The same group. If kChannels is not 0 it equals `channels`, and fits in one group.
+  template <int kChannels>
+  BR_HD ChannelGroup Knowing() const {
+    return kChannels == 0 ? *this : ChannelGroup{0, kChannels};
+  }
+
   // Zeros past the last channel, or if there are no `rows`.
   BR_HD Vec4 Load(const float* rows, int row) const {
     const auto at = [&](int i) {
-      return rows != nullptr && i < count() ? rows[row * channels + first + i] : 0.0f;
+      return rows != nullptr && i < count() ? (rows + (row * channels + first))[i] : 0.0f;
     };
     return {at(0), at(1), at(2), at(3)};
   }
