@@ -34,7 +34,7 @@ type server struct {
 	process *os.Process
 }
 
-func serve(t *testing.T, flags ...string) server {
+func serve(t testing.TB, flags ...string) server {
 	command := exec.Command("bitraster-server", append([]string{"--listen=127.0.0.1:0", "--metrics_listen=", "--exit_with_stdin"}, flags...)...)
 	input, lines := must(command.StdinPipe()), bufio.NewScanner(must(command.StdoutPipe()))
 	if err := command.Start(); err != nil {
@@ -50,7 +50,7 @@ func serve(t *testing.T, flags ...string) server {
 	return server{}
 }
 
-func connect(t *testing.T, target string, options Options) *Client {
+func connect(t testing.TB, target string, options Options) *Client {
 	client := must(New(target, options))
 	t.Cleanup(func() { client.Close() })
 	return client

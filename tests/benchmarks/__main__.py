@@ -6,7 +6,6 @@ A fit's time is the wall time that its caller sees, for each step.
 """
 
 import argparse
-import statistics
 import time
 from collections import Counter
 from pathlib import Path
@@ -16,10 +15,9 @@ import numpy as np
 import bitraster as br
 from tests.benchmarks import systems
 from tests.benchmarks.scenes import SCENES
+from tests.benchmarks.timing import WARM_UP_STEPS, device_cost, differentiate, repeat
 
 STEPS = {name: scene.step for name, scene in SCENES.items()} | systems.STEPS
-WARM_UP_STEPS = 3
-MAX_STEPS = 200
 FITS = {
     f"{kind}-{scene}": (scene, kind == "large-steps")
     for kind in ("fit", "large-steps")
@@ -35,25 +33,16 @@ def by_kernel(report):
 
 
 def time_scene(renderer, name, arguments):
-    upstream, wrt, others = STEPS[name](renderer, arguments.meshes)
-    outputs = [*upstream, *others]
-
-    def step(renderer):
-        return renderer.gradients(upstream, wrt, outputs=outputs, fingerprint_only=[*wrt, *outputs])
-
-    for _ in range(WARM_UP_STEPS):
-        step(renderer)
-    steps, end = [], time.monotonic() + arguments.seconds
-    while len(steps) < 3 or (len(steps) < MAX_STEPS and time.monotonic() < end):
-        steps.append(step(renderer))
+    step = STEPS[name](renderer, arguments.meshes)
+    steps = repeat(lambda: differentiate(renderer, step), arguments.seconds)
+    milliseconds, megabytes = device_cost(steps)
     fingerprints = {f"{s.outputs.fingerprint} {s.fingerprint}" for s in steps}
     line = (
-        f"{1e3 * statistics.median(s.report.device_seconds for s in steps):9.3f} ms"
-        f"{max(s.report.peak_memory_bytes for s in steps) / 1e6:7.0f} MB"
+        f"{milliseconds:9.3f} ms{megabytes:7.0f} MB"
         f"  {len(fingerprints)} distinct in {len(steps)} steps: {min(fingerprints)}"
     )
     if arguments.profile:
-        line += by_kernel(step(renderer.with_options(profile=True)).report)
+        line += by_kernel(differentiate(renderer.with_options(profile=True), step).report)
     return line
 
 

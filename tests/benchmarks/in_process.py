@@ -5,9 +5,7 @@ It times the fused renderer, the stand-in for nvdiffrast, and the original if th
 
 import importlib
 import importlib.util
-import statistics
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,7 @@ import torch
 import bitraster as br
 import bitraster.torch
 from tests.benchmarks.scenes import SCENES
+from tests.benchmarks.timing import wall_milliseconds
 
 
 def on_gpu(data, dtype=torch.float32):
@@ -23,14 +22,11 @@ def on_gpu(data, dtype=torch.float32):
 
 
 def milliseconds(picture, leaves, upstream):
-    times = []
-    for _ in range(65):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
+    def step():
         torch.autograd.grad(picture(), leaves, upstream)
         torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[5:])
+
+    return wall_milliseconds(step)
 
 
 def in_stages(dr, mesh, camera):
@@ -92,4 +88,5 @@ def main():
                 print(f"{name:16}{time_scene(renderer, scene, libraries)}", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

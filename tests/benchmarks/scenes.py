@@ -35,7 +35,7 @@ class Scene:
             mesh = mesh.replace(
                 attributes=br.Resident(random.random((len(vertices), 3), np.float32))
             )
-        return mesh, self._ring(vertices)
+        return mesh, self.ring(vertices)
 
     def step(self, renderer, folder):
         """As the builders in systems.py."""
@@ -54,7 +54,7 @@ class Scene:
         upstream = {images.color: br.Resident(noise[..., :3])}
         return upstream | ({images.alpha: br.Resident(noise[..., 3])} if self.soft else {})
 
-    def _ring(self, vertices):
+    def ring(self, vertices):
         """Cameras 3 away and 20 degrees up, each zoomed until the mesh reaches 95% of the frame."""
         poses, intrinsics = [], []
         for azimuth in np.radians(30 + np.arange(self.views) * 360 / self.views):

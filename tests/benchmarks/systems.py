@@ -108,9 +108,9 @@ def rays(count, renderer, folder):
     )
 
 
-def distances(query, renderer, folder):
-    """The bunny in millimetres, and 100,000 points scattered 5 mm about its surface."""
-    random, count = np.random.default_rng(5), 100_000
+def distances(query, renderer, folder, count=100_000):
+    """The bunny in millimetres, and points scattered 5 mm about its surface."""
+    random = np.random.default_rng(5)
     mesh = br.load_mesh(folder / "stanford-bunny.obj")
     vertices = mesh.vertices * 1000
     weights = random.dirichlet(np.ones(3), count)

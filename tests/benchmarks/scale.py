@@ -1,0 +1,81 @@
+"""python -m tests.benchmarks.scale MESHES: what ten times as much of one thing costs."""
+
+import dataclasses
+import functools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import bitraster as br
+from bitraster import Resident
+from tests.benchmarks import systems
+from tests.benchmarks.scenes import SCENES, Scene
+from tests.benchmarks.timing import device_cost, differentiate, repeat
+
+STAGE = Scene("", views=4, side=1024, seed=8)
+
+
+def mesh_step(vertices, faces):
+    colors = np.random.default_rng(STAGE.seed).random((len(vertices), 3), np.float32)
+    mesh = br.Mesh(*map(Resident, (vertices, faces, colors)))
+    images = br.ops.render_mesh(mesh, STAGE.ring(vertices))
+    return STAGE.upstream(images), [mesh.vertices, mesh.attributes], []
+
+
+def torus(face_count):
+    side = round((face_count / 2) ** 0.5)
+    i, j = np.indices((side, side)).reshape(2, -1)
+    around, across = 2 * np.pi * i / side, 2 * np.pi * j / side
+    reach = 0.65 + 0.35 * np.cos(across)
+    vertices = np.stack([reach * np.cos(around), 0.35 * np.sin(across), reach * np.sin(around)], 1)
+    a, b, c, d = ((i + y) % side * side + (j + x) % side for y in (0, 1) for x in (0, 1))
+    return vertices, np.stack([a, b, c, b, d, c], 1).reshape(-1, 3)
+
+
+def faces(factor, renderer, folder):
+    return mesh_step(*torus(100_000 * factor))
+
+
+def skewed(factor, renderer, folder):
+    """Tiny faces within a few thousand pixels, above two that fill much of the frame."""
+    vertices, indices = torus(100_000 * factor)
+    floor = [[x, -0.1, z] for x in (-1, 1) for z in (-1, 1)]
+    huge = len(vertices) + np.array([[0, 1, 2], [1, 3, 2]])
+    return mesh_step(np.vstack([0.1 * vertices, floor]), np.vstack([indices, huge]))
+
+
+def pixels(factor, renderer, folder):
+    scene = dataclasses.replace(SCENES["bunny-1024"], views=4, side=round(1024 * factor**0.5))
+    return scene.step(renderer, folder)
+
+
+def views(factor, renderer, folder):
+    return dataclasses.replace(SCENES["bunny-1024"], views=4 * factor).step(renderer, folder)
+
+
+def spheres(factor, renderer, folder):
+    return systems.spheres(100_000 * factor, 0, renderer, folder)
+
+
+def points(factor, renderer, folder):
+    return systems.distances("point-face", renderer, folder, 100_000 * factor)
+
+
+def cost(build, factor):
+    with br.local(flags=["--profile_every=0"]) as renderer:
+        step = build(factor, renderer, Path(sys.argv[1]))
+        return device_cost(repeat(functools.partial(differentiate, renderer, step), 0.3))
+
+
+def main():
+    for build in (faces, skewed, pixels, views, spheres, points):
+        (time, memory), (more_time, more_memory) = cost(build, 1), cost(build, 10)
+        print(
+            f"{build.__name__:8}{time:8.2f} to {more_time:6.2f} ms ({more_time / time:4.1f} times),"
+            f"{memory:6.0f} to {more_memory:5.0f} MB ({more_memory / memory:4.1f} times)",
+            flush=True,
+        )
+
+
+main()
