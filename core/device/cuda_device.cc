@@ -8,9 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "core/device/cub_calls.h"
 #include "core/device/device.h"
-#include "core/device/fill.h"
 #include "core/device/gpu_support.h"
+#include "core/device/kernel_batch.h"
+#include "core/device/memory_kernels.h"
 #include "core/device/spare_blocks.h"
+#include "core/device/staging.h"
 
 namespace bitraster {
 namespace {
@@ -20,8 +22,8 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Han
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options)
-      : Device(std::move(info), options.sibling), ordinal_(ordinal) {
+  CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options, bool overlaps_kernels)
+      : Device(std::move(info), options.sibling), ordinal_(ordinal), batch_(overlaps_kernels) {
     if (options.stream) {
       stream_ = {static_cast<cudaStream_t>(*options.stream),
                  [](cudaStream_t) { return cudaSuccess; }};
@@ -32,6 +34,7 @@ class CudaDevice final : public Device {
     }
     if (const auto* sibling = dynamic_cast<const CudaDevice*>(options.sibling)) {
       pool_ = sibling->pool_;
+      staging_ = sibling->staging_;
       return;
     }
     cudaMemPoolProps properties{};
@@ -47,11 +50,12 @@ class CudaDevice final : public Device {
 
   void Fill(void* to, uint8_t byte, int64_t size) override {
     if (FillWithKernel(*this, to, byte, size)) return;
-    Launch("fill", [&] { Check(cudaMemsetAsync(to, byte, size, stream_.get()), "fill"); });
+    Issue("fill", [&] { return cudaMemsetAsync(to, byte, size, stream_.get()); });
   }
 
   void Copy(void* to, const void* from, int64_t size) override {
-    Transfer("copy", to, from, size, cudaMemcpyDeviceToDevice);
+    if (!CopyWithKernel(*this, to, from, size))
+      Transfer("copy", to, from, size, cudaMemcpyDeviceToDevice);
   }
 
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override {
@@ -68,15 +72,45 @@ class CudaDevice final : public Device {
     });
   }
 
-  void Synchronize() override { Check(cudaStreamSynchronize(stream_.get()), "running kernels"); }
+  void Synchronize() override {
+    Flush();
+    Check(cudaStreamSynchronize(stream_.get()), "running kernels");
+  }
 
-  void* stream() const override { return stream_.get(); }
+  void QueueKernel(const KernelCall& call) override {
+    if (batch_.size() == 0) {
+      const std::lock_guard lock(mutex_);
+      is_batching_ = true;
+    }
+    batch_.Add(call);
+    if (batch_.size() == kMaxBatchSize) Flush();
+  }
+
+  void Flush() override {
+    Check(batch_.Prepare(), "preparing kernels");
+    for (; recorded_count_ < mark_count_; ++recorded_count_)
+      Check(cudaEventRecord(events_[recorded_count_].get(), stream_.get()), "recording an event");
+    Check(batch_.Launch(stream_.get()), "launching kernels");
+    const std::lock_guard lock(mutex_);
+    for (void* memory : released_) cudaFreeAsync(memory, stream_.get());
+    released_.clear();
+    released_size_ = 0;
+    is_batching_ = false;
+  }
+
+  Buffer<char> AllocateStaging(int64_t size) override { return staging_->Take(size); }
 
  protected:
   void* AllocateRaw(int64_t size) override {
     void* memory = spare_.Take(size);
     if (memory != nullptr) return memory;
-    const cudaError_t error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
+    if (released_size_ > kMaxReleasedSize) Flush();
+    cudaError_t error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
+    if (error == cudaErrorMemoryAllocation && released_size_ > 0) {
+      cudaGetLastError();
+      Flush();
+      error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
+    }
     if (error == cudaErrorMemoryAllocation) {
       cudaGetLastError();  // Not a fault: the caller reports it, and the next job may fit.
     } else {
@@ -89,7 +123,8 @@ class CudaDevice final : public Device {
 
   // From pageable memory, CUDA returns only once it has staged the bytes.
   void UploadRaw(void* to, const void* from, int64_t size) override {
-    Transfer("upload", to, from, size, cudaMemcpyHostToDevice);
+    if (!UploadWithKernel(*this, to, from, size))
+      Transfer("upload", to, from, size, cudaMemcpyHostToDevice);
   }
 
   void DownloadRaw(void* to, const void* from, int64_t size) override {
@@ -99,19 +134,19 @@ class CudaDevice final : public Device {
 
   void Reset() override {
     Check(cudaSetDevice(ordinal_), "selecting the device");
-    mark_count_ = 0;
+    mark_count_ = recorded_count_ = 0;
   }
 
-  void CheckLaunch(const char* name) override { Check(cudaGetLastError(), name); }
-
+  // A job's first event waits for the kernels that follow it, so as not to time their queueing.
   int Mark() override {
+    if (batch_.size() > 0) Flush();
     if (mark_count_ == std::ssize(events_)) {
       cudaEvent_t event = nullptr;
       Check(cudaEventCreate(&event), "creating an event");
       events_.emplace_back(event, cudaEventDestroy);
     }
-    Check(cudaEventRecord(events_[mark_count_].get(), stream_.get()), "recording an event");
-    return mark_count_++;
+    if (++mark_count_ > 1) Flush();
+    return mark_count_ - 1;
   }
 
   double SecondsBetween(int first_mark, int last_mark) override {
@@ -122,6 +157,29 @@ class CudaDevice final : public Device {
   }
 
  private:
+  static constexpr size_t kMaxBatchSize = 128;
+  // Memory that the batch still needs cannot go back to the pool. This bounds how much that is.
+  static constexpr int64_t kMaxReleasedSize = 32 << 20;
+
+  // Work that cannot join the batch.
+  void Issue(const char* name, absl::FunctionRef<cudaError_t()> work) {
+    Launch(name, [&] {
+      Flush();
+      Check(work(), name);
+    });
+  }
+
+  // From any thread. Freeing fails only after a fault, which the job that caused it reports.
+  void Release(void* memory, int64_t size) {
+    const std::lock_guard lock(mutex_);
+    if (!is_batching_) {
+      cudaFreeAsync(memory, stream_.get());
+      return;
+    }
+    released_.push_back(memory);
+    released_size_ += size;
+  }
+
   void Check(cudaError_t error, const char* action) {
     if (error == cudaSuccess) return;
     Fail(absl::UnavailableError(absl::StrCat(info().id, " (", info().name, ") failed in ", action,
@@ -129,23 +187,29 @@ class CudaDevice final : public Device {
   }
 
   void Transfer(const char* name, void* to, const void* from, int64_t size, cudaMemcpyKind kind) {
-    Launch(name, [&] { Check(cudaMemcpyAsync(to, from, size, kind, stream_.get()), name); });
+    Issue(name, [&] { return cudaMemcpyAsync(to, from, size, kind, stream_.get()); });
   }
 
   void CallCub(const char* name, absl::FunctionRef<cudaError_t(void*, size_t&)> call) {
     size_t size = 0;
     Check(call(nullptr, size), name);
     const Buffer<uint8_t> scratch = Allocate<uint8_t>(static_cast<int64_t>(size));
-    Launch(name, [&] { Check(call(scratch.get(), size), name); });
+    Issue(name, [&] { return call(scratch.get(), size); });
   }
 
   const int ordinal_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   std::shared_ptr<std::remove_pointer_t<cudaMemPool_t>> pool_;
-  // Freeing fails only after a fault, which the job that caused it reports.
-  SpareBlocks spare_{[this](void* memory) { cudaFreeAsync(memory, stream_.get()); }};
+  std::shared_ptr<Staging> staging_ = std::make_shared<Staging>();
+  KernelBatch batch_;
+  std::mutex mutex_;  // Guards the next three.
+  bool is_batching_ = false;
+  std::vector<void*> released_;
+  std::atomic<int64_t> released_size_ = 0;
+  SpareBlocks spare_{[this](void* memory, int64_t size) { Release(memory, size); }};
   std::vector<Owned<cudaEvent_t>> events_;
   int mark_count_ = 0;
+  int recorded_count_ = 0;
 };
 
 // Fills in as much of `properties` and `code` as the driver gives.
@@ -183,9 +247,8 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const Device
                  .name = properties.name,
                  .is_gpu = true,
                  .processor_count = properties.multiProcessorCount,
-                 .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory,
-                 .overlaps_kernels = code.ptxVersion >= 90 && Tune("PDL", 1)},
-      options);
+                 .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory},
+      options, code.ptxVersion >= 90 && Tune("PDL", 1));
   if (!device->ok()) return device->status();
   return device;
 }

@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kCheckInterval(10);
 }  // namespace
 
 LaunchShape LaunchShape::FromSeed(uint64_t seed) {
-  static const int kBlockSizes[] = {Tune("BS", 128), 32, 256, 64, 96};
+  constexpr int kBlockSizes[] = {128, 32, 256, 64, 96};
   return {.block_size = kBlockSizes[seed % std::size(kBlockSizes)], .reversed = seed % 2 == 1};
 }
 
@@ -72,7 +72,6 @@ void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
   if (std::exchange(clock_is_armed_, false)) clock_start_ = Mark();
   const int first_mark = options_.time_kernels ? Mark() : -1;
   launch();
-  CheckLaunch(name);
   if (options_.time_kernels) timed_kernels_.push_back({name, first_mark, Mark()});
 }
 

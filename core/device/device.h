@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,7 +30,6 @@ struct DeviceInfo {
   bool is_gpu = false;
   int processor_count = 1;  // Threads on a CPU, multiprocessors on a GPU.
   int64_t memory_limit = 0;
-  bool overlaps_kernels = false;  // See AwaitEarlierKernels.
 };
 
 // How loops are cut up and ordered. It changes no result, which tests check by varying it.
@@ -39,6 +39,20 @@ struct LaunchShape {
 
   // Seed 0 is the tuned shape.
   static LaunchShape FromSeed(uint64_t seed);
+};
+
+struct KernelGrid {
+  unsigned x = 1, y = 1, z = 1;  // Blocks.
+  int block_size;
+  size_t shared_size = 0;
+
+  bool operator==(const KernelGrid&) const = default;
+};
+
+struct KernelCall {
+  const void* function;
+  KernelGrid grid;
+  std::span<const std::span<const std::byte>> arguments;
 };
 
 struct KernelTime {
@@ -89,6 +103,10 @@ class Device {
   // The same, within a job. After it, siblings may read what the job wrote.
   virtual void Synchronize() = 0;
 
+  // Starts the work that has been queued. A loop calls it after each round, so that the rounds are
+  // seen to be alike.
+  virtual void Flush() {}
+
   const absl::Status& status() const { return status_; }
   bool ok() const { return status_.ok(); }
   void Fail(const absl::Status& status) { status_.Update(status); }
@@ -132,6 +150,9 @@ class Device {
   void Upload(void* to, const void* from, int64_t size);
   void Download(void* to, const void* from, int64_t size);
 
+  // Memory on the host that Download fills quickly. Null if this device has none to spare.
+  virtual Buffer<char> AllocateStaging(int64_t /*size*/) { return nullptr; }
+
   // sums[i] = values[0] + ... + values[i - 1].
   virtual void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) = 0;
   // Stable, by the lowest `key_bits` of each key. Its other bits only travel with it. There are
@@ -147,8 +168,8 @@ class Device {
 
   // Calls `launch` unless the job has failed, and times it under `name`, a string literal.
   void Launch(const char* name, absl::FunctionRef<void()> launch);
-  // The cudaStream_t of a GPU.
-  virtual void* stream() const { return nullptr; }
+  // On a GPU.
+  virtual void QueueKernel(const KernelCall& /*call*/) {}
   // On a CPU: calls body(begin, end) on its threads, over pieces of [0, count) of about `grain`.
   virtual void RunOnThreads(int64_t /*count*/, int64_t /*grain*/,
                             absl::FunctionRef<void(int64_t, int64_t)> /*body*/) {}
@@ -164,7 +185,6 @@ class Device {
   virtual void UploadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void DownloadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void Reset() = 0;  // Binds to this thread, and drops all marks.
-  virtual void CheckLaunch(const char* /*name*/) {}
   // Notes the time at this point of the queue, and returns the note's number.
   virtual int Mark() = 0;
   virtual double SecondsBetween(int first_mark, int last_mark) = 0;

@@ -40,24 +40,13 @@ template <typename Body>
 inline constexpr int kMinBlocks<Body> = 65536 / kMaxBlockSize / Body::kMaxRegisters;
 #endif
 
-struct Grid {
-  dim3 blocks;
-  int block_size;
-  size_t shared_size = 0;
-};
-
-// Call it within Device::Launch, which checks for errors.
+// Call it within Device::Launch.
 template <typename... Parameters>
-void StartKernel(const Device& device, void (*kernel)(Parameters...), const Grid& grid,
+void StartKernel(Device& device, void (*kernel)(Parameters...), const KernelGrid& grid,
                  std::type_identity_t<Parameters>... arguments) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{grid.blocks,      dim3(grid.block_size),
-                                  grid.shared_size, static_cast<cudaStream_t>(device.stream()),
-                                  &overlap,         device.info().overlaps_kernels ? 1u : 0u};
-  void* addresses[] = {static_cast<void*>(&arguments)...};
-  cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses);
+  const std::span<const std::byte> bytes[] = {
+      {reinterpret_cast<const std::byte*>(&arguments), sizeof(arguments)}...};
+  device.QueueKernel({reinterpret_cast<const void*>(kernel), grid, bytes});
 }
 
 }  // namespace bitraster

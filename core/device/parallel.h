@@ -113,8 +113,8 @@ void ParallelFor(Device& device, const char* name, int64_t count, const Body& bo
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       StartKernel(device, internal::ForKernel<Body>,
-                  {BlockCount(count, shape.block_size), shape.block_size}, count, shape.reversed,
-                  body);
+                  {BlockCount(count, shape.block_size), 1, 1, shape.block_size}, count,
+                  shape.reversed, body);
       return;
     }
     device.RunOnThreads(count, internal::kCpuGrain / weight, [&](int64_t begin, int64_t end) {
@@ -133,8 +133,8 @@ void ParallelForViews(Device& device, const char* name, int views, int count, co
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       const dim3 grid(BlockCount(count, shape.block_size), views);
-      StartKernel(device, internal::ViewsKernel<Body>, {grid, shape.block_size}, count,
-                  shape.reversed, body);
+      StartKernel(device, internal::ViewsKernel<Body>, {grid.x, grid.y, grid.z, shape.block_size},
+                  count, shape.reversed, body);
       return;
     }
     const int64_t grain = internal::kCpuGrain / weight;
@@ -180,8 +180,8 @@ void ParallelForPixels(Device& device, const char* name, const ImageStack& stack
       const int rows = shape.block_size / kWarpSize * internal::kRowsPerWarp;
       const dim3 grid(BlockCount(stack.width, kWarpSize), BlockCount(stack.height, rows),
                       stack.views);
-      StartKernel(device, internal::PixelsKernel<Body>, {grid, shape.block_size}, stack,
-                  shape.reversed, body);
+      StartKernel(device, internal::PixelsKernel<Body>, {grid.x, grid.y, grid.z, shape.block_size},
+                  stack, shape.reversed, body);
       return;
     }
     RunOnPixels(device, stack, body);
@@ -249,11 +249,11 @@ void ParallelForQueue(Device& device, const char* name, const uint32_t* size, in
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       // Few enough to be on the GPU at once, so that an empty queue costs little.
-      static const int kThreadsPerProcessor = Tune("QT", 1024);
+      constexpr int kThreadsPerProcessor = 1024;
       const unsigned blocks =
           device.info().processor_count * (kThreadsPerProcessor / shape.block_size);
       StartKernel(device, internal::QueueKernel<static_cast<int>(kTeam), Body>,
-                  {blocks, shape.block_size}, size, LowestBit(parts), shape.reversed, body);
+                  {blocks, 1, 1, shape.block_size}, size, LowestBit(parts), shape.reversed, body);
       return;
     }
     const int64_t grain = 256 / static_cast<int>(kTeam);

@@ -6,8 +6,8 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <mutex>
+#include <set>
 
 namespace bitraster {
 
@@ -15,25 +15,26 @@ namespace bitraster {
 class SpareBlocks {
  public:
   static constexpr int64_t kMaxBlockSize = 4 << 20;
-  static constexpr int64_t kMaxTotalSize = 16 << 20;
+  static constexpr int64_t kMaxTotalSize = 32 << 20;
   static constexpr size_t kMaxCount = 1024;
 
-  explicit SpareBlocks(std::function<void(void*)> release) : release_(std::move(release)) {}
+  explicit SpareBlocks(std::function<void(void*, int64_t)> release)
+      : release_(std::move(release)) {}
   SpareBlocks(const SpareBlocks&) = delete;
   SpareBlocks& operator=(const SpareBlocks&) = delete;
   ~SpareBlocks() { ReleaseAll(); }
 
-  // Null if there is none.
+  // Null if there is none. It takes the lowest address, so a job that recurs gets the same ones.
   void* Take(int64_t size) {
     const std::lock_guard lock(mutex_);
-    const auto node = blocks_.extract(size);
-    if (node.empty()) return nullptr;
+    const auto found = blocks_.lower_bound({size, nullptr});
+    if (found == blocks_.end() || found->first != size) return nullptr;
     total_size_ -= size;
-    return node.mapped();
+    return blocks_.extract(found).value().second;
   }
 
   void Put(void* block, int64_t size) {
-    if (size > kMaxBlockSize) return release_(block);
+    if (size > kMaxBlockSize) return release_(block, size);
     const std::lock_guard lock(mutex_);
     if (total_size_ + size > kMaxTotalSize || blocks_.size() == kMaxCount) ReleaseAll();
     blocks_.emplace(size, block);
@@ -42,14 +43,14 @@ class SpareBlocks {
 
  private:
   void ReleaseAll() {
-    for (const auto& [size, block] : blocks_) release_(block);
+    for (const auto& [size, block] : blocks_) release_(block, size);
     blocks_.clear();
     total_size_ = 0;
   }
 
-  const std::function<void(void*)> release_;
+  const std::function<void(void*, int64_t)> release_;
   std::mutex mutex_;  // Guards the rest.
-  std::multimap<int64_t, void*> blocks_;
+  std::set<std::pair<int64_t, void*>> blocks_;
   int64_t total_size_ = 0;
 };
 

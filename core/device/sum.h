@@ -67,7 +67,7 @@ class SumSink {
  private:
   friend class Sum;
   template <int>
-  friend class TileSink;
+  friend class CombiningSink;
 
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
 #ifdef __CUDA_ARCH__

@@ -147,6 +147,17 @@ std::string DownloadTensor(Device& device, const Tensor& tensor) {
   return bytes;
 }
 
+HostBytes BringToHost(Device& device, const Tensor& tensor) {
+  const int64_t size = tensor.type().size();
+  Buffer<char> bytes = device.AllocateStaging(size);
+  if (bytes == nullptr) {
+    const auto array = std::make_shared_for_overwrite<char[]>(size);
+    bytes = Buffer<char>(array, array.get());
+  }
+  device.Download(bytes.get(), tensor.data<void>(), size);
+  return {{bytes.get(), static_cast<size_t>(size)}, bytes};
+}
+
 Tensor Narrow(Device& device, const Tensor& tensor, DType dtype) {
   if (dtype == tensor.type().dtype) return tensor;
   Tensor narrow(device, {.dtype = dtype, .shape = tensor.shape()});

@@ -22,6 +22,14 @@ Tensor UploadTensor(Device& device, const TensorType& type, std::string_view byt
 
 std::string DownloadTensor(Device& device, const Tensor& tensor);
 
+struct HostBytes {
+  std::string_view view;
+  std::shared_ptr<const void> owner;
+};
+
+// As DownloadTensor, but quicker for a large tensor.
+HostBytes BringToHost(Device& device, const Tensor& tensor);
+
 // float32 to float16 (to nearest even), or to uint8 (clamped to [0, 1], times 255, rounded).
 Tensor Narrow(Device& device, const Tensor& tensor, DType dtype);
 

@@ -198,7 +198,7 @@ void ParallelForWarps(Device& device, const char* name, int count, const Body& b
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       StartKernel(device, warps_internal::WarpsKernel<Body>,
-                  {BlockCount(count, shape.block_size / kWarpSize), shape.block_size}, count,
+                  {BlockCount(count, shape.block_size / kWarpSize), 1, 1, shape.block_size}, count,
                   shape.reversed, body);
       return;
     }

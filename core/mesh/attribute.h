@@ -23,10 +23,10 @@ struct AttributeView {
   CornerIndices rows;
   int channels;
 
-  // Adds a column for each of `count` channels, if the slot is wanted.
-  void AddColumns(ColumnList& list, SumSlot slot, int first, int count) const {
-    for (int c = first; c < first + count && slot.wanted(); ++c)
-      list.Add({rows, {slot.first + c}, static_cast<int>(values.view_stride), channels});
+  // Its gradient, from one channel on.
+  CornerTensor Gradient(SumSlot slot, int first) const {
+    return {rows, slot.wanted() ? SumSlot{slot.first + first} : slot, values.view_stride / channels,
+            channels};
   }
 
   BR_HD CornerRows At(int view, int face) const {

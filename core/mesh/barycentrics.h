@@ -99,11 +99,12 @@ class Hit {
             {gradients_.y.x * step.x, gradients_.y.y * step.y}};
   }
 
-  // Adds to `total`. It differentiates the raw weights. Moving corner j by d moves the hit by raw_j
+  // Differentiates the raw weights. Moving corner j by d moves the hit by raw_j
   // d, so every corner gets a share of one vector.
   template <bool kWithSlopes>
-  BR_HD void Backward(WeightGradients d, Vec2 half_pixel, CornerGradients& total) const {
-    if (!stable()) return;
+  BR_HD CornerGradients Backward(WeightGradients d, Vec2 half_pixel) const {
+    if (!stable()) return {};
+    CornerGradients total{};
     if constexpr (kWithSlopes) {
       const Vec2 pixel = half_pixel * 2;
       const Vec2 d_first{d.slopes.first.x * pixel.x, d.slopes.first.y * pixel.y};
@@ -115,11 +116,11 @@ class Hit {
       };
       const Vector3<Vec2> q{d_q(gradients_.x), d_q(gradients_.y), d_q(gradients_.z)};
       const Vec3 x{q.x.x, q.y.x, q.z.x}, y{q.x.y, q.y.y, q.z.y};
-      total = {total.x + x, total.y + y, Fma(x, -ndc_.x, Fma(y, -ndc_.y, Fma(raw_, d_w, total.w)))};
+      total = {x, y, Fma(x, -ndc_.x, Fma(y, -ndc_.y, raw_ * d_w))};
     }
     const Vec2 shift = Fma(gradients_.x, -d.weights.x, gradients_.y * -d.weights.y);
-    total = {Fma(raw_, shift.x, total.x), Fma(raw_, shift.y, total.y),
-             Fma(raw_, -Dot(shift, ndc_), total.w)};
+    return {Fma(raw_, shift.x, total.x), Fma(raw_, shift.y, total.y),
+            Fma(raw_, -Dot(shift, ndc_), total.w)};
   }
 
  private:

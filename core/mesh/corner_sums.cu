@@ -1,54 +1,67 @@
-#include "core/device/parallel.h"
 #include "core/mesh/corner_sums.h"
 
 namespace bitraster {
 namespace {
 
-// A thread keeps to one column, and its neighbours take the others, so their atomics share lines.
-struct ReplayRecords {
+struct RecordReader {
   Records records;
-  ColumnList list;
-  SumSink sink;
-  int stride;
+  CornerTargets targets;
+  int position_count;
+  int channel_count;
 
-  BR_HD void operator()(int64_t thread) const {
-    const int own = static_cast<int>(thread) % list.count;
-    const Column column = list.columns[own];
-    const auto count = static_cast<int>(records.count());
-    for (int i = static_cast<int>(thread) / list.count; i < count; i += stride) {
-      const Records::Owner owner = records.owners[i];
-      column.Send(sink, owner.view, owner.face, records.sums[i * list.count + own]);
-    }
+  template <typename Sink>
+  BR_HD void Send(const Sink& sink, int record, int corner) const {
+    const int columns = position_count + channel_count;
+    const Vec4* own = records.words + int64_t{record} * Records::Stride(columns);
+    const float* words = &own->x;
+    const ViewAndFace owner{static_cast<int>(BitsOf(LoadConstant(words))),
+                            static_cast<int>(BitsOf(LoadConstant(words + 1)))};
+    const float* terms = words + 2 + corner * columns;
+    targets.Send(sink, owner, corner, position_count, channel_count,
+                 [&](int column) { return LoadConstant(terms + column); });
   }
 };
 
-}  // namespace
+using CornerSink = CombiningSink<ChannelGroup::kSize>;
 
-RecordMemory::RecordMemory(Device& device, const ImageStack& stack, int column_count) {
-  const int64_t capacity = stack.pixel_count() / kPixelsPerRecord;
-  counts_ = device.AllocateFilled<Records::Counts>(1);
-  owners_ = device.Allocate<Records::Owner>(capacity);
-  sums_ = device.Allocate<Vec3>(capacity * column_count);
-  records_ = {counts_.get(), owners_.get(), sums_.get(), static_cast<uint32_t>(capacity)};
+// A block takes as many corners as leave its table of vertices about half full.
+__global__ void __launch_bounds__(CornerSink::kThreads)
+    SendRecordsKernel(RecordReader reader, CornerSink sink, int max_rounds) {
+  AwaitEarlierKernels();
+  const int count = 3 * reader.records.count();
+  const int rounds = Clamp(
+      DivideRoundingUp(count, static_cast<int>(gridDim.x) * CornerSink::kThreads), 1, max_rounds);
+  const int share = rounds * CornerSink::kThreads;
+  for (int first = static_cast<int>(blockIdx.x) * share; first < count;
+       first += static_cast<int>(gridDim.x) * share) {
+    sink.Combine([&] {
+      for (int i = first + static_cast<int>(threadIdx.x); i < Min(first + share, count);
+           i += CornerSink::kThreads)
+        reader.Send(sink, i / 3, i % 3);
+    });
+    __syncthreads();
+  }
 }
 
-void RecordMemory::Replay(Device& device, const char* name, const ColumnList& columns,
-                          const SumSink& sink) const {
-  if (!device.ok()) return;
-  if (device.info().is_gpu) {
-    constexpr int kThreadsPerProcessor = 2048;
-    const int stride = device.info().processor_count * kThreadsPerProcessor / columns.count;
-    return ParallelFor(device, name, int64_t{stride} * columns.count,
-                       ReplayRecords{records_, columns, sink, stride});
-  }
+}  // namespace
+
+void SendRecords(Device& device, const char* name, const Records& records, int position_count,
+                 int channel_count, const CornerTargets& targets, const SumSink& sink) {
+  const RecordReader reader{records, targets, position_count, channel_count};
   device.Launch(name, [&] {
+    if (device.info().is_gpu) {
+      constexpr unsigned kBlocksPerProcessor = 6;  // What its shared memory holds.
+      const CornerSink combining(sink);
+      StartKernel(device, SendRecordsKernel,
+                  {device.info().processor_count * kBlocksPerProcessor, 1, 1, CornerSink::kThreads,
+                   combining.shared_size()},
+                  reader, combining, Tune("ROUNDS", 4));
+      return;
+    }
     constexpr int kGrain = 512;
-    device.RunOnThreads(records_.count(), kGrain, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const Records::Owner owner = records_.owners[i];
-        for (int c = 0; c < columns.count; ++c)
-          columns.columns[c].Send(sink, owner.view, owner.face,
-                                  records_.sums[i * columns.count + c]);
+    device.RunOnThreads(records.count(), kGrain, [&](int64_t begin, int64_t end) {
+      for (auto record = static_cast<int>(begin); record < end; ++record) {
+        for (int corner = 0; corner < 3; ++corner) reader.Send(RowSink{sink}, record, corner);
       }
     });
   });

@@ -1,11 +1,9 @@
-// The second level of the sums from pixels to the corners of their faces.
+// The second level of the sums from pixels to the corners of their faces. For .cu files only.
 
 #ifndef CORE_MESH_CORNER_SUMS_H_
 #define CORE_MESH_CORNER_SUMS_H_
 
-#include <array>
-
-#include "core/device/sum.h"
+#include "core/device/combining_sums.h"
 #include "core/mesh/screen_mesh.h"
 
 namespace bitraster {
@@ -16,6 +14,11 @@ struct CornerIndices {
   int face_step;
   int corner_step;
 
+  BR_HD int Of(int face, int corner) const {
+    return table != nullptr ? LoadConstant(&table[face].x + corner)
+                            : face * face_step + corner * corner_step;
+  }
+
   BR_HD Index3 operator[](int face) const {
     if (table != nullptr) return table[face];
     const int first = face * face_step;
@@ -23,100 +26,79 @@ struct CornerIndices {
   }
 };
 
-// Where one quantity's terms go, such as x or a channel.
-struct Column {
+struct alignas(8) ViewAndFace {
+  int view;
+  int face;
+};
+
+// The gradient of a tensor that has a row for each corner.
+struct CornerTensor {
   CornerIndices rows;
-  SumSlot slot;  // Of that quantity in the first row.
-  int view_stride;
-  int row_size;
+  SumSlot slot;  // Of the first element that is sent.
+  int64_t rows_per_view;
+  int64_t row_size;
 
-  // `coordinate` counts x, y, z, w.
-  static Column OfClip(const ScreenMesh& mesh, SumSlot slot, int coordinate) {
-    return {{mesh.faces}, {slot.first + coordinate}, mesh.GradientIndex(1, 0), 4};
+  static CornerTensor OfClip(const ScreenMesh& mesh, SumSlot slot) {
+    return {{mesh.faces}, slot, mesh.vertex_count, 4};
   }
 
-  BR_HD void Send(const SumSink& sink, int view, int face, Vec3 terms) const {
-    const Index3 own = rows[face];
-    const int first = view * view_stride;
-    sink.AddSeveral<3>(
-        slot, {first + own.x * row_size, first + own.y * row_size, first + own.z * row_size},
-        {terms.x, terms.y, terms.z});
+  template <typename Sink>
+  BR_HD void Send(const Sink& sink, ViewAndFace owner, int corner, Vec4 terms) const {
+    if (!slot.wanted()) return;
+    const int row = owner.view * static_cast<int>(rows_per_view) + rows.Of(owner.face, corner);
+    sink.AddRow(slot, row, row * static_cast<int>(row_size), terms);
   }
 };
 
-// The columns of a kernel, of which those from `first` on are sent.
-struct ColumnList {
-  static constexpr int kCapacity = 7;
+// A corner has terms for `position_count` of its coordinates, and then for `channel_count`
+// channels. Three coordinates are x, y and w.
+struct CornerTargets {
+  CornerTensor clip;
+  CornerTensor attribute;
 
-  void Add(const Column& column) { columns[count++] = column; }
-  // x, y and w. They are skipped if the slot is not wanted, so they must come first.
-  void AddPositions(const ScreenMesh& mesh, SumSlot slot) {
-    if (!slot.wanted()) first = 3;
-    for (const int coordinate : {0, 1, 3}) {
-      if (slot.wanted()) Add(Column::OfClip(mesh, slot, coordinate));
-    }
+  template <typename Sink, typename Term>
+  BR_HD void Send(const Sink& sink, ViewAndFace owner, int corner, int position_count,
+                  int channel_count, const Term& term) const {
+    const auto channel = [&](int c) { return c < channel_count ? term(position_count + c) : 0.0f; };
+    const Vec4 channels{channel(0), channel(1), channel(2), channel(3)};
+    if (position_count > 0)
+      clip.Send(sink, owner, corner,
+                {term(0), term(1), position_count == 4 ? term(2) : 0, term(position_count - 1)});
+    if (channel_count > 0) attribute.Send(sink, owner, corner, channels);
   }
-
-  Column columns[kCapacity] = {};
-  int count = 0;
-  int first = 0;
 };
 
-// A sum for each column and corner.
-template <int kColumns>
-using CornerSums = std::array<Vec3, kColumns>;
-
-// The first pass of a Sum keeps as many of its terms as fit, so that the second need not compute
-// them again. A record holds the columns of one face in one cell.
+// The first level's sums, kept for both passes of the second. A record has one face in one tile: a
+// ViewAndFace, and then each corner's terms.
 struct Records {
-  struct alignas(8) Owner {
-    int view;
-    int face;
-  };
   struct Counts {
     uint32_t claimed;
-    uint32_t unused;  // At the end, once a claim has failed.
+    uint32_t unused;     // At the end, once a claim has failed.
+    uint32_t leftovers;  // Claims that failed.
   };
 
+  // In groups of four words.
+  BR_HD static constexpr int Stride(int columns) { return (2 + 3 * columns + 3) / 4; }
+
   Counts* counts;
-  Owner* owners;
-  Vec3* sums;
-  uint32_t capacity;
+  Vec4* words;
+  int64_t capacity;
 
   // The first of `count` records, or -1.
   BR_HD int Claim(uint32_t count) const {
-    if (capacity == 0) return -1;
     const uint32_t first = AtomicAdd(&counts->claimed, count);
     if (first + count <= capacity) return static_cast<int>(first);
-    if (first < capacity) counts->unused = capacity - first;
+    if (first < capacity) counts->unused = static_cast<uint32_t>(capacity) - first;
     return -1;
   }
 
-  BR_HD uint32_t count() const { return Min(counts->claimed, capacity) - counts->unused; }
-};
-
-class RecordMemory {
- public:
-  // Enough for faces of five pixels, over a third of the frame.
-  static constexpr int kPixelsPerRecord = 8;
-
-  static int64_t Size(const ImageStack& stack) {
-    return stack.pixel_count() / kPixelsPerRecord *
-           int64_t{sizeof(Records::Owner) + ColumnList::kCapacity * sizeof(Vec3)};
+  BR_HD int count() const {
+    return static_cast<int>(Min<int64_t>(counts->claimed, capacity) - counts->unused);
   }
-
-  RecordMemory(Device& device, const ImageStack& stack, int column_count);
-
-  const Records& get() const { return records_; }
-  void Replay(Device& device, const char* name, const ColumnList& columns,
-              const SumSink& sink) const;
-
- private:
-  Buffer<Records::Counts> counts_;
-  Buffer<Records::Owner> owners_;
-  Buffer<Vec3> sums_;
-  Records records_{};
 };
+
+void SendRecords(Device& device, const char* name, const Records& records, int position_count,
+                 int channel_count, const CornerTargets& targets, const SumSink& sink);
 
 }  // namespace bitraster
 

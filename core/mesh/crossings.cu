@@ -11,6 +11,9 @@ constexpr int kWarpsForLongEdge = 8;
 // Past this many, the queue is full and warps keep their long edges.
 constexpr uint32_t kLongEdgeCapacity = 1 << 16;
 
+// With more pairs than that, looking at every one costs little more than a queue.
+constexpr int kPixelsPerQueuedPair = 8;
+
 struct LongEdge {
   int view;
   int half_edge;
@@ -141,11 +144,14 @@ struct QueueTracedPairs {
     for (const uint32_t word : flags.words) count += PopCount(word & kTraced);
     if (count == 0) return;
     uint32_t slot = ClaimSlots<7>(crossings.queue_size, count);
+    if (slot + count > static_cast<uint32_t>(crossings.capacity))
+      return AtomicMax(crossings.queue_size,
+                       2 * static_cast<uint32_t>(crossings.stack.pixel_count()));
     BR_UNROLL
     for (int i = 0; i < kWords; ++i) {
       for (uint32_t bits = flags.words[i] & kTraced; bits != 0; bits &= bits - 1) {
         const int pixel = 4 * (static_cast<int>(run) * kWords + i) + LowestBit(bits) / 8;
-        crossings.queue[slot++] = {2 * pixel + LowestBit(bits) % 2, -1};
+        crossings.queue[slot++] = 2 * pixel + LowestBit(bits) % 2;
       }
     }
   }
@@ -156,17 +162,22 @@ struct MeasurePairs {
   Crossings crossings;
 
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
+    crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing& crossing) {
+      Measure(pair, crossing);
+    });
+  }
+
+  BR_HD void Measure(const PixelPair& pair, Crossings::Crossing& crossing) const {
     const ScreenMesh& mesh = silhouettes.mesh;
-    Crossings::Entry& entry = crossings.queue[item];
-    const PixelPair pair = crossings.PairOf(entry);
+    crossing = {0, -1};
     if (silhouettes.face_id[pair.first.index] == silhouettes.face_id[pair.second.index]) return;
     const Silhouettes::Found found = silhouettes.Between(pair);
     if (!found.exists() ||
         EdgeOf(mesh, pair.first.view, found.half_edge).CrossedAxis(mesh.half_size) != pair.axis) {
       return;
     }
-    if (found.position >= 0 && found.position <= 1) entry.half_edge = found.half_edge;
-    crossings.offsets[entry.pair] = Clamp(found.position, 0.0f, 1.0f) - 0.5f;
+    if (found.position >= 0 && found.position <= 1) crossing.half_edge = found.half_edge;
+    crossing.offset = Clamp(found.position, 0.0f, 1.0f) - 0.5f;
     crossings.SetFlags(pair.first, 1u << pair.axis);
     crossings.SetFlags(pair.second, 4u << pair.axis);
   }
@@ -175,7 +186,7 @@ struct MeasurePairs {
 }  // namespace
 
 int64_t FoundCrossings::Size(const MeshRefs& mesh) {
-  constexpr int64_t kSizePerPixel = 1 + 2 * (sizeof(float) + sizeof(Crossings::Entry));
+  constexpr int64_t kSizePerPixel = 2 + 2 * sizeof(Crossings::Crossing);
   return FoundSilhouettes::Size(mesh) + kSizePerPixel * mesh.stack.pixel_count() +
          int64_t{kLongEdgeCapacity * sizeof(LongEdge)};
 }
@@ -187,12 +198,14 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
   const int64_t runs = DivideRoundingUp<int64_t>(pixels, 4 * QueueTracedPairs::kWords);
   const int64_t flag_words = runs * QueueTracedPairs::kWords;
   flags_ = device.AllocateFilled<uint32_t>(flag_words + 2);  // And the sizes of two queues.
-  offsets_ = device.Allocate<float>(2 * pixels);
-  queue_ = device.Allocate<Crossings::Entry>(2 * pixels);
+  of_pair_ = device.Allocate<Crossings::Crossing>(2 * pixels);
+  const auto capacity = static_cast<int>(pixels / kPixelsPerQueuedPair);
+  queue_ = device.Allocate<int32_t>(capacity);
   const Buffer<LongEdge> long_edges = device.Allocate<LongEdge>(kLongEdgeCapacity);
   const FoundSilhouettes found(context, mesh, face_id, own_face_only);
   if (!device.ok()) return;
-  crossings_ = {mesh.stack, flags_.get(), offsets_.get(), queue_.get(), flags_.get() + flag_words};
+  crossings_ = {mesh.stack,     capacity,     flags_.get(),
+                of_pair_.get(), queue_.get(), flags_.get() + flag_words};
   uint32_t* long_edge_count = crossings_.queue_size + 1;
 
   ParallelForViews(device, "antialias_trace", mesh.stack.views,

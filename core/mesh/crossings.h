@@ -40,17 +40,18 @@ struct Crossings {
   static constexpr uint32_t kDirectionBits = 0xf;
   static constexpr int kFirstTracedBit = 4;  // And one more for the second axis.
 
-  struct Entry {
-    int32_t pair;
+  struct alignas(8) Crossing {
+    float offset;       // From the pair's middle to the edge, in pixels, within [-1/2, 1/2].
     int32_t half_edge;  // -1 if moving it changes nothing.
   };
 
   ImageStack stack;
-  uint32_t* flags =
-      nullptr;  // A byte for each pixel: its crossed directions, and its traced pairs.
-  // For each crossed pair: from its middle to the edge, in pixels, within [-1/2, 1/2].
-  float* offsets = nullptr;
-  Entry* queue = nullptr;
+  int capacity = 0;
+  // A byte for each pixel: its crossed directions, and its traced pairs.
+  uint32_t* flags = nullptr;
+  Crossing* of_pair = nullptr;  // Written only for traced pairs.
+  int32_t* queue = nullptr;
+  // If the traced pairs exceed `capacity`, this counts at least all pairs, and they are the items.
   uint32_t* queue_size = nullptr;
 
   BR_HD bool exists() const { return flags != nullptr; }
@@ -62,8 +63,16 @@ struct Crossings {
     return reinterpret_cast<const uint8_t*>(flags)[pixel.index];
   }
   BR_HD uint32_t DirectionsAt(Pixel pixel) const { return FlagsAt(pixel) & kDirectionBits; }
-  BR_HD PixelPair PairOf(Entry entry) const {
-    return PixelPair::From(stack, Pixel::At(stack, entry.pair / 2), entry.pair % 2);
+  // Calls body(PixelPair, Crossing&) if an item of the queue is a traced pair.
+  template <typename Body>
+  BR_HD void WithPair(int item, const Body& body) const {
+    const bool is_queued = *queue_size <= static_cast<uint32_t>(capacity);
+    const int pair = is_queued ? queue[item] : item;
+    if (pair / 2 >= stack.pixel_count()) return;
+    const Pixel first = Pixel::At(stack, pair / 2);
+    if (!is_queued && (AtomicLoad(&FlagsAt(first)) >> (kFirstTracedBit + pair % 2) & 1) == 0)
+      return;
+    body(PixelPair::From(stack, first, pair % 2), of_pair[pair]);
   }
 
   // Calls body(neighbour, reach) for each of `directions`. The pixel's colour reaches that far into
@@ -75,8 +84,8 @@ struct Crossings {
       const int step = LowestBit(directions) < 2 ? 1 : -1;
       const Pixel neighbour =
           Pixel::At(stack, pixel.view, pixel.row + step * axis, pixel.column + step * (1 - axis));
-      body(neighbour,
-           step > 0 ? offsets[2 * pixel.index + axis] : -offsets[2 * neighbour.index + axis]);
+      body(neighbour, step > 0 ? of_pair[2 * pixel.index + axis].offset
+                               : -of_pair[2 * neighbour.index + axis].offset);
     }
   }
 
@@ -104,8 +113,8 @@ class FoundCrossings {
 
  private:
   Buffer<uint32_t> flags_;
-  Buffer<float> offsets_;
-  Buffer<Crossings::Entry> queue_;
+  Buffer<Crossings::Crossing> of_pair_;
+  Buffer<int32_t> queue_;
   Crossings crossings_;
 };
 
@@ -118,10 +127,11 @@ struct VisitPixels {
   Body body;
 
   BR_HD void operator()(int item, int end, Lane /*lane*/) const {
-    const PixelPair pair = crossings.PairOf(crossings.queue[item]);
-    const Pixel pixel = end == 0 ? pair.first : pair.second;
-    const uint32_t directions = crossings.DirectionsAt(pixel);
-    if (directions != 0 && LowestBit(directions) == pair.axis + 2 * end) body(pixel, directions);
+    crossings.WithPair(item, [&](const PixelPair& pair, const Crossings::Crossing& /*crossing*/) {
+      const Pixel pixel = end == 0 ? pair.first : pair.second;
+      const uint32_t directions = crossings.DirectionsAt(pixel);
+      if (directions != 0 && LowestBit(directions) == pair.axis + 2 * end) body(pixel, directions);
+    });
   }
 };
 
@@ -153,10 +163,13 @@ struct SendEdgeGradient {
   SumSlot slot;
 
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
-    const Crossings::Entry entry = crossings.queue[item];
-    if (entry.half_edge < 0) return;
-    const PixelPair pair = crossings.PairOf(entry);
-    const Pixel cut = crossings.offsets[entry.pair] < 0 ? pair.first : pair.second;
+    crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing crossing) {
+      if (crossing.half_edge >= 0) Send(pair, crossing);
+    });
+  }
+
+  BR_HD void Send(const PixelPair& pair, Crossings::Crossing crossing) const {
+    const Pixel cut = crossing.offset < 0 ? pair.first : pair.second;
     const auto first = image.At(pair.first);
     const auto second = image.At(pair.second);
     float d_offset = 0;
@@ -167,7 +180,7 @@ struct SendEdgeGradient {
     // Moving an end moves the meeting point by that end's weight, and the edge slides along itself
     // for free.
     const int view = cut.view;
-    const ScreenEdge edge = EdgeOf(mesh, view, entry.half_edge);
+    const ScreenEdge edge = EdgeOf(mesh, view, crossing.half_edge);
     const Vec2 centre = mesh.Centre(pair.first);
     const ScreenEdge::Meeting meeting = edge.Meet(centre, pair.axis);
     const Vec2 point =
@@ -175,11 +188,11 @@ struct SendEdgeGradient {
     const Vec2 normal = Perpendicular(FromRay(edge.to, point) - FromRay(edge.from, point));
     const Vec2 d_point = normal * (d_offset * Component(mesh.half_size, pair.axis) / meeting.w /
                                    Component(normal, pair.axis));
-    const Index3 face = mesh.faces[entry.half_edge / 3];
+    const Index3 face = mesh.faces[crossing.half_edge / 3];
     const Vec2 d_from = d_point * meeting.from_weight;
     const Vec2 d_to = d_point - d_from;
-    mesh.SendGradient(sink, slot, view, face[entry.half_edge % 3], d_from, -Dot(d_from, point));
-    mesh.SendGradient(sink, slot, view, face[NextCorner(entry.half_edge % 3)], d_to,
+    mesh.SendGradient(sink, slot, view, face[crossing.half_edge % 3], d_from, -Dot(d_from, point));
+    mesh.SendGradient(sink, slot, view, face[NextCorner(crossing.half_edge % 3)], d_to,
                       -Dot(d_to, point));
   }
 };

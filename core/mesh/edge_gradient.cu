@@ -102,24 +102,19 @@ struct WritePointGradients {
   }
 };
 
-// The columns are x, y, z and w.
-struct SumPointGradients {
-  static constexpr int kColumns = 4;
+struct PointTerms {
+  static constexpr int kPositions = 4;
+  static constexpr int kChannels = 0;
 
   ScreenMesh mesh;
   const Vec4* gradients;
 
-  BR_HD void Prefetch(int pixel) const { bitraster::Prefetch(&gradients[pixel]); }
+  BR_HD void Prefetch(int pixel, int /*face*/) const { bitraster::Prefetch(&gradients[pixel]); }
 
-  BR_HD CornerSums<kColumns> Sum(int face, const PixelGroup& pixels) const {
-    const Corners clip = mesh.CornersOf(pixels.corner.view, face);
-    CornerSums<kColumns> sums{};
-    pixels.ForEach([&](Pixel pixel) { return gradients[pixel.index]; },
-                   [&](Pixel pixel, Vec4 d_point) { Add(clip, pixel, d_point, sums); });
-    return sums;
-  }
+  BR_HD Corners Load(int view, int face) const { return mesh.CornersOf(view, face); }
 
-  BR_HD void Add(Corners clip, Pixel pixel, Vec4 d_point, CornerSums<kColumns>& sums) const {
+  BR_HD CornerTerms<kPositions> Terms(Corners clip, Pixel pixel) const {
+    const Vec4 d_point = gradients[pixel.index];
     const Vec2 centre = mesh.Centre(pixel);
     const Hit hit(clip, centre);
     if (!AllInFront(
@@ -134,7 +129,7 @@ struct SumPointGradients {
     const Vec3 d_z = weights * (d_point.z / clip.x.w);
     const Vec3 z = Zs(DivideByW(clip));
     const Vec3 d_w = Fma(weights, d_point.w, d.w) - Vec3{d_z.x * z.x, d_z.y * z.y, d_z.z * z.z};
-    sums = {sums[0] + d.x, sums[1] + d.y, sums[2] + d_z, sums[3] + d_w};
+    return {d.x, d.y, d_z, d_w};
   }
 };
 
@@ -188,11 +183,10 @@ class EdgeGradient : public Operator {
 
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
-    ColumnList columns;
-    for (int k = 0; k < 4; ++k) columns.Add(Column::OfClip(found.get().mesh, slot, k));
+    const CornerTargets targets{CornerTensor::OfClip(found.get().mesh, slot)};
     FaceSums faces(device, stack, face_id);
     sum.Run([&](const SumSink& sink) {
-      faces.Send("edge_backward", sink, columns, SumPointGradients{found.get().mesh, points.get()});
+      faces.Send("edge_backward", sink, targets, PointTerms{found.get().mesh, points.get()});
     });
     context.AddGradient(refs_.mesh.clip, sum, slot);
   }

@@ -69,36 +69,29 @@ struct WriteWeightGradients {
   }
 };
 
-struct SumAttributeGradients {
-  static constexpr int kColumns = ChannelGroup::kSize;
+struct AttributeTerms {
+  static constexpr int kPositions = 0;
+  static constexpr int kChannels = ChannelGroup::kSize;
 
   Operands in;
   Upstream upstream;
   ChannelGroup group;
 
-  BR_HD void Prefetch(int pixel) const { bitraster::Prefetch(&in.weights[pixel]); }
+  BR_HD void Prefetch(int pixel, int /*face*/) const { bitraster::Prefetch(&in.weights[pixel]); }
+  BR_HD static int Load(int /*view*/, int face) { return face; }
 
-  struct Loaded {
-    Vec3 weights;
-    Vec4 d_image;
-  };
-
-  BR_HD CornerSums<kColumns> Sum(int /*face*/, const PixelGroup& pixels) const {
-    CornerSums<kColumns> sums{};
-    const auto read = [&](Pixel pixel) {
-      return Loaded{in.Weights(pixel.index), group.Load(upstream.image, pixel.index)};
-    };
-    pixels.ForEach(read, [&](Pixel pixel, const Loaded& own) {
-      BR_UNROLL
-      for (int c = 0; c < kColumns; ++c) {
-        sums[c] = Fma(own.weights, own.d_image[c], sums[c]);
-        if (upstream.slopes == nullptr || c >= group.count()) continue;
-        sums[c] = sums[c] +
-                  in.Slopes(pixel.index)
-                      .Backward(upstream.slopes[pixel.index * group.channels + group.first + c]);
-      }
-    });
-    return sums;
+  BR_HD CornerTerms<kChannels> Terms(int /*face*/, Pixel pixel) const {
+    const Vec4 d_image = group.Load(upstream.image, pixel.index);
+    CornerTerms<kChannels> terms;
+    BR_UNROLL
+    for (int c = 0; c < kChannels; ++c) {
+      terms[c] = c < group.count() ? in.Weights(pixel.index) * d_image[c] : Vec3{};
+      if (upstream.slopes == nullptr || c >= group.count()) continue;
+      terms[c] =
+          terms[c] + in.Slopes(pixel.index)
+                         .Backward(upstream.slopes[pixel.index * group.channels + group.first + c]);
+    }
+    return terms;
   }
 };
 
@@ -139,14 +132,14 @@ class InterpolateImage : public Operator {
     }
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, attribute_.values);
-    FaceSums faces(device, stack_, in.face_id);
+    FaceSums faces(device, stack_, in.face_id,
+                   DivideRoundingUp(attribute_.channels, ChannelGroup::kSize));
     sum.Run([&](const SumSink& sink) {
       for (ChannelGroup group{0, attribute_.channels}; group.count() > 0;
            group.first += ChannelGroup::kSize) {
-        ColumnList columns;
-        in.attribute.AddColumns(columns, slot, group.first, group.count());
-        faces.Send("interpolate_backward", sink, columns,
-                   SumAttributeGradients{in, upstream, group});
+        faces.Send("interpolate_backward", sink,
+                   {.attribute = in.attribute.Gradient(slot, group.first)},
+                   AttributeTerms{in, upstream, group});
       }
     });
     context.AddGradient(attribute_.values, sum, slot);

@@ -36,16 +36,16 @@ struct PackPixel {
   }
 };
 
-// The columns are x, y and w.
-struct SumPackedGradients {
-  static constexpr int kColumns = 3;
+struct PackedTerms {
+  static constexpr int kPositions = 3;
+  static constexpr int kChannels = 0;
 
   ScreenMesh mesh;
   Weighing weighing;
   const Vec4* d_packed;
   const Vec4* d_packed_slopes;
 
-  BR_HD void Prefetch(int pixel) const {
+  BR_HD void Prefetch(int pixel, int /*face*/) const {
     bitraster::Prefetch(d_packed == nullptr ? &d_packed_slopes[pixel] : &d_packed[pixel]);
   }
 
@@ -55,14 +55,12 @@ struct SumPackedGradients {
     return {{d.x, d.y}, {{s.x, s.y}, {s.z, s.w}}};
   }
 
-  BR_HD CornerSums<kColumns> Sum(int face, const PixelGroup& pixels) const {
-    const Corners corners = weighing(mesh.CornersOf(pixels.corner.view, face));
-    CornerGradients d{};
-    pixels.ForEach([&](Pixel pixel) { return Read(pixel); },
-                   [&](Pixel pixel, const WeightGradients& d_weights) {
-                     Hit(corners, mesh.Centre(pixel)).Backward<true>(d_weights, mesh.half_pixel, d);
-                   });
-    d = weighing.Backward(mesh, pixels.corner.view, face, d);
+  BR_HD static int Load(int /*view*/, int face) { return face; }
+
+  BR_HD CornerTerms<kPositions> Terms(int face, Pixel pixel) const {
+    const Hit hit(weighing(mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel));
+    const CornerGradients d =
+        weighing.Backward(mesh, pixel.view, face, hit.Backward<true>(Read(pixel), mesh.half_pixel));
     return {d.x, d.y, d.w};
   }
 };
@@ -97,14 +95,14 @@ class PackRaster : public Operator {
   void Backward(Context& context) const override {
     Sum sum(context.device());
     const SumSlot slot = context.ReserveGradient(sum, refs_.clip);
-    const SumPackedGradients body{refs_.Read(context),
-                                  {names_.raster.screen_affine},
-                                  context.Upstream<Vec4>(packed_),
-                                  context.Upstream<Vec4>(packed_slopes_)};
-    ColumnList columns;
-    columns.AddPositions(body.mesh, slot);
+    const PackedTerms body{refs_.Read(context),
+                           {names_.raster.screen_affine},
+                           context.Upstream<Vec4>(packed_),
+                           context.Upstream<Vec4>(packed_slopes_)};
     FaceSums faces(context.device(), refs_.stack, context.Read<int32_t>(face_id_));
-    sum.Run([&](const SumSink& sink) { faces.Send("pack_raster_backward", sink, columns, body); });
+    sum.Run([&](const SumSink& sink) {
+      faces.Send("pack_raster_backward", sink, {CornerTensor::OfClip(body.mesh, slot)}, body);
+    });
     context.AddGradient(refs_.clip, sum, slot);
   }
 

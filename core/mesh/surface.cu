@@ -92,92 +92,90 @@ struct SurfaceUpstream {
   int first = 0;  // Channel.
 };
 
-// The columns are x, y and w, and then kChannels of the attribute's, from `first`. The positions'
+// The columns are x, y and w, and then kCount of the attribute's, from `first`. The positions'
 // gradient is linear in the channels, so each such group sends its own share.
-template <int kChannels, bool kWithSlopes>
-struct SumSurfaceGradients : SurfaceUpstream {
-  static constexpr int kColumns = 3 + kChannels;
+template <int kCount, bool kWithSlopes>
+struct SurfaceTerms : SurfaceUpstream {
+  static constexpr int kPositions = 3;
+  static constexpr int kChannels = kCount;
 
-  struct Upstream {
-    float image[kChannels];
-    Vec2 slopes[kChannels];
-    uint8_t flags;
+  struct Face {
+    int index;
+    Corners corners;
+    Vec3 values[kCount];
   };
 
   BR_HD int IndexOf(int pixel) const { return pixel * surface.channels() + first; }
+  BR_HD bool has_image() const { return !kWithSlopes || d_image != nullptr; }
 
-  BR_HD void Prefetch(int pixel) const {
+  BR_HD void Prefetch(int pixel, int face) const {
+    bitraster::Prefetch(&surface.mesh.faces[face]);
     if (has_image()) bitraster::Prefetch(d_image + IndexOf(pixel));
     if (kWithSlopes) bitraster::Prefetch(d_slopes + IndexOf(pixel));
   }
-  BR_HD bool has_image() const { return !kWithSlopes || d_image != nullptr; }
 
-  BR_HD Upstream Read(Pixel pixel) const {
-    Upstream upstream{};
+  BR_HD Face Load(int view, int index) const {
+    const CornerRows rows = surface.attribute.At(view, index);
+    Face face{index, surface.mesh.CornersOf(view, index)};
     BR_UNROLL
-    for (int c = 0; c < kChannels; ++c) {
-      if (has_image()) upstream.image[c] = LoadConstant(d_image + IndexOf(pixel.index) + c);
-      if (kWithSlopes) upstream.slopes[c] = (d_slopes + IndexOf(pixel.index))[c];
-    }
-    if (!kWithSlopes && crossings.exists()) upstream.flags = crossings.FlagsAt(pixel);
-    return upstream;
+    for (int c = 0; c < kCount; ++c) face.values[c] = rows[first + c];
+    face.corners = surface.weighing()(face.corners);
+    return face;
   }
 
-  BR_HD Vec4 Unblend(Pixel pixel, const Upstream& d) const {
-    const auto at = [&](int c) { return c < kChannels ? d.image[c % kChannels] : 0.0f; };
+  // Of the image before blending.
+  BR_HD Vec4 ImageGradient(Pixel pixel) const {
+    const auto at = [&](int c) {
+      return c < kCount && has_image() ? LoadConstant(d_image + IndexOf(pixel.index) + c) : 0.0f;
+    };
     const Vec4 own{at(0), at(1), at(2), at(3)};
-    const uint32_t directions = d.flags & Crossings::kDirectionBits;
+    const uint32_t directions =
+        !kWithSlopes && crossings.exists() ? crossings.DirectionsAt(pixel) : 0;
     return directions == 0 ? own
                            : crossings.BlendBackward(d_image, {first, surface.channels()}, pixel,
                                                      directions, own);
   }
 
-  BR_HD CornerSums<kColumns> Sum(int face, const PixelGroup& pixels) const {
+  BR_HD CornerTerms<kPositions + kCount> Terms(const Face& face, Pixel pixel) const {
     const ScreenMesh& mesh = surface.mesh;
-    const int view = pixels.corner.view;
-    const CornerRows rows = surface.attribute.At(view, face);
-    Vec3 values[kChannels];
+    const Vec4 d_values = ImageGradient(pixel);
+    const Hit hit(face.corners, mesh.Centre(pixel));
+    const Vec3 weights = surface.WeightsOf(hit);
+    const WeightSlopes weight_slopes = hit.Slopes(mesh.half_pixel);
+    CornerTerms<kPositions + kCount> terms;
+    WeightGradients d_weights;
     BR_UNROLL
-    for (int c = 0; c < kChannels; ++c) values[c] = rows[first + c];
-    const Corners corners = surface.weighing()(mesh.CornersOf(view, face));
-    CornerGradients d_corners{};
-    CornerSums<kColumns> sums{};
-    pixels.ForEach([&](Pixel pixel) { return Read(pixel); },
-                   [&](Pixel pixel, const Upstream& d) {
-                     const Vec4 d_values = Unblend(pixel, d);
-                     const Hit hit(corners, mesh.Centre(pixel));
-                     const Vec3 weights = surface.WeightsOf(hit);
-                     const WeightSlopes weight_slopes = hit.Slopes(mesh.half_pixel);
-                     WeightGradients d_weights;
-                     BR_UNROLL
-                     for (int c = 0; c < kChannels; ++c) {
-                       d_weights.AddValue(values[c], d_values[c]);
-                       sums[3 + c] = Fma(weights, d_values[c], sums[3 + c]);
-                       if constexpr (kWithSlopes) {
-                         d_weights.AddSlope(values[c], d.slopes[c]);
-                         sums[3 + c] = sums[3 + c] + weight_slopes.Backward(d.slopes[c]);
-                       }
-                     }
-                     hit.Backward<kWithSlopes>(d_weights, mesh.half_pixel, d_corners);
-                   });
-    d_corners = surface.weighing().Backward(mesh, view, face, d_corners);
-    sums[0] = d_corners.x;
-    sums[1] = d_corners.y;
-    sums[2] = d_corners.w;
-    return sums;
+    for (int c = 0; c < kCount; ++c) {
+      d_weights.AddValue(face.values[c], d_values[c]);
+      terms[kPositions + c] = weights * d_values[c];
+      if constexpr (kWithSlopes) {
+        const Vec2 d_slope = (d_slopes + IndexOf(pixel.index))[c];
+        d_weights.AddSlope(face.values[c], d_slope);
+        terms[kPositions + c] = terms[kPositions + c] + weight_slopes.Backward(d_slope);
+      }
+    }
+    const CornerGradients d = surface.weighing().Backward(
+        mesh, pixel.view, face.index, hit.Backward<kWithSlopes>(d_weights, mesh.half_pixel));
+    terms[0] = d.x;
+    terms[1] = d.y;
+    terms[2] = d.w;
+    return terms;
   }
 };
+
+// As many as leave a warp's terms in its registers.
+constexpr int kChannelsAtOnce = 4;
+constexpr int kChannelsWithSlopes = 2;
 
 // Takes kChannels at a time, and then what is left.
 template <int kChannels, bool kWithSlopes>
 void SendGroups(FaceSums& faces, const SumSink& sink, SurfaceUpstream upstream,
                 SumSlot attribute_slot, SumSlot clip_slot) {
   for (; upstream.first + kChannels <= upstream.surface.channels(); upstream.first += kChannels) {
-    ColumnList columns;
-    columns.AddPositions(upstream.surface.mesh, clip_slot);
-    upstream.surface.attribute.AddColumns(columns, attribute_slot, upstream.first, kChannels);
-    faces.Send("surface_backward", sink, columns,
-               SumSurfaceGradients<kChannels, kWithSlopes>{upstream});
+    const CornerTargets targets{
+        CornerTensor::OfClip(upstream.surface.mesh, clip_slot),
+        upstream.surface.attribute.Gradient(attribute_slot, upstream.first)};
+    faces.Send("surface_backward", sink, targets, SurfaceTerms<kChannels, kWithSlopes>{upstream});
   }
   if constexpr (kChannels > 1)
     SendGroups<kChannels - 1, kWithSlopes>(faces, sink, upstream, attribute_slot, clip_slot);
@@ -239,14 +237,17 @@ class Surface : public Operator {
     Sum sum(device);
     const SumSlot attribute_slot = context.ReserveGradient(sum, attribute_.values);
     const SumSlot clip_slot = context.ReserveGradient(sum, mesh_.clip);
-    FaceSums faces(device, mesh_.stack, surface.face_id);
+    const int group_size =
+        context.Upstream(slopes_) != nullptr ? kChannelsWithSlopes : kChannelsAtOnce;
+    FaceSums faces(device, mesh_.stack, surface.face_id,
+                   DivideRoundingUp(attribute_.channels, group_size));
     sum.Run([&](const SumSink& sink) {
       const SurfaceUpstream upstream{surface, crossings, context.Upstream(image_),
                                      context.Upstream<Vec2>(slopes_)};
       if (upstream.d_slopes != nullptr) {
-        SendGroups<2, true>(faces, sink, upstream, attribute_slot, clip_slot);
+        SendGroups<kChannelsWithSlopes, true>(faces, sink, upstream, attribute_slot, clip_slot);
       } else if (upstream.d_image != nullptr) {
-        SendGroups<ChannelGroup::kSize, false>(faces, sink, upstream, attribute_slot, clip_slot);
+        SendGroups<kChannelsAtOnce, false>(faces, sink, upstream, attribute_slot, clip_slot);
       }
       if (!settings_.antialias || !clip_slot.wanted()) return;
       SendEdgeGradients(device, crossings, surface.mesh, surface, context.Upstream(image_), sink,

@@ -212,8 +212,9 @@ class Texture : public Operator {
     sum.Run([&](const SumSink& sink) {
       for (ChannelGroup group{0, channels}; group.count() > 0; group.first += ChannelGroup::kSize) {
         WithChannelCount<3>(channels, [&]<int kChannels>() {
-          SumOverTiles(device, "texture_backward", stack_, TileSink<kChannels>(sink, group),
-                       SendTexelGradients{sampler, upstream, slot_table.get()});
+          SumOverTiles<kChannels == 0 ? ChannelGroup::kSize : kChannels>(
+              device, "texture_backward", stack_, sink,
+              SendTexelGradients<kChannels>{sampler, upstream, group, slot_table.get()});
         });
       }
     });

@@ -3,7 +3,7 @@
 #ifndef CORE_MESH_TEXTURE_KERNELS_H_
 #define CORE_MESH_TEXTURE_KERNELS_H_
 
-#include "core/device/tile_sums.h"
+#include "core/device/combining_sums.h"
 #include "core/mesh/screen_mesh.h"
 #include "core/mesh/texture_filter.h"
 
@@ -189,11 +189,13 @@ struct WriteUvGradients {
 };
 
 // Sends each sample's gradient, or without one its bare weights, to its texels.
+template <int kChannels>
 struct SendTexelGradients {
   static constexpr int kMaxRegisters = 48;
 
   TextureSampler sampler;
   const float* upstream;
+  ChannelGroup channels;
   const SumSlot* slots;  // For each entry of the table.
 
   BR_HD bool Sends(Pixel pixel) const {
@@ -201,10 +203,11 @@ struct SendTexelGradients {
     return material >= 0 && slots[material].wanted();
   }
 
-  template <int kChannels>
-  BR_HD void operator()(Pixel pixel, const TileSink<kChannels>& sink) const {
+  template <typename Sink>
+  BR_HD void operator()(Pixel pixel, const Sink& sink) const {
+    const ChannelGroup group = channels.Knowing<kChannels>();
     const int material = sampler.MaterialAt(pixel);
-    const Vec4 d_color = upstream == nullptr ? Vec4{1} : sink.group().Load(upstream, pixel.index);
+    const Vec4 d_color = upstream == nullptr ? Vec4{1} : group.Load(upstream, pixel.index);
     const Footprint at = sampler.FootprintAt(pixel);
     if (d_color.x == 0 && d_color.y == 0 && d_color.z == 0 && d_color.w == 0) return;
     sampler.ForEachLevel(material, sampler.DetailAt(material, at),
@@ -215,7 +218,8 @@ struct SendTexelGradients {
                            BR_UNROLL
                            for (int i = 0; i < Taps::kCount; ++i) {
                              if (taps.weights[i] == 0) continue;
-                             sink.AddRow(slot, pixel.view * level.texels_per_view + taps.texels[i],
+                             const int texel = pixel.view * level.texels_per_view + taps.texels[i];
+                             sink.AddRow(slot, texel, texel * group.channels + group.first,
                                          d_color * share * taps.weights[i]);
                            }
                          });

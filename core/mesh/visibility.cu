@@ -9,6 +9,8 @@ namespace bitraster {
 namespace {
 
 constexpr uint64_t kEmptyKey = ~uint64_t{0};
+// If no box in a warp has more pixels, testing each is quicker than dealing them out.
+constexpr int kMaxTinyArea = 25;
 
 enum Counter : uint8_t {
   kCovered,
@@ -57,7 +59,6 @@ struct DrawSmallFaces {
   BoxQueues queues;
   Counters counters;
   int faces_per_warp;
-  int kMaxTinyArea = Tune("TINY", 25);
 
   template <typename Shape>
   struct Job {
@@ -130,11 +131,11 @@ struct DrawSmallFaces {
 
 // Where faces are large, fewer of them make enough work for a warp, and more warps share the GPU.
 int FacesPerWarp(const DeviceInfo& info, const ScreenMesh& mesh) {
-  static const int64_t kPixelsPerWarp = Tune("PPW", 256);
+  constexpr int64_t kPixelsPerWarp = 256;
   if (!info.is_gpu) return kWarpSize;
   const int64_t faces =
       kPixelsPerWarp * mesh.face_count / (int64_t{mesh.stack.height} * mesh.stack.width);
-  return static_cast<int>(Clamp<int64_t>(faces, Tune("MINF", 2), kWarpSize));
+  return static_cast<int>(Clamp<int64_t>(faces, 2, kWarpSize));
 }
 
 template <bool kKnownToSnap>

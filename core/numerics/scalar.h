@@ -117,14 +117,6 @@ BR_HD int LowestBit(uint32_t x) {
 #endif
 }
 
-BR_HD int LowestBit64(uint64_t x) {
-#ifdef __CUDA_ARCH__
-  return __ffsll(static_cast<long long>(x)) - 1;
-#else
-  return __builtin_ctzll(x);
-#endif
-}
-
 }  // namespace bitraster
 
 #endif  // CORE_NUMERICS_SCALAR_H_

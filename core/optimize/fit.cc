@@ -143,6 +143,7 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream)
   for (int i = 0; i < count && device.ok(); ++i) {
     if (i > 0 && !problem_.updates.empty()) schedule = ScheduleStep(upstream);
     last = {.counters = QueueStep(device, *schedule, log, i).counters};
+    device.Flush();
   }
 
   Progress progress;

@@ -1,6 +1,6 @@
 # The CPU back end, compiled by clang with sanitizers. It reads the core as CUDA's host pass does.
 
-list(FILTER core_sources EXCLUDE REGEX "/(cub_calls\\.cu|cuda_device\\.cc)$")
+list(FILTER core_sources EXCLUDE REGEX "/(cub_calls\\.cu|cuda_device\\.cc|kernel_batch\\.cc)$")
 list(APPEND core_sources tests/fuzz/no_gpu.cc)
 
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)

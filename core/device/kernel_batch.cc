@@ -1,0 +1,119 @@
+#include "core/device/kernel_batch.h"
+
+#include <utility>
+
+namespace bitraster {
+namespace {
+
+constexpr size_t kMinKernels = 3;
+// Building a graph costs as much as launching its kernels several times.
+constexpr int kSightingsBeforeBuilding = 3;
+constexpr size_t kMaxGraphs = 128;
+
+}  // namespace
+
+cudaKernelNodeParams KernelBatch::Kernel::Describe(std::vector<void*>& addresses) {
+  addresses.clear();
+  for (const size_t offset : offsets) addresses.push_back(&arguments[offset]);
+  return {.func = const_cast<void*>(function),
+          .gridDim = {grid.x, grid.y, grid.z},
+          .blockDim = {static_cast<unsigned>(grid.block_size)},
+          .sharedMemBytes = static_cast<unsigned>(grid.shared_size),
+          .kernelParams = addresses.data()};
+}
+
+void KernelBatch::Add(const KernelCall& call) {
+  Kernel& kernel = kernels_.emplace_back(Kernel{call.function, call.grid});
+  size_t size = 0;
+  for (const std::span<const std::byte> argument : call.arguments) size += argument.size();
+  kernel.arguments.reserve(size);
+  kernel.offsets.reserve(call.arguments.size());
+  for (const std::span<const std::byte> argument : call.arguments) {
+    kernel.offsets.push_back(kernel.arguments.size());
+    kernel.arguments.insert(kernel.arguments.end(), argument.begin(), argument.end());
+  }
+}
+
+cudaError_t KernelBatch::Prepare() {
+  static const int kOn = Tune("GRAPH", 1);
+  if (kernels_.size() < kMinKernels || !kOn) return cudaSuccess;
+  std::vector<const void*> functions;
+  functions.reserve(kernels_.size());
+  for (const Kernel& kernel : kernels_) functions.push_back(kernel.function);
+  if (graphs_.size() == kMaxGraphs && !graphs_.contains(functions)) graphs_.clear();
+  Graph& graph = graphs_[std::move(functions)];
+  if (graph.executable == nullptr && ++graph.sightings < kSightingsBeforeBuilding)
+    return cudaSuccess;
+  const cudaError_t error = graph.executable == nullptr ? Build(graph) : Update(graph);
+  if (error == cudaSuccess) {
+    prepared_ = graph.executable.get();
+  } else {
+    graph = {};
+  }
+  if (error != cudaErrorMemoryAllocation) return error;
+  cudaGetLastError();  // The kernels can still be launched one by one.
+  return cudaSuccess;
+}
+
+cudaError_t KernelBatch::Launch(cudaStream_t stream) {
+  cudaError_t error = cudaSuccess;
+  if (prepared_ != nullptr) error = cudaGraphLaunch(prepared_, stream);
+  for (size_t i = 0; i < kernels_.size() && prepared_ == nullptr && error == cudaSuccess; ++i) {
+    const cudaKernelNodeParams call = kernels_[i].Describe(addresses_);
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{call.gridDim, call.blockDim, call.sharedMemBytes,
+                                    stream,       &overlap,      overlaps_ ? 1u : 0u};
+    error = cudaLaunchKernelExC(&config, call.func, call.kernelParams);
+  }
+  prepared_ = nullptr;
+  kernels_.clear();
+  return error;
+}
+
+cudaError_t KernelBatch::Build(Graph& graph) {
+  cudaGraph_t source = nullptr;
+  if (const cudaError_t error = cudaGraphCreate(&source, 0)) return error;
+  graph.source.reset(source, cudaGraphDestroy);
+  cudaGraphEdgeData edge{};
+  if (overlaps_) {
+    edge.from_port = cudaGraphKernelNodePortProgrammatic;
+    edge.type = cudaGraphDependencyTypeProgrammatic;
+  }
+  graph.nodes.resize(kernels_.size());
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    const cudaKernelNodeParams call = kernels_[i].Describe(addresses_);
+    if (const cudaError_t error =
+            cudaGraphAddKernelNode(&graph.nodes[i], source, nullptr, 0, &call))
+      return error;
+    if (i == 0) continue;
+    if (const cudaError_t error =
+            cudaGraphAddDependencies(source, &graph.nodes[i - 1], &graph.nodes[i], &edge, 1))
+      return error;
+  }
+  cudaGraphExec_t executable = nullptr;
+  if (const cudaError_t error = cudaGraphInstantiate(&executable, source, 0)) return error;
+  graph.executable.reset(executable, cudaGraphExecDestroy);
+  graph.kernels = kernels_;
+  return cudaSuccess;
+}
+
+cudaError_t KernelBatch::Update(Graph& graph) {
+  int changed = 0;
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    if (kernels_[i] == graph.kernels[i]) continue;
+    ++changed;
+    graph.kernels[i] = kernels_[i];
+    const cudaKernelNodeParams call = graph.kernels[i].Describe(addresses_);
+    if (const cudaError_t error =
+            cudaGraphExecKernelNodeSetParams(graph.executable.get(), graph.nodes[i], &call))
+      return error;
+  }
+  static const int kSay = Tune("SAY", 0);
+  if (kSay && ++graph.sightings == 12)
+    fprintf(stderr, "[%d/%zu]", changed, kernels_.size());  // TEMP
+  return cudaSuccess;
+}
+
+}  // namespace bitraster

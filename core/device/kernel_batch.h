@@ -1,0 +1,63 @@
+// Kernels that wait on the host, to be launched together. A launch costs the host longer than many
+// kernels take to run, so a sequence that recurs becomes a CUDA graph, and is launched as one.
+
+#ifndef CORE_DEVICE_KERNEL_BATCH_H_
+#define CORE_DEVICE_KERNEL_BATCH_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/device/device.h"
+
+namespace bitraster {
+
+class KernelBatch {
+ public:
+  // `overlaps`: each kernel calls AwaitEarlierKernels, and may start before the last has ended.
+  explicit KernelBatch(bool overlaps) : overlaps_(overlaps) {}
+
+  size_t size() const { return kernels_.size(); }
+  void Add(const KernelCall& call);
+
+  // Does the host's slow part of Launch.
+  cudaError_t Prepare();
+  // Launches all, in order, and empties the batch.
+  cudaError_t Launch(cudaStream_t stream);
+
+ private:
+  struct Kernel {
+    const void* function;
+    KernelGrid grid;
+    std::vector<std::byte> arguments;
+    std::vector<size_t> offsets;
+
+    bool operator==(const Kernel&) const = default;
+    // The result points into this kernel, and into `addresses`.
+    cudaKernelNodeParams Describe(std::vector<void*>& addresses);
+  };
+
+  struct Graph {
+    int sightings = 0;
+    std::shared_ptr<CUgraph_st> source;
+    std::shared_ptr<CUgraphExec_st> executable;
+    std::vector<cudaGraphNode_t> nodes;
+    std::vector<Kernel> kernels;  // What the nodes hold.
+  };
+
+  cudaError_t Build(Graph& graph);
+  cudaError_t Update(Graph& graph);
+
+  bool overlaps_;
+  std::vector<Kernel> kernels_;
+  std::vector<void*> addresses_;
+  std::map<std::vector<const void*>, Graph> graphs_;
+  cudaGraphExec_t prepared_ = nullptr;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_DEVICE_KERNEL_BATCH_H_

@@ -1,0 +1,80 @@
+#include "core/device/memory_kernels.h"
+#include "core/device/parallel.h"
+
+namespace bitraster {
+namespace {
+
+// Copies, or without a source fills.
+struct WriteWords {
+  static constexpr int kStoresPerThread = 4;
+
+  uint32_t* to;
+  const uint32_t* from;
+  int64_t count;
+  uint64_t filling;
+
+  BR_HD void operator()(int64_t thread) const {
+    const auto word = static_cast<uint32_t>(filling);
+    const int64_t first = thread / kWarpSize * (kWarpSize * kStoresPerThread) + thread % kWarpSize;
+    uint4 values[kStoresPerThread];
+    BR_UNROLL
+    for (int64_t k = 0, i = first; k < kStoresPerThread; ++k, i += kWarpSize)
+      values[k] = from != nullptr && i < count / 4 ? reinterpret_cast<const uint4*>(from)[i]
+                                                   : uint4{word, word, word, word};
+    BR_UNROLL
+    for (int64_t k = 0, i = first; k < kStoresPerThread; ++k, i += kWarpSize) {
+      if (i < count / 4) reinterpret_cast<uint4*>(to)[i] = values[k];
+    }
+    if (const int64_t i = count - 1 - thread; thread < count % 4)
+      to[i] = from != nullptr ? from[i] : word;
+  }
+};
+
+struct WriteArgument {
+  static constexpr int kMaxCount = 128;
+
+  uint32_t* to;
+  uint32_t words[kMaxCount];
+
+  BR_HD void operator()(int64_t i) const {
+    uint32_t word = 0;
+    BR_UNROLL  // An index that is not constant would copy all of the words to each thread's stack.
+        for (int k = 0; k < kMaxCount; ++k) word = k == i ? words[k] : word;
+    to[i] = word;
+  }
+};
+
+bool HoldsWords(const void* memory, int64_t size) {
+  return reinterpret_cast<uintptr_t>(memory) % sizeof(uint4) == 0 && size % 4 == 0;
+}
+
+bool Write(Device& device, const char* name, void* to, const void* from, uint8_t byte,
+           int64_t size) {
+  if (!HoldsWords(to, size) || !HoldsWords(from, size)) return false;
+  constexpr int64_t kSizePerWarp =
+      int64_t{sizeof(uint4)} * kWarpSize * WriteWords::kStoresPerThread;
+  ParallelFor(device, name, DivideRoundingUp(size, kSizePerWarp) * kWarpSize,
+              WriteWords{static_cast<uint32_t*>(to), static_cast<const uint32_t*>(from), size / 4,
+                         uint64_t{byte} * 0x01010101});
+  return true;
+}
+
+}  // namespace
+
+bool FillWithKernel(Device& device, void* to, uint8_t byte, int64_t size) {
+  return Write(device, "fill", to, nullptr, byte, size);
+}
+
+bool CopyWithKernel(Device& device, void* to, const void* from, int64_t size) {
+  return Write(device, "copy", to, from, 0, size);
+}
+
+bool UploadWithKernel(Device& device, void* to, const void* from, int64_t size) {
+  WriteArgument kernel{static_cast<uint32_t*>(to)};
+  if (size == 0 || !HoldsWords(to, size) || size > int64_t{sizeof(kernel.words)}) return false;
+  memcpy(kernel.words, from, size);
+  ParallelFor(device, "upload", size / 4, kernel);
+  return true;
+}
+
+}  // namespace bitraster
