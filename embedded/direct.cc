@@ -4,14 +4,8 @@
 
 #include "core/device/status_macros.h"
 #include "core/device/transfer.h"
-#include "server/operators.h"
 
 namespace bitraster {
-namespace {
-
-constexpr size_t kMaxPlans = 256;
-
-}  // namespace
 
 absl::StatusOr<Tensor> Direct::Keep(const std::string& name, const Tensor& on_host) {
   Tensor kept;
@@ -31,8 +25,9 @@ absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(const std::shared_ptr<cons
 absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
     const std::shared_ptr<const Program>& program, const std::vector<Argument>& arguments,
     bool is_hopeful) {
-  auto pass = std::make_unique<Pass>();
+  auto pass = std::make_unique<Pass>(Pass{program});
   const auto job = [&]() -> absl::Status {
+    if (program->inspects_outputs) device_->StartClock();
     Admission admission(*device_, tables_, std::ssize(arguments), is_hopeful);
     TensorMap tensors;
     std::vector<Tensor> given;
@@ -45,14 +40,12 @@ absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
         BR_ASSIGN_OR_RETURN(tensor, admission.Admit(name, argument.tensor));
       }
     }
-    BR_ASSIGN_OR_RETURN(pass->planned, PlanFor(program, arguments, tensors));
-    const PlannedProgram& planned = *pass->planned;
-    device_->StartClock();
+    BR_RETURN_IF_ERROR(Prepare(arguments, tensors, *pass));
     const RunResult& run =
-        pass->recording.emplace(*device_, planned.plan, planned.schedule, tensors).forward();
-    device_->StopClock();
+        pass->recording.emplace(*device_, *pass->plan, pass->schedule, tensors).forward();
+    if (program->inspects_outputs) device_->StopClock();
     BR_RETURN_IF_ERROR(device_->status());
-    for (const std::string& name : planned.goal.outputs)
+    for (const std::string& name : pass->goal.outputs)
       pass->outputs.push_back(run.outputs.at(name));
     for (const auto& [name, tensor] : tensors) given.push_back(tensor);
     Separate(pass->outputs, given);
@@ -64,56 +57,42 @@ absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
                    .status();
     if (!admission.Confirm()) return absl::AbortedError("an input is not what was hoped");
     BR_ASSIGN_OR_RETURN(const std::vector<Count> counts,
-                        ReadCounters(*device_, planned.plan, planned.schedule, run));
+                        ReadCounters(*device_, *pass->plan, pass->schedule, run));
     AddCounts(counts, *pass->summary.mutable_report());
     return finite;
   };
   BR_ASSIGN_OR_RETURN(const JobReport report, RunJob(program->request.options(), job));
   Describe(report, device_->info(), program->request.options(), *pass->summary.mutable_report());
-  if (pass->planned->schedule.gradients.empty()) pass->recording.reset();
+  if (pass->schedule.gradients.empty()) pass->recording.reset();
   return pass;
 }
 
-absl::StatusOr<std::shared_ptr<const PlannedProgram>> Direct::PlanFor(
-    const std::shared_ptr<const Program>& program, const std::vector<Argument>& arguments,
-    const TensorMap& tensors) {
-  std::pair key{program.get(), std::vector<int64_t>{}};
+absl::Status Direct::Prepare(const std::vector<Argument>& arguments, const TensorMap& tensors,
+                             Pass& pass) {
+  const Program& program = *pass.program;
+  BR_ASSIGN_OR_RETURN(pass.plan,
+                      plans_.Get(*device_, tensors, program.request.graph().operators()));
+  pass.goal.skip_missing_gradients = true;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const TensorType& type = tensors.at(program->inputs[i]).type();
-    key.second.insert(key.second.end(),
-                      {arguments[i].wants_gradient ? 1 : 0, static_cast<int64_t>(type.dtype),
-                       type.range.min, type.range.max, std::ssize(type.shape)});
-    key.second.insert(key.second.end(), type.shape.begin(), type.shape.end());
+    if (arguments[i].wants_gradient) pass.goal.gradients.push_back(program.inputs[i]);
   }
-  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
-
-  const auto planned = std::make_shared<PlannedProgram>(PlannedProgram{program});
-  BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators,
-                      ConvertOperators(program->request.graph().operators()));
-  BR_ASSIGN_OR_RETURN(planned->plan, Plan::Create(*device_, tensors, std::move(operators)));
-  Goal& goal = planned->goal;
-  goal.skip_missing_gradients = true;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].wants_gradient) goal.gradients.push_back(program->inputs[i]);
+  for (const v1::OutputRequest& output : program.request.outputs()) {
+    BR_ASSIGN_OR_RETURN(const int id, pass.plan->Find(output.name()));
+    pass.goal.outputs.push_back(output.name());
+    if (pass.plan->slots[id].type.dtype == DType::kFloat32)
+      pass.goal.upstream.push_back({output.name()});
   }
-  for (const v1::OutputRequest& output : program->request.outputs()) {
-    BR_ASSIGN_OR_RETURN(const int id, planned->plan.Find(output.name()));
-    goal.outputs.push_back(output.name());
-    if (planned->plan.slots[id].type.dtype == DType::kFloat32)
-      goal.upstream.push_back({output.name()});
-  }
-  BR_ASSIGN_OR_RETURN(planned->schedule, Schedule::Create(planned->plan, goal));
-  if (plans_.size() == kMaxPlans) plans_.clear();
-  return plans_[std::move(key)] = planned;
+  BR_ASSIGN_OR_RETURN(pass.schedule, Schedule::Create(*pass.plan, pass.goal));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
                                                      const std::vector<Tensor>& upstream) {
-  const Program& program = *pass.planned->program;
+  const Program& program = *pass.program;
   std::vector<Tensor> gradients(program.inputs.size());
   if (!pass.recording) return gradients;
   const auto job = [&]() -> absl::Status {
-    Goal goal = pass.planned->goal;
+    Goal goal = pass.goal;
     goal.upstream.clear();
     std::vector<std::string> names;
     std::vector<Tensor> given;
@@ -123,7 +102,7 @@ absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
       goal.upstream.push_back({.tensor = goal.outputs.at(i), .given = given.back()});
       names.push_back("d_" + goal.outputs[i]);
     }
-    BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(pass.planned->plan, goal));
+    BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(*pass.plan, goal));
     std::vector<Delivery> deliveries;
     for (const auto& [name, gradient] : pass.recording->Backward(schedule)) {
       gradients[std::ranges::find(program.inputs, name) - program.inputs.begin()] = gradient;

@@ -29,17 +29,12 @@ struct Argument {
   bool wants_gradient = false;
 };
 
-// A program, planned for arguments of certain types.
-struct PlannedProgram {
-  std::shared_ptr<const Program> program;
-  Plan plan;
-  Goal goal;
-  Schedule schedule;
-};
-
 // A forward pass, and what its backward pass needs.
 struct Pass {
-  std::shared_ptr<const PlannedProgram> planned;
+  std::shared_ptr<const Program> program;
+  std::shared_ptr<const Plan> plan;
+  Goal goal;
+  Schedule schedule;
   std::optional<Recording> recording;
   std::vector<Tensor> outputs;
   v1::RenderResponse summary;  // Without data.
@@ -69,9 +64,8 @@ class Direct {
   absl::StatusOr<std::unique_ptr<Pass>> TryForward(const std::shared_ptr<const Program>& program,
                                                    const std::vector<Argument>& arguments,
                                                    bool is_hopeful);
-  absl::StatusOr<std::shared_ptr<const PlannedProgram>> PlanFor(
-      const std::shared_ptr<const Program>& program, const std::vector<Argument>& arguments,
-      const TensorMap& tensors);
+  absl::Status Prepare(const std::vector<Argument>& arguments, const TensorMap& tensors,
+                       Pass& pass);
   // Copies any of `results` that shares its memory with another, or with one of `given`.
   void Separate(std::vector<Tensor>& results, const std::vector<Tensor>& given);
 
@@ -79,9 +73,7 @@ class Direct {
   absl::Mutex mutex_;  // Held for each job. It guards the rest.
   absl::Status fault_;
   KeptTables tables_;
-  // By the program, and by all that planning reads of its arguments.
-  std::map<std::pair<const Program*, std::vector<int64_t>>, std::shared_ptr<const PlannedProgram>>
-      plans_;
+  PlanCache plans_;
 };
 
 }  // namespace bitraster

@@ -63,7 +63,7 @@ struct Held {
   Tensor tensor;
 };
 
-// Plans share the program, and must not hold on to a Python object.
+// A pass shares the program, and must not hold on to a Python object.
 struct Compiled {
   std::shared_ptr<const Program> program;
 };

@@ -25,7 +25,7 @@ class MessageStream {
   virtual void Cancel() = 0;
 };
 
-inline constexpr size_t kChunkSize = 1 << 20;
+inline const size_t kChunkSize = Tune("CHUNK", 1024) << 10;
 
 inline absl::Status ClientGone() { return absl::CancelledError("the client closed the stream"); }
 
@@ -61,17 +61,12 @@ absl::Status ReceiveMissing(MessageStream<Out, In>& stream, Inputs& inputs) {
   return absl::OkStatus();
 }
 
-// Moves the data out of `results`, to follow them in chunks.
-inline void DetachData(Repeated<v1::Result>& results, std::vector<std::string>& data) {
-  for (v1::Result& result : results) data.push_back(std::exchange(*result.mutable_data(), {}));
-}
-
 template <typename Out, typename In>
 absl::Status SendWithChunks(MessageStream<Out, In>& stream, const Out& head,
-                            const std::vector<std::string>& data) {
+                            const DetachedData& data) {
   if (!stream.Write(head)) return ClientGone();
   Out message;
-  for (const std::string_view bytes : data) {
+  for (const auto& [bytes, owner] : data) {
     for (size_t first = 0; first < bytes.size(); first += kChunkSize) {
       message.set_chunk(bytes.substr(first, kChunkSize));
       if (!stream.Write(message)) return ClientGone();

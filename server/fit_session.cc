@@ -92,10 +92,14 @@ class FitSession {
     done().mutable_learning_rates()->Assign(fit_->state().learning_rates.begin(),
                                             fit_->state().learning_rates.end());
     done().mutable_weights()->Assign(fit_->state().weights.begin(), fit_->state().weights.end());
-    std::vector<std::string> data{std::exchange(checkpoint_, {})};
-    done().set_checkpoint_size(data[0].size());
-    if (!status.ok()) done().clear_outputs();
-    DetachData(*done().mutable_outputs(), data);
+    DetachedData data = std::exchange(fetched_, {});
+    if (!status.ok()) {
+      done().clear_outputs();
+      data.clear();
+    }
+    const auto checkpoint = std::make_shared<std::string>(std::exchange(checkpoint_, {}));
+    done().set_checkpoint_size(checkpoint->size());
+    data.insert(data.begin(), {*checkpoint, checkpoint});
     return SendWithChunks(stream_, reply_, data);
   }
 
@@ -231,7 +235,8 @@ class FitSession {
       BR_ASSIGN_OR_RETURN(Fit::Preview preview, fit_->Evaluate(device, computed));
       preview.outputs.insert(fit_->state().tensors.begin(), fit_->state().tensors.end());
       AddCounts(preview.counts, *done().mutable_report());
-      return Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs())
+      return Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs(),
+                     &fetched_)
           .status();
     });
   }
@@ -267,6 +272,7 @@ class FitSession {
   int steps_per_turn_ = 1;
 
   v1::OptimizeResponse reply_;  // To the current command, with the checkpoint that follows it.
+  DetachedData fetched_;
   std::string checkpoint_;
   bool out_of_step_ = false;  // Chunks went wrong, so the next message could be anything.
 

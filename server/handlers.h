@@ -42,22 +42,22 @@ inline void MoveResults(v1::BackwardResponse&& computed, v1::RenderResponse& res
 
 template <typename Request, typename Response, typename Receive>
 absl::Status Execute(Engine& engine, const Call& call, Worker& worker, const Request& request,
-                     Response& response, const Receive& receive) {
-  return Prepare(engine, call, worker, request, receive,
-                 [&](const Task& task, const Inputs& inputs) {
-                   v1::BackwardResponse computed;
-                   const auto job = [&](Device& device) -> absl::Status {
-                     const TensorMap tensors = worker.Upload(inputs);
-                     BR_RETURN_IF_ERROR(task.Compute(worker, device, tensors, computed));
-                     engine.auditor().Consider(worker, task, tensors,
-                                               request.options().schedule_seed(), computed);
-                     return absl::OkStatus();
-                   };
-                   absl::Status status =
-                       worker.RunJob(call, request.options(), *computed.mutable_report(), job);
-                   MoveResults(std::move(computed), response);
-                   return status;
-                 });
+                     Response& response, const Receive& receive, DetachedData* detached = nullptr) {
+  return Prepare(
+      engine, call, worker, request, receive, [&](const Task& task, const Inputs& inputs) {
+        v1::BackwardResponse computed;
+        const auto job = [&](Device& device) -> absl::Status {
+          const TensorMap tensors = worker.Upload(inputs);
+          BR_RETURN_IF_ERROR(task.Compute(worker, device, tensors, computed, nullptr, detached));
+          engine.auditor().Consider(worker, task, tensors, request.options().schedule_seed(),
+                                    computed);
+          return absl::OkStatus();
+        };
+        absl::Status status =
+            worker.RunJob(call, request.options(), *computed.mutable_report(), job);
+        MoveResults(std::move(computed), response);
+        return status;
+      });
 }
 
 template <typename Request, typename Response>
@@ -78,12 +78,10 @@ absl::Status ServeStream(Engine& engine, const Call& call, MessageStream<Out, In
     return absl::InvalidArgumentError("the first message must hold the request");
   BR_ASSIGN_OR_RETURN(const Engine::Place worker, Admit(engine, call, first.request()));
   Out head;
-  auto& response = *head.mutable_response();
-  BR_RETURN_IF_ERROR(Execute(engine, call, *worker, first.request(), response,
-                             [&](Inputs& inputs) { return ReceiveMissing(stream, inputs); }));
-  std::vector<std::string> data;
-  DetachData(*response.mutable_outputs(), data);
-  if constexpr (requires { response.gradients(); }) DetachData(*response.mutable_gradients(), data);
+  DetachedData data;
+  BR_RETURN_IF_ERROR(Execute(
+      engine, call, *worker, first.request(), *head.mutable_response(),
+      [&](Inputs& inputs) { return ReceiveMissing(stream, inputs); }, &data));
   return SendWithChunks(stream, head, data);
 }
 

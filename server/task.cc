@@ -1,7 +1,6 @@
 #include "server/task.h"
 
 #include "core/device/status_macros.h"
-#include "server/operators.h"
 
 namespace bitraster {
 namespace {
@@ -42,10 +41,12 @@ absl::StatusOr<Task> Task::From(const v1::BackwardRequest& request) {
 }
 
 absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tensors,
-                           v1::BackwardResponse& response, const Observer& observer) const {
+                           v1::BackwardResponse& response, const Observer& observer,
+                           DetachedData* detached) const {
   BR_RETURN_IF_ERROR(device.status());
-  BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators, ConvertOperators(operators_));
-  BR_ASSIGN_OR_RETURN(const Plan plan, Plan::Create(device, tensors, std::move(operators)));
+  BR_ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> held,
+                      worker.plans().Get(device, tensors, operators_));
+  const Plan& plan = *held;
   BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan, goal_));
   worker.MakeRoom(schedule.memory_estimate);
   device.StartClock();
@@ -55,10 +56,10 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
   AddCounts(counts, *response.mutable_report());
   BR_ASSIGN_OR_RETURN(
       *response.mutable_output_fingerprint(),
-      Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs()));
-  BR_ASSIGN_OR_RETURN(
-      *response.mutable_fingerprint(),
-      Deliver(device, "the gradient of", gradients_, run.gradients, *response.mutable_gradients()));
+      Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs(), detached));
+  BR_ASSIGN_OR_RETURN(*response.mutable_fingerprint(),
+                      Deliver(device, "the gradient of", gradients_, run.gradients,
+                              *response.mutable_gradients(), detached));
   return absl::OkStatus();
 }
 

@@ -16,7 +16,8 @@ class Task {
 
   // Within a job of `worker`. A Render's results are the response's outputs.
   absl::Status Compute(Worker& worker, Device& device, const TensorMap& tensors,
-                       v1::BackwardResponse& response, const Observer& observer = nullptr) const;
+                       v1::BackwardResponse& response, const Observer& observer = nullptr,
+                       DetachedData* detached = nullptr) const;
 
   Task WithFingerprintsOnly() const;
 

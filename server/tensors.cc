@@ -3,7 +3,6 @@
 #include <set>
 
 #include "core/device/status_macros.h"
-#include "core/device/transfer.h"
 #include "core/pipeline/report.h"
 
 namespace bitraster {
@@ -103,7 +102,8 @@ TensorMap Inputs::Upload(Device& device, TensorCache& cache) const {
 
 absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
                                     const Repeated<v1::OutputRequest>& requests,
-                                    const TensorMap& tensors, Repeated<v1::Result>& results) {
+                                    const TensorMap& tensors, Repeated<v1::Result>& results,
+                                    DetachedData* detached) {
   std::vector<Delivery> deliveries;
   std::vector<Delivery> clamped;  // Clamping to uint8 would hide an overflow.
   std::vector<bool> with_data;
@@ -132,7 +132,12 @@ absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
     result.set_dtype(ToProto(tensor.type().dtype));
     result.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
     result.set_fingerprint(FormatFingerprint(deliveries[i].fingerprint));
-    if (with_data[i]) result.set_data(DownloadTensor(device, tensor));
+    if (!with_data[i]) continue;
+    if (detached == nullptr) {
+      result.set_data(DownloadTensor(device, tensor));
+    } else {
+      detached->push_back(BringToHost(device, tensor));
+    }
   }
   return FormatFingerprint(fingerprint);
 }

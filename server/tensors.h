@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "bitraster/v1/tensor.pb.h"
-#include "core/device/tensor.h"
+#include "core/device/transfer.h"
 #include "server/tensor_cache.h"
 
 namespace bitraster {
@@ -63,11 +63,15 @@ class Inputs {
   int64_t upload_size_ = 0;
 };
 
+// The data of results, in their order, which follows them in chunks.
+using DetachedData = std::vector<HostBytes>;
+
 // Narrows, fingerprints and downloads the requested tensors, leaving out any that `tensors` lacks.
 // Returns the fingerprint of them all. `what` is the word for one in messages.
 absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
                                     const Repeated<v1::OutputRequest>& requests,
-                                    const TensorMap& tensors, Repeated<v1::Result>& results);
+                                    const TensorMap& tensors, Repeated<v1::Result>& results,
+                                    DetachedData* detached = nullptr);
 
 }  // namespace bitraster
 

@@ -7,6 +7,7 @@
 
 #include "bitraster/v1/call.pb.h"
 #include "server/metrics.h"
+#include "server/plan_cache.h"
 #include "server/tensors.h"
 #include "server/turn_queue.h"
 
@@ -56,6 +57,7 @@ class Worker {
                       absl::FunctionRef<absl::Status(Device&)> job);
 
   // These two are for use within a job.
+  PlanCache& plans() { return plans_; }
   TensorMap Upload(const Inputs& inputs);
   // Waits for other lanes' jobs, and gives up the cache, if `size` more bytes may not fit beside
   // them.
@@ -66,6 +68,7 @@ class Worker {
   Device& device_;
   const WorkerOptions options_;
   Metrics& metrics_;
+  PlanCache plans_;
   TurnQueue queue_;
 
   // Only the job whose turn it is uses these.

@@ -23,6 +23,7 @@ import (
 const (
 	service         = "/bitraster.v1.RendererService/"
 	maxKnownDigests = 4096
+	windowSize      = 16 << 20 // The most that gRPC would grow it to, over several calls.
 	callPatience    = 3 * time.Second
 	retryPause      = 100 * time.Millisecond
 )
@@ -64,6 +65,9 @@ func New(target string, options Options) (*Client, error) {
 	dial := []grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithNoProxy(),
+		grpc.WithReadBufferSize(chunkSize),
+		grpc.WithInitialWindowSize(windowSize),
+		grpc.WithInitialConnWindowSize(windowSize),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),

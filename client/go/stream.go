@@ -18,7 +18,6 @@ const chunkSize = 1 << 20
 type reply interface {
 	proto.Message
 	GetNeeded() *pb.Needed
-	GetChunk() []byte
 }
 
 // stream moves tensors in chunks, over any of the streaming calls.
@@ -30,7 +29,7 @@ type stream[Reply reply] struct {
 }
 
 func (s *stream[Reply]) open(ctx context.Context, c *Client, method string) (err error) {
-	s.call, err = c.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, service+method)
+	s.call, err = c.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, service+method, grpc.ForceCodecV2(newChunkCodec()))
 	return err
 }
 
@@ -43,13 +42,18 @@ func (s *stream[Reply]) sendChunks(data []byte) {
 	}
 }
 
+func (s *stream[Reply]) receiveInto(message any) error {
+	err := s.call.RecvMsg(message)
+	if errors.Is(err, io.EOF) {
+		return status.Error(codes.Unavailable, "the server ended the stream early")
+	}
+	return err
+}
+
 // receive also answers a request for tensors.
 func (s *stream[Reply]) receive(tensors Tensors) (Reply, error) {
 	message := s.newReply()
-	err := s.call.RecvMsg(message)
-	if errors.Is(err, io.EOF) {
-		err = status.Error(codes.Unavailable, "the server ended the stream early")
-	}
+	err := s.receiveInto(message)
 	for _, name := range message.GetNeeded().GetNames() {
 		s.sendChunks(tensors[name].data)
 	}
@@ -57,15 +61,13 @@ func (s *stream[Reply]) receive(tensors Tensors) (Reply, error) {
 }
 
 func (s *stream[Reply]) receiveBytes(size int64) ([]byte, error) {
-	data := make([]byte, 0, size)
-	for int64(len(data)) < size {
-		message, err := s.receive(nil)
-		if err != nil {
+	target := chunkTarget{s.newReply().ProtoReflect().Descriptor().Fields().ByName("chunk").Number(), make([]byte, 0, size)}
+	for int64(len(target.data)) < size {
+		if err := s.receiveInto(&target); err != nil {
 			return nil, err
 		}
-		data = append(data, message.GetChunk()...)
 	}
-	return data, nil
+	return target.data, nil
 }
 
 func (s *stream[Reply]) receiveData(requests []*pb.OutputRequest, results []*pb.Result) (err error) {

@@ -62,7 +62,7 @@ class CombiningSink {
     } else if (sink_.is_first_pass()) {
       BR_UNROLL
       for (int c = 0; c < kWidth; ++c) {
-        if (terms[c] != 0) atomicMax(&Plane(c)[entry], BitsOf(terms[c]) & ~kSignBit);
+        if (kWidth < 4 || terms[c] != 0) atomicMax(&Plane(c)[entry], BitsOf(terms[c]) & ~kSignBit);
       }
     } else {
       uint32_t largest[kWidth];
@@ -96,17 +96,23 @@ class CombiningSink {
 
   // -1 if there is no room. Two rows in a row stay together, and so do their atomics later.
   __device__ static int Claim(int64_t first, uint32_t row) {
-    constexpr int kMaxProbes = 6;
+    constexpr int kMaxProbes = 12;
     constexpr uint32_t kGoldenRatio = 0x9e3779b9u;
-    if (first >= UINT32_MAX) return -1;
+    const uint32_t together = __activemask();
     const auto key = static_cast<uint32_t>(first + 1);
     uint32_t entry = (row / 2 * kGoldenRatio >> (33 - kLog2Entries)) * 2 + row % 2;
+    bool is_found = false;
+    // The lanes leave this loop together, or they would go on one by one.
+    bool seeks = first < UINT32_MAX;
 #pragma unroll 1
-    for (int probe = 1; probe <= kMaxProbes; entry = (entry + 2 * probe++) % kEntries) {
+    for (int probe = 1; __any_sync(together, seeks); ++probe) {
+      if (!seeks) continue;
       const uint32_t held = atomicCAS(&Keys()[entry], 0, key);
-      if (held == 0 || held == key) return static_cast<int>(entry);
+      is_found = held == 0 || held == key;
+      seeks = !is_found && probe < kMaxProbes;
+      if (seeks) entry = (entry + 2 * probe) % kEntries;
     }
-    return -1;
+    return is_found ? static_cast<int>(entry) : -1;
   }
 
   __device__ void Flush() const {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "core/device/cub_calls.h"
 #include "core/device/device.h"
@@ -98,6 +99,20 @@ class CudaDevice final : public Device {
     is_batching_ = false;
   }
 
+  void SideBySide(absl::FunctionRef<void()> urgent, absl::FunctionRef<void()> other) override {
+    static const int kOn = Tune("SIDE", 1);
+    if (!kOn) return Device::SideBySide(urgent, other);  // TEMP
+    spare_.Pause();  // One branch must not be given memory that the other has just freed.
+    const absl::Cleanup join = [&] {
+      batch_.JoinBranches();
+      spare_.Resume();
+    };
+    batch_.StartUrgentBranch();
+    urgent();
+    batch_.StartOtherBranch();
+    other();
+  }
+
   Buffer<char> AllocateStaging(int64_t size) override { return staging_->Take(size); }
 
  protected:
@@ -159,7 +174,7 @@ class CudaDevice final : public Device {
  private:
   static constexpr size_t kMaxBatchSize = 128;
   // Memory that the batch still needs cannot go back to the pool. This bounds how much that is.
-  static constexpr int64_t kMaxReleasedSize = 32 << 20;
+  static constexpr int64_t kMaxReleasedSize = 256 << 20;
 
   // Work that cannot join the batch.
   void Issue(const char* name, absl::FunctionRef<cudaError_t()> work) {

@@ -107,6 +107,13 @@ class Device {
   // seen to be alike.
   virtual void Flush() {}
 
+  // Queues both. A GPU may run them at once, so neither may depend on the other.
+  // `urgent` has priority: give it the longer chain of kernels. They do not nest.
+  virtual void SideBySide(absl::FunctionRef<void()> urgent, absl::FunctionRef<void()> other) {
+    urgent();
+    other();
+  }
+
   const absl::Status& status() const { return status_; }
   bool ok() const { return status_.ok(); }
   void Fail(const absl::Status& status) { status_.Update(status); }

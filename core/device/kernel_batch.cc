@@ -1,5 +1,6 @@
 #include "core/device/kernel_batch.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace bitraster {
@@ -23,7 +24,11 @@ cudaKernelNodeParams KernelBatch::Kernel::Describe(std::vector<void*>& addresses
 }
 
 void KernelBatch::Add(const KernelCall& call) {
-  Kernel& kernel = kernels_.emplace_back(Kernel{call.function, call.grid});
+  Kernel& kernel = kernels_.emplace_back(Kernel{.function = call.function,
+                                                .grid = call.grid,
+                                                .parents = last_,
+                                                .is_urgent = in_urgent_branch_});
+  last_ = {static_cast<int>(kernels_.size()) - 1};
   size_t size = 0;
   for (const std::span<const std::byte> argument : call.arguments) size += argument.size();
   kernel.arguments.reserve(size);
@@ -34,14 +39,34 @@ void KernelBatch::Add(const KernelCall& call) {
   }
 }
 
+void KernelBatch::StartUrgentBranch() {
+  other_ = last_;
+  in_urgent_branch_ = true;
+}
+
+void KernelBatch::StartOtherBranch() {
+  last_.swap(other_);
+  in_urgent_branch_ = false;
+}
+
+void KernelBatch::JoinBranches() {
+  in_urgent_branch_ = false;
+  for (const int kernel : other_) {
+    if (std::ranges::count(last_, kernel) == 0) last_.push_back(kernel);
+  }
+}
+
 cudaError_t KernelBatch::Prepare() {
   static const int kOn = Tune("GRAPH", 1);
   if (kernels_.size() < kMinKernels || !kOn) return cudaSuccess;
-  std::vector<const void*> functions;
-  functions.reserve(kernels_.size());
-  for (const Kernel& kernel : kernels_) functions.push_back(kernel.function);
-  if (graphs_.size() == kMaxGraphs && !graphs_.contains(functions)) graphs_.clear();
-  Graph& graph = graphs_[std::move(functions)];
+  std::vector<intptr_t> outline;
+  outline.reserve(2 * kernels_.size());
+  for (const Kernel& kernel : kernels_) {
+    outline.push_back(reinterpret_cast<intptr_t>(kernel.function));
+    outline.insert(outline.end(), kernel.parents.begin(), kernel.parents.end());
+  }
+  if (graphs_.size() == kMaxGraphs && !graphs_.contains(outline)) graphs_.clear();
+  Graph& graph = graphs_[std::move(outline)];
   if (graph.executable == nullptr && ++graph.sightings < kSightingsBeforeBuilding)
     return cudaSuccess;
   const cudaError_t error = graph.executable == nullptr ? Build(graph) : Update(graph);
@@ -69,31 +94,52 @@ cudaError_t KernelBatch::Launch(cudaStream_t stream) {
   }
   prepared_ = nullptr;
   kernels_.clear();
+  last_.clear();
+  other_.clear();
   return error;
+}
+
+cudaError_t KernelBatch::AddNode(Graph& graph, size_t index) {
+  Kernel& kernel = kernels_[index];
+  cudaGraphNode_t& node = graph.nodes[index];
+  const cudaKernelNodeParams call = kernel.Describe(addresses_);
+  if (const cudaError_t error =
+          cudaGraphAddKernelNode(&node, graph.source.get(), nullptr, 0, &call))
+    return error;
+  if (kernel
+          .is_urgent) {  // Or it would wait for every block of the other branch's kernel to start.
+    cudaKernelNodeAttrValue urgent{};
+    urgent.priority = -1;
+    if (const cudaError_t error =
+            cudaGraphKernelNodeSetAttribute(node, cudaKernelNodeAttributePriority, &urgent))
+      return error;
+  }
+  for (const int parent : kernel.parents) {
+    cudaGraphEdgeData edge{};
+    if (overlaps_ && Tune("GPDL", 1) && kernel.parents.size() == 1 &&
+        kernels_[parent].is_urgent == kernel.is_urgent) {
+      edge.from_port = cudaGraphKernelNodePortProgrammatic;
+      edge.type = cudaGraphDependencyTypeProgrammatic;
+    }
+    if (const cudaError_t error =
+            cudaGraphAddDependencies(graph.source.get(), &graph.nodes[parent], &node, &edge, 1))
+      return error;
+  }
+  return cudaSuccess;
 }
 
 cudaError_t KernelBatch::Build(Graph& graph) {
   cudaGraph_t source = nullptr;
   if (const cudaError_t error = cudaGraphCreate(&source, 0)) return error;
   graph.source.reset(source, cudaGraphDestroy);
-  cudaGraphEdgeData edge{};
-  if (overlaps_) {
-    edge.from_port = cudaGraphKernelNodePortProgrammatic;
-    edge.type = cudaGraphDependencyTypeProgrammatic;
-  }
   graph.nodes.resize(kernels_.size());
   for (size_t i = 0; i < kernels_.size(); ++i) {
-    const cudaKernelNodeParams call = kernels_[i].Describe(addresses_);
-    if (const cudaError_t error =
-            cudaGraphAddKernelNode(&graph.nodes[i], source, nullptr, 0, &call))
-      return error;
-    if (i == 0) continue;
-    if (const cudaError_t error =
-            cudaGraphAddDependencies(source, &graph.nodes[i - 1], &graph.nodes[i], &edge, 1))
-      return error;
+    if (const cudaError_t error = AddNode(graph, i)) return error;
   }
   cudaGraphExec_t executable = nullptr;
-  if (const cudaError_t error = cudaGraphInstantiate(&executable, source, 0)) return error;
+  if (const cudaError_t error =
+          cudaGraphInstantiate(&executable, source, cudaGraphInstantiateFlagUseNodePriority))
+    return error;
   graph.executable.reset(executable, cudaGraphExecDestroy);
   graph.kernels = kernels_;
   return cudaSuccess;

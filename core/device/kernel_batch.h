@@ -11,6 +11,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "core/device/device.h"
 
 namespace bitraster {
@@ -23,17 +24,26 @@ class KernelBatch {
   size_t size() const { return kernels_.size(); }
   void Add(const KernelCall& call);
 
+  // The kernels between the first two calls are independent of those between the last two.
+  void StartUrgentBranch();
+  void StartOtherBranch();
+  void JoinBranches();
+
   // Does the host's slow part of Launch.
   cudaError_t Prepare();
   // Launches all, in order, and empties the batch.
   cudaError_t Launch(cudaStream_t stream);
 
  private:
+  using Parents = absl::InlinedVector<int, 2>;
+
   struct Kernel {
     const void* function;
     KernelGrid grid;
     std::vector<std::byte> arguments;
     std::vector<size_t> offsets;
+    Parents parents;
+    bool is_urgent;
 
     bool operator==(const Kernel&) const = default;
     // The result points into this kernel, and into `addresses`.
@@ -48,13 +58,17 @@ class KernelBatch {
     std::vector<Kernel> kernels;  // What the nodes hold.
   };
 
+  cudaError_t AddNode(Graph& graph, size_t index);
   cudaError_t Build(Graph& graph);
   cudaError_t Update(Graph& graph);
 
   bool overlaps_;
   std::vector<Kernel> kernels_;
   std::vector<void*> addresses_;
-  std::map<std::vector<const void*>, Graph> graphs_;
+  Parents last_;   // What the next kernel must follow.
+  Parents other_;  // The same for the other branch.
+  bool in_urgent_branch_ = false;
+  std::map<std::vector<intptr_t>, Graph> graphs_;  // By their functions and their edges.
   cudaGraphExec_t prepared_ = nullptr;
 };
 

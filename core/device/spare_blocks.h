@@ -8,6 +8,7 @@
 #include <functional>
 #include <mutex>
 #include <set>
+#include <vector>
 
 namespace bitraster {
 
@@ -36,9 +37,25 @@ class SpareBlocks {
   void Put(void* block, int64_t size) {
     if (size > kMaxBlockSize) return release_(block, size);
     const std::lock_guard lock(mutex_);
+    if (is_paused_) return waiting_.push_back({block, size});
     if (total_size_ + size > kMaxTotalSize || blocks_.size() == kMaxCount) ReleaseAll();
     blocks_.emplace(size, block);
     total_size_ += size;
+  }
+
+  // In between, blocks that are put cannot be taken.
+  void Pause() {
+    const std::lock_guard lock(mutex_);
+    is_paused_ = true;
+  }
+  void Resume() {
+    std::vector<std::pair<void*, int64_t>> waiting;
+    {
+      const std::lock_guard lock(mutex_);
+      is_paused_ = false;
+      waiting.swap(waiting_);
+    }
+    for (const auto& [block, size] : waiting) Put(block, size);
   }
 
  private:
@@ -52,6 +69,8 @@ class SpareBlocks {
   std::mutex mutex_;  // Guards the rest.
   std::set<std::pair<int64_t, void*>> blocks_;
   int64_t total_size_ = 0;
+  bool is_paused_ = false;
+  std::vector<std::pair<void*, int64_t>> waiting_;
 };
 
 }  // namespace bitraster

@@ -35,9 +35,11 @@ __global__ void __launch_bounds__(CornerSink::kThreads)
   for (int first = static_cast<int>(blockIdx.x) * share; first < count;
        first += static_cast<int>(gridDim.x) * share) {
     sink.Combine([&] {
-      for (int i = first + static_cast<int>(threadIdx.x); i < Min(first + share, count);
-           i += CornerSink::kThreads)
-        reader.Send(sink, i / 3, i % 3);
+      for (int round = 0; round < rounds; ++round) {
+        const int i = first + round * CornerSink::kThreads + static_cast<int>(threadIdx.x);
+        if (i < count) reader.Send(sink, i / 3, i % 3);
+        __syncwarp();
+      }
     });
     __syncthreads();
   }
@@ -55,7 +57,7 @@ void SendRecords(Device& device, const char* name, const Records& records, int p
       StartKernel(device, SendRecordsKernel,
                   {device.info().processor_count * kBlocksPerProcessor, 1, 1, CornerSink::kThreads,
                    combining.shared_size()},
-                  reader, combining, Tune("ROUNDS", 4));
+                  reader, combining, Tune("ROUNDS", 2));
       return;
     }
     constexpr int kGrain = 512;

@@ -106,6 +106,7 @@ class FoundCrossings {
  public:
   static int64_t Size(const MeshRefs& mesh);
 
+  FoundCrossings() = default;
   FoundCrossings(const Context& context, const MeshRefs& mesh, const int32_t* face_id,
                  bool own_face_only);
 

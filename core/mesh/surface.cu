@@ -208,21 +208,10 @@ class Surface : public Operator {
     Device& device = context.device();
     const SurfaceImage surface = Read(context);
     float* image = context.Write(image_);
-    const bool covered_only = settings_.covered_only && !context.is_observed();
-    if (context.Wants(slopes_)) {
-      WithChannelCount<2>(attribute_.channels, [&]<int kChannels>() {
-        ParallelForPixels(device, "surface", mesh_.stack,
-                          WriteSurface<kChannels, true>{
-                              surface, image, context.Write<Vec2>(slopes_), covered_only});
-      });
-    } else if (context.Wants(image_)) {
-      WithChannelCount<3>(attribute_.channels, [&]<int kChannels>() {
-        ParallelForPixels(device, "surface", mesh_.stack,
-                          WriteSurface<kChannels, false>{surface, image, nullptr, covered_only});
-      });
-    }
-    if (!settings_.antialias) return;
-    const FoundCrossings found(context, mesh_, surface.face_id, settings_.own_face_only);
+    if (!settings_.antialias) return WriteImages(context, image);
+    FoundCrossings found;
+    device.SideBySide([&] { found = {context, mesh_, surface.face_id, settings_.own_face_only}; },
+                      [&] { WriteImages(context, image); });
     if (context.Wants(image_)) Blend(device, found.crossings(), surface, image);
     if (context.Wants(alpha_))
       WriteAlpha(device, found.crossings(), surface.face_id, context.Write(alpha_));
@@ -241,7 +230,7 @@ class Surface : public Operator {
         context.Upstream(slopes_) != nullptr ? kChannelsWithSlopes : kChannelsAtOnce;
     FaceSums faces(device, mesh_.stack, surface.face_id,
                    DivideRoundingUp(attribute_.channels, group_size));
-    sum.Run([&](const SumSink& sink) {
+    const auto send_interior = [&](const SumSink& sink) {
       const SurfaceUpstream upstream{surface, crossings, context.Upstream(image_),
                                      context.Upstream<Vec2>(slopes_)};
       if (upstream.d_slopes != nullptr) {
@@ -249,17 +238,40 @@ class Surface : public Operator {
       } else if (upstream.d_image != nullptr) {
         SendGroups<kChannelsAtOnce, false>(faces, sink, upstream, attribute_slot, clip_slot);
       }
+    };
+    const auto send_edges = [&](const SumSink& sink) {
       if (!settings_.antialias || !clip_slot.wanted()) return;
       SendEdgeGradients(device, crossings, surface.mesh, surface, context.Upstream(image_), sink,
                         clip_slot);
       SendEdgeGradients(device, crossings, surface.mesh, CoverageImage{surface.face_id},
                         context.Upstream(alpha_), sink, clip_slot);
+    };
+    sum.Run([&](const SumSink& sink) {
+      device.SideBySide([&] { send_edges(sink); }, [&] { send_interior(sink); });
     });
     context.AddGradient(attribute_.values, sum, attribute_slot);
     context.AddGradient(mesh_.clip, sum, clip_slot);
   }
 
  private:
+  void WriteImages(Context& context, float* image) const {
+    Device& device = context.device();
+    const SurfaceImage surface = Read(context);
+    const bool covered_only = settings_.covered_only && !context.is_observed();
+    if (context.Wants(slopes_)) {
+      WithChannelCount<2>(attribute_.channels, [&]<int kChannels>() {
+        ParallelForPixels(device, "surface", mesh_.stack,
+                          WriteSurface<kChannels, true>{
+                              surface, image, context.Write<Vec2>(slopes_), covered_only});
+      });
+    } else if (context.Wants(image_)) {
+      WithChannelCount<3>(attribute_.channels, [&]<int kChannels>() {
+        ParallelForPixels(device, "surface", mesh_.stack,
+                          WriteSurface<kChannels, false>{surface, image, nullptr, covered_only});
+      });
+    }
+  }
+
   SurfaceImage Read(const Context& context) const {
     return {mesh_.Read(context), attribute_.Read(context), context.Read<int32_t>(face_id_),
             settings_.weights};

@@ -86,7 +86,8 @@ class Texture : public Operator {
   void Backward(Context& context) const override {
     const TextureSampler sampler = Read(context, context.Saved<Pyramids>());
     const float* upstream = context.Upstream(image_);
-    if (context.WantsGradient(uv_) || context.WantsGradient(uv_slopes_)) {
+    const auto to_uv = [&] {
+      if (!context.WantsGradient(uv_) && !context.WantsGradient(uv_slopes_)) return;
       if (cube_) {
         DifferentiateUv<0, true>(context, sampler);
       } else {
@@ -94,13 +95,16 @@ class Texture : public Operator {
           DifferentiateUv<kChannels, false>(context, sampler);
         });
       }
-    }
-    SumIntoTexels(
-        context, sampler, upstream, channels_,
-        [&](const Material& m) { return context.WantsGradient(m.texels); },
-        [&](const Material& m, const Sum& sum, SumSlot slot) {
-          context.AddGradient(m.texels, sum, slot);
-        });
+    };
+    const auto to_texels = [&] {
+      SumIntoTexels(
+          context, sampler, upstream, channels_,
+          [&](const Material& m) { return context.WantsGradient(m.texels); },
+          [&](const Material& m, const Sum& sum, SumSlot slot) {
+            context.AddGradient(m.texels, sum, slot);
+          });
+    };
+    context.device().SideBySide(to_texels, to_uv);
   }
 
  private:

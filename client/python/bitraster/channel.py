@@ -9,15 +9,15 @@ from typing import Any
 import grpc
 
 from bitraster.credentials import Credentials
-from bitraster.transport import SERVICE, Stream, Transport, chunks_of, message_types
+from bitraster.transport import SERVICE, Stream, Transport, chunks_of, message_types, reply_parser
 
 
 def _stub(kind: Any, method: str) -> Any:
-    request, response = message_types(method)
+    request = message_types(method)[0]
     return kind(
         f"/{SERVICE.full_name}/{method}",
         request_serializer=request.SerializeToString,
-        response_deserializer=response.FromString,
+        response_deserializer=reply_parser(method),
     )
 
 
@@ -61,6 +61,11 @@ class GrpcTransport(Transport):
             ("grpc.max_reconnect_backoff_ms", 2000),
         ]
         self._channel = credentials.open_channel(address, options)
+        self._unary_stubs = {
+            m.name: _stub(self._channel.unary_unary, m.name)
+            for m in SERVICE.methods
+            if not m.server_streaming
+        }
 
     def close(self) -> None:
         self._channel.close()
@@ -70,6 +75,4 @@ class GrpcTransport(Transport):
         return _GrpcStream(self._channel, method, timeout=timeout, metadata=self._metadata)
 
     def unary(self, method: str, request: Any) -> Any:
-        return _stub(self._channel.unary_unary, method)(
-            request, timeout=self._timeout, metadata=self._metadata
-        )
+        return self._unary_stubs[method](request, timeout=self._timeout, metadata=self._metadata)

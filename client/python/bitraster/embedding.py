@@ -6,7 +6,7 @@ import importlib
 from typing import Any
 
 from bitraster import errors
-from bitraster.transport import Stream, Transport, chunks_of, message_types
+from bitraster.transport import Stream, Transport, chunks_of, message_types, reply_parser
 
 
 def load_engine() -> Any:
@@ -21,7 +21,7 @@ def load_engine() -> Any:
 
 class _Pipe(Stream):
     def __init__(self, engine: Any, method: str) -> None:
-        self.request_type, self._response_type = message_types(method)
+        self.request_type, self._parse = message_types(method)[0], reply_parser(method)
         self.pipe = load_engine().Pipe(engine, method)
 
     def send(self, **fields: object) -> None:
@@ -33,7 +33,7 @@ class _Pipe(Stream):
 
     def next_reply(self) -> Any:
         reply = self.pipe.receive()
-        return None if reply is None else self._response_type.FromString(reply)
+        return None if reply is None else self._parse(reply)
 
     def finish(self) -> None:
         self.pipe.end_sending()

@@ -175,6 +175,7 @@ class Graph:
         self.tensors: dict[str, Packed] = {}
         self.operators: dict[Node, graph_pb2.Operator] = {}
         self._names: dict[tuple[int, bool], str] = {}
+        self._taken: set[str] = set()
         self._uses: dict[str, int] = {}
         self._alive: list[Data] = []  # Keeps each id from being reused.
 
@@ -194,10 +195,16 @@ class Graph:
             _assign(getattr(self.operators[data.node], data.node.kind), data.path, name)
         else:
             name = self._fresh_name(hint or "array")
-            self._add_tensor(name, data, indices)
-        self._names[key] = name
-        self._alive.append(data)
+        self.adopt(name, data, key[1])
         return name
+
+    def adopt(self, name: str, data: Data, indices: bool) -> None:
+        """Gives a free name to an array, or to a value whose operator has that name already."""
+        if not isinstance(data, Value):
+            self._add_tensor(name, data, indices)
+        self._names[id(data), indices] = name
+        self._alive.append(data)
+        self._taken.add(name)
 
     def input_name(self, data: Data, role: str) -> str:
         """The name of an array that the graph already reads."""
@@ -221,8 +228,11 @@ class Graph:
         return max((camera.height * camera.width for camera in cameras if camera), default=0)
 
     def _fresh_name(self, hint: str) -> str:
-        self._uses[hint] = self._uses.get(hint, 0) + 1
-        return hint if self._uses[hint] == 1 else f"{hint}#{self._uses[hint]}"
+        name = hint
+        while name in self._taken:
+            self._uses[hint] = self._uses.get(hint, 1) + 1
+            name = f"{hint}#{self._uses[hint]}"
+        return name
 
     def _add_tensor(self, name: str, data: Data, indices: bool) -> None:
         self.tensors[name] = Packed.of(data, name, indices)

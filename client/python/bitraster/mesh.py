@@ -14,6 +14,9 @@ from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data, Node, Value, shape_of
 from bitraster.tensors import Array, to_numpy
 
+GREY = 0.8
+"""The colour of what has none."""
+
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
@@ -173,7 +176,7 @@ def grey(count: int = 0) -> Data:
     """[count, 3] colours for what has none. The server repeats one, so they are not sent."""
     if count == 0:
         return np.zeros((0, 3), np.float32)
-    return Node("concatenate", parts=[{"tensor": [[0.8] * 3], "copies": count}]).output("output")
+    return Node("concatenate", parts=[{"tensor": [[GREY] * 3], "copies": count}]).output("output")
 
 
 def _rows_shape(data: Data, name: str) -> tuple[int, ...]:

@@ -16,10 +16,10 @@ import numpy as np
 from PIL import Image
 
 from bitraster.errors import MeshFileError
-from bitraster.mesh import Attribute, Mesh
+from bitraster.mesh import GREY, Attribute, Mesh
 from bitraster.tensors import Array
 
-_GREY = (0.8, 0.8, 0.8)
+_GREY = (GREY,) * 3
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:

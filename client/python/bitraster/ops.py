@@ -14,9 +14,7 @@ import numpy as np
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
 from bitraster.graph import Data, Node, Value, shape_of
-from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture
-
-_GREY = 0.8
+from bitraster.mesh import GREY, Attribute, Lighting, Mesh, SoftMask, Texture
 
 
 class RasterOptions(TypedDict, total=False):
@@ -118,7 +116,7 @@ def render_mesh(mesh: Mesh, camera: Camera, **options: Unpack[RenderOptions]) ->
         raise InvalidArgumentError('soft has no effect without silhouette="soft"')
     attributes = mesh.attributes
     if attributes is None and not mesh.textures:
-        attributes = Attribute(np.full((*shape_of(mesh.faces)[:1], 3), _GREY, np.float32), "face")
+        attributes = Attribute(np.full((*shape_of(mesh.faces)[:1], 3), GREY, np.float32), "face")
     lighting = options.get("lighting")
     node = Node(
         "render_mesh",

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from bitraster.graph import INDEX_FIELDS, Data, Node, Value
+from bitraster.graph import INDEX_FIELDS, Data, Graph, Node, Value
 from bitraster.v1 import graph_pb2
 
 _SCALAR, _FLOATS, _INDICES = range(3)
-_PLAIN = (int, float, bool, str)
+_PLAIN = frozenset({int, float, bool, str})
+_UNKNOWN = (_SCALAR, False)  # Graph refuses such a field.
+_MAX_TEMPLATES = 256
 
 
 @functools.cache
@@ -27,11 +29,15 @@ def _fields(descriptor: Any) -> dict[str, tuple[Any, bool]]:
     return {field.name: (kind(field), field.is_repeated) for field in descriptor.fields}
 
 
+_OPERATORS = _fields(graph_pb2.Operator.DESCRIPTOR)
+
+
 class Outline:
     """Graphs with equal keys differ only in their leaves."""
 
     def __init__(self, values: Sequence[Value]) -> None:
         self.nodes: dict[Node, int] = {}
+        self.values: dict[Value, int] = {}
         self.leaves: list[tuple[Data, bool]] = []
         """Each array, and whether it holds indices."""
         self._numbers: dict[tuple[int, bool], int] = {}
@@ -45,30 +51,76 @@ class Outline:
         if node not in self.nodes:
             self.nodes[node] = len(self.nodes)
             self._parts.append(node.kind)
-            self._add_settings(_fields(graph_pb2.Operator.DESCRIPTOR)[node.kind][0], node.settings)
-        self._parts.append((self.nodes[node], value.path))
+            self._add_settings(_OPERATORS[node.kind][0], node.settings)
+        self._parts.append(
+            (self.nodes[node], value.path, self.values.setdefault(value, len(self.values)))
+        )
 
     def _add_settings(
         self, fields: Mapping[str, tuple[Any, bool]], settings: Mapping[str, Any]
     ) -> None:
-        parts = self._parts
+        add = self._parts.append
         for name, setting in settings.items():
             if setting is None:
                 continue
-            kind, repeats = fields.get(name, (_SCALAR, False))  # Graph refuses an unknown one.
+            kind, repeats = fields.get(name, _UNKNOWN)
             for item in setting if repeats else (setting,):
-                parts.append(name)
+                add(name)
                 if kind is _SCALAR:
-                    parts.append(item if type(item) in _PLAIN else repr(item))
-                elif isinstance(kind, dict):
+                    add(item if type(item) in _PLAIN else repr(item))
+                elif type(kind) is dict:
                     self._add_settings(kind, item)
                 elif isinstance(item, Value):
                     self._add_value(item)
                 else:
-                    number = self._numbers.setdefault(
-                        (id(item), kind is _INDICES), len(self.leaves)
-                    )
-                    if number == len(self.leaves):
-                        self.leaves.append((item, kind is _INDICES))
-                    parts.append(number)
-        parts.append(None)
+                    count, indices = len(self.leaves), kind is _INDICES
+                    number = self._numbers.setdefault((id(item), indices), count)
+                    if number == count:
+                        self.leaves.append((item, indices))
+                    add(number)
+        add(None)
+
+
+class _Template:
+    """A graph, in terms of the numbers of its outline."""
+
+    def __init__(self, outline: Outline, graph: Graph) -> None:
+        self.operators = [
+            (outline.nodes[node], op.SerializeToString()) for node, op in graph.operators.items()
+        ]
+        self.values = [graph.name(value) for value in outline.values]
+        numbers = {
+            graph.name(data, indices=indices): i for i, (data, indices) in enumerate(outline.leaves)
+        }
+        self.leaves = [(name, numbers[name]) for name in graph.tensors]
+
+    def fill(self, outline: Outline) -> Graph:
+        graph, nodes = Graph(), list(outline.nodes)
+        for number, message in self.operators:
+            graph.operators[nodes[number]] = graph_pb2.Operator.FromString(message)
+        for name, value in zip(self.values, outline.values, strict=True):
+            graph.adopt(name, value, False)
+        for name, number in self.leaves:
+            graph.adopt(name, *outline.leaves[number])
+        return graph
+
+
+_templates: dict[object, _Template] = {}
+
+
+def graph_of(wanted: Iterable[Data]) -> Graph:
+    """A graph that holds those values. Building its messages takes longer than a short call."""
+    values = [value for value in wanted if isinstance(value, Value)]
+    try:
+        outline = Outline(values)
+    except (RecursionError, AttributeError, TypeError):  # Graph copes, or says what is wrong.
+        return Graph()
+    if (template := _templates.get(outline.key)) is not None:
+        return template.fill(outline)
+    graph = Graph()
+    for value in values:
+        graph.name(value)
+    if len(_templates) >= _MAX_TEMPLATES:
+        _templates.clear()
+    _templates[outline.key] = _Template(outline, graph)
+    return graph

@@ -16,7 +16,8 @@ from bitraster.credentials import Credentials
 from bitraster.embedding import EmbeddedTransport
 from bitraster.errors import InvalidArgumentError, VersionError
 from bitraster.fit import Fit
-from bitraster.graph import Data, Graph, Node, Value
+from bitraster.graph import Data, Node, Value
+from bitraster.outline import graph_of
 from bitraster.problem import Problem
 from bitraster.results import Frame, Gradients, Results, SceneGradients
 from bitraster.scenes import Drawing, Scene, tensors_by_field, tensors_of
@@ -84,10 +85,10 @@ class Renderer:
         **options: Any,
     ) -> list[Frame[Array]]:
         """Draws several scenes, each with its own cameras and size, in one call."""
-        graph = Graph()
         drawings = [Drawing(scene, camera, outputs, options) for scene, camera in items]
         values = [value for drawing in drawings for value in drawing.values]
         dtypes = {value: dtype for drawing in drawings for value in (drawing.color, drawing.alpha)}
+        graph = graph_of(values)
         results = self.caller.render(graph, values, dtypes)
         return [
             frame_of(drawing, results, graph.operators, results.__getitem__) for drawing in drawings
@@ -141,7 +142,10 @@ class Renderer:
             upstream.update(zip(values, gradients.values(), strict=True))
         wanted = [tensors_of(scene) if wrt is None else wrt for scene, _, _ in items]
         found = self.caller.backward(
-            Graph(), upstream, [x for own in wanted for x in own], skip_missing=wrt is None
+            graph_of(upstream),
+            upstream,
+            [x for own in wanted for x in own],
+            skip_missing=wrt is None,
         )
         return [
             SceneGradients(found.entries(own), found.outputs, tensors_by_field(item[0]))
@@ -155,7 +159,7 @@ class Renderer:
         fingerprint_only: Collection[Value] = (),
     ) -> Results:
         """Computes any values from `bitraster.ops` in one call."""
-        return self.caller.render(Graph(), values, dtypes, fingerprint_only)
+        return self.caller.render(graph_of(values), values, dtypes, fingerprint_only)
 
     def gradients(
         self,
@@ -167,7 +171,11 @@ class Renderer:
     ) -> Gradients:
         """Differentiates any values. `upstream` gives each one's gradient, or None for ones."""
         return self.caller.backward(
-            Graph(), upstream, wrt, outputs=outputs, fingerprint_only=fingerprint_only
+            graph_of([*outputs, *upstream]),
+            upstream,
+            wrt,
+            outputs=outputs,
+            fingerprint_only=fingerprint_only,
         )
 
     def check(

@@ -21,6 +21,9 @@ _DATA_TYPES = {
     "float16": tensor_pb2.DATA_TYPE_FLOAT16,
     "uint8": tensor_pb2.DATA_TYPE_UINT8,
 }
+_NUMPY_TYPES: dict[int, np.dtype[Any]] = {
+    value: np.dtype(name) for name, value in _DATA_TYPES.items()
+}
 
 
 def to_data_type(dtype: DTypeLike) -> tensor_pb2.DataType:
@@ -31,7 +34,7 @@ def to_data_type(dtype: DTypeLike) -> tensor_pb2.DataType:
 
 
 def from_data_type(data_type: int) -> np.dtype[Any]:
-    return next(np.dtype(name) for name, value in _DATA_TYPES.items() if value == data_type)
+    return _NUMPY_TYPES[data_type]
 
 
 def to_numpy(data: object, name: str = "array") -> Array:
@@ -92,13 +95,17 @@ class Packed:
         return f"sha256:{digest.hexdigest()}"
 
     def describe(self, name: str, with_data: bool) -> tensor_pb2.Tensor:
+        message = tensor_pb2.Tensor.FromString(self._header)
+        message.name = name
+        if with_data:
+            message.data = self.data
+        return message
+
+    @functools.cached_property
+    def _header(self) -> bytes:
         return tensor_pb2.Tensor(
-            name=name,
-            dtype=_DATA_TYPES[self.dtype],
-            shape=self.shape,
-            digest=self.digest,
-            data=self.data if with_data else b"",
-        )
+            dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
+        ).SerializeToString()
 
 
 class Resident:

@@ -17,6 +17,7 @@ from bitraster.calls import Caller, warn_of_omissions
 from bitraster.camera import Camera
 from bitraster.embedding import EmbeddedTransport
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
+from bitraster.outline import graph_of
 from bitraster.renderer import Renderer, frame_of
 from bitraster.results import Frame, Results
 from bitraster.scenes import Drawing, Scene
@@ -25,7 +26,9 @@ from bitraster.torch_direct import DirectCall
 
 class _RemoteCall:
     def __init__(self, caller: Caller, values: Sequence[Value]) -> None:
-        graph = Graph()  # It holds the inputs as they were, whatever happens to them later.
+        graph = graph_of(
+            values
+        )  # It holds the inputs as they were, whatever happens to them later.
         leaves = unique(x for value in values for x in float_leaves(value))
         self.results = caller.render(graph, values)
         self.operators = graph.operators

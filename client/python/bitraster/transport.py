@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import grpc
 import numpy as np
@@ -18,7 +20,7 @@ from bitraster.graph import Graph
 from bitraster.tensors import Array, Packed, from_data_type
 from bitraster.v1 import service_pb2
 
-CHUNK_SIZE = 1 << 20
+CHUNK_SIZE = int(os.environ.get("CHUNK", 1024)) << 10
 _MAX_UNARY_SIZE = 2 << 20
 _MAX_KNOWN_DIGESTS = 4096
 Result = TypeVar("Result")
@@ -29,10 +31,34 @@ def chunks_of(data: bytes) -> Iterator[bytes]:
     return (data[first : first + CHUNK_SIZE] for first in range(0, len(data), CHUNK_SIZE))
 
 
+@functools.cache
 def message_types(method: str) -> tuple[Any, Any]:
     """Of its request, and of its response."""
     descriptor = SERVICE.methods_by_name[method]
     return GetMessageClass(descriptor.input_type), GetMessageClass(descriptor.output_type)
+
+
+class Chunk(NamedTuple):
+    """A reply that holds only that field."""
+
+    chunk: memoryview
+
+
+@functools.cache
+def reply_parser(method: str) -> Callable[[bytes], Any]:
+    """For a stream. Protobuf would copy each chunk twice, so a whole one is read in place."""
+    response = message_types(method)[1]
+    field = response.DESCRIPTOR.fields_by_name.get("chunk")
+    if field is None:
+        return cast(Callable[[bytes], Any], response.FromString)
+    header = response(chunk=bytes(CHUNK_SIZE)).SerializeToString()[:-CHUNK_SIZE]
+
+    def parse(data: bytes) -> Any:
+        if len(data) == len(header) + CHUNK_SIZE and data.startswith(header):
+            return Chunk(memoryview(data)[len(header) :])
+        return response.FromString(data)
+
+    return parse
 
 
 class Stream(abc.ABC):
