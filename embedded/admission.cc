@@ -40,7 +40,7 @@ absl::StatusOr<Tensor> Admission::Admit(const std::string& name, const Tensor& l
   return kept->second;
 }
 
-bool Admission::Confirm() const {
+bool Admission::Confirm() {
   return std::ranges::equal(inspector_.Finish(), hopes_,
                             [](const Inspection& found, std::optional<uint64_t> hope) {
                               return hope ? found.fingerprint == *hope : found.first_non_finite < 0;

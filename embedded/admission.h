@@ -38,8 +38,10 @@ class Admission {
         inspector_(device, is_hopeful ? capacity : 0) {}
 
   absl::StatusOr<Tensor> Admit(const std::string& name, const Tensor& lent);
-  // Waits for the device.
-  bool Confirm() const;
+  // After the last Admit.
+  void Close() { inspector_.StartReading(); }
+  // Waits for the device, but only as far as Close.
+  bool Confirm();
 
  private:
   absl::StatusOr<Tensor> AdmitNow(const std::string& name, const Tensor& lent);

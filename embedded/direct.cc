@@ -27,7 +27,6 @@ absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
     bool is_hopeful) {
   auto pass = std::make_unique<Pass>(Pass{program});
   const auto job = [&]() -> absl::Status {
-    if (program->inspects_outputs) device_->StartClock();
     Admission admission(*device_, tables_, std::ssize(arguments), is_hopeful);
     TensorMap tensors;
     std::vector<Tensor> given;
@@ -40,29 +39,29 @@ absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
         BR_ASSIGN_OR_RETURN(tensor, admission.Admit(name, argument.tensor));
       }
     }
+    admission.Close();
     BR_RETURN_IF_ERROR(Prepare(arguments, tensors, *pass));
+    const bool is_timed = program->request.options().profile();
+    if (is_timed) device_->StartClock();
     const RunResult& run =
         pass->recording.emplace(*device_, *pass->plan, pass->schedule, tensors).forward();
-    if (program->inspects_outputs) device_->StopClock();
+    if (is_timed) device_->StopClock();
     BR_RETURN_IF_ERROR(device_->status());
     for (const std::string& name : pass->goal.outputs)
       pass->outputs.push_back(run.outputs.at(name));
     for (const auto& [name, tensor] : tensors) given.push_back(tensor);
     Separate(pass->outputs, given);
 
-    absl::Status finite;
-    if (program->inspects_outputs)
-      finite = Deliver(*device_, "output", program->request.outputs(), run.outputs,
-                       *pass->summary.mutable_outputs())
-                   .status();
+    if (!program->is_stage) {
+      pass->inspector.emplace(*device_, std::ssize(pass->outputs));
+      for (const Tensor& output : pass->outputs)
+        pass->inspector->Queue(output, Scrutiny::kFingerprint);
+    }
     if (!admission.Confirm()) return absl::AbortedError("an input is not what was hoped");
-    BR_ASSIGN_OR_RETURN(const std::vector<Count> counts,
-                        ReadCounters(*device_, *pass->plan, pass->schedule, run));
-    AddCounts(counts, *pass->summary.mutable_report());
-    return finite;
+    BR_ASSIGN_OR_RETURN(pass->counts, ReadCounters(*device_, *pass->plan, pass->schedule, run));
+    return absl::OkStatus();
   };
-  BR_ASSIGN_OR_RETURN(const JobReport report, RunJob(program->request.options(), job));
-  Describe(report, device_->info(), program->request.options(), *pass->summary.mutable_report());
+  BR_ASSIGN_OR_RETURN(pass->report, RunJob(program->request.options(), job));
   if (pass->schedule.gradients.empty()) pass->recording.reset();
   return pass;
 }
@@ -84,6 +83,25 @@ absl::Status Direct::Prepare(const std::vector<Argument>& arguments, const Tenso
   }
   BR_ASSIGN_OR_RETURN(pass.schedule, Schedule::Create(*pass.plan, pass.goal));
   return absl::OkStatus();
+}
+
+absl::StatusOr<v1::RenderResponse> Direct::Summarize(Pass& pass) {
+  v1::RenderResponse summary;
+  Describe(pass.report, device_->info(), pass.program->request.options(),
+           *summary.mutable_report());
+  AddCounts(pass.counts, *summary.mutable_report());
+  const auto job = [&]() -> absl::Status {
+    if (!pass.inspector) return absl::OkStatus();
+    for (const Inspection& found : pass.inspector->Finish()) {
+      const int id = pass.schedule.outputs.at(summary.outputs_size());
+      const Plan::Slot& slot = pass.plan->slots[id];
+      BR_RETURN_IF_ERROR(CheckOverflow("output", slot.name, slot.type, found));
+      summary.add_outputs()->set_fingerprint(FormatFingerprint(found.fingerprint));
+    }
+    return absl::OkStatus();
+  };
+  BR_RETURN_IF_ERROR(RunJob({}, job).status());
+  return summary;
 }
 
 absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
@@ -109,6 +127,7 @@ absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
       deliveries.push_back({name, gradient});
     }
     Separate(gradients, given);
+    if (program.is_stage) return absl::OkStatus();
     absl::Status finite = CheckFinite(*device_, "the gradient of", deliveries);
     // Upstream gradients are large, so they are read again only to explain a failure.
     for (size_t i = 0; i < given.size() && !finite.ok(); ++i)
@@ -125,7 +144,7 @@ absl::StatusOr<JobReport> Direct::RunJob(const v1::CallOptions& options,
   BR_RETURN_IF_ERROR(fault_);
   device_->BeginJob({LaunchShape::FromSeed(options.schedule_seed()), options.profile()});
   const absl::Status status = job();
-  absl::StatusOr<JobReport> report = device_->EndJob();
+  absl::StatusOr<JobReport> report = options.profile() ? device_->EndJob() : device_->LeaveJob();
   if (absl::IsUnavailable(report.status())) fault_ = report.status();
   return report.ok() && !status.ok() ? status : report;
 }

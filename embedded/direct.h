@@ -13,8 +13,9 @@ namespace bitraster {
 struct Program {
   v1::RenderRequest request;
   std::vector<std::string> inputs;
-  // Otherwise they have no fingerprints, and an overflow stays in them.
-  bool inspects_outputs = true;
+  // Like one of PyTorch's own operators, a stage lets NaN and Inf pass into its results. So it does
+  // not read them again, and they have no fingerprints.
+  bool is_stage = false;
 };
 
 struct Argument {
@@ -37,10 +38,13 @@ struct Pass {
   Schedule schedule;
   std::optional<Recording> recording;
   std::vector<Tensor> outputs;
-  v1::RenderResponse summary;  // Without data.
+  std::vector<Count> counts;
+  JobReport report;
+  std::optional<Inspector> inspector;  // Of the outputs.
 };
 
-// Thread-safe. Each call waits for the device, so that it can report errors.
+// Thread-safe. Each call waits for the device as far as it must to report errors: Forward until the
+// inputs are checked and the counts are known, and Backward, except for a stage, until the end.
 class Direct {
  public:
   explicit Direct(std::unique_ptr<Device> device) : device_(std::move(device)) {}
@@ -52,6 +56,9 @@ class Direct {
 
   absl::StatusOr<std::unique_ptr<Pass>> Forward(const std::shared_ptr<const Program>& program,
                                                 const std::vector<Argument>& arguments);
+
+  // The report and the outputs' fingerprints, or an overflow. Waits for the outputs.
+  absl::StatusOr<v1::RenderResponse> Summarize(Pass& pass);
 
   // From a gradient for each output to one for each input. Any of them may be absent.
   absl::StatusOr<std::vector<Tensor>> Backward(const Pass& pass,

@@ -124,32 +124,47 @@ Place OpenPlace(std::optional<int> ordinal, uintptr_t stream, const Place* sibli
           ordinal ? nb::device::cuda::value : nb::device::cpu::value, ordinal.value_or(0)};
 }
 
-// `borrowed` marks the arrays that will not change before the backward pass, and need no copy.
-// Also gives each output of indices as a Held, for a caller who will never change it.
+// A DLPack capsule lends its memory until the backward pass; any other array is copied. Returns the
+// outputs, the counts, and the pass.
 nb::tuple Forward(const Place& place, const Compiled& compiled, const nb::list& arrays,
-                  const std::vector<bool>& borrowed, const std::vector<bool>& wants_gradient) {
+                  const std::vector<bool>& wants_gradient) {
   std::vector<Argument> arguments;
+  arguments.reserve(arrays.size());
   for (const nb::handle item : arrays) {
-    const size_t i = arguments.size();
     if (nb::isinstance<Held>(item)) {
       arguments.push_back({nb::cast<const Held&>(item).tensor, Argument::Place::kChecked});
-    } else if (const auto array = nb::cast<Array>(item, false);
-               borrowed.at(i) && IsReadInPlace(place, array)) {
-      arguments.push_back({Import(array), Argument::Place::kDevice, wants_gradient.at(i)});
+      continue;
+    }
+    const bool is_lent = PyCapsule_CheckExact(item.ptr());
+    const auto array = nb::cast<Array>(item, false);
+    const bool wants = wants_gradient.at(arguments.size());
+    if (is_lent && IsReadInPlace(place, array)) {
+      arguments.push_back({Import(array), Argument::Place::kDevice, wants});
     } else {
-      arguments.push_back({ImportFromHost(array), Argument::Place::kHost, wants_gradient.at(i)});
+      arguments.push_back({ImportFromHost(array), Argument::Place::kHost, wants});
     }
   }
   HeldPass held{place,
                 Unlocked([&] { return place.direct->Forward(compiled.program, arguments); })};
-  const std::string summary = held.pass->summary.SerializeAsString();
-  nb::list checked;
-  for (const Tensor& output : held.pass->outputs)
-    checked.append(output.type().dtype == DType::kInt32 ? nb::cast(Held{place.direct, output})
-                                                        : nb::none());
-  const nb::list outputs = Export(place, std::exchange(held.pass->outputs, {}));
-  return nb::make_tuple(outputs, checked, nb::bytes(summary.data(), summary.size()),
-                        std::move(held));
+  nb::list counts;
+  for (const Count& count : held.pass->counts)
+    counts.append(nb::make_tuple(count.operator_index, count.name, count.per_view));
+  const nb::list outputs = Export(place, held.pass->outputs);
+  for (Tensor& output : held.pass->outputs) {
+    if (!compiled.program->is_stage || output.type().dtype != DType::kInt32) output = {};
+  }
+  return nb::make_tuple(outputs, counts, std::move(held));
+}
+
+// A stage's output of indices, for a caller who will never change it.
+Held TakeIndices(const HeldPass& held, size_t output) {
+  return {held.place.direct, std::exchange(held.pass->outputs.at(output), {})};
+}
+
+nb::bytes Summarize(const HeldPass& held) {
+  const std::string summary =
+      Unlocked([&] { return held.place.direct->Summarize(*held.pass); }).SerializeAsString();
+  return nb::bytes(summary.data(), summary.size());
 }
 
 nb::list Backward(const HeldPass& held, const nb::list& arrays) {
@@ -167,8 +182,8 @@ nb::list Backward(const HeldPass& held, const nb::list& arrays) {
                 Unlocked([&] { return held.place.direct->Backward(*held.pass, upstream); }));
 }
 
-Compiled Compile(const nb::bytes& request, std::vector<std::string> inputs, bool inspects_outputs) {
-  Program program{.inputs = std::move(inputs), .inspects_outputs = inspects_outputs};
+Compiled Compile(const nb::bytes& request, std::vector<std::string> inputs, bool is_stage) {
+  Program program{.inputs = std::move(inputs), .is_stage = is_stage};
   if (!program.request.ParseFromString({request.c_str(), request.size()}))
     Raise(absl::InvalidArgumentError("the request cannot be parsed"));
   Raise(CheckAllKnown(program.request));
@@ -204,7 +219,10 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
       .def("receive", Receive);
   const nb::class_<Held> held(module, "Held");
   nb::class_<Compiled>(module, "Program").def_static("compile", Compile);
-  nb::class_<HeldPass>(module, "Pass").def("backward", Backward);
+  nb::class_<HeldPass>(module, "Pass")
+      .def("backward", Backward)
+      .def("take_indices", TakeIndices)
+      .def("summarize", Summarize);
   nb::class_<Place>(module, "Place")
       .def_static("open", OpenPlace, nb::arg("ordinal").none(), nb::arg("stream"),
                   nb::arg("sibling").none())

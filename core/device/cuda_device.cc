@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <limits>
 #include <type_traits>
 
@@ -33,6 +34,9 @@ class CudaDevice final : public Device {
       Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
       stream_.reset(stream);
     }
+    void* mailbox = nullptr;
+    Check(cudaMallocHost(&mailbox, kMailboxWords * sizeof(uint32_t)), "pinning memory");
+    mailbox_.reset(static_cast<uint32_t*>(mailbox));
     if (const auto* sibling = dynamic_cast<const CudaDevice*>(options.sibling)) {
       pool_ = sibling->pool_;
       staging_ = sibling->staging_;
@@ -113,6 +117,10 @@ class CudaDevice final : public Device {
     other();
   }
 
+  Readback StartDownload(const void* from, int64_t size) override {
+    return FitsInMailbox(from, size) ? Post(from, size) : Device::StartDownload(from, size);
+  }
+
   Buffer<char> AllocateStaging(int64_t size) override { return staging_->Take(size); }
 
  protected:
@@ -143,6 +151,7 @@ class CudaDevice final : public Device {
   }
 
   void DownloadRaw(void* to, const void* from, int64_t size) override {
+    if (FitsInMailbox(from, size)) return Post(from, size)(to);
     Transfer("download", to, from, size, cudaMemcpyDeviceToHost);
     Synchronize();
   }
@@ -150,6 +159,8 @@ class CudaDevice final : public Device {
   void Reset() override {
     Check(cudaSetDevice(ordinal_), "selecting the device");
     mark_count_ = recorded_count_ = 0;
+    if (std::exchange(letter_count_, 0) > 0) Synchronize();  // The last job was cut short.
+    mailbox_used_ = 0;
   }
 
   // A job's first event waits for the kernels that follow it, so as not to time their queueing.
@@ -175,6 +186,39 @@ class CudaDevice final : public Device {
   static constexpr size_t kMaxBatchSize = 128;
   // Memory that the batch still needs cannot go back to the pool. This bounds how much that is.
   static constexpr int64_t kMaxReleasedSize = 256 << 20;
+
+  // Small downloads are written here by a kernel, and the host watches for them. That takes a
+  // fraction of the time of the driver's copy, and need not wait for later kernels.
+  static constexpr int64_t kMailboxWords = 16 << 10;
+
+  bool FitsInMailbox(const void* from, int64_t size) const {
+    return reinterpret_cast<uintptr_t>(from) % 4 == 0 && size % 4 == 0 &&
+           mailbox_used_ + size / 4 < kMailboxWords && ok();
+  }
+
+  Readback Post(const void* from, int64_t size) {
+    uint32_t* has_arrived = mailbox_.get() + mailbox_used_;
+    *has_arrived = 0;
+    mailbox_used_ += 1 + size / 4;
+    ++letter_count_;
+    PostWithKernel(*this, has_arrived + 1, static_cast<const uint32_t*>(from),
+                   static_cast<int>(size / 4), has_arrived);
+    return [=, this](void* to) {
+      Flush();
+      Await(*has_arrived);
+      if (!ok()) return;
+      std::copy_n(reinterpret_cast<const char*>(has_arrived + 1), size, static_cast<char*>(to));
+      if (--letter_count_ == 0) mailbox_used_ = 0;
+    };
+  }
+
+  void Await(uint32_t& has_arrived) {
+    // Past this, the driver's own wait costs little more, and it notices a fault.
+    const auto patience = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+    while (ok() && std::atomic_ref(has_arrived).load(std::memory_order_acquire) == 0) {
+      if (std::chrono::steady_clock::now() > patience) return Synchronize();
+    }
+  }
 
   // Work that cannot join the batch.
   void Issue(const char* name, absl::FunctionRef<cudaError_t()> work) {
@@ -217,7 +261,10 @@ class CudaDevice final : public Device {
   std::shared_ptr<std::remove_pointer_t<cudaMemPool_t>> pool_;
   std::shared_ptr<Staging> staging_ = std::make_shared<Staging>();
   KernelBatch batch_;
-  std::mutex mutex_;  // Guards the next three.
+  std::unique_ptr<uint32_t, cudaError_t (*)(void*)> mailbox_{nullptr, cudaFreeHost};
+  int64_t mailbox_used_ = 0;
+  int letter_count_ = 0;  // Posted, and not yet read.
+  std::mutex mutex_;      // Guards the next three.
   bool is_batching_ = false;
   std::vector<void*> released_;
   std::atomic<int64_t> released_size_ = 0;

@@ -44,6 +44,18 @@ absl::StatusOr<JobReport> Device::EndJob() {
   return report;
 }
 
+absl::StatusOr<JobReport> Device::LeaveJob() {
+  Flush();
+  if (!ok()) return status_;
+  return report_;
+}
+
+Device::Readback Device::StartDownload(const void* from, int64_t size) {
+  return [bytes = DownloadVector(static_cast<const char*>(from), size)](void* to) {
+    std::ranges::copy(bytes, static_cast<char*>(to));
+  };
+}
+
 absl::Status Device::CheckRoom(int64_t size) const {
   const int64_t room = info_.memory_limit - memory_in_use();
   if (size <= room) return absl::OkStatus();

@@ -100,7 +100,9 @@ class Device {
   void BeginJob(const JobOptions& options = {});
   // Waits for all queued work.
   absl::StatusOr<JobReport> EndJob();
-  // The same, within a job. After it, siblings may read what the job wrote.
+  // Ends it without waiting, and so without times. Later jobs still run after it.
+  absl::StatusOr<JobReport> LeaveJob();
+  // Waits as EndJob does, within a job. After it, siblings may read what the job wrote.
   virtual void Synchronize() = 0;
 
   // Starts the work that has been queued. A loop calls it after each round, so that the rounds are
@@ -156,6 +158,11 @@ class Device {
   virtual void Copy(void* to, const void* from, int64_t size) = 0;
   void Upload(void* to, const void* from, int64_t size);
   void Download(void* to, const void* from, int64_t size);
+
+  // Reads words as they are at this point of the queue. The result waits for that point alone, and
+  // may be called once, within the job.
+  using Readback = std::function<void(void* to)>;
+  virtual Readback StartDownload(const void* from, int64_t size);
 
   // Memory on the host that Download fills quickly. Null if this device has none to spare.
   virtual Buffer<char> AllocateStaging(int64_t /*size*/) { return nullptr; }

@@ -44,6 +44,15 @@ struct WriteArgument {
   }
 };
 
+__global__ void PostKernel(uint32_t* to, const uint32_t* from, int count,
+                           volatile uint32_t* has_arrived) {
+  AwaitEarlierKernels();
+  for (auto i = static_cast<int>(threadIdx.x); i < count; i += kMaxBlockSize) to[i] = from[i];
+  __threadfence_system();
+  __syncthreads();
+  if (threadIdx.x == 0) *has_arrived = 1;
+}
+
 bool HoldsWords(const void* memory, int64_t size) {
   return reinterpret_cast<uintptr_t>(memory) % sizeof(uint4) == 0 && size % 4 == 0;
 }
@@ -67,6 +76,13 @@ bool FillWithKernel(Device& device, void* to, uint8_t byte, int64_t size) {
 
 bool CopyWithKernel(Device& device, void* to, const void* from, int64_t size) {
   return Write(device, "copy", to, from, 0, size);
+}
+
+void PostWithKernel(Device& device, uint32_t* to, const uint32_t* from, int count,
+                    uint32_t* has_arrived) {
+  device.Launch("download", [&] {
+    StartKernel(device, PostKernel, {.block_size = kMaxBlockSize}, to, from, count, has_arrived);
+  });
 }
 
 bool UploadWithKernel(Device& device, void* to, const void* from, int64_t size) {

@@ -1,5 +1,7 @@
 #include <cuda_fp16.h>
 
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "core/device/parallel.h"
 #include "core/device/transfer.h"
@@ -209,11 +211,19 @@ void Inspector::Queue(const Tensor& tensor, Scrutiny scrutiny) {
   types_.push_back(tensor.type());
 }
 
-std::vector<Inspection> Inspector::Finish() const {
-  std::vector<Inspection> inspections;
-  if (types_.empty()) return inspections;
-  for (const InspectionTotals& totals : device_.DownloadVector(totals_.get(), std::ssize(types_)))
-    inspections.push_back(totals.Finish(types_[inspections.size()]));
+void Inspector::StartReading() {
+  if (!types_.empty())
+    readback_ = device_.StartDownload(totals_.get(),
+                                      std::ssize(types_) * int64_t{sizeof(InspectionTotals)});
+}
+
+std::vector<Inspection> Inspector::Finish() {
+  if (types_.empty()) return {};
+  if (!readback_) StartReading();
+  std::vector<InspectionTotals> totals(types_.size());
+  std::exchange(readback_, nullptr)(totals.data());
+  std::vector<Inspection> inspections(types_.size());
+  for (size_t i = 0; i < types_.size(); ++i) inspections[i] = totals[i].Finish(types_[i]);
   return inspections;
 }
 

@@ -62,13 +62,16 @@ class Inspector {
   Inspector(Device& device, int64_t capacity);
 
   void Queue(const Tensor& tensor, Scrutiny scrutiny);
+  // Lets Finish wait for the inspections alone, and not for what is queued after this.
+  void StartReading();
   // In the order of queueing. Waits for the device.
-  std::vector<Inspection> Finish() const;
+  std::vector<Inspection> Finish();
 
  private:
   Device& device_;
   Buffer<InspectionTotals> totals_;
   std::vector<TensorType> types_;
+  Device::Readback readback_;
 };
 
 // Waits for the device.

@@ -19,7 +19,8 @@ RunResult Run(Device& device, const Plan& plan, const Schedule& schedule, const 
 
 Recording::Recording(Device& device, const Plan& plan, const Schedule& schedule,
                      const TensorMap& inputs)
-    : context_(device, plan, schedule, inputs), forward_(context_.RunForward(nullptr)) {}
+    : context_(device, plan, schedule, inputs),
+      forward_(context_.RunForward(nullptr, /*reads_counters_early=*/true)) {}
 
 TensorMap Recording::Backward(const Schedule& schedule) const {
   Context context = context_;
@@ -40,9 +41,13 @@ Context::Context(Device& device, const Plan& plan, const Schedule& schedule,
   for (const auto& [name, tensor] : inputs) values_[plan.ids.at(name)] = tensor;
 }
 
-RunResult Context::RunForward(const Observer& observer) {
+RunResult Context::RunForward(const Observer& observer, bool reads_counters_early) {
   const ScopedFloatMode mode;
+  RunResult result{.counters = counters_};
   for (step_ = 0; step_ < std::ssize(plan_.steps) && device_.ok(); ++step_) {
+    if (reads_counters_early && step_ == plan_.last_counting_step + 1 && plan_.counter_count() > 0)
+      result.early_counters =
+          device_.StartDownload(counters_.get(), plan_.counter_count() * int64_t{sizeof(uint32_t)});
     if (!schedule_->runs_forward[step_]) continue;
     plan_.steps[step_].op->Forward(*this);
     for (const int id : plan_.steps[step_].outputs) {
@@ -52,7 +57,6 @@ RunResult Context::RunForward(const Observer& observer) {
       if (schedule_->last_reader[id] == step_) values_[id] = {};
     }
   }
-  RunResult result{.counters = counters_};
   for (const int id : schedule_->outputs) result.outputs[plan_.slots[id].name] = values_[id];
   return result;
 }

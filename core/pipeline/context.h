@@ -15,7 +15,8 @@ namespace bitraster {
 struct RunResult {
   TensorMap outputs;
   TensorMap gradients;
-  Buffer<uint32_t> counters;  // Plan::counter_count words, for ReadCounters.
+  Buffer<uint32_t> counters;        // Plan::counter_count words, for ReadCounters.
+  Device::Readback early_counters;  // Only a Recording's, which then need not wait for later steps.
 };
 
 // A tensor that a step wrote, or its share of a tensor's gradient.
@@ -120,7 +121,7 @@ class Context {
   friend class Recording;
 
   Context(Device& device, const Plan& plan, const Schedule& schedule, const TensorMap& inputs);
-  RunResult RunForward(const Observer& observer);
+  RunResult RunForward(const Observer& observer, bool reads_counters_early = false);
   TensorMap RunBackward(const Observer& observer);
   void Show(const Observer& observer, int id, bool is_gradient) const;
   // Adds up what has been sent to a tensor's gradient.

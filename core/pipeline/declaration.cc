@@ -128,6 +128,7 @@ Ref Declaration::IndexOutput(std::string_view field, std::string_view name, cons
 
 int Declaration::Tally(std::vector<std::string> names, int views) {
   Plan& plan = listing_.plan;
+  counts_ = true;
   const int copies = Counters::CopyCount(listing_.device.info());
   const int64_t first = plan.tally_word_count;
   plan.tally_word_count += int64_t{copies} * views * Counters::kPerView;
@@ -138,6 +139,7 @@ int Declaration::Tally(std::vector<std::string> names, int views) {
 
 int Declaration::Guard(absl::StatusCode code, std::string_view message) {
   Plan& plan = listing_.plan;
+  counts_ = true;
   plan.guards.push_back({code, listing_.label, std::nullopt, std::string(message)});
   return static_cast<int>(plan.guards.size()) - 1;
 }
@@ -164,6 +166,7 @@ void Declaration::Add(OperatorPtr op) {
   op->Declare(added);
   if (!ok()) return;
   Plan& plan = listing_.plan;
+  if (added.counts_) plan.last_counting_step = static_cast<int>(plan.steps.size());
   for (const int id : added.step_.outputs) {
     plan.slots[id].producer = static_cast<int>(plan.steps.size());
   }

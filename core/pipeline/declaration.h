@@ -94,6 +94,7 @@ class Declaration {
   Plan::Step step_;
   std::map<char, int64_t> sizes_;
   bool batched_ = false;
+  bool counts_ = false;
 };
 
 }  // namespace bitraster

@@ -71,6 +71,7 @@ struct Plan {
   std::vector<Tally> tallies;
   std::vector<Guard> guards;  // Their words follow those of the tallies.
   int64_t tally_word_count = 0;
+  int last_counting_step = 0;  // No later step has a tally or a guard.
 };
 
 // `text` in quotes, escaped and cut short, for a message.

@@ -1,7 +1,6 @@
 #include "core/pipeline/report.h"
 
 #include "core/device/status_macros.h"
-#include "core/device/transfer.h"
 #include "core/numerics/hash.h"
 
 namespace bitraster {
@@ -14,23 +13,31 @@ absl::StatusOr<std::vector<Inspection>> InspectResults(Device& device, std::stri
   for (const Delivery& delivery : deliveries) inspector.Queue(delivery.tensor, scrutiny);
   std::vector<Inspection> inspections = inspector.Finish();
   BR_RETURN_IF_ERROR(device.status());
-  for (size_t i = 0; i < deliveries.size(); ++i) {
-    const TensorType& type = deliveries[i].tensor.type();
-    if (const int64_t element = inspections[i].first_non_finite; element >= 0) {
-      return absl::OutOfRangeError(absl::StrCat(
-          what, " ", Quote(deliveries[i].name), " overflows ", DTypeName(type.dtype),
-          " at element ", FormatElement(type.shape, element), ": scale the inputs down"));
-    }
-  }
+  for (size_t i = 0; i < deliveries.size(); ++i)
+    BR_RETURN_IF_ERROR(
+        CheckOverflow(what, deliveries[i].name, deliveries[i].tensor.type(), inspections[i]));
   return inspections;
 }
 
 }  // namespace
 
+absl::Status CheckOverflow(std::string_view what, std::string_view name, const TensorType& type,
+                           const Inspection& found) {
+  if (found.first_non_finite < 0) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      absl::StrCat(what, " ", Quote(name), " overflows ", DTypeName(type.dtype), " at element ",
+                   FormatElement(type.shape, found.first_non_finite), ": scale the inputs down"));
+}
+
 absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan,
                                                 const Schedule& schedule, const RunResult& result) {
-  const std::vector<uint32_t> words =
-      device.DownloadVector(result.counters.get(), plan.counter_count());
+  std::vector<uint32_t> words(plan.counter_count());
+  if (result.early_counters) {
+    result.early_counters(words.data());
+  } else if (!words.empty()) {
+    device.Download(words.data(), result.counters.get(),
+                    std::ssize(words) * int64_t{sizeof(uint32_t)});
+  }
   BR_RETURN_IF_ERROR(device.status());
   for (size_t i = 0; i < plan.guards.size(); ++i) {
     if (const uint32_t word = words[plan.tally_word_count + i]) return plan.guards[i].Error(word);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/device/transfer.h"
 #include "core/pipeline/context.h"
 
 namespace bitraster {
@@ -34,6 +35,9 @@ absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
 // Only that check, which is quicker.
 absl::Status CheckFinite(Device& device, std::string_view what,
                          const std::vector<Delivery>& deliveries);
+
+absl::Status CheckOverflow(std::string_view what, std::string_view name, const TensorType& type,
+                           const Inspection& found);
 
 }  // namespace bitraster
 

@@ -164,6 +164,14 @@ def test_a_raster_that_was_copied_or_changed_is_unpacked():
     )
 
 
+def test_bad_input_raises_and_a_bad_gradient_passes_through():
+    vertices, colors = tensor(MESH.vertices, True), tensor(MESH.attributes, True)
+    (nvdiffrast_picture(vertices, colors) * torch.inf).sum().backward()
+    assert colors.grad.isnan().any()
+    with pytest.raises(br.InvalidArgumentError, match="NaN"):
+        nvdiffrast_picture(vertices, colors * torch.nan)
+
+
 def test_range_mode_and_depth_peeling():
     ranges = torch.tensor([[0, len(FACES)], [100, 150]], dtype=torch.int32)
     with dr.DepthPeeler(CONTEXT, CLIP[0], FACES, [20, 24], ranges) as peeler:

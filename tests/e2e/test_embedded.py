@@ -9,6 +9,9 @@ import torch
 import bitraster as br
 import bitraster.torch
 from bitraster import ops
+from bitraster.outline import Outline
+from bitraster.scenes import Drawing
+from bitraster.torch_direct import Pass, Program
 from tests.e2e import test_reproducible as reproducible
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views
@@ -103,12 +106,58 @@ def test_invalid_input_raises_and_the_next_call_works(embedded):
     assert render().any()
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_every_system_survives_a_bad_float_in_any_input(embedded, bad):
+    """The kernels start before the verdict on their inputs is known."""
+    camera = views()
+    values = [Drawing(scene, camera, ["color"], {}).color for scene in SCENES.values()]
+    for name in (
+        "lit, on a background",
+        "cube map",
+        "odd mipmaps",
+        "capped soft mask",
+        "edge gradients",
+    ):
+        mesh, own_camera, options = reproducible.SCENES[name]
+        values.append(ops.render_mesh(mesh, own_camera, **options).alpha)
+        values.append(ops.render_mesh(mesh, own_camera, **options).color)
+    points = noise(1, 40, 3)
+    values.append(br.distance.nearest(points, MESH).distances)
+    values.append(br.distance.nearest(MESH, points).distances)
+    values.append(br.distance.sample_surface(MESH, 20).vertices)
+    options = embedded.caller.options
+    for value in values:
+        outline = Outline([value])
+        program = Program.of(outline, [value], options, is_stage=False)
+        leaves = [data for data, _ in outline.leaves]
+        for i, (data, indices) in enumerate(outline.leaves):
+            for step in () if indices else (1, 7):
+                broken = torch.tensor(
+                    np.array(br.tensors.to_numpy(data), np.float32, order="C"), device=DEVICE
+                )
+                broken.view(-1)[::step] = bad
+                with pytest.raises(br.InvalidArgumentError, match="is NaN or infinite"):
+                    Pass(program, [*leaves[:i], broken, *leaves[i + 1 :]])
+        assert Pass(program, leaves).outputs[0].isfinite().all()
+
+
+def test_an_overflow_in_an_image_is_raised_with_its_fingerprint(embedded):
+    colors = leaf(np.where(MESH.attributes > 0.5, 3e38, -3e38).astype(np.float32))
+    frame = bitraster.torch.render(embedded, MESH.replace(attributes=colors), views())
+    assert not frame.color.isfinite().all()
+    with pytest.raises(br.OutOfRangeError, match='"color" overflows'):
+        _ = frame.fingerprint
+
+
 def test_nothing_is_cached_by_address(embedded, renderer):
     faces = torch.tensor(MESH.faces, device=DEVICE)
     for _ in range(3):
         ours = bitraster.torch.render(embedded, MESH.replace(faces=faces), views())
         assert ours.fingerprint == renderer.render(MESH.replace(faces=faces), views()).fingerprint
         faces.data[:100] = faces[:100].roll(1, 0).flip(1)
+    faces.data[5, 1] = 10**6
+    with pytest.raises(br.InvalidArgumentError, match=r"element \[5, 1\]"):
+        bitraster.torch.render(embedded, MESH.replace(faces=faces), views())
 
 
 def test_strides_offsets_and_other_types(embedded, renderer):

@@ -11,33 +11,42 @@ from numpy.typing import DTypeLike
 
 from bitraster.errors import BlankImageWarning, InvalidArgumentError, SampleBudgetWarning
 from bitraster.graph import Data, Graph, Node, Value, unique
-from bitraster.results import Entry, Gradients, Results, Stats
+from bitraster.results import Counts, Entry, Gradients, Results, Stats
 from bitraster.tensors import Array, to_data_type
 from bitraster.transport import Transport
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
+_COVERAGE = ("covered_pixels", "rays_with_samples")
 
-def stats_of(report: call_pb2.Report, operators: Iterable[Node]) -> dict[Node, Stats]:
+
+def counts_of(report: call_pb2.Report) -> Counts:
+    return [(count.operator_index, count.name, count.per_view[:]) for count in report.counts]
+
+
+def stats_of(counts: Counts, operators: Iterable[Node]) -> dict[Node, Stats]:
     nodes = list(operators)
     stats: dict[Node, Stats] = {}
-    for count in report.counts:
-        stats.setdefault(nodes[count.operator_index], {})[count.name] = list(count.per_view)
+    for index, name, per_view in counts:
+        stats.setdefault(nodes[index], {})[name] = per_view
     return stats
 
 
-def warn_of_omissions(report: call_pb2.Report, operators: Iterable[Node]) -> None:
+def warn_of_omissions(counts: Counts, operators: Iterable[Node]) -> None:
     """Of views that show nothing, and of rays that were not served."""
-    for node, stats in stats_of(report, operators).items():
+    for _, name, per_view in counts:
+        if name == "rays_not_served" or (name in _COVERAGE and 0 in per_view):
+            break
+    else:
+        return
+    for node, stats in stats_of(counts, operators).items():
         if unserved := sum(stats.get("rays_not_served", ())):
             message = f"the last {unserved} rays were not served: raise max_samples"
             warnings.warn(message, SampleBudgetWarning, stacklevel=4)
-        covered = stats.get("covered_pixels") or stats.get("rays_with_samples") or []
+        covered = next((stats[name] for name in _COVERAGE if name in stats), [])
         blank = [view for view, count in enumerate(covered) if count == 0]
         if not blank or any(path[-1] == "peel" for path, _ in node.inputs()):
             continue
-        causes = [
-            f"{name} = {counts[blank[0]]}" for name, counts in stats.items() if counts[blank[0]]
-        ]
+        causes = [f"{name} = {own[blank[0]]}" for name, own in stats.items() if own[blank[0]]]
         cause = ", ".join(causes) or "the scene is empty, or nothing covers a pixel's centre"
         message = f"{len(blank)} of {len(covered)} views show nothing; in view {blank[0]}, {cause}"
         warnings.warn(message, BlankImageWarning, stacklevel=4)
@@ -64,7 +73,7 @@ class Caller:
                 output.dtype = to_data_type(dtypes[value])
         request = service_pb2.RenderRequest(outputs=outputs, options=self.options)
         response, arrays = self.transport.call("Render", request, graph)
-        warn_of_omissions(response.report, graph.operators)
+        warn_of_omissions(counts_of(response.report), graph.operators)
         return Results(_entries(graph, values, "outputs", response, arrays), response.report)
 
     def backward(
@@ -88,7 +97,7 @@ class Caller:
             raise InvalidArgumentError(
                 f"there is no gradient: {names} depends on none of the tensors differentiably"
             )
-        warn_of_omissions(response.report, graph.operators)
+        warn_of_omissions(counts_of(response.report), graph.operators)
         values = Results(_entries(graph, outputs, "outputs", response, arrays), response.report)
         return Gradients(_entries(graph, wrt, "gradients", response, arrays), values)
 

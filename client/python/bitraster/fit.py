@@ -14,7 +14,7 @@ from typing import Self
 
 from numpy.typing import DTypeLike
 
-from bitraster.calls import Caller, warn_of_omissions
+from bitraster.calls import Caller, counts_of, warn_of_omissions
 from bitraster.errors import BitrasterError, InvalidArgumentError
 from bitraster.fit_session import Command, Session, describe
 from bitraster.graph import Data, Value
@@ -234,7 +234,7 @@ class Fit:
         steps = min(abs(overdue) or 1, self._affordable_steps, self.steps - self.step)
         reply = self._session.send(Command(self.step, {"run": {"steps": steps}}))
         if self.step == 0:
-            warn_of_omissions(reply.done.report, self._graph.operators)
+            warn_of_omissions(counts_of(reply.done.report), self._graph.operators)
         self._ahead.extend(reply.records)
         if reply.error:
             self._ahead.append(reply.error)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from numpy.typing import DTypeLike
 
-from bitraster.calls import Caller, stats_of
+from bitraster.calls import Caller, counts_of, stats_of
 from bitraster.camera import Camera
 from bitraster.channel import GrpcTransport
 from bitraster.credentials import Credentials
@@ -19,7 +19,7 @@ from bitraster.fit import Fit
 from bitraster.graph import Data, Node, Value
 from bitraster.outline import graph_of
 from bitraster.problem import Problem
-from bitraster.results import Frame, Gradients, Results, SceneGradients
+from bitraster.results import Frame, Gradients, Results, SceneGradients, Stats
 from bitraster.scenes import Drawing, Scene, tensors_by_field, tensors_of
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Array
@@ -90,8 +90,9 @@ class Renderer:
         dtypes = {value: dtype for drawing in drawings for value in (drawing.color, drawing.alpha)}
         graph = graph_of(values)
         results = self.caller.render(graph, values, dtypes)
+        stats = stats_of(counts_of(results.report), graph.operators)
         return [
-            frame_of(drawing, results, graph.operators, results.__getitem__) for drawing in drawings
+            frame_of(drawing, stats, results.__getitem__, lambda: results) for drawing in drawings
         ]
 
     def backward(
@@ -272,12 +273,18 @@ def embedded(device: str = "auto", *, numerics_version: int = 0) -> Renderer:
 
 
 def frame_of(
-    drawing: Drawing, results: Results, nodes: Iterable[Node], fetch: Callable[[Value], ArrayT]
+    drawing: Drawing,
+    stats: Mapping[Node, Stats],
+    fetch: Callable[[Value], ArrayT],
+    read_results: Callable[[], Results],
 ) -> Frame[ArrayT]:
+    def own_results() -> Results:
+        results = read_results()
+        return Results(results.entries(drawing.values), results.report)
+
     return Frame(
-        images={name: fetch(value) for name, value in drawing.images.items()},
-        usage=[fetch(value) for value in drawing.usage],
-        stats=stats_of(results.report, nodes).get(drawing.color.node, {}),
-        fingerprint=Results(results.entries(drawing.values), results.report).fingerprint,
-        report=results.report,
+        {name: fetch(value) for name, value in drawing.images.items()},
+        [fetch(value) for value in drawing.usage],
+        stats.get(drawing.color.node, {}),
+        own_results,
     )

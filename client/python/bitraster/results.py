@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 from bitraster.errors import InvalidArgumentError
@@ -14,6 +16,8 @@ from bitraster.v1.call_pb2 import Report
 ArrayT = TypeVar("ArrayT")
 Stats = dict[str, list[int]]
 """Counts by name, each with an entry for each view."""
+Counts = Sequence[tuple[int, str, list[int]]]
+"""The same for all operators, each with its index."""
 
 
 def _mix(x: int) -> int:
@@ -109,16 +113,42 @@ class SceneGradients(Gradients):
         return self[fields[name]]
 
 
-@dataclass(frozen=True, eq=False)
 class Frame(Generic[ArrayT]):
     """Rendered images, [B, H, W, ...], as attributes named as their outputs are."""
 
-    images: Mapping[str, ArrayT]
-    usage: Sequence[ArrayT]
-    stats: Stats
-    """Covered pixels, and why things were not drawn."""
-    fingerprint: str
-    report: Report
+    def __init__(
+        self,
+        images: Mapping[str, ArrayT],
+        usage: Sequence[ArrayT],
+        stats: Stats,
+        read_results: Callable[[], Results],
+    ) -> None:
+        self.images = images
+        self.usage = usage
+        self.stats = stats
+        """Covered pixels, and why things were not drawn."""
+        self._read_results = read_results
+
+    @functools.cached_property
+    def _results(self) -> Results:
+        return self._read_results()
+
+    @property
+    def fingerprint(self) -> str:
+        return self._results.fingerprint
+
+    @property
+    def report(self) -> Report:
+        return self._results.report
+
+    def __getstate__(self) -> dict[str, Any]:
+        summary = SimpleNamespace(fingerprint=self.fingerprint, report=self.report)
+        return {
+            "images": self.images,
+            "usage": self.usage,
+            "stats": self.stats,
+            "_results": summary,
+        }
 
     def __getattr__(self, name: str) -> ArrayT:
         images: Mapping[str, ArrayT] = vars(self).get("images", {})

@@ -95,17 +95,18 @@ class Packed:
         return f"sha256:{digest.hexdigest()}"
 
     def describe(self, name: str, with_data: bool) -> tensor_pb2.Tensor:
-        message = tensor_pb2.Tensor.FromString(self._header)
+        message = tensor_pb2.Tensor()
+        message.CopyFrom(self._header)
         message.name = name
         if with_data:
             message.data = self.data
         return message
 
     @functools.cached_property
-    def _header(self) -> bytes:
+    def _header(self) -> tensor_pb2.Tensor:
         return tensor_pb2.Tensor(
             dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
-        ).SerializeToString()
+        )
 
 
 class Resident:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
-from bitraster.calls import Caller, warn_of_omissions
+from bitraster.calls import Caller, counts_of, stats_of, warn_of_omissions
 from bitraster.camera import Camera
 from bitraster.embedding import EmbeddedTransport
 from bitraster.graph import Data, Graph, Value, float_leaves, unique
@@ -30,16 +30,15 @@ class _RemoteCall:
             values
         )  # It holds the inputs as they were, whatever happens to them later.
         leaves = unique(x for value in values for x in float_leaves(value))
-        self.results = caller.render(graph, values)
+        results = caller.render(graph, values)
+        self.read_results = lambda: results
+        self.counts = counts_of(results.report)
         self.operators = graph.operators
         request = _Request(
             caller, graph, values, [x for x in leaves if isinstance(x, torch.Tensor)]
         )
-        tensors = _Function.apply(request, self.results, *request.leaves)  # type: ignore[no-untyped-call]
+        tensors = _Function.apply(request, results, *request.leaves)  # type: ignore[no-untyped-call]
         self.tensors: dict[Value, torch.Tensor] = dict(zip(values, tensors, strict=True))
-
-    def vouch_for(self, value: Value) -> None:
-        """A server checks all that it is sent."""
 
 
 @dataclass
@@ -89,18 +88,22 @@ class _Function(torch.autograd.Function):
         )
 
 
+def is_in_process(renderer: Renderer) -> bool:
+    return type(renderer.caller.transport) is EmbeddedTransport
+
+
 def run(
     renderer: Renderer, values: Sequence[Value], *, is_stage: bool = False
 ) -> _RemoteCall | DirectCall:
     """A stage's outputs may be changed in place, which must not matter to its gradients.
 
-    In this process they are also not read again, for a fingerprint or to look for an overflow.
+    In this process a stage also lets NaN and Inf pass into its outputs and gradients.
     """
     values = list(dict.fromkeys(values))
-    if not isinstance(renderer.caller.transport, EmbeddedTransport):
+    if not is_in_process(renderer):
         return _RemoteCall(renderer.caller, values)
     call = DirectCall(values, renderer.caller.options, is_stage)
-    warn_of_omissions(call.report, call.operators)
+    warn_of_omissions(call.counts, call.operators)
     return call
 
 
@@ -121,4 +124,6 @@ def render(
     """`Renderer.render`, for tensors."""
     drawing = Drawing(scene, camera, outputs, options)
     call = run(renderer, drawing.values)
-    return frame_of(drawing, call.results, call.operators, call.tensors.__getitem__)
+    return frame_of(
+        drawing, stats_of(call.counts, call.operators), call.tensors.__getitem__, call.read_results
+    )

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,7 @@ from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defin
 from bitraster.embedding import load_engine
 from bitraster.graph import Data, Graph, Node, Value
 from bitraster.outline import Outline
-from bitraster.results import Entry, Results
+from bitraster.results import Counts, Entry, Results
 from bitraster.tensors import Resident, convert, to_numpy
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
@@ -31,36 +30,44 @@ class _Names(Graph):
 
 
 @dataclass(frozen=True)
-class _Program:
+class Program:
+    """Compiled once for all graphs of one outline. `run` in torch.py explains `is_stage`."""
+
     compiled: Any
-    inputs: list[str]
+    is_stage: bool
+    inputs: list[tuple[str, bool]]
+    """Each leaf's name, and whether it holds indices."""
     operators: list[int]
     """The number of each one's node in the outline."""
 
     @staticmethod
     def of(
         outline: Outline, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
-    ) -> _Program:
+    ) -> Program:
         key = (outline.key, options.schedule_seed, options.profile, is_stage)
         if (program := _programs.get(key)) is not None:
             return program
         graph = _Names()
-        outputs = [
-            tensor_pb2.OutputRequest(name=graph.name(x), fingerprint_only=True) for x in values
-        ]
+        outputs = [tensor_pb2.OutputRequest(name=graph.name(x)) for x in values]
         request = service_pb2.RenderRequest(outputs=outputs, options=options)
         request.graph.operators.extend(graph.operators.values())
-        inputs = [graph.name(data, indices=indices) for data, indices in outline.leaves]
-        compiled = load_engine().Program.compile(request.SerializeToString(), inputs, not is_stage)
+        inputs = [(graph.name(data, indices=indices), indices) for data, indices in outline.leaves]
+        compiled = load_engine().Program.compile(
+            request.SerializeToString(), [name for name, _ in inputs], is_stage
+        )
         if len(_programs) >= _MAX_PROGRAMS:
             _programs.clear()
-        program = _programs[key] = _Program(
-            compiled, inputs, [outline.nodes[node] for node in graph.operators]
+        program = _programs[key] = Program(
+            compiled, is_stage, inputs, [outline.nodes[node] for node in graph.operators]
         )
         return program
 
+    def nodes_in(self, outline: Outline) -> list[Node]:
+        nodes = list(outline.nodes)
+        return [nodes[number] for number in self.operators]
 
-_programs: dict[object, _Program] = {}
+
+_programs: dict[object, Program] = {}
 _residents: weakref.WeakKeyDictionary[Resident, dict[object, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -72,8 +79,7 @@ def _place(ordinal: int | None, stream: int) -> Any:
 
 def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
     """The tensor itself, if the engine can read it as it is."""
-    wanted = torch.int32 if indices else torch.float32
-    if tensor.dtype == wanted:
+    if tensor.dtype is (torch.int32 if indices else torch.float32):
         return tensor.contiguous()
     if indices and tensor.dtype == torch.int64:  # The engine names any that is out of range.
         return tensor.clamp(-(2**31), 2**31 - 1).int().contiguous()
@@ -88,15 +94,10 @@ def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
 def _on_host(place: Any, data: Data, name: str, indices: bool) -> Any:
     if not isinstance(data, Resident):
         return np.asarray(convert(to_numpy(data, name), name, indices), order="C")
-    kept = _residents.setdefault(data, {})
+    kept = _residents.get(data) or _residents.setdefault(data, {})
     if (place, indices) not in kept:
         kept[place, indices] = place.keep(name, _on_host(place, data.array, name, indices))
     return kept[place, indices]
-
-
-def _lend(place: Any, tensor: torch.Tensor) -> Any:
-    owner, checked = getattr(tensor, _CHECKED, (None, None))
-    return checked if owner is place else to_dlpack(tensor)
 
 
 def _current_stream(ordinal: int) -> int:
@@ -107,76 +108,104 @@ def _current_stream(ordinal: int) -> int:
 _raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
 
 
+class Pass:
+    """Runs a program where the first CUDA tensor lies, or else on the CPU."""
+
+    def __init__(self, program: Program, leaves: Iterable[Any]) -> None:
+        self.program = program
+        self.counts: Counts = []
+        self.recording: Any = None
+        self.leaves = list(leaves)
+        self.given: list[torch.Tensor] = []
+        self.places: list[int] = []
+        """Of the given tensors among the leaves."""
+        ordinal = None
+        for i, leaf in enumerate(self.leaves):
+            if isinstance(leaf, torch.Tensor):
+                self.given.append(_readable(leaf, *program.inputs[i]))
+                self.places.append(i)
+                if ordinal is None and leaf.is_cuda:
+                    ordinal = leaf.get_device()
+        self.outputs: tuple[torch.Tensor, ...]
+        if ordinal is None or ordinal == torch.cuda.current_device():
+            self._run(ordinal)
+        else:
+            with torch.cuda.device(ordinal):  # The engine selects it, and this selects the old one.
+                self._run(ordinal)
+
+    def _run(self, ordinal: int | None) -> None:
+        self.place = _place(ordinal, 0 if ordinal is None else _raw_stream(ordinal))
+        self.outputs = _Function.apply(self, *self.given)  # type: ignore[no-untyped-call]
+
+    def start(self, wants_gradient: Sequence[bool]) -> tuple[torch.Tensor, ...]:
+        place, count = self.place, len(self.leaves)
+        arrays: list[Any] = [None] * count
+        wants = [False] * count
+        for i, tensor, wanted in zip(self.places, self.given, wants_gradient, strict=True):
+            checked = tensor.__dict__.get(_CHECKED)
+            arrays[i] = checked[1] if checked and checked[0] is place else to_dlpack(tensor)
+            wants[i] = wanted
+        if len(self.given) < count:
+            for i, array in enumerate(arrays):
+                if array is None:
+                    arrays[i] = _on_host(place, self.leaves[i], *self.program.inputs[i])
+        capsules, self.counts, self.recording = place.forward(self.program.compiled, arrays, wants)
+        return tuple(map(from_dlpack, capsules))
+
+    def vouch_for(self, output: int) -> None:
+        """Spares later calls from checking a stage's output of indices, which must never change."""
+        setattr(self.outputs[output], _CHECKED, (self.place, self.recording.take_indices(output)))
+
+
 class DirectCall:
-    """Runs where the first CUDA tensor lies, or else on the CPU. `run` explains `is_stage`."""
+    """A pass, for any values."""
 
     def __init__(
         self, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
     ) -> None:
         outline = Outline(values)
-        self.program = _Program.of(outline, values, options, is_stage)
-        self.is_stage = is_stage
-        self.summary = b""
-        self.checked: list[Any] = []
-        self.inputs = [
-            _readable(data, name, indices)
-            if isinstance(data, torch.Tensor)
-            else (data, name, indices)
-            for (data, indices), name in zip(outline.leaves, self.program.inputs, strict=True)
-        ]
-        given = [x for x in self.inputs if isinstance(x, torch.Tensor)]
-        ordinal = next((x.get_device() for x in given if x.is_cuda), None)
-        if ordinal is None:
-            self.place = _place(None, 0)
-            tensors = _Function.apply(self, *given)  # type: ignore[no-untyped-call]
-        else:
-            with torch.cuda.device(ordinal):  # The engine selects it, and this selects the old one.
-                self.place = _place(ordinal, _raw_stream(ordinal))
-                tensors = _Function.apply(self, *given)  # type: ignore[no-untyped-call]
-        self.tensors: dict[Value, torch.Tensor] = dict(zip(values, tensors, strict=True))
-        self._response = service_pb2.RenderResponse.FromString(self.summary)
-        self.report = self._response.report
-        nodes = list(outline.nodes)
-        self.operators: list[Node] = [nodes[number] for number in self.program.operators]
+        program = Program.of(outline, values, options, is_stage)
+        done = Pass(program, [data for data, _ in outline.leaves])
+        self.tensors: dict[Value, torch.Tensor] = dict(zip(values, done.outputs, strict=True))
+        self.operators = program.nodes_in(outline)
+        self.counts = done.counts
+        self.read_results = functools.partial(_read_results, done.recording, values)
 
-    def vouch_for(self, value: Value) -> None:
-        """Spares later calls from checking an output of indices, which must never be changed."""
-        checked = self.checked[list(self.tensors).index(value)]
-        setattr(self.tensors[value], _CHECKED, (self.place, checked))
 
-    @property
-    def results(self) -> Results:
-        pairs = zip(self.tensors, self._response.outputs, strict=True)
-        return Results(
-            (Entry(value, None, result.fingerprint) for value, result in pairs), self.report
-        )
+def _read_results(recording: Any, values: Sequence[Value]) -> Results:
+    response = service_pb2.RenderResponse.FromString(recording.summarize())
+    pairs = zip(values, response.outputs, strict=True)
+    return Results(
+        (Entry(value, None, result.fingerprint) for value, result in pairs), response.report
+    )
+
+
+def _differentiate(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    given = context.saved_tensors
+    capsules = context.recording.backward(
+        [None if x is None else to_dlpack(x.contiguous()) for x in upstream]
+    )
+    gradients: list[torch.Tensor | None] = [None] * (1 + len(context.places))
+    for k, i in enumerate(context.places):
+        if capsules[i] is not None:
+            gradient = from_dlpack(capsules[i])
+            gradients[k + 1] = gradient if given[k].is_cuda else gradient.cpu()
+    return tuple(gradients)
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, call: DirectCall, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        place, wants = call.place, iter(context.needs_input_grad[1:])
-        borrowed = context.borrowed = [type(x) is not tuple for x in call.inputs]
-        capsules, call.checked, call.summary, context.recording = place.forward(
-            call.program.compiled,
-            [_on_host(place, *x) if isinstance(x, tuple) else _lend(place, x) for x in call.inputs],
-            borrowed,
-            [is_tensor and next(wants) for is_tensor in borrowed],
-        )
-        outputs = tuple(map(from_dlpack, capsules))
+    def forward(context: Any, call: Pass, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs = call.start(context.needs_input_grad[1:])
+        context.recording, context.places = call.recording, call.places
         context.set_materialize_grads(False)
         # The engine reads these again, so autograd must notice if one is changed in place.
-        context.save_for_backward(*given, *(() if call.is_stage else outputs))
+        context.save_for_backward(*given, *(() if call.program.is_stage else outputs))
         return outputs
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        given = context.saved_tensors
-        capsules = context.recording.backward(
-            [None if x is None else to_dlpack(x.contiguous()) for x in upstream]
+        differentiate = (
+            once_differentiable(_differentiate) if torch.is_grad_enabled() else _differentiate
         )
-        pairs = zip(itertools.compress(capsules, context.borrowed), given, strict=False)
-        return None, *[
-            None if capsule is None else from_dlpack(capsule).to(x.device) for capsule, x in pairs
-        ]
+        return differentiate(context, *upstream)

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeAlias
 
 import torch
 
 import bitraster.torch
-from bitraster.graph import Value
+from bitraster.calls import warn_of_omissions
+from bitraster.graph import Node, Value
+from bitraster.outline import Outline
 from bitraster.renderer import Renderer, connect, embedded
+from bitraster.torch_direct import Pass, Program
+from bitraster.v1.call_pb2 import CallOptions
 
 _chosen: Renderer | None = None
 
@@ -26,9 +32,43 @@ def _default() -> Renderer:
     return connect() if os.environ.get("BITRASTER_ADDRESS") else embedded("cpu")
 
 
-def compute(*values: Value, private: Value | None = None) -> list[torch.Tensor]:
-    """For single stages. `private` is one of `values`: indices that no caller will get to see."""
-    call = bitraster.torch.run(_chosen or _default(), values, is_stage=True)
+def compute(*values: Value) -> list[torch.Tensor]:
+    """For single stages, whose outputs a caller may change in place."""
+    tensors = bitraster.torch.run(_chosen or _default(), values, is_stage=True).tensors
+    return [tensors[value] for value in values]
+
+
+_Build: TypeAlias = Callable[..., Sequence[Value]]
+
+
+@functools.lru_cache(256)
+def _compile(
+    build: _Build, settings: tuple[Hashable, ...], names: tuple[str, ...], options: bytes
+) -> tuple[Program, list[str], list[Node]]:
+    values = build(*settings, **{name: name for name in names})
+    outline = Outline(values)
+    program = Program.of(outline, values, CallOptions.FromString(options), is_stage=True)
+    return program, [str(name) for name, _ in outline.leaves], program.nodes_in(outline)
+
+
+def compute_stage(
+    build: _Build,
+    settings: tuple[Hashable, ...],
+    tensors: dict[str, torch.Tensor],
+    private: int | None = None,
+) -> Sequence[torch.Tensor]:
+    """`compute(*build(*settings, **tensors))`, but in this process it builds only once.
+
+    `private` is the number of an output of indices that no caller will get to see.
+    """
+    renderer = _chosen or _default()
+    if not bitraster.torch.is_in_process(renderer):
+        return compute(*build(*settings, **tensors))
+    program, names, nodes = _compile(
+        build, settings, tuple(tensors), renderer.caller.options.SerializeToString()
+    )
+    done = Pass(program, [tensors[name] for name in names])
+    warn_of_omissions(done.counts, nodes)
     if private is not None:
-        call.vouch_for(private)
-    return [call.tensors[value] for value in values]
+        done.vouch_for(private)
+    return done.outputs

@@ -5,16 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from bitraster import ops
-from bitraster.camera import Camera
-from bitraster.compat import compute
-from bitraster.graph import Node
-from bitraster.mesh import Texture
+from bitraster.compat import compute_stage, stages
 
 _FILTERS: dict[str, Any] = {
     "nearest": "nearest",
@@ -69,27 +65,18 @@ def _upside_down(device: torch.device) -> Tensor:
         return torch.tensor([1.0, -1, 1, 1], device=device)
 
 
-@functools.lru_cache(64)
-def _camera(height: int, width: int) -> dict[str, Any]:
-    return Camera(height=height, width=width, projection="clip_space").settings()
-
-
-def _view(pos: Tensor, tri: Tensor, height: int, width: int) -> dict[str, Any]:
+def _flip(pos: Tensor) -> Tensor:
     """nvdiffrast's first row is at y = -1."""
-    return {
-        "vertices": pos * _upside_down(pos.device),
-        "faces": tri,
-        "camera": _camera(int(height), int(width)),
-    }
+    return pos * _upside_down(pos.device)
 
 
-@dataclass(frozen=True)
-class _Origin:
+class _Origin(NamedTuple):
     """What a raster was made from. Later stages work from that, and skip unpacking it."""
 
-    view: dict[str, Any]
-    face_id: Tensor
+    vertices: Tensor
+    faces: Tensor
     faces_version: int
+    face_id: Tensor
 
 
 def _attach(packed: Tensor, origin: _Origin) -> Tensor:
@@ -102,31 +89,37 @@ def _origin(packed: Tensor) -> _Origin | None:
     version, requires_grad, origin = getattr(packed, _ORIGIN, (None, None, None))
     if origin is None or packed.retains_grad or packed._backward_hooks:
         return None
-    fresh = (version, requires_grad, origin.faces_version) == (
-        packed._version,
-        packed.requires_grad,
-        origin.view["faces"]._version,
-    )
-    return origin if fresh else None
+    now = packed._version, packed.requires_grad, origin.faces._version
+    return origin if now == (version, requires_grad, origin.faces_version) else None
+
+
+def _size(rast: Tensor) -> tuple[int, int]:
+    shape = rast.shape
+    if len(shape) != 4 or shape[3] != 4:
+        raise ValueError(f"rast has shape {list(shape)}; expected [B, H, W, 4]")
+    return shape[1], shape[2]
 
 
 def _face_id(rast: Tensor) -> Tensor:
-    if rast.ndim != 4 or rast.shape[-1] != 4:
-        raise ValueError(f"rast has shape {list(rast.shape)}; expected [B, H, W, 4]")
     origin = _origin(rast)
     return origin.face_id if origin else rast[..., 3].int() - 1
 
 
-def _weights(rast: Tensor, rast_db: Tensor | None, tri: Tensor) -> dict[str, Any]:
-    """The settings that Interpolate takes its weights from."""
+def _weights(rast: Tensor, rast_db: Tensor | None, tri: Tensor) -> dict[str, Tensor]:
+    """What `stages.interpolate` takes its faces and weights from."""
     origin = _origin(rast)
     if (
         origin
-        and origin.view["faces"].shape == tri.shape
+        and origin.faces.shape == tri.shape
         and (rast_db is None or _origin(rast_db) is origin)
     ):
-        return {"mesh": origin.view}
-    weights = {"barycentrics": torch.nn.functional.pad(rast[..., :2], (0, 1))}
+        made_from = {"vertices": origin.vertices, "faces": origin.faces, "face_id": origin.face_id}
+        return made_from if tri is origin.faces else made_from | {"indices": tri}
+    weights = {
+        "faces": tri,
+        "face_id": _face_id(rast),
+        "barycentrics": torch.nn.functional.pad(rast[..., :2], (0, 1)),
+    }
     if rast_db is not None:
         first_two = rast_db.unflatten(-1, (2, 2))  # type: ignore[no-untyped-call]
         weights["barycentric_slopes"] = torch.cat([first_two, -first_two.sum(-2, keepdim=True)], -2)
@@ -156,7 +149,8 @@ class DepthPeeler:
                 raise ValueError(f"ranges must lie within the {len(tri)} triangles")
         elif ranges is not None and ranges.numel() > 0:
             raise ValueError("ranges go with a pos of shape [V, 4], and this one has a batch axis")
-        self._view = _view(pos, tri, *resolution)
+        height, width = resolution
+        self._size, self._vertices, self._faces = (int(height), int(width)), _flip(pos), tri
         self._output_db, self._grad_db = glctx.output_db, grad_db
         self._layers: dict[int, Tensor] = {}
 
@@ -168,11 +162,11 @@ class DepthPeeler:
 
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
         if self._spans is None:
-            rast, rast_db = self._layer(0, self._view)
+            rast, rast_db = self._layer(0, self._faces)
         else:
-            tri, images, slopes = self._view["faces"], [], []
+            images, slopes = [], []
             for i, (start, end) in enumerate(self._spans):
-                own, own_db = self._layer(i, self._view | {"faces": tri[start:end]})
+                own, own_db = self._layer(i, self._faces[start:end])
                 ids = own[..., 3:].detach()
                 images.append(torch.cat([own[..., :3], ids + start * (ids > 0)], -1))
                 slopes.append(own_db)
@@ -181,20 +175,16 @@ class DepthPeeler:
             return rast, rast.new_empty((*rast.shape[:3], 0))
         return rast, rast_db if self._grad_db else rast_db.detach()
 
-    def _layer(self, item: int, view: dict[str, Any]) -> tuple[Tensor, Tensor]:
-        node = Node(
-            "rasterize", mesh=view, raster={"subpixel_bits": 4, "peel": self._layers.get(item)}
-        )
-        ids = node.output("face_id")
-        rast, rast_db, face_id = compute(
-            node.output("packed"), node.output("packed_slopes"), ids, private=ids
-        )
+    def _layer(self, item: int, faces: Tensor) -> tuple[Tensor, Tensor]:
+        tensors = {"vertices": self._vertices, "faces": faces}
+        if item in self._layers:
+            tensors["peel"] = self._layers[item]
+        rast, rast_db, face_id = compute_stage(stages.rasterize, self._size, tensors, private=2)
         self._layers[item] = face_id
-        if rast.is_inference() or view["faces"].is_inference():  # Those count no versions.
+        if rast.is_inference() or faces.is_inference():  # Those count no versions.
             return rast, rast_db
-        if not rast.requires_grad:
-            view = view | {"vertices": view["vertices"].detach()}
-        origin = _Origin(view, face_id, view["faces"]._version)
+        vertices = self._vertices if rast.requires_grad else self._vertices.detach()
+        origin = _Origin(vertices, faces, faces._version, face_id)
         return _attach(rast, origin), _attach(rast_db, origin)
 
 
@@ -224,16 +214,12 @@ def interpolate(
     chosen = [] if chosen is None else [int(i) for i in chosen]
     if chosen and rast_db is None:
         raise ValueError("diff_attrs needs rast_db")
-    node = Node(
-        "interpolate",
-        attribute={"values": attr, "indices": tri},
-        face_id=_face_id(rast),
-        **_weights(rast, rast_db if chosen else None, tri),
-    )
-    if not chosen:
-        (image,) = compute(node.output("image"))
+    settings = *_size(rast), bool(chosen)
+    tensors = {"values": attr, **_weights(rast, rast_db if chosen else None, tri)}
+    image, *rest = compute_stage(stages.interpolate, settings, tensors)
+    if not rest:
         return image, image.new_empty((*image.shape[:3], 0))
-    image, slopes = compute(node.output("image"), node.output("slopes"))
+    (slopes,) = rest
     if chosen != list(range(attr.shape[-1])):  # The gradient of an index tensor could use atomics.
         slopes = torch.stack([slopes[..., i, :] for i in chosen], -2)
     return image, slopes.flatten(-2)
@@ -288,15 +274,17 @@ def texture(
         if mip.shape != tex.shape:
             raise ValueError("mip was made for a texture of another shape")
         max_mip_level = mip.max_mip_level if max_mip_level is None else max_mip_level
-    slopes = None
+    tensors = {"texels": tex, "uv": uv}
     if "mipmap" in filter_mode:
         if not has_level:
             raise ValueError(f"{filter_mode} needs uv_da or mip_level_bias")
         slopes = _one_texel_slopes(tex, uv) if uv_da is None else uv_da.reshape(*uv.shape, 2)
         if mip_level_bias is not None:
             slopes = slopes * mip_level_bias.clamp(-60, 60).exp2()[..., None, None]
-    material = Texture(tex, _FILTERS[filter_mode], boundary_mode, max_mip_level)
-    return compute(ops.texture([material], uv, slopes))[0]
+        tensors["slopes"] = slopes
+    return compute_stage(
+        stages.texture, (_FILTERS[filter_mode], boundary_mode, max_mip_level), tensors
+    )[0]
 
 
 @dataclass(frozen=True)
@@ -323,14 +311,8 @@ def antialias(
         raise ValueError("topology_hash was made for other triangles")
     if pos_gradient_boost != 1:
         pos = pos.detach() + pos_gradient_boost * (pos - pos.detach())
-    face_id = _face_id(rast)
-    if pos.ndim == 2 or len(pos) == 1:
-        pos = pos.expand(len(rast), -1, -1)
-    node = Node(
-        "antialias",
-        mesh=_view(pos, tri, *rast.shape[1:3]),
-        face_id=face_id,
-        images=[{"image": color}],
-        own_face_only=True,
-    )
-    return compute(node.output("images", 0, "output"))[0]
+    size = _size(rast)
+    if pos.ndim == 2 or pos.shape[0] == 1 != rast.shape[0]:
+        pos = pos.expand(rast.shape[0], -1, -1)
+    tensors = {"vertices": _flip(pos), "faces": tri, "face_id": _face_id(rast), "image": color}
+    return compute_stage(stages.antialias, size, tensors)[0]
