@@ -25,7 +25,8 @@ class MessageStream {
   virtual void Cancel() = 0;
 };
 
-inline const size_t kChunkSize = Tune("CHUNK", 1024) << 10;
+// Each message costs a client a wake-up or two, and gRPC's clients refuse 4 MiB by default.
+inline constexpr size_t kChunkSize = 3 << 20;
 
 inline absl::Status ClientGone() { return absl::CancelledError("the client closed the stream"); }
 

@@ -50,17 +50,26 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
   BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan, goal_));
   worker.MakeRoom(schedule.memory_estimate);
   device.StartClock();
-  const RunResult run = Run(device, plan, schedule, tensors, {.observer = observer});
+  RunResult run = Run(device, plan, schedule, tensors, {.observer = observer});
   device.StopClock();
+  if (plan.counter_count() >
+      0)  // They then arrive with the first results, and need no wait of their own.
+    run.early_counters =
+        device.StartDownload(run.counters.get(), plan.counter_count() * int64_t{sizeof(uint32_t)});
+  const auto deliver = [&]() -> absl::Status {
+    BR_RETURN_IF_ERROR(device.status());
+    BR_ASSIGN_OR_RETURN(
+        *response.mutable_output_fingerprint(),
+        Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs(), detached));
+    BR_ASSIGN_OR_RETURN(*response.mutable_fingerprint(),
+                        Deliver(device, "the gradient of", gradients_, run.gradients,
+                                *response.mutable_gradients(), detached));
+    return absl::OkStatus();
+  };
+  absl::Status delivered = deliver();
   BR_ASSIGN_OR_RETURN(const std::vector<Count> counts, ReadCounters(device, plan, schedule, run));
   AddCounts(counts, *response.mutable_report());
-  BR_ASSIGN_OR_RETURN(
-      *response.mutable_output_fingerprint(),
-      Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs(), detached));
-  BR_ASSIGN_OR_RETURN(*response.mutable_fingerprint(),
-                      Deliver(device, "the gradient of", gradients_, run.gradients,
-                              *response.mutable_gradients(), detached));
-  return absl::OkStatus();
+  return delivered;
 }
 
 Task Task::WithFingerprintsOnly() const {

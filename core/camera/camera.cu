@@ -114,6 +114,7 @@ ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_vi
 ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
   plan.Require(camera.projection != Projection::kClipSpace, "camera.projection",
                "only meshes can be drawn from clip space");
+  plan.Require(!camera.y_down, "camera.y_down", "goes only with clip space");
   plan.Floats("camera.intrinsics", camera.intrinsics, "B?,4");
   plan.Floats("camera.pose", camera.pose, "B?,R,4");
   plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose", "must have 3 or 4 rows");
@@ -126,9 +127,10 @@ ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
 }
 
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points) {
-  if (camera.projection == Projection::kClipSpace) {  // Callers have y up.
+  if (camera.projection == Projection::kClipSpace) {
+    const float y = camera.y_down ? 1 : -1;
     return AddProduct(
-        plan, AddConstant(plan, {4, 4}, {1, 0, 0, 0, 0, -1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}), points);
+        plan, AddConstant(plan, {4, 4}, {1, 0, 0, 0, 0, y, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}), points);
   }
   const ClipMatrixFormula formula{{ToFloat(camera.width), ToFloat(camera.height)},
                                   camera.projection == Projection::kOrthographic};

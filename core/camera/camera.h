@@ -30,6 +30,7 @@ struct Camera {
   float far = 0;  // 0 for no far plane.
   std::string intrinsics;
   std::string pose;
+  bool y_down = false;  // Of clip space.
 
   DepthRange depth_range() const;
 };

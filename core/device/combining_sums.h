@@ -11,28 +11,44 @@
 
 namespace bitraster {
 
-// Takes up to four terms for consecutive destinations. Those that are zero need not exist.
-struct RowSink {
-  SumSink sink;
+// Terms that arrive together. Rows with one key have one tag, and the same destinations.
+template <int kWidth>
+struct TermRow {
+  uint32_t key;  // Less than 2^32 - 1. Neighbours in memory should differ by one.
+  uint32_t tag;
+  float terms[kWidth];  // The destination of a zero need not exist.
+};
 
-  BR_HD void AddRow(SumSlot slot, int /*row*/, int element, Vec4 terms) const {
-    sink.AddSeveral<4>({slot.first + element}, {0, 1, 2, 3}, {terms.x, terms.y, terms.z, terms.w});
+// Where one column of such rows goes.
+struct ColumnPlace {
+  int64_t first;
+  uint32_t stride;
+  bool goes_by_tag;
+
+  BR_HD int64_t Of(uint32_t key, uint32_t tag) const {
+    return first + static_cast<int64_t>(uint64_t{goes_by_tag ? tag : key} * stride);
   }
 };
 
-// The same for the first kWidth terms, within a kernel of kThreads that has shared_size().
-template <int kWidth>
+// A Layout has:
+//   static constexpr int kWidth;
+//   static constexpr bool kHasTags;
+//   static constexpr int kLog2Entries;  // Of the table, which should end up less than half full.
+//   BR_HD ColumnPlace Place(int column) const;
+template <typename Layout>
 class CombiningSink {
  public:
   static constexpr int kThreads = 256;
+  static constexpr int kWidth = Layout::kWidth;
 
-  explicit CombiningSink(const SumSink& sink) : sink_(sink) {}
+  CombiningSink(const SumSink& sink, const Layout& layout) : sink_(sink), layout_(layout) {}
 
   BR_HD size_t shared_size() const {
-    return sizeof(uint32_t) * (kEntries + kPlaneSize * kWidth * (sink_.is_first_pass() ? 1 : 2));
+    return sizeof(uint32_t) * (kKeyWords + kPlaneSize * kWidth * (sink_.is_first_pass() ? 1 : 2));
   }
 
-  // All threads call it together. Each may add up to 64 rows in `send`.
+  // All kThreads of a kernel that has shared_size() call it together. In `send`, each may Add up to
+  // 64 rows.
   template <typename Send>
   __device__ void Combine(const Send& send) const {
 #pragma unroll 1
@@ -44,75 +60,77 @@ class CombiningSink {
     Flush();
   }
 
-  // `row` is any number that goes with `element`, and counts neighbours in memory by ones.
-  BR_HD void AddRow([[maybe_unused]] SumSlot slot, [[maybe_unused]] int row,
-                    [[maybe_unused]] int element, [[maybe_unused]] Vec4 terms) const {
+  BR_HD void Add(const TermRow<kWidth>& row) const {
 #ifdef __CUDA_ARCH__
-    AddOnGpu(slot, row, element, terms);
+    bool was_empty = false;
+    if (const int entry = Claim(row.key, was_empty); entry >= 0)
+      return AddToEntry(entry, was_empty, row);
 #endif
+    AddAlone(row);
+  }
+
+  // Needs no shared memory.
+  BR_HD void AddAlone(const TermRow<kWidth>& row) const {
+    BR_UNROLL
+    for (int c = 0; c < kWidth; ++c)
+      sink_.Add({layout_.Place(c).Of(row.key, row.tag)}, 0, row.terms[c]);
   }
 
  private:
-  __device__ void AddOnGpu(SumSlot slot, int row, int element, Vec4 terms) const {
-    const int64_t first = slot.first + element;
-    const int entry = Claim(first, row + static_cast<uint32_t>(slot.first));
-    if (entry < 0) {
-#pragma unroll 1
-      for (int c = 0; c < kWidth; ++c) sink_.Add({first}, c, terms[c]);
-    } else if (sink_.is_first_pass()) {
-      BR_UNROLL
-      for (int c = 0; c < kWidth; ++c) {
-        if (kWidth < 4 || terms[c] != 0) atomicMax(&Plane(c)[entry], BitsOf(terms[c]) & ~kSignBit);
-      }
-    } else {
-      uint32_t largest[kWidth];
-      BR_UNROLL
-      for (int c = 0; c < kWidth; ++c)
-        largest[c] = terms[c] != 0 ? LoadConstant(&sink_.exponents_[first] + c) : 0;
-      BR_UNROLL
-      for (int c = 0; c < kWidth; ++c) {
-        if (kWidth == 4 && terms[c] == 0) continue;  // Rows of four are often padded.
-        const int64_t scaled = ToFixedPoint(terms[c], largest[c]);
-        atomicAdd(&Plane(c)[entry], static_cast<uint32_t>(scaled & (kHalf - 1)));
-        atomicAdd(&Plane(kWidth + c)[entry], static_cast<uint32_t>(scaled >> 16));
-      }
-    }
-  }
-
-  static constexpr int kLog2Entries = 10;
-  static constexpr int kEntries = 1 << kLog2Entries;
+  static constexpr int kEntries = 1 << Layout::kLog2Entries;
+  static constexpr int kKeyWords = Layout::kHasTags ? 2 * kEntries : kEntries;
   static constexpr int kPlaneSize =
-      kEntries + (kWidth == 4 ? 8 : 12);  // Spreads an entry over the banks.
+      kEntries + (kWidth == 3 ? 12 : (kWidth == 4 ? 8 : 4));  // Spreads an entry over the banks.
   // Shared memory adds only 32 bits at once, so a term is split here. Either part has room for
   // 2^14.
   static constexpr int64_t kHalf = 1 << 16;
 
-  // Each entry's first destination, plus 1.
+  // Each entry's key, plus 1.
   __device__ static uint32_t* Keys() {
     extern __shared__ uint4 combined_terms[];
     return reinterpret_cast<uint32_t*>(combined_terms);
   }
-  __device__ static uint32_t* Plane(int i) { return Keys() + kEntries + i * kPlaneSize; }
+  __device__ static uint32_t* Tags() { return Keys() + kEntries; }
+  __device__ static uint32_t* Plane(int i) { return Keys() + kKeyWords + i * kPlaneSize; }
 
-  // -1 if there is no room. Two rows in a row stay together, and so do their atomics later.
-  __device__ static int Claim(int64_t first, uint32_t row) {
-    constexpr int kMaxProbes = 12;
+  // -1 if there is no room. Two keys in a row stay together, and so do their atomics later.
+  __device__ static int Claim(uint32_t key, bool& was_empty) {
+    constexpr uint32_t kMaxProbes = 16;
     constexpr uint32_t kGoldenRatio = 0x9e3779b9u;
-    const uint32_t together = __activemask();
-    const auto key = static_cast<uint32_t>(first + 1);
-    uint32_t entry = (row / 2 * kGoldenRatio >> (33 - kLog2Entries)) * 2 + row % 2;
-    bool is_found = false;
-    // The lanes leave this loop together, or they would go on one by one.
-    bool seeks = first < UINT32_MAX;
+    uint32_t entry = (key / 2 * kGoldenRatio >> (33 - Layout::kLog2Entries)) * 2 + key % 2;
+    uint32_t held = atomicCAS(&Keys()[entry], 0, key + 1);
+    // With a single exit, the lanes that leave this loop go on together. Callers are divergent, so
+    // a
+    // __syncwarp after it could hang.
 #pragma unroll 1
-    for (int probe = 1; __any_sync(together, seeks); ++probe) {
-      if (!seeks) continue;
-      const uint32_t held = atomicCAS(&Keys()[entry], 0, key);
-      is_found = held == 0 || held == key;
-      seeks = !is_found && probe < kMaxProbes;
-      if (seeks) entry = (entry + 2 * probe) % kEntries;
+    for (uint32_t probe = 1; held != 0 && held != key + 1 && probe < kMaxProbes; ++probe) {
+      entry = (entry + 2 * probe) % kEntries;
+      held = atomicCAS(&Keys()[entry], 0, key + 1);
     }
-    return is_found ? static_cast<int>(entry) : -1;
+    was_empty = held == 0;
+    return held == 0 || held == key + 1 ? static_cast<int>(entry) : -1;
+  }
+
+  __device__ void AddToEntry(int entry, bool was_empty, const TermRow<kWidth>& row) const {
+    if (Layout::kHasTags && was_empty) Tags()[entry] = row.tag;
+    if (sink_.is_first_pass()) {
+      BR_UNROLL
+      for (int c = 0; c < kWidth; ++c)
+        atomicMax(&Plane(c)[entry], BitsOf(row.terms[c]) & ~kSignBit);
+      return;
+    }
+    uint32_t largest[kWidth];
+    BR_UNROLL
+    for (int c = 0; c < kWidth; ++c)
+      largest[c] = row.terms[c] == 0
+                       ? 0
+                       : LoadConstant(&sink_.exponents_[layout_.Place(c).Of(row.key, row.tag)]);
+    BR_UNROLL
+    for (int c = 0; c < kWidth; ++c) {
+      const int64_t scaled = ToFixedPoint(row.terms[c], largest[c]);
+      atomicAdd(&Plane(c)[entry], static_cast<uint32_t>(scaled & (kHalf - 1)));
+      atomicAdd(&Plane(kWidth + c)[entry], static_cast<uint32_t>(scaled >> 16));
+    }
   }
 
   __device__ void Flush() const {
@@ -120,35 +138,38 @@ class CombiningSink {
     const int c = static_cast<int>(threadIdx.x) % kWidth;
     const int own = static_cast<int>(threadIdx.x) / kWidth;
     if (own == kStep) return;
+    const ColumnPlace place = layout_.Place(c);
+    const uint32_t* rows = place.goes_by_tag ? Tags() : Keys();
+    const int64_t first = place.first - (place.goes_by_tag ? 0 : int64_t{place.stride});
     if (sink_.is_first_pass()) {
+      uint32_t* exponents = sink_.exponents_ + first;
       for (int entry = own; entry < kEntries; entry += kStep) {
         const uint32_t magnitude = Plane(c)[entry];
         if (magnitude != 0)
-          AtomicMax(&sink_.exponents_[c - 1] + Keys()[entry],
+          AtomicMax(exponents + uint64_t{rows[entry]} * place.stride,
                     SumExponent(FloatFromBits(magnitude)));
       }
       return;
     }
-    int64_t* totals = sink_.Total(c - 1);
+    int64_t* totals = sink_.Total(first);
     for (int entry = own; entry < kEntries; entry += kStep) {
       const int64_t total =
           int64_t{static_cast<int32_t>(Plane(kWidth + c)[entry])} * kHalf + Plane(c)[entry];
-      if (total != 0) AtomicAdd(totals + Keys()[entry], total);
+      if (total != 0) AtomicAdd(totals + uint64_t{rows[entry]} * place.stride, total);
     }
   }
 
   SumSink sink_;
+  Layout layout_;
 };
 
 namespace combining_sums_internal {
 
-// With a trilinear texture, such a tile has about half as many texels as the sink has entries.
 inline constexpr int kTileSide = 16;
 
-template <int kWidth, typename Body>
+template <typename Sink, typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
-    TileSumsKernel(ImageStack stack, CombiningSink<kWidth> sink, bool reversed, Body body) {
-  AwaitEarlierKernels();
+    TileSumsKernel(ImageStack stack, Sink sink, bool reversed, Body body) {
   const Pixel pixel =
       Pixel::At(stack, static_cast<int>(blockIdx.z),
                 static_cast<int>(blockIdx.y * kTileSide + threadIdx.x / kTileSide),
@@ -162,23 +183,21 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 
 }  // namespace combining_sums_internal
 
-// Calls body(Pixel, a sink with AddRow) wherever body.Sends(Pixel).
-template <int kWidth, typename Body>
-void SumOverTiles(Device& device, const char* name, const ImageStack& stack, const SumSink& sink,
+// Calls body(Pixel, sink) wherever body.Sends(Pixel), combining within tiles of 16 by 16.
+template <typename Sink, typename Body>
+void SumOverTiles(Device& device, const char* name, const ImageStack& stack, const Sink& sink,
                   const Body& body) {
   using combining_sums_internal::kTileSide;
   device.Launch(name, [&] {
     if (device.info().is_gpu) {
-      const CombiningSink<kWidth> combining(sink);
-      StartKernel(
-          device, combining_sums_internal::TileSumsKernel<kWidth, Body>,
-          {BlockCount(stack.width, kTileSide), BlockCount(stack.height, kTileSide),
-           static_cast<unsigned>(stack.views), kTileSide * kTileSide, combining.shared_size()},
-          stack, combining, device.launch_shape().reversed, body);
+      StartKernel(device, combining_sums_internal::TileSumsKernel<Sink, Body>,
+                  {BlockCount(stack.width, kTileSide), BlockCount(stack.height, kTileSide),
+                   static_cast<unsigned>(stack.views), kTileSide * kTileSide, sink.shared_size()},
+                  stack, sink, device.launch_shape().reversed, body);
       return;
     }
     RunOnPixels(device, stack, [&](Pixel pixel) {
-      if (body.Sends(pixel)) body(pixel, RowSink{sink});
+      if (body.Sends(pixel)) body(pixel, sink);
     });
   });
 }

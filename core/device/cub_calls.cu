@@ -23,7 +23,8 @@ cudaError_t CubSortPairs(void* scratch, size_t& scratch_size, const uint64_t* ke
                                          stream);
 }
 
-cudaError_t LoadProbeKernel(cudaFuncAttributes& attributes) {
+cudaError_t LoadProbeKernel() {
+  cudaFuncAttributes attributes;
   return cudaFuncGetAttributes(&attributes, ProbeKernel);
 }
 

@@ -17,8 +17,8 @@ cudaError_t CubSortPairs(void* scratch, size_t& scratch_size, const uint64_t* ke
                          const int32_t* values, uint64_t* sorted_keys, int32_t* sorted_values,
                          int64_t count, int key_bits, cudaStream_t stream);
 
-// Whether the current GPU can load this build's code, and what that code was compiled for.
-cudaError_t LoadProbeKernel(cudaFuncAttributes& attributes);
+// Whether the current GPU can load this build's code.
+cudaError_t LoadProbeKernel();
 
 }  // namespace bitraster
 

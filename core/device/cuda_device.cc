@@ -24,8 +24,8 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Han
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options, bool overlaps_kernels)
-      : Device(std::move(info), options.sibling), ordinal_(ordinal), batch_(overlaps_kernels) {
+  CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options)
+      : Device(std::move(info), options.sibling), ordinal_(ordinal) {
     if (options.stream) {
       stream_ = {static_cast<cudaStream_t>(*options.stream),
                  [](cudaStream_t) { return cudaSuccess; }};
@@ -104,8 +104,6 @@ class CudaDevice final : public Device {
   }
 
   void SideBySide(absl::FunctionRef<void()> urgent, absl::FunctionRef<void()> other) override {
-    static const int kOn = Tune("SIDE", 1);
-    if (!kOn) return Device::SideBySide(urgent, other);  // TEMP
     spare_.Pause();  // One branch must not be given memory that the other has just freed.
     const absl::Cleanup join = [&] {
       batch_.JoinBranches();
@@ -129,8 +127,9 @@ class CudaDevice final : public Device {
     if (memory != nullptr) return memory;
     if (released_size_ > kMaxReleasedSize) Flush();
     cudaError_t error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
-    if (error == cudaErrorMemoryAllocation && released_size_ > 0) {
+    if (error == cudaErrorMemoryAllocation) {
       cudaGetLastError();
+      spare_.ReleaseAll();
       Flush();
       error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
     }
@@ -268,14 +267,16 @@ class CudaDevice final : public Device {
   bool is_batching_ = false;
   std::vector<void*> released_;
   std::atomic<int64_t> released_size_ = 0;
-  SpareBlocks spare_{[this](void* memory, int64_t size) { Release(memory, size); }};
+  // Siblings cannot use these, so they are kept to a small share of the memory.
+  SpareBlocks spare_{info().memory_limit / 64,
+                     [this](void* memory, int64_t size) { Release(memory, size); }};
   std::vector<Owned<cudaEvent_t>> events_;
   int mark_count_ = 0;
   int recorded_count_ = 0;
 };
 
-// Fills in as much of `properties` and `code` as the driver gives.
-GpuProbe Probe(int ordinal, cudaDeviceProp& properties, cudaFuncAttributes& code) {
+// Fills in as much of `properties` as the driver gives.
+GpuProbe Probe(int ordinal, cudaDeviceProp& properties) {
   GpuProbe probe{.ordinal = ordinal, .runtime_version = CUDART_VERSION};
   cudaDriverGetVersion(&probe.driver_version);
   const cudaError_t started = cudaGetDeviceCount(&probe.device_count);
@@ -288,7 +289,7 @@ GpuProbe Probe(int ordinal, cudaDeviceProp& properties, cudaFuncAttributes& code
   probe.device_name = properties.name;
   probe.compute_capability = 10 * properties.major + properties.minor;
   if (error == cudaSuccess) error = cudaSetDevice(ordinal);
-  if (error == cudaSuccess) error = LoadProbeKernel(code);
+  if (error == cudaSuccess) error = LoadProbeKernel();
   if (error != cudaSuccess) probe.kernel_error = cudaGetErrorString(error);
   return probe;
 }
@@ -297,8 +298,7 @@ GpuProbe Probe(int ordinal, cudaDeviceProp& properties, cudaFuncAttributes& code
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const DeviceOptions& options) {
   cudaDeviceProp properties{};
-  cudaFuncAttributes code{};
-  if (absl::Status status = CheckGpuSupport(Probe(ordinal, properties, code)); !status.ok()) {
+  if (absl::Status status = CheckGpuSupport(Probe(ordinal, properties)); !status.ok()) {
     return status;
   }
   // The rest is left for the CUDA context and for gaps in the pool.
@@ -310,7 +310,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const Device
                  .is_gpu = true,
                  .processor_count = properties.multiProcessorCount,
                  .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory},
-      options, code.ptxVersion >= 90 && Tune("PDL", 1));
+      options);
   if (!device->ok()) return device->status();
   return device;
 }

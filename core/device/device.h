@@ -75,11 +75,6 @@ struct JobReport {
   std::vector<KernelTime> kernels;  // In launch order; empty unless asked for.
 };
 
-inline int Tune(const char* name, int value) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : value;
-}  // TEMP
-
 // Runs one job at a time, from one thread at a time; buffers may be released from any thread.
 //
 // Work is queued in order and may finish later. The first error of a job is latched: from then on

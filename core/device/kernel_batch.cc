@@ -57,8 +57,7 @@ void KernelBatch::JoinBranches() {
 }
 
 cudaError_t KernelBatch::Prepare() {
-  static const int kOn = Tune("GRAPH", 1);
-  if (kernels_.size() < kMinKernels || !kOn) return cudaSuccess;
+  if (kernels_.size() < kMinKernels) return cudaSuccess;
   std::vector<intptr_t> outline;
   outline.reserve(2 * kernels_.size());
   for (const Kernel& kernel : kernels_) {
@@ -85,12 +84,8 @@ cudaError_t KernelBatch::Launch(cudaStream_t stream) {
   if (prepared_ != nullptr) error = cudaGraphLaunch(prepared_, stream);
   for (size_t i = 0; i < kernels_.size() && prepared_ == nullptr && error == cudaSuccess; ++i) {
     const cudaKernelNodeParams call = kernels_[i].Describe(addresses_);
-    cudaLaunchAttribute overlap{};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{call.gridDim, call.blockDim, call.sharedMemBytes,
-                                    stream,       &overlap,      overlaps_ ? 1u : 0u};
-    error = cudaLaunchKernelExC(&config, call.func, call.kernelParams);
+    error = cudaLaunchKernel(call.func, call.gridDim, call.blockDim, call.kernelParams,
+                             call.sharedMemBytes, stream);
   }
   prepared_ = nullptr;
   kernels_.clear();
@@ -101,31 +96,17 @@ cudaError_t KernelBatch::Launch(cudaStream_t stream) {
 
 cudaError_t KernelBatch::AddNode(Graph& graph, size_t index) {
   Kernel& kernel = kernels_[index];
-  cudaGraphNode_t& node = graph.nodes[index];
+  std::vector<cudaGraphNode_t> parents;
+  for (const int parent : kernel.parents) parents.push_back(graph.nodes[parent]);
   const cudaKernelNodeParams call = kernel.Describe(addresses_);
-  if (const cudaError_t error =
-          cudaGraphAddKernelNode(&node, graph.source.get(), nullptr, 0, &call))
-    return error;
-  if (kernel
-          .is_urgent) {  // Or it would wait for every block of the other branch's kernel to start.
-    cudaKernelNodeAttrValue urgent{};
-    urgent.priority = -1;
-    if (const cudaError_t error =
-            cudaGraphKernelNodeSetAttribute(node, cudaKernelNodeAttributePriority, &urgent))
-      return error;
-  }
-  for (const int parent : kernel.parents) {
-    cudaGraphEdgeData edge{};
-    if (overlaps_ && Tune("GPDL", 1) && kernel.parents.size() == 1 &&
-        kernels_[parent].is_urgent == kernel.is_urgent) {
-      edge.from_port = cudaGraphKernelNodePortProgrammatic;
-      edge.type = cudaGraphDependencyTypeProgrammatic;
-    }
-    if (const cudaError_t error =
-            cudaGraphAddDependencies(graph.source.get(), &graph.nodes[parent], &node, &edge, 1))
-      return error;
-  }
-  return cudaSuccess;
+  const cudaError_t error = cudaGraphAddKernelNode(&graph.nodes[index], graph.source.get(),
+                                                   parents.data(), parents.size(), &call);
+  if (error != cudaSuccess || !kernel.is_urgent) return error;
+  // Otherwise it would wait for every block of the other branch's kernel to start.
+  cudaKernelNodeAttrValue urgent{};
+  urgent.priority = -1;
+  return cudaGraphKernelNodeSetAttribute(graph.nodes[index], cudaKernelNodeAttributePriority,
+                                         &urgent);
 }
 
 cudaError_t KernelBatch::Build(Graph& graph) {
@@ -146,19 +127,14 @@ cudaError_t KernelBatch::Build(Graph& graph) {
 }
 
 cudaError_t KernelBatch::Update(Graph& graph) {
-  int changed = 0;
   for (size_t i = 0; i < kernels_.size(); ++i) {
     if (kernels_[i] == graph.kernels[i]) continue;
-    ++changed;
     graph.kernels[i] = kernels_[i];
     const cudaKernelNodeParams call = graph.kernels[i].Describe(addresses_);
     if (const cudaError_t error =
             cudaGraphExecKernelNodeSetParams(graph.executable.get(), graph.nodes[i], &call))
       return error;
   }
-  static const int kSay = Tune("SAY", 0);
-  if (kSay && ++graph.sightings == 12)
-    fprintf(stderr, "[%d/%zu]", changed, kernels_.size());  // TEMP
   return cudaSuccess;
 }
 

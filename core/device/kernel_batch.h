@@ -18,9 +18,6 @@ namespace bitraster {
 
 class KernelBatch {
  public:
-  // `overlaps`: each kernel calls AwaitEarlierKernels, and may start before the last has ended.
-  explicit KernelBatch(bool overlaps) : overlaps_(overlaps) {}
-
   size_t size() const { return kernels_.size(); }
   void Add(const KernelCall& call);
 
@@ -62,7 +59,6 @@ class KernelBatch {
   cudaError_t Build(Graph& graph);
   cudaError_t Update(Graph& graph);
 
-  bool overlaps_;
   std::vector<Kernel> kernels_;
   std::vector<void*> addresses_;
   Parents last_;   // What the next kernel must follow.

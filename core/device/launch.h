@@ -12,16 +12,6 @@ namespace bitraster {
 
 inline constexpr int kMaxBlockSize = 256;
 
-// Every kernel calls this before it touches global memory. From Hopper on, a kernel's blocks are
-// placed while the kernel before it is still running, and wait here. That hides the gap between the
-// two, which is as long as a small kernel.
-__device__ __forceinline__ void AwaitEarlierKernels() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 __device__ inline unsigned BlockIndex(bool reversed) {
   return reversed ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
 }

@@ -46,7 +46,6 @@ struct WriteArgument {
 
 __global__ void PostKernel(uint32_t* to, const uint32_t* from, int count,
                            volatile uint32_t* has_arrived) {
-  AwaitEarlierKernels();
   for (auto i = static_cast<int>(threadIdx.x); i < count; i += kMaxBlockSize) to[i] = from[i];
   __threadfence_system();
   __syncthreads();

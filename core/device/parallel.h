@@ -55,14 +55,12 @@ inline constexpr int64_t kCpuGrain = 2048;
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize)
     ForKernel(int64_t count, bool reversed, Body body) {
-  AwaitEarlierKernels();
   const int64_t i = int64_t{BlockIndex(reversed)} * blockDim.x + threadIdx.x;
   if (i < count) body(i);
 }
 
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize) ViewsKernel(int count, bool reversed, Body body) {
-  AwaitEarlierKernels();
   const auto i = static_cast<int>(BlockIndex(reversed) * blockDim.x + threadIdx.x);
   if (i < count) body(static_cast<int>(blockIdx.y), i);
 }
@@ -73,7 +71,6 @@ inline constexpr int kRowsPerWarp = 4;
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
     PixelsKernel(ImageStack stack, bool reversed, Body body) {
-  AwaitEarlierKernels();
   const auto column = static_cast<int>(BlockIndex(reversed) * kWarpSize + threadIdx.x % kWarpSize);
   const auto warp = static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) / kWarpSize);
   if (column >= stack.width) return;
@@ -92,7 +89,6 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 template <int kLanes, typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize)
     QueueKernel(const uint32_t* size, int log2_parts, bool reversed, Body body) {
-  AwaitEarlierKernels();
   const int64_t count = int64_t{*size} << log2_parts;
   const unsigned thread = BlockIndex(reversed) * blockDim.x + threadIdx.x;
   for (int64_t i = thread / kLanes; i < count; i += gridDim.x * blockDim.x / kLanes) {

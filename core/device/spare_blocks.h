@@ -1,4 +1,4 @@
-// Small blocks of device memory that were freed, kept for the next allocation of the same size.
+// Blocks of device memory that were freed, kept for the next allocation of the same size.
 // A step takes dozens of them, and a call into the driver costs as much as launching a kernel.
 
 #ifndef CORE_DEVICE_SPARE_BLOCKS_H_
@@ -15,12 +15,10 @@ namespace bitraster {
 // Thread-safe. Reuse is safe because a device's work runs in order.
 class SpareBlocks {
  public:
-  static constexpr int64_t kMaxBlockSize = 4 << 20;
-  static constexpr int64_t kMaxTotalSize = 32 << 20;
   static constexpr size_t kMaxCount = 1024;
 
-  explicit SpareBlocks(std::function<void(void*, int64_t)> release)
-      : release_(std::move(release)) {}
+  SpareBlocks(int64_t max_total_size, std::function<void(void*, int64_t)> release)
+      : max_total_size_(max_total_size), release_(std::move(release)) {}
   SpareBlocks(const SpareBlocks&) = delete;
   SpareBlocks& operator=(const SpareBlocks&) = delete;
   ~SpareBlocks() { ReleaseAll(); }
@@ -35,10 +33,10 @@ class SpareBlocks {
   }
 
   void Put(void* block, int64_t size) {
-    if (size > kMaxBlockSize) return release_(block, size);
+    if (size > max_total_size_ / 2) return release_(block, size);
     const std::lock_guard lock(mutex_);
     if (is_paused_) return waiting_.push_back({block, size});
-    if (total_size_ + size > kMaxTotalSize || blocks_.size() == kMaxCount) ReleaseAll();
+    if (total_size_ + size > max_total_size_ || blocks_.size() == kMaxCount) ReleaseHeld();
     blocks_.emplace(size, block);
     total_size_ += size;
   }
@@ -58,13 +56,19 @@ class SpareBlocks {
     for (const auto& [block, size] : waiting) Put(block, size);
   }
 
- private:
   void ReleaseAll() {
+    const std::lock_guard lock(mutex_);
+    ReleaseHeld();
+  }
+
+ private:
+  void ReleaseHeld() {
     for (const auto& [size, block] : blocks_) release_(block, size);
     blocks_.clear();
     total_size_ = 0;
   }
 
+  const int64_t max_total_size_;
   const std::function<void(void*, int64_t)> release_;
   std::mutex mutex_;  // Guards the rest.
   std::set<std::pair<int64_t, void*>> blocks_;

@@ -54,7 +54,6 @@ struct FinishCopies {
 }  // namespace
 
 SumSlot Sum::Reserve(int64_t element_count) {
-  constexpr int64_t kAlignment = 8;  // A cache line of totals; it also aligns results for Vec4.
   const SumSlot slot{count_};
   count_ += DivideRoundingUp(Max<int64_t>(element_count, 1), kAlignment) * kAlignment;
   return slot;

@@ -66,7 +66,7 @@ class SumSink {
 
  private:
   friend class Sum;
-  template <int>
+  template <typename>
   friend class CombiningSink;
 
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
@@ -110,6 +110,8 @@ class Sum {
  public:
   // Bytes that Run takes for each destination, its result included.
   static constexpr int64_t kSizePerElement = 16;
+  // Slots follow each other at multiples of this: a cache line of totals, and two Vec4 of results.
+  static constexpr int64_t kAlignment = 8;
 
   explicit Sum(Device& device) : device_(device) {}
 

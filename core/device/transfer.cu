@@ -34,11 +34,11 @@ int64_t FindNonFinite(std::string_view bytes, Bits mask) {
   return first;
 }
 
-// A team of one warp's width takes `batches` times kBatchSize elements, its lanes side by side.
+// A team is a warp, or one thread of a CPU. Each of its lanes takes `batches` of kLoadsInFlight
+// elements.
 template <typename Bits, Scrutiny kScrutiny, bool kIsFloat>
 struct InspectKernel {
   static constexpr int kLoadsInFlight = 16;
-  static constexpr int kBatchSize = kLoadsInFlight * kWarpSize;
 
   const Bits* elements;
   uint32_t count;
@@ -47,6 +47,8 @@ struct InspectKernel {
   InspectionTotals* totals;
 
   BR_HD void operator()(int64_t thread) const {
+    constexpr int kLanes = Lane::count();
+    constexpr int kBatchSize = kLoadsInFlight * kLanes;
     uint64_t shares = 0;
     uint32_t inverted_least = 0, greatest = 0;
     const auto take = [&](uint32_t i, uint32_t bits) {
@@ -54,26 +56,26 @@ struct InspectKernel {
       if constexpr (!kIsFloat) inverted_least = Max(inverted_least, ~bits ^ kSignBit);
       greatest = Max(greatest, kIsFloat ? bits & non_finite_mask : bits ^ kSignBit);
     };
-    const auto start = static_cast<uint32_t>(thread / kWarpSize * batches * kBatchSize);
-    const uint32_t first = start + static_cast<uint32_t>(thread % kWarpSize);
+    const auto start = static_cast<uint32_t>(thread / kLanes * batches * kBatchSize);
+    const uint32_t first = start + static_cast<uint32_t>(thread % kLanes);
     const uint32_t end = Min<uint32_t>(start + batches * kBatchSize, count);
     uint32_t i = first;
-    for (; i + kBatchSize - kWarpSize < end; i += kBatchSize) {
+    for (; i + kBatchSize - kLanes < end; i += kBatchSize) {
       uint32_t batch[kLoadsInFlight];
       BR_UNROLL
-      for (int k = 0; k < kLoadsInFlight; ++k) batch[k] = (elements + i)[k * kWarpSize];
+      for (int k = 0; k < kLoadsInFlight; ++k) batch[k] = (elements + i)[k * kLanes];
       BR_UNROLL
-      for (int k = 0; k < kLoadsInFlight; ++k) take(i + k * kWarpSize, batch[k]);
+      for (int k = 0; k < kLoadsInFlight; ++k) take(i + k * kLanes, batch[k]);
     }
-    for (; i < end; i += kWarpSize) take(i, elements[i]);
+    for (; i < end; i += kLanes) take(i, elements[i]);
 
     if constexpr (kScrutiny == Scrutiny::kFingerprint) {
       if (CombineInWarp(0, shares, std::plus<>())) AtomicAdd(&totals->shares, shares);
     }
     if constexpr (kIsFloat) {
       if (greatest != non_finite_mask) return;
-      for (i = first; (elements[i] & non_finite_mask) != non_finite_mask && i + kWarpSize < end;)
-        i += kWarpSize;
+      for (i = first; (elements[i] & non_finite_mask) != non_finite_mask && i + kLanes < end;)
+        i += kLanes;
       AtomicMax(&totals->inverted_first_non_finite, ~uint64_t{i});
     } else {
       const auto greater = [](uint32_t a, uint32_t b) { return Max(a, b); };
@@ -90,13 +92,16 @@ void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* t
   // More teams than this would queue up at their one atomic.
   constexpr int64_t kEnoughTeams = 8192;
   const int64_t count = tensor.count();
-  const int64_t batches =
-      device.info().is_gpu ? Clamp<int64_t>(count / (kEnoughTeams * Kernel::kBatchSize), 1, 16) : 8;
-  ParallelFor(device, "fingerprint",
-              DivideRoundingUp(count, batches * Kernel::kBatchSize) * kWarpSize,
+  constexpr int64_t kCpuBatches = 1024;
+  const int64_t lanes = device.info().is_gpu ? kWarpSize : 1;
+  const int64_t batch_size = lanes * Kernel::kLoadsInFlight;
+  const int64_t batches = device.info().is_gpu
+                              ? Clamp<int64_t>(count / (kEnoughTeams * batch_size), 1, 16)
+                              : kCpuBatches;
+  ParallelFor(device, "fingerprint", DivideRoundingUp(count, batches * batch_size) * lanes,
               Kernel{tensor.data<Bits>(), static_cast<uint32_t>(count), static_cast<int>(batches),
                      NonFiniteMask(tensor.type().dtype), totals},
-              Kernel::kLoadsInFlight);
+              batches * Kernel::kLoadsInFlight);
 }
 
 }  // namespace

@@ -183,7 +183,6 @@ namespace warps_internal {
 
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize) WarpsKernel(int count, bool reversed, Body body) {
-  AwaitEarlierKernels();
   const unsigned i = BlockIndex(reversed) * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
   if (i < static_cast<unsigned>(count)) body(static_cast<int>(i));
 }

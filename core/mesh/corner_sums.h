@@ -3,7 +3,7 @@
 #ifndef CORE_MESH_CORNER_SUMS_H_
 #define CORE_MESH_CORNER_SUMS_H_
 
-#include "core/device/combining_sums.h"
+#include "core/device/sum.h"
 #include "core/mesh/screen_mesh.h"
 
 namespace bitraster {
@@ -42,29 +42,32 @@ struct CornerTensor {
     return {{mesh.faces}, slot, mesh.vertex_count, 4};
   }
 
-  template <typename Sink>
-  BR_HD void Send(const Sink& sink, ViewAndFace owner, int corner, Vec4 terms) const {
-    if (!slot.wanted()) return;
-    const int row = owner.view * static_cast<int>(rows_per_view) + rows.Of(owner.face, corner);
-    sink.AddRow(slot, row, row * static_cast<int>(row_size), terms);
+  BR_HD int RowOf(int view, int index) const {
+    return view * static_cast<int>(rows_per_view) + index;
+  }
+
+  BR_HD void Send(const SumSink& sink, ViewAndFace owner, int corner, int element,
+                  float term) const {
+    if (slot.wanted())
+      sink.Add(slot, RowOf(owner.view, rows.Of(owner.face, corner)) * row_size + element, term);
   }
 };
 
-// A corner has terms for `position_count` of its coordinates, and then for `channel_count`
-// channels. Three coordinates are x, y and w.
+// A corner has terms for some of its coordinates, and then for some channels.
 struct CornerTargets {
   CornerTensor clip;
   CornerTensor attribute;
 
-  template <typename Sink, typename Term>
-  BR_HD void Send(const Sink& sink, ViewAndFace owner, int corner, int position_count,
-                  int channel_count, const Term& term) const {
-    const auto channel = [&](int c) { return c < channel_count ? term(position_count + c) : 0.0f; };
-    const Vec4 channels{channel(0), channel(1), channel(2), channel(3)};
-    if (position_count > 0)
-      clip.Send(sink, owner, corner,
-                {term(0), term(1), position_count == 4 ? term(2) : 0, term(position_count - 1)});
-    if (channel_count > 0) attribute.Send(sink, owner, corner, channels);
+  // Three coordinates are x, y and w.
+  BR_HD static int Coordinate(int column, int position_count) {
+    return column == position_count - 1 ? 3 : column;
+  }
+
+  BR_HD void Send(const SumSink& sink, ViewAndFace owner, int corner, int column,
+                  int position_count, float term) const {
+    if (column < position_count)
+      return clip.Send(sink, owner, corner, Coordinate(column, position_count), term);
+    attribute.Send(sink, owner, corner, column - position_count, term);
   }
 };
 

@@ -9,6 +9,7 @@
 
 #include <array>
 
+#include "core/device/parallel.h"
 #include "core/mesh/corner_sums.h"
 
 namespace bitraster {
@@ -182,16 +183,18 @@ struct SendLeftovers {
 
   Summer summer;
   CornerTargets targets;
-  RowSink sink;
+  SumSink sink;
   const int32_t* leftovers;
 
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
     summer.Sum(
         Pixel::At(summer.stack, leftovers[item]), [](int /*count*/) { return 0; },
         [&](int /*nth*/, ViewAndFace owner, const typename Summer::Terms& terms) {
-for (int corner = 0; corner < 3; ++corner)
-            targets.Send(sink, owner, corner, Body::kPositions, Body::kChannels,
-                         [&](int c) { return terms[c % Summer::kColumns][corner]; });
+          for (int corner = 0; corner < 3; ++corner) {
+            BR_UNROLL
+            for (int c = 0; c < Summer::kColumns; ++c)
+              targets.Send(sink, owner, corner, c, Body::kPositions, terms[c][corner]);
+          }
         });
   }
 };
@@ -199,7 +202,6 @@ for (int corner = 0; corner < 3; ++corner)
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<WriteRecords<Body>>)
     FaceSumsKernel(bool reversed, WriteRecords<Body> write) {
-  AwaitEarlierKernels();
   const ImageStack& stack = write.summer.stack;
   const auto row =
       static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) / kWarpSize) * kPatchHeight;
@@ -271,7 +273,7 @@ class FaceSums {
     SendRecords(device_, name, records, Body::kPositions, Body::kChannels, targets, sink);
     ParallelForQueue<Team::kWarp>(
         device_, name, &counts_->leftovers, 1,
-        internal::SendLeftovers<Body>{summer, targets, {sink}, leftovers_.get()});
+        internal::SendLeftovers<Body>{summer, targets, sink, leftovers_.get()});
     if (keeps_records_ && sink.is_first_pass()) return;
     counts_.reset();
     words_.reset();

@@ -205,20 +205,33 @@ class Texture : public Operator {
     };
     Sum sum(device);
     std::vector<SumSlot> slots(entry_count_);
+    std::vector<int64_t> first_texels(entry_count_, -1);
+    int64_t texel_count = 0;
     for (int m = 0; m < std::ssize(materials_); ++m) {
       for (int l = 0; l < std::ssize(materials_[m].levels) && is_wanted(materials_[m]); ++l) {
-        slots[materials_[m].Entry(m, l)] = sum.Reserve(shape_of(materials_[m], l).count());
+        // Whole groups of texels need no padding, so every level starts at a whole texel of the
+        // sum.
+        const int entry = materials_[m].Entry(m, l);
+        const int64_t texels =
+            DivideRoundingUp(shape_of(materials_[m], l).count() / channels, Sum::kAlignment) *
+            Sum::kAlignment;
+        slots[entry] = sum.Reserve(texels * channels);
+        first_texels[entry] = std::exchange(texel_count, texel_count + texels);
       }
     }
     if (sum.empty()) return;
 
-    const Buffer<SumSlot> slot_table = device.AllocateCopy(slots);
+    if (texel_count >= UINT32_MAX)
+      return device.Fail(absl::ResourceExhaustedError(
+          "textures: their levels exceed the limit of 2^32 texels with gradients"));
+
+    const Buffer<int64_t> table = device.AllocateCopy(first_texels);
     sum.Run([&](const SumSink& sink) {
       for (ChannelGroup group{0, channels}; group.count() > 0; group.first += ChannelGroup::kSize) {
         WithChannelCount<3>(channels, [&]<int kChannels>() {
-          SumOverTiles<kChannels == 0 ? ChannelGroup::kSize : kChannels>(
-              device, "texture_backward", stack_, sink,
-              SendTexelGradients<kChannels>{sampler, upstream, group, slot_table.get()});
+          SumOverTiles(device, "texture_backward", stack_,
+                       CombiningSink(sink, TexelLayout<kChannels>{group}),
+                       SendTexelGradients<kChannels>{sampler, upstream, group, table.get()});
         });
       }
     });

@@ -188,6 +188,21 @@ struct WriteUvGradients {
   }
 };
 
+// A row's key counts texels through all levels and materials.
+template <int kChannels>
+struct TexelLayout {
+  static constexpr int kWidth = kChannels == 0 ? ChannelGroup::kSize : kChannels;
+  static constexpr bool kHasTags = false;
+  static constexpr int kLog2Entries = 10;  // A tile has about two distinct texels for each pixel.
+
+  ChannelGroup channels;
+
+  BR_HD ColumnPlace Place(int column) const {
+    const ChannelGroup group = channels.Knowing<kChannels>();
+    return {group.first + column, static_cast<uint32_t>(group.channels), false};
+  }
+};
+
 // Sends each sample's gradient, or without one its bare weights, to its texels.
 template <int kChannels>
 struct SendTexelGradients {
@@ -196,11 +211,12 @@ struct SendTexelGradients {
   TextureSampler sampler;
   const float* upstream;
   ChannelGroup channels;
-  const SumSlot* slots;  // For each entry of the table.
+  const int64_t*
+      first_texels;  // Of each entry of the table, within the sum; -1 if it is not wanted.
 
   BR_HD bool Sends(Pixel pixel) const {
     const int material = sampler.MaterialAt(pixel);
-    return material >= 0 && slots[material].wanted();
+    return material >= 0 && first_texels[material] >= 0;
   }
 
   template <typename Sink>
@@ -210,19 +226,22 @@ struct SendTexelGradients {
     const Vec4 d_color = upstream == nullptr ? Vec4{1} : group.Load(upstream, pixel.index);
     const Footprint at = sampler.FootprintAt(pixel);
     if (d_color.x == 0 && d_color.y == 0 && d_color.z == 0 && d_color.w == 0) return;
-    sampler.ForEachLevel(material, sampler.DetailAt(material, at),
-                         [&](int entry, float share, bool) {
-                           const TextureLevel level = sampler.levels[entry];
-                           const Taps taps = level.TapsAt(at);
-                           const SumSlot slot = slots[entry];
-                           BR_UNROLL
-                           for (int i = 0; i < Taps::kCount; ++i) {
-                             if (taps.weights[i] == 0) continue;
-                             const int texel = pixel.view * level.texels_per_view + taps.texels[i];
-                             sink.AddRow(slot, texel, texel * group.channels + group.first,
-                                         d_color * share * taps.weights[i]);
-                           }
-                         });
+    sampler.ForEachLevel(
+        material, sampler.DetailAt(material, at), [&](int entry, float share, bool) {
+          const TextureLevel level = sampler.levels[entry];
+          const Taps taps = level.TapsAt(at);
+          const auto first = static_cast<uint32_t>(first_texels[entry] +
+                                                   int64_t{pixel.view} * level.texels_per_view);
+          BR_UNROLL
+          for (int i = 0; i < Taps::kCount; ++i) {
+            if (taps.weights[i] == 0) continue;
+            const Vec4 terms = d_color * share * taps.weights[i];
+            TermRow<Sink::kWidth> row{first + taps.texels[i]};
+            BR_UNROLL
+            for (int c = 0; c < Sink::kWidth; ++c) row.terms[c] = terms[c];
+            sink.Add(row);
+          }
+        });
   }
 };
 

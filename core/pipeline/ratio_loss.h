@@ -4,7 +4,7 @@
 #ifndef CORE_PIPELINE_RATIO_LOSS_H_
 #define CORE_PIPELINE_RATIO_LOSS_H_
 
-#include "core/device/parallel.h"
+#include "core/device/warps.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
 
@@ -53,15 +53,24 @@ struct AddRuns {
   Ratio* partials;
   Ratio d_term{};
 
-  BR_HD void operator()(int64_t run) const {
-    const auto item = static_cast<int>(run / runs.per_item());
+  // The runs of one block are added in a tree.
+  BR_HD void operator()(int block) const {
+    const auto item = static_cast<int>(int64_t{block} * kWarpSize / runs.per_item());
+    const auto totals =
+        MapLanes([&](int lane) { return Add(item, int64_t{block} * kWarpSize + lane); });
+    const Ratio sum{SumOfLanes([&](int lane) { return totals[lane].numerator; }),
+                    SumOfLanes([&](int lane) { return totals[lane].denominator; })};
+    OneLane([&] { partials[block] = sum; });
+  }
+
+  BR_HD Ratio Add(int item, int64_t run) const {
     Ratio total{};
     runs.ForEachElement(formula, item, run, [&](const auto& element) {
       const Ratio term = formula.Term(item, element);
       total = {total.numerator + term.numerator, total.denominator + term.denominator};
       if constexpr (kWritesGradients) formula.Backward(item, element, d_term);
     });
-    partials[run] = total;
+    return total;
   }
 };
 
@@ -108,15 +117,15 @@ class RatioLoss : public Operator {
   void Forward(Context& context) const final {
     namespace internal = ratio_loss_internal;
     Device& device = context.device();
-    const Buffer<Ratio> partials = device.Allocate<Ratio>(run_count());
+    const Buffer<Ratio> partials = device.Allocate<Ratio>(block_count());
     const bool differentiated = AddAndDifferentiate(context, partials.get());
     if (!differentiated) {
-      ParallelFor(device, "loss", run_count(),
-                  internal::AddRuns<Formula, false>{Read(context), runs_, partials.get()},
-                  Formula::kRunLength);
+      ParallelForWarps(device, "loss", block_count(),
+                       internal::AddRuns<Formula, false>{Read(context), runs_, partials.get()});
     }
-    const Tensor sums = internal::FinishRatios(device, partials.get(), items_, runs_.per_item(),
-                                               context.Write(total_), context.Write(per_item_));
+    const Tensor sums =
+        internal::FinishRatios(device, partials.get(), items_, runs_.per_item() / kWarpSize,
+                               context.Write(total_), context.Write(per_item_));
     context.Save(differentiated ? Tensor{} : sums);
   }
 
@@ -142,7 +151,8 @@ class RatioLoss : public Operator {
     runs_ = {static_cast<int>(count)};
     total_ = plan.Output("total", outputs.total, {}, sources);
     per_item_ = plan.Output("per_item", outputs.per_item, {items}, sources);
-    plan.Scratch(run_count() * int64_t{sizeof(Ratio)} + 2 * items * Sum::kSizePerElement);
+    plan.Scratch(run_count() / kWarpSize * int64_t{sizeof(Ratio)} +
+                 2 * items * Sum::kSizePerElement);
   }
 
  private:
@@ -155,14 +165,15 @@ class RatioLoss : public Operator {
       if (!formula.IsMean() || !d_total || !d_item || run_count() == 0) return false;
       AttachGradients(context, formula);
       const Ratio d_term{(*d_total / ToFloat(items_) + *d_item) / ToFloat(runs_.count), 0};
-      ParallelFor(context.device(), "loss", run_count(),
-                  ratio_loss_internal::AddRuns<Formula, true>{formula, runs_, partials, d_term},
-                  Formula::kRunLength);
+      ParallelForWarps(
+          context.device(), "loss", block_count(),
+          ratio_loss_internal::AddRuns<Formula, true>{formula, runs_, partials, d_term});
       return true;
     }
     return false;
   }
 
+  int block_count() const { return static_cast<int>(run_count() / kWarpSize); }
   int64_t run_count() const { return int64_t{items_} * runs_.per_item(); }
 
   int items_ = 0;

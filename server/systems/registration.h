@@ -53,7 +53,8 @@ inline Camera ConvertCamera(const v1::Camera& m) {
           .near = m.near(),
           .far = m.far(),
           .intrinsics = m.intrinsics(),
-          .pose = m.pose()};
+          .pose = m.pose(),
+          .y_down = m.y_down()};
 }
 
 }  // namespace bitraster

@@ -4,7 +4,7 @@ import statistics
 import time
 
 WARM_UP_STEPS = 3
-MAX_STEPS = 200
+MAX_STEPS = 1000
 
 
 def repeat(step, seconds):

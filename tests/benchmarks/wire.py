@@ -4,6 +4,7 @@ import numpy as np
 
 import bitraster as br
 from bitraster import Resident
+from bitraster.outline import graph_of
 from bitraster.v1 import service_pb2
 from tests.benchmarks.timing import wall_milliseconds
 
@@ -28,10 +29,16 @@ def measure(renderer):
     color = br.ops.render_mesh(mesh, camera).color
     transport, nothing = renderer.caller.transport, service_pb2.GetServerInfoRequest()
     empty = wall_milliseconds(lambda: transport.unary("GetServerInfo", nothing))
-    small = wall_milliseconds(lambda: renderer.evaluate(color))
+    built = wall_milliseconds(lambda: renderer.evaluate(color))
+    graph = graph_of([color])
+    request = service_pb2.RenderRequest(outputs=[{"name": graph.name(color)}])
+    request.graph.operators.extend(graph.operators.values())
+    request.graph.tensors.extend(t.describe(name, False) for name, t in graph.tensors.items())
+    small = wall_milliseconds(lambda: transport.unary("Render", request))
     return (
         f"{size >> 20} MiB at {size / large / 1e6:.2f} GB/s; "
-        f"an empty call {empty:.2f} ms, a small one {small:.2f} ms"
+        f"an empty call {empty:.2f} ms, a small one {small:.2f} ms, "
+        f"or {built:.2f} ms with building its request and its array"
     )
 
 

@@ -96,7 +96,10 @@ type Camera struct {
 	// The least visible depth, in world units. 0 is allowed, and costs no precision.
 	Near float32 `protobuf:"fixed32,6,opt,name=near,proto3" json:"near,omitempty"`
 	// The greatest visible depth, in world units. 0 means no limit.
-	Far           float32 `protobuf:"fixed32,7,opt,name=far,proto3" json:"far,omitempty"`
+	Far float32 `protobuf:"fixed32,7,opt,name=far,proto3" json:"far,omitempty"`
+	// Only with clip space: row 0 is at y = -w, as in Vulkan and nvdiffrast. Front faces are still those
+	// that run counter-clockwise with row 0 at the top.
+	YDown         bool `protobuf:"varint,8,opt,name=y_down,json=yDown,proto3" json:"y_down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,6 +181,13 @@ func (x *Camera) GetFar() float32 {
 		return x.Far
 	}
 	return 0
+}
+
+func (x *Camera) GetYDown() bool {
+	if x != nil {
+		return x.YDown
+	}
+	return false
 }
 
 // The pose of a camera at a point. Inputs have the same leading axes, or a single row.
@@ -560,7 +570,7 @@ var File_bitraster_v1_camera_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"\n" +
-	"\x19bitraster/v1/camera.proto\x12\fbitraster.v1\"\xca\x01\n" +
+	"\x19bitraster/v1/camera.proto\x12\fbitraster.v1\"\xe1\x01\n" +
 	"\x06Camera\x12\x16\n" +
 	"\x06height\x18\x01 \x01(\rR\x06height\x12\x14\n" +
 	"\x05width\x18\x02 \x01(\rR\x05width\x128\n" +
@@ -572,7 +582,8 @@ const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"intrinsics\x12\x12\n" +
 	"\x04pose\x18\x05 \x01(\tR\x04pose\x12\x12\n" +
 	"\x04near\x18\x06 \x01(\x02R\x04near\x12\x10\n" +
-	"\x03far\x18\a \x01(\x02R\x03far\"V\n" +
+	"\x03far\x18\a \x01(\x02R\x03far\x12\x15\n" +
+	"\x06y_down\x18\b \x01(\bR\x05yDown\"V\n" +
 	"\x06LookAt\x12\x10\n" +
 	"\x03eye\x18\x01 \x01(\tR\x03eye\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x0e\n" +

@@ -32,6 +32,8 @@ class Camera:
     """[B?, 3 or 4, 4], from world to camera."""
     projection: Literal["perspective", "orthographic", "clip_space"] = "perspective"
     """With "clip_space", vertices are [B?, V, 4] OpenGL clip positions. Set only the size."""
+    y_down: bool = False
+    """In clip space, row 0 is then at y = -w."""
     near: float = 0.0
     far: float | None = None
 
@@ -39,7 +41,10 @@ class Camera:
         return dataclasses.replace(self, **changes)
 
     def settings(self) -> dict[str, Any]:
-        return vars(self) | {"far": None if self.far == math.inf else self.far}
+        return vars(self) | {
+            "far": None if self.far == math.inf else self.far,
+            "y_down": self.y_down or None,
+        }
 
     @staticmethod
     def orbit(

@@ -53,6 +53,8 @@ class GrpcTransport(Transport):
         self._metadata = credentials.metadata()
         options = [
             ("grpc.max_receive_message_length", -1),
+            ("grpc.http2.lookahead_bytes", 16 << 20),
+            ("grpc.http2.max_frame_size", 4 << 20),
             ("grpc.enable_http_proxy", 0),
             ("grpc.lb_policy_name", "round_robin"),
             ("grpc.keepalive_time_ms", 30_000),  # Notices a server that vanishes in mid-call.

@@ -6,7 +6,6 @@ import abc
 import contextlib
 import functools
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
@@ -20,7 +19,7 @@ from bitraster.graph import Graph
 from bitraster.tensors import Array, Packed, from_data_type
 from bitraster.v1 import service_pb2
 
-CHUNK_SIZE = int(os.environ.get("CHUNK", 1024)) << 10
+CHUNK_SIZE = 1 << 20
 _MAX_UNARY_SIZE = 2 << 20
 _MAX_KNOWN_DIGESTS = 4096
 Result = TypeVar("Result")
@@ -46,17 +45,19 @@ class Chunk(NamedTuple):
 
 @functools.cache
 def reply_parser(method: str) -> Callable[[bytes], Any]:
-    """For a stream. Protobuf would copy each chunk twice, so a whole one is read in place."""
+    """For a stream. Protobuf would copy each chunk twice, so it is read in place."""
     response = message_types(method)[1]
     field = response.DESCRIPTOR.fields_by_name.get("chunk")
     if field is None:
         return cast(Callable[[bytes], Any], response.FromString)
-    header = response(chunk=bytes(CHUNK_SIZE)).SerializeToString()[:-CHUNK_SIZE]
+    tag = response(chunk=b"").SerializeToString()[:1]
 
     def parse(data: bytes) -> Any:
-        if len(data) == len(header) + CHUNK_SIZE and data.startswith(header):
-            return Chunk(memoryview(data)[len(header) :])
-        return response.FromString(data)
+        if not data.startswith(tag):
+            return response.FromString(data)
+        # The length follows, seven bits to a byte, and the chunk is all the rest.
+        last = next(i for i in range(1, len(data)) if data[i] < 0x80)
+        return Chunk(memoryview(data)[last + 1 :])
 
     return parse
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -59,23 +58,12 @@ class RasterizeGLContext(RasterizeCudaContext):
         """There is none to release."""
 
 
-@functools.cache
-def _upside_down(device: torch.device) -> Tensor:
-    with torch.inference_mode(False):
-        return torch.tensor([1.0, -1, 1, 1], device=device)
-
-
-def _flip(pos: Tensor) -> Tensor:
-    """nvdiffrast's first row is at y = -1."""
-    return pos * _upside_down(pos.device)
-
-
 class _Origin(NamedTuple):
     """What a raster was made from. Later stages work from that, and skip unpacking it."""
 
     vertices: Tensor
     faces: Tensor
-    faces_version: int
+    versions: tuple[int, int]
     face_id: Tensor
 
 
@@ -89,8 +77,8 @@ def _origin(packed: Tensor) -> _Origin | None:
     version, requires_grad, origin = getattr(packed, _ORIGIN, (None, None, None))
     if origin is None or packed.retains_grad or packed._backward_hooks:
         return None
-    now = packed._version, packed.requires_grad, origin.faces._version
-    return origin if now == (version, requires_grad, origin.faces_version) else None
+    now = packed._version, packed.requires_grad, (origin.vertices._version, origin.faces._version)
+    return origin if now == (version, requires_grad, origin.versions) else None
 
 
 def _size(rast: Tensor) -> tuple[int, int]:
@@ -150,7 +138,7 @@ class DepthPeeler:
         elif ranges is not None and ranges.numel() > 0:
             raise ValueError("ranges go with a pos of shape [V, 4], and this one has a batch axis")
         height, width = resolution
-        self._size, self._vertices, self._faces = (int(height), int(width)), _flip(pos), tri
+        self._size, self._vertices, self._faces = (int(height), int(width)), pos, tri
         self._output_db, self._grad_db = glctx.output_db, grad_db
         self._layers: dict[int, Tensor] = {}
 
@@ -181,10 +169,11 @@ class DepthPeeler:
             tensors["peel"] = self._layers[item]
         rast, rast_db, face_id = compute_stage(stages.rasterize, self._size, tensors, private=2)
         self._layers[item] = face_id
-        if rast.is_inference() or faces.is_inference():  # Those count no versions.
+        # Inference tensors count no versions.
+        if rast.is_inference() or faces.is_inference() or self._vertices.is_inference():
             return rast, rast_db
         vertices = self._vertices if rast.requires_grad else self._vertices.detach()
-        origin = _Origin(vertices, faces, faces._version, face_id)
+        origin = _Origin(vertices, faces, (vertices._version, faces._version), face_id)
         return _attach(rast, origin), _attach(rast_db, origin)
 
 
@@ -314,5 +303,5 @@ def antialias(
     size = _size(rast)
     if pos.ndim == 2 or pos.shape[0] == 1 != rast.shape[0]:
         pos = pos.expand(rast.shape[0], -1, -1)
-    tensors = {"vertices": _flip(pos), "faces": tri, "face_id": _face_id(rast), "image": color}
+    tensors = {"vertices": pos, "faces": tri, "face_id": _face_id(rast), "image": color}
     return compute_stage(stages.antialias, size, tensors)[0]

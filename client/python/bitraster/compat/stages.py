@@ -11,7 +11,7 @@ from bitraster.mesh import Texture
 
 
 def _view(height: int, width: int, vertices: Data, faces: Data) -> dict[str, Any]:
-    camera = Camera(height=height, width=width, projection="clip_space")
+    camera = Camera(height=height, width=width, projection="clip_space", y_down=True)
     return {"vertices": vertices, "faces": faces, "camera": camera.settings()}
 
 

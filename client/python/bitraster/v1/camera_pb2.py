@@ -24,25 +24,25 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62itraster/v1/camera.proto\x12\x0c\x62itraster.v1\"\x92\x01\n\x06\x43\x61mera\x12\x0e\n\x06height\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12,\n\nprojection\x18\x03 \x01(\x0e\x32\x18.bitraster.v1.Projection\x12\x12\n\nintrinsics\x18\x04 \x01(\t\x12\x0c\n\x04pose\x18\x05 \x01(\t\x12\x0c\n\x04near\x18\x06 \x01(\x02\x12\x0b\n\x03\x66\x61r\x18\x07 \x01(\x02\"?\n\x06LookAt\x12\x0b\n\x03\x65ye\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\n\n\x02up\x18\x03 \x01(\t\x12\x0c\n\x04pose\x18\x04 \x01(\t\"[\n\x05Orbit\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x10\n\x08\x64istance\x18\x02 \x01(\t\x12\x0f\n\x07\x61zimuth\x18\x03 \x01(\t\x12\x11\n\televation\x18\x04 \x01(\t\x12\x0c\n\x04pose\x18\x05 \x01(\t\"Q\n\x0b\x46ieldOfView\x12\x0f\n\x07\x64\x65grees\x18\x01 \x01(\t\x12\x0e\n\x06height\x18\x02 \x01(\r\x12\r\n\x05width\x18\x03 \x01(\r\x12\x12\n\nintrinsics\x18\x04 \x01(\t\"L\n\x04Pose\x12\x10\n\x08rotation\x18\x01 \x01(\t\x12\x13\n\x0btranslation\x18\x02 \x01(\t\x12\r\n\x05scale\x18\x03 \x01(\t\x12\x0e\n\x06matrix\x18\x04 \x01(\t\"N\n\tTransform\x12\x0e\n\x06points\x18\x01 \x01(\t\x12\x0e\n\x06matrix\x18\x02 \x01(\t\x12\x11\n\tinstanced\x18\x03 \x01(\x08\x12\x0e\n\x06output\x18\x04 \x01(\t*|\n\nProjection\x12\x1a\n\x16PROJECTION_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROJECTION_PERSPECTIVE\x10\x01\x12\x1b\n\x17PROJECTION_ORTHOGRAPHIC\x10\x02\x12\x19\n\x15PROJECTION_CLIP_SPACE\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62itraster/v1/camera.proto\x12\x0c\x62itraster.v1\"\xa2\x01\n\x06\x43\x61mera\x12\x0e\n\x06height\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12,\n\nprojection\x18\x03 \x01(\x0e\x32\x18.bitraster.v1.Projection\x12\x12\n\nintrinsics\x18\x04 \x01(\t\x12\x0c\n\x04pose\x18\x05 \x01(\t\x12\x0c\n\x04near\x18\x06 \x01(\x02\x12\x0b\n\x03\x66\x61r\x18\x07 \x01(\x02\x12\x0e\n\x06y_down\x18\x08 \x01(\x08\"?\n\x06LookAt\x12\x0b\n\x03\x65ye\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\n\n\x02up\x18\x03 \x01(\t\x12\x0c\n\x04pose\x18\x04 \x01(\t\"[\n\x05Orbit\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x10\n\x08\x64istance\x18\x02 \x01(\t\x12\x0f\n\x07\x61zimuth\x18\x03 \x01(\t\x12\x11\n\televation\x18\x04 \x01(\t\x12\x0c\n\x04pose\x18\x05 \x01(\t\"Q\n\x0b\x46ieldOfView\x12\x0f\n\x07\x64\x65grees\x18\x01 \x01(\t\x12\x0e\n\x06height\x18\x02 \x01(\r\x12\r\n\x05width\x18\x03 \x01(\r\x12\x12\n\nintrinsics\x18\x04 \x01(\t\"L\n\x04Pose\x12\x10\n\x08rotation\x18\x01 \x01(\t\x12\x13\n\x0btranslation\x18\x02 \x01(\t\x12\r\n\x05scale\x18\x03 \x01(\t\x12\x0e\n\x06matrix\x18\x04 \x01(\t\"N\n\tTransform\x12\x0e\n\x06points\x18\x01 \x01(\t\x12\x0e\n\x06matrix\x18\x02 \x01(\t\x12\x11\n\tinstanced\x18\x03 \x01(\x08\x12\x0e\n\x06output\x18\x04 \x01(\t*|\n\nProjection\x12\x1a\n\x16PROJECTION_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROJECTION_PERSPECTIVE\x10\x01\x12\x1b\n\x17PROJECTION_ORTHOGRAPHIC\x10\x02\x12\x19\n\x15PROJECTION_CLIP_SPACE\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.camera_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PROJECTION']._serialized_start=591
-  _globals['_PROJECTION']._serialized_end=715
+  _globals['_PROJECTION']._serialized_start=607
+  _globals['_PROJECTION']._serialized_end=731
   _globals['_CAMERA']._serialized_start=44
-  _globals['_CAMERA']._serialized_end=190
-  _globals['_LOOKAT']._serialized_start=192
-  _globals['_LOOKAT']._serialized_end=255
-  _globals['_ORBIT']._serialized_start=257
-  _globals['_ORBIT']._serialized_end=348
-  _globals['_FIELDOFVIEW']._serialized_start=350
-  _globals['_FIELDOFVIEW']._serialized_end=431
-  _globals['_POSE']._serialized_start=433
-  _globals['_POSE']._serialized_end=509
-  _globals['_TRANSFORM']._serialized_start=511
-  _globals['_TRANSFORM']._serialized_end=589
+  _globals['_CAMERA']._serialized_end=206
+  _globals['_LOOKAT']._serialized_start=208
+  _globals['_LOOKAT']._serialized_end=271
+  _globals['_ORBIT']._serialized_start=273
+  _globals['_ORBIT']._serialized_end=364
+  _globals['_FIELDOFVIEW']._serialized_start=366
+  _globals['_FIELDOFVIEW']._serialized_end=447
+  _globals['_POSE']._serialized_start=449
+  _globals['_POSE']._serialized_end=525
+  _globals['_TRANSFORM']._serialized_start=527
+  _globals['_TRANSFORM']._serialized_end=605
 # @@protoc_insertion_point(module_scope)

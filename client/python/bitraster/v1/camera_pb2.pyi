@@ -17,7 +17,7 @@ PROJECTION_ORTHOGRAPHIC: Projection
 PROJECTION_CLIP_SPACE: Projection
 
 class Camera(_message.Message):
-    __slots__ = ("height", "width", "projection", "intrinsics", "pose", "near", "far")
+    __slots__ = ("height", "width", "projection", "intrinsics", "pose", "near", "far", "y_down")
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     PROJECTION_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,7 @@ class Camera(_message.Message):
     POSE_FIELD_NUMBER: _ClassVar[int]
     NEAR_FIELD_NUMBER: _ClassVar[int]
     FAR_FIELD_NUMBER: _ClassVar[int]
+    Y_DOWN_FIELD_NUMBER: _ClassVar[int]
     height: int
     width: int
     projection: Projection
@@ -32,7 +33,8 @@ class Camera(_message.Message):
     pose: str
     near: float
     far: float
-    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., projection: _Optional[_Union[Projection, str]] = ..., intrinsics: _Optional[str] = ..., pose: _Optional[str] = ..., near: _Optional[float] = ..., far: _Optional[float] = ...) -> None: ...
+    y_down: bool
+    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., projection: _Optional[_Union[Projection, str]] = ..., intrinsics: _Optional[str] = ..., pose: _Optional[str] = ..., near: _Optional[float] = ..., far: _Optional[float] = ..., y_down: _Optional[bool] = ...) -> None: ...
 
 class LookAt(_message.Message):
     __slots__ = ("eye", "target", "up", "pose")
