@@ -5,8 +5,8 @@
 #ifndef CORE_DEVICE_COMBINING_SUMS_H_
 #define CORE_DEVICE_COMBINING_SUMS_H_
 
-#include "core/device/parallel.h"
 #include "core/device/sum.h"
+#include "core/device/warps.h"
 #include "core/numerics/vector.h"
 
 namespace bitraster {
@@ -16,7 +16,7 @@ template <int kWidth>
 struct TermRow {
   uint32_t key;  // Less than 2^32 - 1. Neighbours in memory should differ by one.
   uint32_t tag;
-  float terms[kWidth];  // The destination of a zero need not exist.
+  float terms[kWidth];  // Up to three zeros at the end may lie past their tensor.
 };
 
 // Where one column of such rows goes.
@@ -44,11 +44,12 @@ class CombiningSink {
   CombiningSink(const SumSink& sink, const Layout& layout) : sink_(sink), layout_(layout) {}
 
   BR_HD size_t shared_size() const {
-    return sizeof(uint32_t) * (kKeyWords + kPlaneSize * kWidth * (sink_.is_first_pass() ? 1 : 2));
+    return sizeof(uint32_t) *
+           (kKeyWords +
+            kPlaneSize * (sink_.is_first_pass() ? kWidth : 2 * kWidth + kExponentWords));
   }
 
-  // All kThreads of a kernel that has shared_size() call it together. In `send`, each may Add up to
-  // 64 rows.
+  // All kThreads of a kernel that has shared_size() call it together, and call Add within `send`.
   template <typename Send>
   __device__ void Combine(const Send& send) const {
 #pragma unroll 1
@@ -60,30 +61,28 @@ class CombiningSink {
     Flush();
   }
 
-  BR_HD void Add(const TermRow<kWidth>& row) const {
+  // The 32 lanes of a warp call it together, those without a row too.
+  BR_HD void Add(const TermRow<kWidth>& row, bool is_real) const {
 #ifdef __CUDA_ARCH__
-    bool was_empty = false;
-    if (const int entry = Claim(row.key, was_empty); entry >= 0)
-      return AddToEntry(entry, was_empty, row);
+    if (const int entry = Claim(row, is_real); entry >= 0) return AddToEntry(entry, row);
 #endif
-    AddAlone(row);
+    if (is_real) AddAlone(row);
   }
 
-  // Needs no shared memory.
+ private:
   BR_HD void AddAlone(const TermRow<kWidth>& row) const {
     BR_UNROLL
     for (int c = 0; c < kWidth; ++c)
       sink_.Add({layout_.Place(c).Of(row.key, row.tag)}, 0, row.terms[c]);
   }
 
- private:
   static constexpr int kEntries = 1 << Layout::kLog2Entries;
   static constexpr int kKeyWords = Layout::kHasTags ? 2 * kEntries : kEntries;
   static constexpr int kPlaneSize =
       kEntries + (kWidth == 3 ? 12 : (kWidth == 4 ? 8 : 4));  // Spreads an entry over the banks.
-  // Shared memory adds only 32 bits at once, so a term is split here. Either part has room for
-  // 2^14.
-  static constexpr int64_t kHalf = 1 << 16;
+  // In the second pass, an entry keeps its destinations' exponents, a byte each.
+  static constexpr int kExponentWords = kWidth > 4 ? 2 : 1;
+  static constexpr int kExponentsPerWord = kWidth / kExponentWords;
 
   // Each entry's key, plus 1.
   __device__ static uint32_t* Keys() {
@@ -94,42 +93,60 @@ class CombiningSink {
   __device__ static uint32_t* Plane(int i) { return Keys() + kKeyWords + i * kPlaneSize; }
 
   // -1 if there is no room. Two keys in a row stay together, and so do their atomics later.
-  __device__ static int Claim(uint32_t key, bool& was_empty) {
+  __device__ static int Claim(const TermRow<kWidth>& row, bool is_real) {
     constexpr uint32_t kMaxProbes = 16;
     constexpr uint32_t kGoldenRatio = 0x9e3779b9u;
-    uint32_t entry = (key / 2 * kGoldenRatio >> (33 - Layout::kLog2Entries)) * 2 + key % 2;
-    uint32_t held = atomicCAS(&Keys()[entry], 0, key + 1);
-    // With a single exit, the lanes that leave this loop go on together. Callers are divergent, so
-    // a
-    // __syncwarp after it could hang.
+    const uint32_t own = row.key + 1;
+    uint32_t entry = (row.key / 2 * kGoldenRatio >> (33 - Layout::kLog2Entries)) * 2 + row.key % 2;
+    uint32_t held = is_real ? atomicCAS(&Keys()[entry], 0, own) : own;
+    // The lanes leave this loop together, or they would go on one by one.
 #pragma unroll 1
-    for (uint32_t probe = 1; held != 0 && held != key + 1 && probe < kMaxProbes; ++probe) {
+    for (uint32_t probe = 1; probe < kMaxProbes && __any_sync(kWholeWarp, held != 0 && held != own);
+         ++probe) {
+      if (held == 0 || held == own) continue;
       entry = (entry + 2 * probe) % kEntries;
-      held = atomicCAS(&Keys()[entry], 0, key + 1);
+      held = atomicCAS(&Keys()[entry], 0, own);
     }
-    was_empty = held == 0;
-    return held == 0 || held == key + 1 ? static_cast<int>(entry) : -1;
+    if (Layout::kHasTags && held == 0) Tags()[entry] = row.tag;
+    return is_real && (held == 0 || held == own) ? static_cast<int>(entry) : -1;
   }
 
-  __device__ void AddToEntry(int entry, bool was_empty, const TermRow<kWidth>& row) const {
-    if (Layout::kHasTags && was_empty) Tags()[entry] = row.tag;
+  __device__ void AddToEntry(int entry, const TermRow<kWidth>& row) const {
     if (sink_.is_first_pass()) {
       BR_UNROLL
       for (int c = 0; c < kWidth; ++c)
         atomicMax(&Plane(c)[entry], BitsOf(row.terms[c]) & ~kSignBit);
       return;
     }
-    uint32_t largest[kWidth];
+    uint32_t exponents[kExponentWords];
     BR_UNROLL
-    for (int c = 0; c < kWidth; ++c)
-      largest[c] = row.terms[c] == 0
-                       ? 0
-                       : LoadConstant(&sink_.exponents_[layout_.Place(c).Of(row.key, row.tag)]);
+    for (int i = 0; i < kExponentWords; ++i)
+      exponents[i] = atomicOr(&Plane(2 * kWidth + i)[entry], 0);
+    // Scattered loads would take most of the time, so only an entry's first visitors make them.
+    BR_UNROLL
+    for (int i = 0; i < kExponentWords; ++i) {
+      if (exponents[i] != 0) continue;
+      BR_UNROLL
+      for (int k = 0; k < kExponentsPerWord; ++k)
+        exponents[i] |=
+            LoadConstant(
+                &sink_.exponents_[layout_.Place(i * kExponentsPerWord + k).Of(row.key, row.tag)])
+            << 8 * k;
+      atomicOr(&Plane(2 * kWidth + i)[entry], exponents[i]);
+    }
+    // Shared memory adds only 32 bits at once. A second word counts their few overflows.
+    int64_t exact[kWidth];
     BR_UNROLL
     for (int c = 0; c < kWidth; ++c) {
-      const int64_t scaled = ToFixedPoint(row.terms[c], largest[c]);
-      atomicAdd(&Plane(c)[entry], static_cast<uint32_t>(scaled & (kHalf - 1)));
-      atomicAdd(&Plane(kWidth + c)[entry], static_cast<uint32_t>(scaled >> 16));
+      const int64_t scaled = ToFixedPoint(
+          row.terms[c], exponents[c / kExponentsPerWord] >> 8 * (c % kExponentsPerWord) & 0xff);
+      exact[c] =
+          scaled + static_cast<int32_t>(atomicAdd(&Plane(c)[entry], static_cast<uint32_t>(scaled)));
+    }
+    BR_UNROLL
+    for (int c = 0; c < kWidth; ++c) {
+      const auto carry = static_cast<uint32_t>((exact[c] + kSignBit) >> 32);
+      if (carry != 0) atomicAdd(&Plane(kWidth + c)[entry], carry);
     }
   }
 
@@ -153,8 +170,8 @@ class CombiningSink {
     }
     int64_t* totals = sink_.Total(first);
     for (int entry = own; entry < kEntries; entry += kStep) {
-      const int64_t total =
-          int64_t{static_cast<int32_t>(Plane(kWidth + c)[entry])} * kHalf + Plane(c)[entry];
+      const int64_t total = (int64_t{static_cast<int32_t>(Plane(kWidth + c)[entry])} << 32) +
+                            static_cast<int32_t>(Plane(c)[entry]);
       if (total != 0) AtomicAdd(totals + uint64_t{rows[entry]} * place.stride, total);
     }
   }
@@ -177,13 +194,14 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
   const bool sends = pixel.row < stack.height && pixel.column < stack.width && body.Sends(pixel);
   if (__syncthreads_or(sends) == 0) return;
   sink.Combine([&] {
-    if (sends) body(pixel, sink);
+    if (!HoldsForAllLanes(!sends)) body(pixel, sends, sink);
   });
 }
 
 }  // namespace combining_sums_internal
 
-// Calls body(Pixel, sink) wherever body.Sends(Pixel), combining within tiles of 16 by 16.
+// Calls body(Pixel, true, sink) wherever body.Sends(Pixel), combining within tiles of 16 by 16. The
+// other lanes of those warps get false, and their pixels need not exist.
 template <typename Sink, typename Body>
 void SumOverTiles(Device& device, const char* name, const ImageStack& stack, const Sink& sink,
                   const Body& body) {
@@ -197,7 +215,7 @@ void SumOverTiles(Device& device, const char* name, const ImageStack& stack, con
       return;
     }
     RunOnPixels(device, stack, [&](Pixel pixel) {
-      if (body.Sends(pixel)) body(pixel, sink);
+      if (body.Sends(pixel)) body(pixel, true, sink);
     });
   });
 }

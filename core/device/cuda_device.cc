@@ -25,7 +25,7 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Han
 class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options)
-      : Device(std::move(info), options.sibling), ordinal_(ordinal) {
+      : Device(std::move(info), options.sibling), ordinal_(ordinal), may_branch_(!options.stream) {
     if (options.stream) {
       stream_ = {static_cast<cudaStream_t>(*options.stream),
                  [](cudaStream_t) { return cudaSuccess; }};
@@ -104,6 +104,7 @@ class CudaDevice final : public Device {
   }
 
   void SideBySide(absl::FunctionRef<void()> urgent, absl::FunctionRef<void()> other) override {
+    if (!may_branch_) return Device::SideBySide(urgent, other);
     spare_.Pause();  // One branch must not be given memory that the other has just freed.
     const absl::Cleanup join = [&] {
       batch_.JoinBranches();
@@ -256,6 +257,9 @@ class CudaDevice final : public Device {
   }
 
   const int ordinal_;
+  // A graph with branches takes the host longer to launch, and a caller in this process waits for
+  // that.
+  const bool may_branch_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   std::shared_ptr<std::remove_pointer_t<cudaMemPool_t>> pool_;
   std::shared_ptr<Staging> staging_ = std::make_shared<Staging>();

@@ -63,7 +63,9 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   if (count_ == 0) return;
   const int64_t count = count_;
   const int copy_count = CopyCount(device_.info(), count);
-  const Buffer<int64_t> memory = device_.AllocateFilled<int64_t>(copy_count * count + count / 2);
+  constexpr int64_t kPadding = 2;  // A CombiningSink may read the exponents of a padded row.
+  const Buffer<int64_t> memory =
+      device_.AllocateFilled<int64_t>(copy_count * count + count / 2 + kPadding);
   if (!device_.ok()) return;
   int64_t* totals = memory.get();
   auto* exponents = reinterpret_cast<uint32_t*>(totals + copy_count * count);

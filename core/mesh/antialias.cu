@@ -33,6 +33,17 @@ struct CopyPixel {
   }
 };
 
+struct CopyCovered {
+  const int32_t* face_id;
+  CopyPixel copy;
+
+  BR_HD const void* FirstRead(Pixel pixel) const { return &face_id[pixel.index]; }
+
+  BR_HD void operator()(Pixel pixel) const {
+    if (face_id[pixel.index] != kNoFace) copy(pixel, 0);
+  }
+};
+
 struct Unblended {
   FoundCrossings found;
   std::vector<Tensor> images;  // At least at the pixels of crossed pairs.
@@ -80,7 +91,13 @@ class Antialias : public Operator {
     for (const auto& [input, output, channels] : refs_.images) {
       if (context.Upstream(output) == nullptr || !context.WantsGradient(input)) continue;
       float* gradient = context.WriteGradient(input);
-      device.Copy(gradient, context.Upstream(output), context.tensor(input).type().size());
+      if (settings_.covered_only && !context.is_observed()) {
+        ParallelForPixels(device, "copy", refs_.mesh.stack,
+                          CopyCovered{context.Read<int32_t>(refs_.face_id),
+                                      {{context.Upstream(output), channels}, gradient}});
+      } else {
+        device.Copy(gradient, context.Upstream(output), context.tensor(input).type().size());
+      }
       ForEachBlendedPixel(device, "antialias_backward", crossings,
                           UnblendPixel{crossings, {context.Upstream(output), channels}, gradient});
     }

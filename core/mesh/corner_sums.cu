@@ -26,49 +26,48 @@ struct RecordLayout {
             static_cast<uint32_t>(targets.attribute.row_size), kHasTags};
   }
 
-  BR_HD TermRow<kWidth> Read(int record, int corner) const {
-    const int columns = kHasTags ? kWidth : position_count + channel_count;
-    const float* words = &records.words[int64_t{record} * Records::Stride(columns)].x;
-    const auto view = static_cast<int>(BitsOf(LoadConstant(words)));
-    const auto face = static_cast<int>(BitsOf(LoadConstant(words + 1)));
-    const float* terms = words + 2 + corner * columns + (kPositions == 0 ? position_count : 0);
-    TermRow<kWidth> row;
-    BR_UNROLL
-    for (int c = 0; c < kWidth; ++c)
-      row.terms[c] = kPositions > 0 || c < channel_count ? LoadConstant(terms + c) : 0;
+  BR_HD Vector3<TermRow<kWidth>> Read(int record) const {
+    const Vec4 head = records.At(record, 0);
+    const auto view = static_cast<int>(BitsOf(head.x));
     const CornerTensor& keyed = kPositions > 0 ? targets.clip : targets.attribute;
-    const int index = keyed.rows.Of(face, corner);
-    row.key = keyed.RowOf(view, index);
-    row.tag = targets.attribute.RowOf(view, index);
-    return row;
+    const Index3 indices = keyed.rows[static_cast<int>(BitsOf(head.y))];
+    Vec4 planes[Records::PlaneCount(kWidth)] = {head};
+    BR_UNROLL
+    for (int i = 1; i < (kHasTags ? Records::PlaneCount(kWidth) : 0); ++i)
+      planes[i] = records.At(record, i);
+    const auto read = [&](int corner) {
+      TermRow<kWidth> row{static_cast<uint32_t>(keyed.RowOf(view, indices[corner])),
+                          static_cast<uint32_t>(targets.attribute.RowOf(view, indices[corner]))};
+      BR_UNROLL
+      for (int c = 0; c < kWidth; ++c) {
+        if constexpr (kHasTags) {  // It takes the whole record.
+          row.terms[c] = planes[(2 + corner * kWidth + c) / 4][(2 + corner * kWidth + c) % 4];
+        } else if (kPositions > 0 || c < channel_count) {
+          const int word = 2 + corner * (position_count + channel_count) +
+                           (kPositions == 0 ? position_count : 0) + c;
+          row.terms[c] = (&records.At(record, word / 4).x)[word % 4];
+        }
+      }
+      return row;
+    };
+    return {read(0), read(1), read(2)};
   }
 };
 
-// A vertex has about four corners within a patch, so this many leave the table less than half full.
-constexpr int kMaxRounds = 3;
-
+// A vertex has about four corners within a patch, so a record for each thread leaves the table less
+// than half full.
 template <typename Layout>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Layout>)
     SendRecordsKernel(Layout layout, CombiningSink<Layout> sink) {
   constexpr int kThreads = CombiningSink<Layout>::kThreads;
-  const int count = 3 * layout.records.count();
-  const int rounds =
-      Clamp(DivideRoundingUp(count, static_cast<int>(gridDim.x) * kThreads), 1, kMaxRounds);
-  const int share = rounds * kThreads;
-  for (int first = static_cast<int>(blockIdx.x) * share; first < count;
-       first += static_cast<int>(gridDim.x) * share) {
-    const int own = first + static_cast<int>(threadIdx.x);
-    TermRow<Layout::kWidth> rows[kMaxRounds];
-    BR_UNROLL
-    for (int round = 0, i = own; round < kMaxRounds; ++round, i += kThreads) {
-      if (round < rounds && i < count) rows[round] = layout.Read(i / 3, i % 3);
-    }
+  const int count = layout.records.count();
+  for (int first = static_cast<int>(blockIdx.x) * kThreads; first < count;
+       first += static_cast<int>(gridDim.x) * kThreads) {
+    const int record = first + static_cast<int>(threadIdx.x);
+    const auto rows = layout.Read(Min(record, count - 1));
     sink.Combine([&] {
       BR_UNROLL
-      for (int round = 0, i = own; round < kMaxRounds; ++round, i += kThreads) {
-        if (round < rounds && i < count) sink.Add(rows[round]);
-        __syncwarp();
-      }
+      for (int corner = 0; corner < 3; ++corner) sink.Add(rows[corner], record < count);
     });
     __syncthreads();
   }
@@ -89,7 +88,8 @@ void SendColumns(Device& device, const char* name, const Layout& layout, const S
     constexpr int kGrain = 512;
     device.RunOnThreads(layout.records.count(), kGrain, [&](int64_t begin, int64_t end) {
       for (auto record = static_cast<int>(begin); record < end; ++record) {
-        for (int corner = 0; corner < 3; ++corner) sink.Add(layout.Read(record, corner));
+        const auto rows = layout.Read(record);
+        for (int corner = 0; corner < 3; ++corner) sink.Add(rows[corner], true);
       }
     });
   });

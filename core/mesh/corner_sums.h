@@ -80,12 +80,14 @@ struct Records {
     uint32_t leftovers;  // Claims that failed.
   };
 
-  // In groups of four words.
-  BR_HD static constexpr int Stride(int columns) { return (2 + 3 * columns + 3) / 4; }
+  // Each plane has four words of every record, so that a warp reads whole cache lines.
+  BR_HD static constexpr int PlaneCount(int columns) { return (2 + 3 * columns + 3) / 4; }
 
   Counts* counts;
   Vec4* words;
   int64_t capacity;
+
+  BR_HD Vec4& At(int record, int plane) const { return words[plane * capacity + record]; }
 
   // The first of `count` records, or -1.
   BR_HD int Claim(uint32_t count) const {

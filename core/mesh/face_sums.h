@@ -164,15 +164,15 @@ struct WriteRecords {
     summer.Sum(corner, claim,
                [&](int record, ViewAndFace owner, const typename Summer::Terms& terms) {
                  constexpr int kColumns = Summer::kColumns;
-                 constexpr int kStride = Records::Stride(kColumns);
-                 float words[4 * kStride] = {FloatFromBits(owner.view), FloatFromBits(owner.face)};
+                 constexpr int kPlanes = Records::PlaneCount(kColumns);
+                 float words[4 * kPlanes] = {FloatFromBits(owner.view), FloatFromBits(owner.face)};
                  BR_UNROLL
                  for (int i = 0; i < 3 * kColumns; ++i)
                    words[2 + i] = terms[i % kColumns][i / kColumns];
-                 Vec4* own = records.words + int64_t{record} * kStride;
                  BR_UNROLL
-                 for (int i = 0; i < kStride; ++i)
-                   own[i] = {words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]};
+                 for (int i = 0; i < kPlanes; ++i)
+                   records.At(record, i) = {words[4 * i], words[4 * i + 1], words[4 * i + 2],
+                                            words[4 * i + 3]};
                });
   }
 };
@@ -241,7 +241,7 @@ class FaceSums {
   // Bytes beyond the Sum's.
   static int64_t Size(const ImageStack& stack) {
     constexpr int kMaxColumns = 7;
-    return Capacity(stack) * Records::Stride(kMaxColumns) * int64_t{sizeof(Vec4)} +
+    return Capacity(stack) * Records::PlaneCount(kMaxColumns) * int64_t{sizeof(Vec4)} +
            PatchCount(stack) * int64_t{sizeof(int32_t)};
   }
 
@@ -262,7 +262,7 @@ class FaceSums {
     const bool is_new = counts_ == nullptr;
     if (is_new) {
       counts_ = device_.AllocateFilled<Records::Counts>(1);
-      words_ = device_.Allocate<Vec4>(Capacity(stack_) * Records::Stride(summer.kColumns));
+      words_ = device_.Allocate<Vec4>(Capacity(stack_) * Records::PlaneCount(summer.kColumns));
       leftovers_ = device_.Allocate<int32_t>(PatchCount(stack_));
     }
     if (!device_.ok()) return;

@@ -147,7 +147,8 @@ struct SilhouetteStage {
 
   std::string alpha;
 
-  bool owns_images = false;  // They are temporaries that nothing else reads.
+  bool owns_images = false;   // They are temporaries that nothing else reads.
+  bool covered_only = false;  // Nothing reads their gradients where there is no face.
 };
 
 struct AntialiasSettings : SilhouetteStage {};

@@ -104,6 +104,8 @@ class Renderer {
     if (!settings_.normal.empty()) {
       plan_.Add(MakeOperator(NormalizeSettings{NormalImage(), before_stage(settings_.normal)}));
     }
+    stage.covered_only = !settings_.textures.empty() && !settings_.lighting &&
+                         settings_.background.empty() && settings_.normal.empty();
     AddSilhouettes(std::move(stage));
   }
 

@@ -101,6 +101,9 @@ class LevelOfDetail {
   // The next level's share.
   BR_HD float blend() const { return value_ - Floor(value_); }
 
+  BR_HD int level_count() const { return blend() > 0 ? 2 : 1; }
+  BR_HD float Share(int step) const { return step == 0 ? 1 - blend() : blend(); }
+
   BR_HD void Backward(float d_level, Footprint& d) const {
     if (clamped_ || root_ == 0) return;
     const float scale = d_level * (0.5f * kLog2E) / square_;

@@ -75,11 +75,12 @@ struct TextureSampler {
   // Calls body(entry, share, is_second) for the one or two levels that a sample blends.
   template <typename Body>
   BR_HD void ForEachLevel(int material, const LevelOfDetail& detail, const Body& body) const {
-    for (int step = 0; step < (detail.blend() > 0 ? 2 : 1); ++step) {
-      const int level = detail.level() + step;
-      body(level == 0 ? material : levels[material].second_level + level - 1,
-           step == 0 ? 1 - detail.blend() : detail.blend(), step == 1);
-    }
+    for (int step = 0; step < detail.level_count(); ++step)
+      body(Entry(material, detail.level() + step), detail.Share(step), step == 1);
+  }
+
+  BR_HD int Entry(int material, int level) const {
+    return level == 0 ? material : levels[material].second_level + level - 1;
   }
 
   BR_HD static Vec4 Texel(const TextureLevel& level, int view, int texel, ChannelGroup group) {
@@ -220,28 +221,35 @@ struct SendTexelGradients {
   }
 
   template <typename Sink>
-  BR_HD void operator()(Pixel pixel, const Sink& sink) const {
-    const ChannelGroup group = channels.Knowing<kChannels>();
-    const int material = sampler.MaterialAt(pixel);
-    const Vec4 d_color = upstream == nullptr ? Vec4{1} : group.Load(upstream, pixel.index);
-    const Footprint at = sampler.FootprintAt(pixel);
-    if (d_color.x == 0 && d_color.y == 0 && d_color.z == 0 && d_color.w == 0) return;
-    sampler.ForEachLevel(
-        material, sampler.DetailAt(material, at), [&](int entry, float share, bool) {
-          const TextureLevel level = sampler.levels[entry];
-          const Taps taps = level.TapsAt(at);
-          const auto first = static_cast<uint32_t>(first_texels[entry] +
-                                                   int64_t{pixel.view} * level.texels_per_view);
-          BR_UNROLL
-          for (int i = 0; i < Taps::kCount; ++i) {
-            if (taps.weights[i] == 0) continue;
-            const Vec4 terms = d_color * share * taps.weights[i];
-            TermRow<Sink::kWidth> row{first + taps.texels[i]};
-            BR_UNROLL
-            for (int c = 0; c < Sink::kWidth; ++c) row.terms[c] = terms[c];
-            sink.Add(row);
-          }
-        });
+  BR_HD void operator()(Pixel pixel, bool sends, const Sink& sink) const {
+    int material = 0;
+    Vec4 d_color{};
+    Footprint at;
+    if (sends) {
+      material = sampler.MaterialAt(pixel);
+      d_color =
+          upstream == nullptr ? Vec4{1} : channels.Knowing<kChannels>().Load(upstream, pixel.index);
+      at = sampler.FootprintAt(pixel);
+    }
+    const bool is_real = d_color.x != 0 || d_color.y != 0 || d_color.z != 0 || d_color.w != 0;
+    const LevelOfDetail detail = sampler.DetailAt(material, at);
+    for (int step = 0; step < 2; ++step) {
+      const bool has_level = is_real && step < detail.level_count();
+      if (HoldsForAllLanes(!has_level)) break;
+      const int entry = has_level ? sampler.Entry(material, detail.level() + step) : material;
+      const TextureLevel level = sampler.levels[entry];
+      const Taps taps = level.TapsAt(at);
+      const auto first =
+          static_cast<uint32_t>(first_texels[entry] + int64_t{pixel.view} * level.texels_per_view);
+      BR_UNROLL
+      for (int i = 0; i < Taps::kCount; ++i) {
+        const Vec4 terms = d_color * detail.Share(step) * taps.weights[i];
+        TermRow<Sink::kWidth> row{first + taps.texels[i]};
+        BR_UNROLL
+        for (int c = 0; c < Sink::kWidth; ++c) row.terms[c] = terms[c];
+        sink.Add(row, has_level && taps.weights[i] != 0);
+      }
+    }
   }
 };
 
