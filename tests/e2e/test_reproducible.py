@@ -262,3 +262,22 @@ def test_sums_keep_tiny_gradients_beside_huge_ones(renderer):
     np.add.at(magnitude, frame.face_id[covered], np.abs(terms))
     assert np.abs(expected[expected != 0]).min() < 1e-19 < 1e19 < np.abs(expected).max()
     assert (np.abs(actual.reshape(expected.shape) - expected) <= 2.0**-18 * magnitude).all()
+
+
+@pytest.mark.filterwarnings("ignore::bitraster.BlankImageWarning")
+def test_lists_that_overflow_give_the_same_bits(renderer):
+    """The lists of face sums and of crossed pairs grow with the pixels, so empty views add room."""
+    corners = 0.9 * noise(1, 1500, 1, 3) + 0.1 * noise(2, 1500, 3, 3)
+    vertices = np.concatenate([corners.reshape(-1, 3), np.ones((4500, 1))], 1)
+    camera = br.Camera(height=40, width=48, projection="clip_space")
+    colors, upstream = noise(3, 4500, 3), noise(4, 1, 40, 48, 3)
+
+    def run(views):
+        stack = np.stack([vertices] + [vertices + np.array([9, 0, 0, 0])] * (views - 1))
+        mesh = br.Mesh(stack, np.arange(4500).reshape(-1, 3), colors)
+        found = renderer.backward(mesh, camera, color=upstream.repeat(views, 0))
+        return renderer.render(mesh, camera).color[0], found.vertices[0], found.attributes
+
+    for crowded, roomy in zip(run(1), run(20), strict=True):
+        assert crowded.any()
+        assert crowded.tobytes() == roomy.tobytes()
