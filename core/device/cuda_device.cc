@@ -159,7 +159,9 @@ class CudaDevice final : public Device {
   void Reset() override {
     Check(cudaSetDevice(ordinal_), "selecting the device");
     mark_count_ = recorded_count_ = 0;
-    if (std::exchange(letter_count_, 0) > 0) Synchronize();  // The last job was cut short.
+    // These are left only by a job that was cut short, whose inputs may be gone by now.
+    batch_.Clear();
+    if (std::exchange(letter_count_, 0) > 0) Synchronize();
     mailbox_used_ = 0;
   }
 

@@ -87,11 +87,15 @@ cudaError_t KernelBatch::Launch(cudaStream_t stream) {
     error = cudaLaunchKernel(call.func, call.gridDim, call.blockDim, call.kernelParams,
                              call.sharedMemBytes, stream);
   }
+  Clear();
+  return error;
+}
+
+void KernelBatch::Clear() {
   prepared_ = nullptr;
   kernels_.clear();
   last_.clear();
   other_.clear();
-  return error;
 }
 
 cudaError_t KernelBatch::AddNode(Graph& graph, size_t index) {

@@ -30,6 +30,8 @@ class KernelBatch {
   cudaError_t Prepare();
   // Launches all, in order, and empties the batch.
   cudaError_t Launch(cudaStream_t stream);
+  // Empties it without launching.
+  void Clear();
 
  private:
   using Parents = absl::InlinedVector<int, 2>;
