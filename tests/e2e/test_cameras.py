@@ -114,3 +114,17 @@ def test_pose_scales_then_rotates_then_translates(renderer):
     np.testing.assert_allclose(
         renderer.evaluate(matrix)[matrix], [[0, -3, 0, 10], [2, 0, 0, 20], [0, 0, 4, 30]], atol=1e-6
     )
+
+
+def test_clip_space_can_have_y_down(renderer):
+    mesh = br.Mesh(
+        [[-0.7, -0.6, 0, 1], [0.8, -0.3, 0, 1], [0.1, 0.9, 0, 1]], [[0, 1, 2]], np.eye(3)
+    )
+    camera = br.Camera(height=20, width=24, projection="clip_space")
+    up, down = (renderer.render(mesh, camera.replace(y_down=y)).color for y in (False, True))
+    assert up[:, 11:].sum() > up[:, :9].sum() > 0
+    np.testing.assert_allclose(down, up[:, ::-1], atol=1e-5)
+    with pytest.raises(br.InvalidArgumentError, match="y_down: goes only with clip space"):
+        renderer.render(
+            br.shapes.cube(), br.Camera.orbit(br.shapes.cube(), **SIZE).replace(y_down=True)
+        )

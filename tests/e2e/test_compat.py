@@ -7,7 +7,8 @@ import torch
 import bitraster as br
 import bitraster.compat
 import bitraster.compat.nvdiffrast as dr
-from bitraster.compat import kaolin
+from bitraster.compat import kaolin, stages
+from bitraster.graph import Node
 from tests.conformance.mesh import tolerance
 from tests.e2e.helpers import noise
 
@@ -170,6 +171,15 @@ def test_bad_input_raises_and_a_bad_gradient_passes_through():
     assert colors.grad.isnan().any()
     with pytest.raises(br.InvalidArgumentError, match="NaN"):
         nvdiffrast_picture(vertices, colors * torch.nan)
+
+
+def test_interpolation_takes_a_mesh_or_weights_and_not_both(renderer):
+    *_, face_id = stages.rasterize(8, 8, CLIP, FACES)
+    (image,) = stages.interpolate(8, 8, False, MESH.attributes, face_id, FACES, vertices=CLIP)
+    assert renderer.evaluate(image)[image].any()
+    both = Node("interpolate", **image.node.settings, barycentrics=np.zeros((1, 8, 8, 3)))
+    with pytest.raises(br.InvalidArgumentError, match="mesh: takes the place of"):
+        renderer.evaluate(both.output("image"))
 
 
 def test_range_mode_and_depth_peeling():
