@@ -52,8 +52,8 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
   device.StartClock();
   RunResult run = Run(device, plan, schedule, tensors, {.observer = observer});
   device.StopClock();
-  if (plan.counter_count() >
-      0)  // They then arrive with the first results, and need no wait of their own.
+  // The counters arrive with the first results, and need no wait of their own.
+  if (plan.counter_count() > 0)
     run.early_counters =
         device.StartDownload(run.counters.get(), plan.counter_count() * int64_t{sizeof(uint32_t)});
   const auto deliver = [&]() -> absl::Status {

@@ -16,7 +16,7 @@ struct RunResult {
   TensorMap outputs;
   TensorMap gradients;
   Buffer<uint32_t> counters;        // Plan::counter_count words, for ReadCounters.
-  Device::Readback early_counters;  // Only a Recording's, which then need not wait for later steps.
+  Device::Readback early_counters;  // Their download, if it was started ahead of ReadCounters.
 };
 
 // A tensor that a step wrote, or its share of a tensor's gradient.

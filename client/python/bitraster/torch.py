@@ -26,9 +26,8 @@ from bitraster.torch_direct import DirectCall
 
 class _RemoteCall:
     def __init__(self, caller: Caller, values: Sequence[Value]) -> None:
-        graph = graph_of(
-            values
-        )  # It holds the inputs as they were, whatever happens to them later.
+        # The graph holds the inputs as they were, whatever happens to them later.
+        graph = graph_of(values)
         leaves = unique(x for value in values for x in float_leaves(value))
         results = caller.render(graph, values)
         self.read_results = lambda: results

@@ -94,7 +94,7 @@ def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
 def _on_host(place: Any, data: Data, name: str, indices: bool) -> Any:
     if not isinstance(data, Resident):
         return np.asarray(convert(to_numpy(data, name), name, indices), order="C")
-    kept = _residents.get(data) or _residents.setdefault(data, {})
+    kept = _residents.setdefault(data, {})
     if (place, indices) not in kept:
         kept[place, indices] = place.keep(name, _on_host(place, data.array, name, indices))
     return kept[place, indices]

@@ -45,7 +45,7 @@ class Chunk(NamedTuple):
 
 @functools.cache
 def reply_parser(method: str) -> Callable[[bytes], Any]:
-    """For a stream. Protobuf would copy each chunk twice, so it is read in place."""
+    """Protobuf would copy a chunk twice, so a reply that has one is read in place."""
     response = message_types(method)[1]
     field = response.DESCRIPTOR.fields_by_name.get("chunk")
     if field is None:
