@@ -1383,7 +1383,9 @@ type Done struct {
 	// As they now are.
 	Weights []float32 `protobuf:"fixed32,7,rep,packed,name=weights,proto3" json:"weights,omitempty"`
 	// Of the command's last turn on the device, if it had one.
-	Report        *Report `protobuf:"bytes,8,opt,name=report,proto3" json:"report,omitempty"`
+	Report *Report `protobuf:"bytes,8,opt,name=report,proto3" json:"report,omitempty"`
+	// With an error, what to do next. After BUSY the fit is at `step`, and the command may be repeated.
+	ErrorReason   ErrorReason `protobuf:"varint,9,opt,name=error_reason,json=errorReason,proto3,enum=bitraster.v1.ErrorReason" json:"error_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1472,6 +1474,13 @@ func (x *Done) GetReport() *Report {
 		return x.Report
 	}
 	return nil
+}
+
+func (x *Done) GetErrorReason() ErrorReason {
+	if x != nil {
+		return x.ErrorReason
+	}
+	return ErrorReason_ERROR_REASON_UNSPECIFIED
 }
 
 // A message from the server.
@@ -1599,7 +1608,7 @@ var File_bitraster_v1_fit_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\n" +
-	"\x16bitraster/v1/fit.proto\x12\fbitraster.v1\x1a\x17bitraster/v1/call.proto\x1a\x18bitraster/v1/graph.proto\x1a\x19bitraster/v1/tensor.proto\"!\n" +
+	"\x16bitraster/v1/fit.proto\x12\fbitraster.v1\x1a\x17bitraster/v1/call.proto\x1a\x18bitraster/v1/error.proto\x1a\x18bitraster/v1/graph.proto\x1a\x19bitraster/v1/tensor.proto\"!\n" +
 	"\x03Sgd\x12\x1a\n" +
 	"\bmomentum\x18\x01 \x01(\x02R\bmomentum\"{\n" +
 	"\x04Adam\x12\x19\n" +
@@ -1698,7 +1707,7 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\vfingerprint\x18\x04 \x01(\tR\vfingerprint\x12\x18\n" +
 	"\aseconds\x18\x05 \x01(\x01R\aseconds\":\n" +
 	"\bProgress\x12.\n" +
-	"\x05steps\x18\x01 \x03(\v2\x18.bitraster.v1.StepRecordR\x05steps\"\xa6\x02\n" +
+	"\x05steps\x18\x01 \x03(\v2\x18.bitraster.v1.StepRecordR\x05steps\"\xe4\x02\n" +
 	"\x04Done\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x1d\n" +
 	"\n" +
@@ -1708,7 +1717,8 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\x0fcheckpoint_size\x18\x05 \x01(\x04R\x0echeckpointSize\x12%\n" +
 	"\x0elearning_rates\x18\x06 \x03(\x02R\rlearningRates\x12\x18\n" +
 	"\aweights\x18\a \x03(\x02R\aweights\x12,\n" +
-	"\x06report\x18\b \x01(\v2\x14.bitraster.v1.ReportR\x06report\"\xc2\x01\n" +
+	"\x06report\x18\b \x01(\v2\x14.bitraster.v1.ReportR\x06report\x12<\n" +
+	"\ferror_reason\x18\t \x01(\x0e2\x19.bitraster.v1.ErrorReasonR\verrorReason\"\xc2\x01\n" +
 	"\x10OptimizeResponse\x12.\n" +
 	"\x06needed\x18\x01 \x01(\v2\x14.bitraster.v1.NeededH\x00R\x06needed\x124\n" +
 	"\bprogress\x18\x02 \x01(\v2\x16.bitraster.v1.ProgressH\x00R\bprogress\x12(\n" +
@@ -1759,7 +1769,8 @@ var file_bitraster_v1_fit_proto_goTypes = []any{
 	(*OutputRequest)(nil),     // 25: bitraster.v1.OutputRequest
 	(*Result)(nil),            // 26: bitraster.v1.Result
 	(*Report)(nil),            // 27: bitraster.v1.Report
-	(*Needed)(nil),            // 28: bitraster.v1.Needed
+	(ErrorReason)(0),          // 28: bitraster.v1.ErrorReason
+	(*Needed)(nil),            // 29: bitraster.v1.Needed
 }
 var file_bitraster_v1_fit_proto_depIdxs = []int32{
 	1,  // 0: bitraster.v1.LargeSteps.adam:type_name -> bitraster.v1.Adam
@@ -1788,14 +1799,15 @@ var file_bitraster_v1_fit_proto_depIdxs = []int32{
 	17, // 23: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
 	26, // 24: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
 	27, // 25: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
-	28, // 26: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
-	18, // 27: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
-	19, // 28: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	28, // 26: bitraster.v1.Done.error_reason:type_name -> bitraster.v1.ErrorReason
+	29, // 27: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
+	18, // 28: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
+	19, // 29: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_fit_proto_init() }
@@ -1804,6 +1816,7 @@ func file_bitraster_v1_fit_proto_init() {
 		return
 	}
 	file_bitraster_v1_call_proto_init()
+	file_bitraster_v1_error_proto_init()
 	file_bitraster_v1_graph_proto_init()
 	file_bitraster_v1_tensor_proto_init()
 	file_bitraster_v1_fit_proto_msgTypes[1].OneofWrappers = []any{}

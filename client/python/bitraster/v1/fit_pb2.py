@@ -23,57 +23,58 @@ _sym_db = _symbol_database.Default()
 
 
 from bitraster.v1 import call_pb2 as bitraster_dot_v1_dot_call__pb2
+from bitraster.v1 import error_pb2 as bitraster_dot_v1_dot_error__pb2
 from bitraster.v1 import graph_pb2 as bitraster_dot_v1_dot_graph__pb2
 from bitraster.v1 import tensor_pb2 as bitraster_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x62itraster/v1/fit.proto\x12\x0c\x62itraster.v1\x1a\x17\x62itraster/v1/call.proto\x1a\x18\x62itraster/v1/graph.proto\x1a\x19\x62itraster/v1/tensor.proto\"\x17\n\x03Sgd\x12\x10\n\x08momentum\x18\x01 \x01(\x02\"d\n\x04\x41\x64\x61m\x12\x12\n\x05\x62\x65ta1\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x12\n\x05\x62\x65ta2\x18\x02 \x01(\x02H\x01\x88\x01\x01\x12\x14\n\x07\x65psilon\x18\x03 \x01(\x02H\x02\x88\x01\x01\x42\x08\n\x06_beta1B\x08\n\x06_beta2B\n\n\x08_epsilon\"c\n\nLargeSteps\x12\r\n\x05\x66\x61\x63\x65s\x18\x01 \x01(\t\x12\x16\n\tsmoothing\x18\x02 \x01(\x02H\x00\x88\x01\x01\x12 \n\x04\x61\x64\x61m\x18\x03 \x01(\x0b\x32\x12.bitraster.v1.AdamB\x0c\n\n_smoothing\"s\n\x0cRateSchedule\x12\x14\n\x0cwarmup_steps\x18\x01 \x01(\x04\x12\x13\n\x0b\x64\x65\x63\x61y_steps\x18\x02 \x01(\x04\x12\"\n\x05\x64\x65\x63\x61y\x18\x03 \x01(\x0e\x32\x13.bitraster.v1.Decay\x12\x14\n\x0c\x66inal_factor\x18\x04 \x01(\x02\"\xb8\x02\n\x0eParameterGroup\x12\x0f\n\x07tensors\x18\x01 \x03(\t\x12\x15\n\rlearning_rate\x18\x02 \x01(\x02\x12,\n\x08schedule\x18\x03 \x01(\x0b\x32\x1a.bitraster.v1.RateSchedule\x12\x10\n\x03min\x18\x04 \x01(\x02H\x01\x88\x01\x01\x12\x10\n\x03max\x18\x05 \x01(\x02H\x02\x88\x01\x01\x12\x18\n\x10unit_quaternions\x18\x06 \x01(\x08\x12\"\n\x04\x61\x64\x61m\x18\n \x01(\x0b\x32\x12.bitraster.v1.AdamH\x00\x12 \n\x03sgd\x18\x0b \x01(\x0b\x32\x11.bitraster.v1.SgdH\x00\x12/\n\x0blarge_steps\x18\x0c \x01(\x0b\x32\x18.bitraster.v1.LargeStepsH\x00\x42\x0b\n\toptimizerB\x06\n\x04_minB\x06\n\x04_max\":\n\x08LossTerm\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x13\n\x06weight\x18\x02 \x01(\x02H\x00\x88\x01\x01\x42\t\n\x07_weight\"8\n\tMiniBatch\x12\x0f\n\x07tensors\x18\x01 \x03(\t\x12\x0c\n\x04size\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\x04\"F\n\x06Update\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x12\n\x05\x65very\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x08\n\x06_every\"\xd6\x01\n\x07Problem\x12\"\n\x05graph\x18\x01 \x01(\x0b\x32\x13.bitraster.v1.Graph\x12&\n\x06losses\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.LossTerm\x12\x30\n\nparameters\x18\x03 \x03(\x0b\x32\x1c.bitraster.v1.ParameterGroup\x12&\n\x05\x62\x61tch\x18\x04 \x01(\x0b\x32\x17.bitraster.v1.MiniBatch\x12%\n\x07updates\x18\x05 \x03(\x0b\x32\x14.bitraster.v1.Update\"{\n\x0cStartCommand\x12&\n\x07problem\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.Problem\x12\x17\n\x0f\x63heckpoint_size\x18\x02 \x01(\x04\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.bitraster.v1.CallOptions\"C\n\nRunCommand\x12\r\n\x05steps\x18\x01 \x01(\x04\x12&\n\x08upstream\x18\x02 \x03(\x0b\x32\x14.bitraster.v1.Tensor\"<\n\x0c\x46\x65tchCommand\x12,\n\x07outputs\x18\x01 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\"\x13\n\x11\x43heckpointCommand\"8\n\rAdjustCommand\x12\x16\n\x0elearning_rates\x18\x01 \x03(\x02\x12\x0f\n\x07weights\x18\x02 \x03(\x02\"7\n\x0eReplaceCommand\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Tensor\"\r\n\x0bStopCommand\"\x8b\x03\n\x0fOptimizeRequest\x12\x11\n\x04step\x18\x01 \x01(\x04H\x01\x88\x01\x01\x12+\n\x05start\x18\x02 \x01(\x0b\x32\x1a.bitraster.v1.StartCommandH\x00\x12\'\n\x03run\x18\x03 \x01(\x0b\x32\x18.bitraster.v1.RunCommandH\x00\x12+\n\x05\x66\x65tch\x18\x04 \x01(\x0b\x32\x1a.bitraster.v1.FetchCommandH\x00\x12\x35\n\ncheckpoint\x18\x05 \x01(\x0b\x32\x1f.bitraster.v1.CheckpointCommandH\x00\x12-\n\x06\x61\x64just\x18\x06 \x01(\x0b\x32\x1b.bitraster.v1.AdjustCommandH\x00\x12/\n\x07replace\x18\x07 \x01(\x0b\x32\x1c.bitraster.v1.ReplaceCommandH\x00\x12)\n\x04stop\x18\x08 \x01(\x0b\x32\x19.bitraster.v1.StopCommandH\x00\x12\x0f\n\x05\x63hunk\x18\t \x01(\x0cH\x00\x42\x06\n\x04partB\x07\n\x05_step\"^\n\nStepRecord\x12\x0c\n\x04step\x18\x01 \x01(\x04\x12\x0c\n\x04loss\x18\x02 \x01(\x02\x12\x0e\n\x06losses\x18\x03 \x03(\x02\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\"3\n\x08Progress\x12\'\n\x05steps\x18\x01 \x03(\x0b\x32\x18.bitraster.v1.StepRecord\"\xce\x01\n\x04\x44one\x12\x0c\n\x04step\x18\x01 \x01(\x04\x12\x12\n\nerror_code\x18\x02 \x01(\r\x12\x15\n\rerror_message\x18\x03 \x01(\t\x12%\n\x07outputs\x18\x04 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x17\n\x0f\x63heckpoint_size\x18\x05 \x01(\x04\x12\x16\n\x0elearning_rates\x18\x06 \x03(\x02\x12\x0f\n\x07weights\x18\x07 \x03(\x02\x12$\n\x06report\x18\x08 \x01(\x0b\x32\x14.bitraster.v1.Report\"\xa3\x01\n\x10OptimizeResponse\x12&\n\x06needed\x18\x01 \x01(\x0b\x32\x14.bitraster.v1.NeededH\x00\x12*\n\x08progress\x18\x02 \x01(\x0b\x32\x16.bitraster.v1.ProgressH\x00\x12\"\n\x04\x64one\x18\x03 \x01(\x0b\x32\x12.bitraster.v1.DoneH\x00\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04partb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x62itraster/v1/fit.proto\x12\x0c\x62itraster.v1\x1a\x17\x62itraster/v1/call.proto\x1a\x18\x62itraster/v1/error.proto\x1a\x18\x62itraster/v1/graph.proto\x1a\x19\x62itraster/v1/tensor.proto\"\x17\n\x03Sgd\x12\x10\n\x08momentum\x18\x01 \x01(\x02\"d\n\x04\x41\x64\x61m\x12\x12\n\x05\x62\x65ta1\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x12\n\x05\x62\x65ta2\x18\x02 \x01(\x02H\x01\x88\x01\x01\x12\x14\n\x07\x65psilon\x18\x03 \x01(\x02H\x02\x88\x01\x01\x42\x08\n\x06_beta1B\x08\n\x06_beta2B\n\n\x08_epsilon\"c\n\nLargeSteps\x12\r\n\x05\x66\x61\x63\x65s\x18\x01 \x01(\t\x12\x16\n\tsmoothing\x18\x02 \x01(\x02H\x00\x88\x01\x01\x12 \n\x04\x61\x64\x61m\x18\x03 \x01(\x0b\x32\x12.bitraster.v1.AdamB\x0c\n\n_smoothing\"s\n\x0cRateSchedule\x12\x14\n\x0cwarmup_steps\x18\x01 \x01(\x04\x12\x13\n\x0b\x64\x65\x63\x61y_steps\x18\x02 \x01(\x04\x12\"\n\x05\x64\x65\x63\x61y\x18\x03 \x01(\x0e\x32\x13.bitraster.v1.Decay\x12\x14\n\x0c\x66inal_factor\x18\x04 \x01(\x02\"\xb8\x02\n\x0eParameterGroup\x12\x0f\n\x07tensors\x18\x01 \x03(\t\x12\x15\n\rlearning_rate\x18\x02 \x01(\x02\x12,\n\x08schedule\x18\x03 \x01(\x0b\x32\x1a.bitraster.v1.RateSchedule\x12\x10\n\x03min\x18\x04 \x01(\x02H\x01\x88\x01\x01\x12\x10\n\x03max\x18\x05 \x01(\x02H\x02\x88\x01\x01\x12\x18\n\x10unit_quaternions\x18\x06 \x01(\x08\x12\"\n\x04\x61\x64\x61m\x18\n \x01(\x0b\x32\x12.bitraster.v1.AdamH\x00\x12 \n\x03sgd\x18\x0b \x01(\x0b\x32\x11.bitraster.v1.SgdH\x00\x12/\n\x0blarge_steps\x18\x0c \x01(\x0b\x32\x18.bitraster.v1.LargeStepsH\x00\x42\x0b\n\toptimizerB\x06\n\x04_minB\x06\n\x04_max\":\n\x08LossTerm\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x13\n\x06weight\x18\x02 \x01(\x02H\x00\x88\x01\x01\x42\t\n\x07_weight\"8\n\tMiniBatch\x12\x0f\n\x07tensors\x18\x01 \x03(\t\x12\x0c\n\x04size\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\x04\"F\n\x06Update\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x12\n\x05\x65very\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x08\n\x06_every\"\xd6\x01\n\x07Problem\x12\"\n\x05graph\x18\x01 \x01(\x0b\x32\x13.bitraster.v1.Graph\x12&\n\x06losses\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.LossTerm\x12\x30\n\nparameters\x18\x03 \x03(\x0b\x32\x1c.bitraster.v1.ParameterGroup\x12&\n\x05\x62\x61tch\x18\x04 \x01(\x0b\x32\x17.bitraster.v1.MiniBatch\x12%\n\x07updates\x18\x05 \x03(\x0b\x32\x14.bitraster.v1.Update\"{\n\x0cStartCommand\x12&\n\x07problem\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.Problem\x12\x17\n\x0f\x63heckpoint_size\x18\x02 \x01(\x04\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.bitraster.v1.CallOptions\"C\n\nRunCommand\x12\r\n\x05steps\x18\x01 \x01(\x04\x12&\n\x08upstream\x18\x02 \x03(\x0b\x32\x14.bitraster.v1.Tensor\"<\n\x0c\x46\x65tchCommand\x12,\n\x07outputs\x18\x01 \x03(\x0b\x32\x1b.bitraster.v1.OutputRequest\"\x13\n\x11\x43heckpointCommand\"8\n\rAdjustCommand\x12\x16\n\x0elearning_rates\x18\x01 \x03(\x02\x12\x0f\n\x07weights\x18\x02 \x03(\x02\"7\n\x0eReplaceCommand\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Tensor\"\r\n\x0bStopCommand\"\x8b\x03\n\x0fOptimizeRequest\x12\x11\n\x04step\x18\x01 \x01(\x04H\x01\x88\x01\x01\x12+\n\x05start\x18\x02 \x01(\x0b\x32\x1a.bitraster.v1.StartCommandH\x00\x12\'\n\x03run\x18\x03 \x01(\x0b\x32\x18.bitraster.v1.RunCommandH\x00\x12+\n\x05\x66\x65tch\x18\x04 \x01(\x0b\x32\x1a.bitraster.v1.FetchCommandH\x00\x12\x35\n\ncheckpoint\x18\x05 \x01(\x0b\x32\x1f.bitraster.v1.CheckpointCommandH\x00\x12-\n\x06\x61\x64just\x18\x06 \x01(\x0b\x32\x1b.bitraster.v1.AdjustCommandH\x00\x12/\n\x07replace\x18\x07 \x01(\x0b\x32\x1c.bitraster.v1.ReplaceCommandH\x00\x12)\n\x04stop\x18\x08 \x01(\x0b\x32\x19.bitraster.v1.StopCommandH\x00\x12\x0f\n\x05\x63hunk\x18\t \x01(\x0cH\x00\x42\x06\n\x04partB\x07\n\x05_step\"^\n\nStepRecord\x12\x0c\n\x04step\x18\x01 \x01(\x04\x12\x0c\n\x04loss\x18\x02 \x01(\x02\x12\x0e\n\x06losses\x18\x03 \x03(\x02\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\"3\n\x08Progress\x12\'\n\x05steps\x18\x01 \x03(\x0b\x32\x18.bitraster.v1.StepRecord\"\xff\x01\n\x04\x44one\x12\x0c\n\x04step\x18\x01 \x01(\x04\x12\x12\n\nerror_code\x18\x02 \x01(\r\x12\x15\n\rerror_message\x18\x03 \x01(\t\x12%\n\x07outputs\x18\x04 \x03(\x0b\x32\x14.bitraster.v1.Result\x12\x17\n\x0f\x63heckpoint_size\x18\x05 \x01(\x04\x12\x16\n\x0elearning_rates\x18\x06 \x03(\x02\x12\x0f\n\x07weights\x18\x07 \x03(\x02\x12$\n\x06report\x18\x08 \x01(\x0b\x32\x14.bitraster.v1.Report\x12/\n\x0c\x65rror_reason\x18\t \x01(\x0e\x32\x19.bitraster.v1.ErrorReason\"\xa3\x01\n\x10OptimizeResponse\x12&\n\x06needed\x18\x01 \x01(\x0b\x32\x14.bitraster.v1.NeededH\x00\x12*\n\x08progress\x18\x02 \x01(\x0b\x32\x16.bitraster.v1.ProgressH\x00\x12\"\n\x04\x64one\x18\x03 \x01(\x0b\x32\x12.bitraster.v1.DoneH\x00\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04partb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.fit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SGD']._serialized_start=118
-  _globals['_SGD']._serialized_end=141
-  _globals['_ADAM']._serialized_start=143
-  _globals['_ADAM']._serialized_end=243
-  _globals['_LARGESTEPS']._serialized_start=245
-  _globals['_LARGESTEPS']._serialized_end=344
-  _globals['_RATESCHEDULE']._serialized_start=346
-  _globals['_RATESCHEDULE']._serialized_end=461
-  _globals['_PARAMETERGROUP']._serialized_start=464
-  _globals['_PARAMETERGROUP']._serialized_end=776
-  _globals['_LOSSTERM']._serialized_start=778
-  _globals['_LOSSTERM']._serialized_end=836
-  _globals['_MINIBATCH']._serialized_start=838
-  _globals['_MINIBATCH']._serialized_end=894
-  _globals['_UPDATE']._serialized_start=896
-  _globals['_UPDATE']._serialized_end=966
-  _globals['_PROBLEM']._serialized_start=969
-  _globals['_PROBLEM']._serialized_end=1183
-  _globals['_STARTCOMMAND']._serialized_start=1185
-  _globals['_STARTCOMMAND']._serialized_end=1308
-  _globals['_RUNCOMMAND']._serialized_start=1310
-  _globals['_RUNCOMMAND']._serialized_end=1377
-  _globals['_FETCHCOMMAND']._serialized_start=1379
-  _globals['_FETCHCOMMAND']._serialized_end=1439
-  _globals['_CHECKPOINTCOMMAND']._serialized_start=1441
-  _globals['_CHECKPOINTCOMMAND']._serialized_end=1460
-  _globals['_ADJUSTCOMMAND']._serialized_start=1462
-  _globals['_ADJUSTCOMMAND']._serialized_end=1518
-  _globals['_REPLACECOMMAND']._serialized_start=1520
-  _globals['_REPLACECOMMAND']._serialized_end=1575
-  _globals['_STOPCOMMAND']._serialized_start=1577
-  _globals['_STOPCOMMAND']._serialized_end=1590
-  _globals['_OPTIMIZEREQUEST']._serialized_start=1593
-  _globals['_OPTIMIZEREQUEST']._serialized_end=1988
-  _globals['_STEPRECORD']._serialized_start=1990
-  _globals['_STEPRECORD']._serialized_end=2084
-  _globals['_PROGRESS']._serialized_start=2086
-  _globals['_PROGRESS']._serialized_end=2137
-  _globals['_DONE']._serialized_start=2140
-  _globals['_DONE']._serialized_end=2346
-  _globals['_OPTIMIZERESPONSE']._serialized_start=2349
-  _globals['_OPTIMIZERESPONSE']._serialized_end=2512
+  _globals['_SGD']._serialized_start=144
+  _globals['_SGD']._serialized_end=167
+  _globals['_ADAM']._serialized_start=169
+  _globals['_ADAM']._serialized_end=269
+  _globals['_LARGESTEPS']._serialized_start=271
+  _globals['_LARGESTEPS']._serialized_end=370
+  _globals['_RATESCHEDULE']._serialized_start=372
+  _globals['_RATESCHEDULE']._serialized_end=487
+  _globals['_PARAMETERGROUP']._serialized_start=490
+  _globals['_PARAMETERGROUP']._serialized_end=802
+  _globals['_LOSSTERM']._serialized_start=804
+  _globals['_LOSSTERM']._serialized_end=862
+  _globals['_MINIBATCH']._serialized_start=864
+  _globals['_MINIBATCH']._serialized_end=920
+  _globals['_UPDATE']._serialized_start=922
+  _globals['_UPDATE']._serialized_end=992
+  _globals['_PROBLEM']._serialized_start=995
+  _globals['_PROBLEM']._serialized_end=1209
+  _globals['_STARTCOMMAND']._serialized_start=1211
+  _globals['_STARTCOMMAND']._serialized_end=1334
+  _globals['_RUNCOMMAND']._serialized_start=1336
+  _globals['_RUNCOMMAND']._serialized_end=1403
+  _globals['_FETCHCOMMAND']._serialized_start=1405
+  _globals['_FETCHCOMMAND']._serialized_end=1465
+  _globals['_CHECKPOINTCOMMAND']._serialized_start=1467
+  _globals['_CHECKPOINTCOMMAND']._serialized_end=1486
+  _globals['_ADJUSTCOMMAND']._serialized_start=1488
+  _globals['_ADJUSTCOMMAND']._serialized_end=1544
+  _globals['_REPLACECOMMAND']._serialized_start=1546
+  _globals['_REPLACECOMMAND']._serialized_end=1601
+  _globals['_STOPCOMMAND']._serialized_start=1603
+  _globals['_STOPCOMMAND']._serialized_end=1616
+  _globals['_OPTIMIZEREQUEST']._serialized_start=1619
+  _globals['_OPTIMIZEREQUEST']._serialized_end=2014
+  _globals['_STEPRECORD']._serialized_start=2016
+  _globals['_STEPRECORD']._serialized_end=2110
+  _globals['_PROGRESS']._serialized_start=2112
+  _globals['_PROGRESS']._serialized_end=2163
+  _globals['_DONE']._serialized_start=2166
+  _globals['_DONE']._serialized_end=2421
+  _globals['_OPTIMIZERESPONSE']._serialized_start=2424
+  _globals['_OPTIMIZERESPONSE']._serialized_end=2587
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,5 @@
 from bitraster.v1 import call_pb2 as _call_pb2
+from bitraster.v1 import error_pb2 as _error_pb2
 from bitraster.v1 import graph_pb2 as _graph_pb2
 from bitraster.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
@@ -200,7 +201,7 @@ class Progress(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[StepRecord, _Mapping]]] = ...) -> None: ...
 
 class Done(_message.Message):
-    __slots__ = ("step", "error_code", "error_message", "outputs", "checkpoint_size", "learning_rates", "weights", "report")
+    __slots__ = ("step", "error_code", "error_message", "outputs", "checkpoint_size", "learning_rates", "weights", "report", "error_reason")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ERROR_CODE_FIELD_NUMBER: _ClassVar[int]
     ERROR_MESSAGE_FIELD_NUMBER: _ClassVar[int]
@@ -209,6 +210,7 @@ class Done(_message.Message):
     LEARNING_RATES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_REASON_FIELD_NUMBER: _ClassVar[int]
     step: int
     error_code: int
     error_message: str
@@ -217,7 +219,8 @@ class Done(_message.Message):
     learning_rates: _containers.RepeatedScalarFieldContainer[float]
     weights: _containers.RepeatedScalarFieldContainer[float]
     report: _call_pb2.Report
-    def __init__(self, step: _Optional[int] = ..., error_code: _Optional[int] = ..., error_message: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., checkpoint_size: _Optional[int] = ..., learning_rates: _Optional[_Iterable[float]] = ..., weights: _Optional[_Iterable[float]] = ..., report: _Optional[_Union[_call_pb2.Report, _Mapping]] = ...) -> None: ...
+    error_reason: _error_pb2.ErrorReason
+    def __init__(self, step: _Optional[int] = ..., error_code: _Optional[int] = ..., error_message: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[_tensor_pb2.Result, _Mapping]]] = ..., checkpoint_size: _Optional[int] = ..., learning_rates: _Optional[_Iterable[float]] = ..., weights: _Optional[_Iterable[float]] = ..., report: _Optional[_Union[_call_pb2.Report, _Mapping]] = ..., error_reason: _Optional[_Union[_error_pb2.ErrorReason, str]] = ...) -> None: ...
 
 class OptimizeResponse(_message.Message):
     __slots__ = ("needed", "progress", "done", "chunk")
