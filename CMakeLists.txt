@@ -85,7 +85,8 @@ set_target_properties(bitraster_operators PROPERTIES UNITY_BUILD ON UNITY_BUILD_
 set(all_operators $<LINK_LIBRARY:WHOLE_ARCHIVE,bitraster_operators>)
 
 # All that a call goes through, apart from gRPC.
-set(grpc_sources server/access.cc server/call_threads.cc server/serve.cc server/service.cc)
+set(grpc_sources access call_log call_threads grpc_call idle_calls parsing process serve service)
+list(TRANSFORM grpc_sources REPLACE ".+" "server/\\0.cc")
 file(GLOB engine_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} server/*.cc)
 list(REMOVE_ITEM engine_sources ${grpc_sources} server/main.cc server/operators.cc)
 add_library(bitraster_engine STATIC ${engine_sources})
@@ -94,9 +95,6 @@ target_compile_options(bitraster_engine PUBLIC -O1)
 target_link_libraries(bitraster_engine PUBLIC ${all_operators} prometheus-cpp::core OpenSSL::Crypto absl::log)
 
 add_library(bitraster_serving STATIC ${grpc_sources})
-protobuf_generate(TARGET bitraster_serving PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
-                  PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
-                  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_link_libraries(bitraster_serving PUBLIC bitraster_engine gRPC::grpc++ gRPC::grpc++_reflection
                       prometheus-cpp::pull absl::flags absl::flags_parse absl::log_initialize)
 set_target_properties(bitraster_engine bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -107,8 +105,8 @@ target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 if(NOT BITRASTER_SANITIZE)
   find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB}/nanobind/cmake)
-  nanobind_add_module(_engine STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS embedded/admission.cc embedded/direct.cc
-                      embedded/module.cc embedded/pipe.cc)
+  file(GLOB embedded_sources CONFIGURE_DEPENDS embedded/*.cc)
+  nanobind_add_module(_engine STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${embedded_sources})
   target_link_libraries(_engine PRIVATE bitraster_engine)
   # Abseil knows a type by the address of a symbol, which must be the one that its libraries see.
   set_target_properties(_engine PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET default)

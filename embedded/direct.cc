@@ -4,6 +4,7 @@
 
 #include "core/device/status_macros.h"
 #include "core/device/transfer.h"
+#include "server/errors.h"
 
 namespace bitraster {
 
@@ -18,7 +19,8 @@ absl::StatusOr<Tensor> Direct::Keep(const std::string& name, const Tensor& on_ho
 
 absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(const std::shared_ptr<const Program>& program,
                                                       const std::vector<Argument>& arguments) {
-  if (auto pass = TryForward(program, arguments, /*is_hopeful=*/true); pass.ok()) return pass;
+  auto pass = TryForward(program, arguments, /*is_hopeful=*/true);
+  if (pass.ok() || absl::IsCancelled(pass.status())) return pass;
   return TryForward(program, arguments, /*is_hopeful=*/false);
 }
 
@@ -142,8 +144,9 @@ absl::StatusOr<JobReport> Direct::RunJob(const v1::CallOptions& options,
                                          absl::FunctionRef<absl::Status()> job) {
   const absl::MutexLock lock(mutex_);
   BR_RETURN_IF_ERROR(fault_);
-  device_->BeginJob({LaunchShape::FromSeed(options.schedule_seed()), options.profile()});
-  const absl::Status status = job();
+  device_->BeginJob(
+      {LaunchShape::FromSeed(options.schedule_seed()), options.profile(), check_wanted_});
+  const absl::Status status = Attempt(job);
   absl::StatusOr<JobReport> report = options.profile() ? device_->EndJob() : device_->LeaveJob();
   if (absl::IsUnavailable(report.status())) fault_ = report.status();
   return report.ok() && !status.ok() ? status : report;

@@ -47,7 +47,9 @@ struct Pass {
 // inputs are checked and the counts are known, and Backward, except for a stage, until the end.
 class Direct {
  public:
-  explicit Direct(std::unique_ptr<Device> device) : device_(std::move(device)) {}
+  // `check_wanted` is that of every job.
+  Direct(std::unique_ptr<Device> device, std::function<absl::Status()> check_wanted)
+      : device_(std::move(device)), check_wanted_(std::move(check_wanted)) {}
 
   const Device& device() const { return *device_; }
 
@@ -77,6 +79,7 @@ class Direct {
   void Separate(std::vector<Tensor>& results, const std::vector<Tensor>& given);
 
   const std::unique_ptr<Device> device_;
+  const std::function<absl::Status()> check_wanted_;
   absl::Mutex mutex_;  // Held for each job. It guards the rest.
   absl::Status fault_;
   KeptTables tables_;

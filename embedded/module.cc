@@ -8,7 +8,9 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "embedded/activity.h"
 #include "embedded/direct.h"
+#include "embedded/interpreter.h"
 #include "embedded/pipe.h"
 #include "server/operators.h"
 
@@ -17,26 +19,6 @@ namespace {
 
 namespace nb = nanobind;
 using Array = nb::ndarray<nb::ro, nb::c_contig>;
-
-void Raise(const absl::Status& status) {
-  if (status.ok()) return;
-  const nb::object error =
-      nb::module_::import_("bitraster.errors")
-          .attr("from_code")(static_cast<int>(status.code()), std::string(status.message()));
-  PyErr_SetObject(error.type().ptr(), error.ptr());
-  throw nb::python_error();
-}
-
-// Runs `work`, which gives a StatusOr, while other Python threads run too.
-template <typename Work>
-auto Unlocked(const Work& work) {
-  auto result = [&] {
-    const nb::gil_scoped_release release;
-    return work();
-  }();
-  Raise(result.status());
-  return *std::move(result);
-}
 
 absl::StatusOr<std::unique_ptr<Device>> OpenChecked(const std::string& id,
                                                     const DeviceOptions& options) {
@@ -120,7 +102,8 @@ Place OpenPlace(std::optional<int> ordinal, uintptr_t stream, const Place* sibli
   const DeviceOptions options{.sibling = sibling == nullptr ? nullptr : &sibling->direct->device(),
                               .stream = std::bit_cast<void*>(stream)};
   const std::string id = ordinal ? "cuda:" + std::to_string(*ordinal) : "cpu";
-  return {std::make_shared<Direct>(Unlocked([&] { return OpenChecked(id, options); })),
+  return {std::make_shared<Direct>(Unlocked([&] { return OpenChecked(id, options); }),
+                                   CheckNotInterrupted),
           ordinal ? nb::device::cuda::value : nb::device::cpu::value, ordinal.value_or(0)};
 }
 
@@ -199,7 +182,9 @@ std::shared_ptr<Engine> OpenEngine(const std::string& id) {
 
 nb::object Receive(Pipe& pipe) {
   while (!Unlocked([&] { return absl::StatusOr<bool>(pipe.IsReady(absl::Milliseconds(50))); })) {
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (PyErr_CheckSignals() == 0) continue;
+    pipe.Cancel();
+    throw nb::python_error();
   }
   const std::optional<std::string> reply = Unlocked([&] { return pipe.Receive(); });
   return reply ? nb::object(nb::bytes(reply->data(), reply->size())) : nb::none();
@@ -209,6 +194,7 @@ nb::object Receive(Pipe& pipe) {
 
 NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Tensors may outlive the module.
+  Py_AtExit(Activity::StopAll);
   nb::class_<Engine>(module, "Engine").def_static("open", OpenEngine);
   nb::class_<Pipe>(module, "Pipe")
       .def(nb::init<std::shared_ptr<Engine>, std::string>())

@@ -1,46 +1,14 @@
 #include "embedded/pipe.h"
 
+#include "core/device/status_macros.h"
+#include "embedded/activity.h"
 #include "server/handlers.h"
 
 namespace bitraster {
 
-template <typename Out, typename In>
-class Pipe::Stream final : public MessageStream<Out, In> {
- public:
-  explicit Stream(Pipe& pipe) : pipe_(pipe) {}
-
-  bool Read(In* message) override {
-    const absl::MutexLock lock(pipe_.mutex_, absl::Condition(&pipe_, &Pipe::HasRequest));
-    if (pipe_.cancelled_ || pipe_.requests_.empty()) return false;
-    const bool parsed = message->ParseFromString(pipe_.requests_.front());
-    pipe_.requests_.pop_front();
-    return parsed;
-  }
-
-  bool Write(const Out& message) override {
-    std::string bytes = message.SerializeAsString();
-    const absl::MutexLock lock(pipe_.mutex_);
-    pipe_.replies_.push_back(std::move(bytes));
-    return !pipe_.cancelled_;
-  }
-
-  void Cancel() override { pipe_.Cancel(); }
-
-  // As a unary call.
-  absl::Status Answer(absl::FunctionRef<absl::Status(const In&, Out&)> handler) {
-    In request;
-    Out response;
-    if (!Read(&request)) return absl::InvalidArgumentError("the call has no request");
-    BR_RETURN_IF_ERROR(handler(request, response));
-    return Write(response) ? absl::OkStatus() : ClientGone();
-  }
-
- private:
-  Pipe& pipe_;
-};
-
 Pipe::Pipe(std::shared_ptr<Engine> engine, std::string method)
     : engine_(std::move(engine)), thread_([this, method = std::move(method)] {
+        const Activity activity;
         absl::Status status = Attempt([&] { return Serve(method); });
         const absl::MutexLock lock(mutex_);
         status_ = std::move(status);
@@ -82,38 +50,51 @@ absl::StatusOr<std::optional<std::string>> Pipe::Receive() {
   return reply;
 }
 
-absl::Status Pipe::Serve(const std::string& method) {
-  Engine& engine = *engine_;
-  const Call call{.check_wanted = [this] { return cancelled_ ? ClientGone() : absl::OkStatus(); }};
-  const auto unary = [&](const auto& request, auto& response) -> absl::Status {
-    BR_ASSIGN_OR_RETURN(const Engine::Place worker, Admit(engine, call, request));
-    return ServeUnary(engine, call, *worker, request, response);
+absl::Status Pipe::Serve(const std::string& name) {
+  const auto method = std::ranges::find(Methods(), name, &Method::name);
+  if (method == Methods().end())
+    return absl::UnimplementedError("there is no method " + Quote(name));
+  const Call call = engine_->NewCall("", method->priority(), [this] {
+    return cancelled_ ? ClientGone() : Activity::CheckNotExiting();
+  });
+  const auto parse = [&](google::protobuf::Message& message, HostClaim& claim) -> absl::Status {
+    BR_ASSIGN_OR_RETURN(const bool arrived, Read(message, claim, absl::InfiniteDuration()));
+    return arrived ? absl::OkStatus() : ClientGone();
   };
-  const auto streamed = [&](auto stream) { return ServeStream(engine, call, stream); };
-  if (method == "Render") return Stream<v1::RenderResponse, v1::RenderRequest>(*this).Answer(unary);
-  if (method == "Backward")
-    return Stream<v1::BackwardResponse, v1::BackwardRequest>(*this).Answer(unary);
-  if (method == "RenderStream")
-    return streamed(Stream<v1::RenderStreamResponse, v1::RenderStreamRequest>(*this));
-  if (method == "BackwardStream")
-    return streamed(Stream<v1::BackwardStreamResponse, v1::BackwardStreamRequest>(*this));
-  if (method == "Optimize") {
-    Stream<v1::OptimizeResponse, v1::OptimizeRequest> stream(*this);
-    return ServeFit(engine, call, stream);
-  }
-  if (method == "CheckDeterminism") {
-    return Stream<v1::CheckDeterminismResponse, v1::CheckDeterminismRequest>(*this).Answer(
-        [&](const auto& request, auto& response) {
-          return ServeCheck(engine, call, request, response);
-        });
-  }
-  if (method != "GetServerInfo")
-    return absl::UnimplementedError("there is no method " + Quote(method));
-  return Stream<v1::GetServerInfoResponse, v1::GetServerInfoRequest>(*this).Answer(
-      [&](const auto& /*request*/, auto& response) {
-        response = engine.Describe();
-        return absl::OkStatus();
-      });
+  BR_ASSIGN_OR_RETURN(Method::Work work, method->admit(*engine_, call, parse));
+  return work(*this);
+}
+
+absl::StatusOr<bool> Pipe::Read(google::protobuf::Message& message, HostClaim& /*claim*/,
+                                absl::Duration /*limit*/) {
+  const absl::MutexLock lock(mutex_);
+  while (
+      !mutex_.AwaitWithTimeout(absl::Condition(this, &Pipe::HasRequest), absl::Milliseconds(100)))
+    BR_RETURN_IF_ERROR(Activity::CheckNotExiting());
+  if (cancelled_ || requests_.empty()) return false;
+  const bool parsed = message.ParseFromString(requests_.front());
+  requests_.pop_front();
+  if (!parsed) return absl::InvalidArgumentError("the request cannot be parsed");
+  return true;
+}
+
+absl::Status Pipe::Write(const google::protobuf::Message& message, absl::Duration /*limit*/) {
+  return Push(message.SerializeAsString());
+}
+
+absl::Status Pipe::WriteBytes(std::string_view head, const HostBytes& rest,
+                              absl::Duration /*limit*/) {
+  return Push(absl::StrCat(head, rest.view));
+}
+
+absl::Status Pipe::Reply(const google::protobuf::Message& response, HostClaim /*claim*/) {
+  return Push(response.SerializeAsString());
+}
+
+absl::Status Pipe::Push(std::string reply) {
+  const absl::MutexLock lock(mutex_);
+  replies_.push_back(std::move(reply));
+  return cancelled_ ? ClientGone() : Activity::CheckNotExiting();
 }
 
 }  // namespace bitraster

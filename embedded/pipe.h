@@ -7,15 +7,16 @@
 #include <thread>
 
 #include "server/engine.h"
+#include "server/message_stream.h"
 
 namespace bitraster {
 
 // Thread-safe.
-class Pipe {
+class Pipe final : private MessageStream {
  public:
   // `method` is one of the service's.
   Pipe(std::shared_ptr<Engine> engine, std::string method);
-  ~Pipe();
+  ~Pipe() override;
 
   void Send(std::string message);
   void EndSending();
@@ -27,10 +28,17 @@ class Pipe {
   absl::StatusOr<std::optional<std::string>> Receive();
 
  private:
-  template <typename Out, typename In>
-  class Stream;
+  // The engine's end. Its client is this process, so no wait has a limit and no memory is claimed.
+  absl::StatusOr<bool> Read(google::protobuf::Message& message, HostClaim& claim,
+                            absl::Duration limit) override;
+  void StopReading() override { EndSending(); }
+  absl::Status Write(const google::protobuf::Message& message, absl::Duration limit) override;
+  absl::Status WriteBytes(std::string_view head, const HostBytes& rest,
+                          absl::Duration limit) override;
+  absl::Status Reply(const google::protobuf::Message& response, HostClaim claim) override;
 
-  absl::Status Serve(const std::string& method);
+  absl::Status Serve(const std::string& name);
+  absl::Status Push(std::string reply);
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return !replies_.empty() || status_; }
   bool HasRequest() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return !requests_.empty() || ended_;

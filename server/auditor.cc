@@ -55,11 +55,16 @@ void Auditor::Repeat(const Audit& audit) {
   v1::CallOptions options;
   options.set_schedule_seed(audit.schedule_seed);
   v1::BackwardResponse again;
-  const absl::Status status = audit.worker->RunJob(
-      {.priority = Call::Priority::kAudit}, options, *again.mutable_report(), [&](Device& device) {
-        return audit.task.Compute(*audit.worker, device, audit.tensors, again);
-      });
-  if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status))
+  const Call call{.priority = Call::Priority::kAudit, .check_wanted = [this] {
+                    const absl::MutexLock lock(mutex_);
+                    return stopping_ ? absl::CancelledError("stopping") : absl::OkStatus();
+                  }};
+  Downloads downloads(call, Downloads::Form::kInMessage);
+  const auto job = [&](Device& device) {
+    return audit.task.Compute(*audit.worker, device, audit.tensors, again, downloads);
+  };
+  const absl::Status status = audit.worker->RunJob(call, options, 0, job, *again.mutable_report());
+  if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status) || absl::IsCancelled(status))
     return metrics_.RecordAudit(Metrics::Audit::kSkipped);
   if (Fingerprints(again) == audit.fingerprints)
     return metrics_.RecordAudit(Metrics::Audit::kMatch);

@@ -3,74 +3,82 @@
 #ifndef SERVER_CHUNKS_H_
 #define SERVER_CHUNKS_H_
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <string>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "core/device/status_macros.h"
 #include "core/pipeline/plan.h"
-#include "server/tensors.h"
+#include "server/inputs.h"
+#include "server/message_stream.h"
 
 namespace bitraster {
-
-// The server's end of a call that streams both ways. One thread may read while another writes.
-template <typename Out, typename In>
-class MessageStream {
- public:
-  virtual ~MessageStream() = default;
-
-  // Each is false once the stream has ended.
-  virtual bool Read(In* message) = 0;
-  virtual bool Write(const Out& message) = 0;
-  // Ends it, and any read that is waiting.
-  virtual void Cancel() = 0;
-};
 
 // Each message costs a client a wake-up or two, and gRPC's clients refuse 4 MiB by default.
 inline constexpr size_t kChunkSize = 3 << 20;
 
-inline absl::Status ClientGone() { return absl::CancelledError("the client closed the stream"); }
-
-// Reads chunks until `bytes` has `size` of them. `what` names them in errors.
-template <typename Out, typename In>
-absl::Status ReceiveChunks(MessageStream<Out, In>& stream, std::string_view what, size_t size,
-                           std::string& bytes) {
-  bytes.clear();
-  bytes.reserve(size);
-  for (In message; bytes.size() < size; bytes += message.chunk()) {
-    if (!stream.Read(&message) || message.chunk().empty() ||
-        message.chunk().size() > size - bytes.size()) {
+// Reads chunks until `upload` is complete. `what` names it in errors. The client has its stall
+// limit for each MiB, so sending a byte now and then does not keep a call alive.
+template <typename In>
+absl::Status ReceiveChunks(MessageStream& stream, const Call& call, std::string_view what,
+                           PartialUpload& upload) {
+  In message;
+  HostClaim claim(call.host_account);
+  absl::Duration waited;
+  while (upload.missing_size() > 0) {
+    const absl::Time start = absl::Now();
+    const absl::StatusOr<bool> arrived = stream.Read(message, claim, call.stall_limit - waited);
+    waited += absl::Now() - start;
+    if (absl::IsDeadlineExceeded(arrived.status()))
+      return Stalled(absl::StrCat("sending ", what), call.stall_limit);
+    BR_RETURN_IF_ERROR(arrived.status());
+    const size_t old_size = upload.bytes().size();
+    if (!*arrived || message.chunk().empty() ||
+        std::ssize(message.chunk()) > upload.missing_size()) {
       return absl::InvalidArgumentError(
-          absl::StrCat(what, ": expected chunks of ", size,
-                       " bytes in all, and they broke off or ran over after ", bytes.size()));
+          absl::StrCat(what, ": expected chunks of ", upload.size(),
+                       " bytes in all, and they broke off or ran over after ", old_size));
     }
+    BR_RETURN_IF_ERROR(upload.Append(message.chunk(), call));
+    if (upload.bytes().size() >> 20 != old_size >> 20) waited = absl::ZeroDuration();
   }
   return absl::OkStatus();
 }
 
 // Tells the client which tensors are missing, and reads them.
 template <typename Out, typename In>
-absl::Status ReceiveMissing(MessageStream<Out, In>& stream, Inputs& inputs) {
+absl::Status ReceiveMissing(MessageStream& stream, const Call& call, Inputs& inputs) {
   const std::vector<Inputs::Input*> missing = inputs.Missing();
   Out reply;
   auto& needed = *reply.mutable_needed();
   for (const Inputs::Input* input : missing) needed.add_names(input->message->name());
-  if (!stream.Write(reply)) return ClientGone();
+  BR_RETURN_IF_ERROR(stream.Write(reply, call.stall_limit));
   for (Inputs::Input* input : missing) {
-    BR_RETURN_IF_ERROR(ReceiveChunks(stream, "tensor " + Quote(input->message->name()),
-                                     input->type.size(), input->streamed));
+    BR_RETURN_IF_ERROR(ReceiveChunks<In>(stream, call, "tensor " + Quote(input->message->name()),
+                                         input->streamed));
   }
   return absl::OkStatus();
 }
 
-template <typename Out, typename In>
-absl::Status SendWithChunks(MessageStream<Out, In>& stream, const Out& head,
-                            const DetachedData& data) {
-  if (!stream.Write(head)) return ClientGone();
-  Out message;
+// Writes `head`, and then each of `data` in chunks.
+template <typename Out>
+absl::Status SendWithChunks(MessageStream& stream, const Call& call, const Out& head,
+                            const std::vector<HostBytes>& data) {
+  using google::protobuf::io::CodedOutputStream;
+  BR_RETURN_IF_ERROR(stream.Write(head, call.stall_limit));
   for (const auto& [bytes, owner] : data) {
     for (size_t first = 0; first < bytes.size(); first += kChunkSize) {
-      message.set_chunk(bytes.substr(first, kChunkSize));
-      if (!stream.Write(message)) return ClientGone();
+      // A message that holds only a chunk is the field's tag, the chunk's length, and the chunk.
+      constexpr uint32_t kLengthDelimited = 2;
+      const std::string_view chunk = bytes.substr(first, kChunkSize);
+      uint8_t prefix[10];
+      uint8_t* end = CodedOutputStream::WriteTagToArray(
+          Out::kChunkFieldNumber << 3 | kLengthDelimited, prefix);
+      end = CodedOutputStream::WriteVarint32ToArray(chunk.size(), end);
+      BR_RETURN_IF_ERROR(
+          stream.WriteBytes(std::string(prefix, end), {chunk, owner}, call.stall_limit));
     }
   }
   return absl::OkStatus();

@@ -51,40 +51,78 @@ std::optional<v1::Difference> Compare(const Observation& seen,
   return difference;
 }
 
+// Compares each tensor that it is shown with the one in the same place of the first run.
+class Comparison {
+ public:
+  Comparison(const Call& call, v1::CheckDeterminismResponse& response)
+      : response_(response), claim_(call.host_account) {}
+
+  // For the start of a job. `device` must outlive the result.
+  Observer Begin(Device& device) {
+    const bool is_first_run = response_.runs() == 0;
+    if (is_first_run) {
+      references_.clear();
+      claim_.Release();
+    }
+    next_ = 0;
+    return [=, this, &device](const Observation& seen) {
+      if (response_.has_difference()) return;
+      const uint64_t fingerprint = Inspect(device, {seen.tensor})[0].fingerprint;
+      if (is_first_run) device.Fail(claim_.TryResize(claim_.size() + seen.tensor.type().size()));
+      if (!device.ok()) return;
+      if (is_first_run)
+        return references_.push_back({fingerprint, BitsOfTensor(device, seen.tensor)});
+      const Reference& reference = references_[next_++];
+      if (fingerprint == reference.fingerprint) return;
+      std::optional<v1::Difference> difference =
+          Compare(seen, reference.bits, BitsOfTensor(device, seen.tensor));
+      if (!difference || !device.ok()) return;
+      difference->set_device(device.info().id);
+      *response_.mutable_difference() = *std::move(difference);
+    };
+  }
+
+ private:
+  v1::CheckDeterminismResponse& response_;
+  HostClaim claim_;
+  std::vector<Reference> references_;
+  size_t next_ = 0;
+};
+
 class Checker {
  public:
   Checker(const Call& call, const Task& task, v1::CheckDeterminismResponse& response)
-      : call_(call), task_(task.WithFingerprintsOnly()), response_(response) {}
+      : call_(call),
+        task_(task.WithFingerprintsOnly()),
+        response_(response),
+        steps_(call, response),
+        results_(call, response) {}
 
-  absl::Status RunOnce(Worker& worker, absl::FunctionRef<TensorMap(Device&)> get_tensors) {
-    const uint32_t run = response_.runs();
+  // A run is two jobs. The first shows every step's tensors, and so can name the operator at fault.
+  // But that turns the fused paths off, so the second runs just as Render and Backward do.
+  absl::Status RunOnce(Worker& worker, int64_t held_size,
+                       absl::FunctionRef<TensorMap(Device&)> get_tensors) {
     v1::CallOptions options;
-    options.set_schedule_seed(run);
+    options.set_schedule_seed(response_.runs());
     v1::BackwardResponse result;
-    const absl::Status status =
-        worker.RunJob(call_, options, *result.mutable_report(), [&](Device& device) {
-          size_t next = 0;
-          return task_.Compute(
-              worker, device, get_tensors(device), result, [&](const Observation& seen) {
-                if (response_.has_difference()) return;
-                const uint64_t fingerprint = Inspect(device, {seen.tensor})[0].fingerprint;
-                if (run == 0)
-                  return references_.push_back({fingerprint, BitsOfTensor(device, seen.tensor)});
-                const Reference& reference = references_[next++];
-                if (fingerprint == reference.fingerprint) return;
-                std::optional<v1::Difference> difference =
-                    Compare(seen, reference.bits, BitsOfTensor(device, seen.tensor));
-                if (!difference || !device.ok()) return;
-                difference->set_device(worker.info().id);
-                *response_.mutable_difference() = *std::move(difference);
-              });
-        });
-    response_.set_runs(run + 1);
-    if (run == 0) {
+    Downloads downloads(call_, Downloads::Form::kInMessage);
+    absl::Status status;
+    for (const bool shows_steps : {true, false}) {
+      if (!status.ok() || response_.has_difference()) break;
+      const auto job = [&](Device& device) {
+        const Task::Observers observers = shows_steps
+                                              ? Task::Observers{.steps = steps_.Begin(device)}
+                                              : Task::Observers{.results = results_.Begin(device)};
+        return task_.Compute(worker, device, get_tensors(device), result, downloads, observers);
+      };
+      status = worker.RunJob(call_, options, held_size, job, *result.mutable_report());
+    }
+    if (response_.runs() == 0) {
       response_.set_output_fingerprint(result.output_fingerprint());
       response_.set_gradient_fingerprint(result.fingerprint());
       *response_.mutable_report() = result.report();
     }
+    response_.set_runs(response_.runs() + 1);
     return response_.has_difference() ? absl::OkStatus() : status;  // It may have overflowed later.
   }
 
@@ -92,7 +130,8 @@ class Checker {
   const Call& call_;
   const Task task_;
   v1::CheckDeterminismResponse& response_;
-  std::vector<Reference> references_;
+  Comparison steps_;
+  Comparison results_;
 };
 
 }  // namespace
@@ -100,24 +139,33 @@ class Checker {
 absl::Status CheckDeterminism(const Call& call, const Task& task, const Inputs& inputs,
                               uint32_t runs, Worker& worker, Worker* cpu,
                               v1::CheckDeterminismResponse& response) {
-  Checker checker(call, task, response);
+  HostClaim claim(call.host_account);
+  if (cpu != nullptr) BR_RETURN_IF_ERROR(claim.Resize(inputs.size(), call));
   TensorMap tensors;
   std::map<std::string, std::vector<uint32_t>> on_host;
-  BR_RETURN_IF_ERROR(checker.RunOnce(worker, [&](Device& device) {
+  const auto upload = [&](Device& device) {
+    tensors.clear();
     tensors = worker.Upload(inputs);
     for (const auto& [name, tensor] : tensors) {
       if (cpu != nullptr) on_host[name] = BitsOfTensor(device, tensor);
     }
-    return tensors;
-  }));
+    return absl::OkStatus();
+  };
+  v1::Report ignored;
+  BR_RETURN_IF_ERROR(worker.RunJob(call, {}, inputs.cached_size(), upload, ignored));
+
+  Checker checker(call, task, response);
   while (response.runs() < runs && !response.has_difference()) {
-    BR_RETURN_IF_ERROR(checker.RunOnce(worker, [&](Device& /*device*/) { return tensors; }));
+    BR_RETURN_IF_ERROR(
+        checker.RunOnce(worker, inputs.size(), [&](Device& /*device*/) { return tensors; }));
   }
   if (cpu == nullptr || response.has_difference()) return absl::OkStatus();
-  return checker.RunOnce(*cpu, [&](Device& device) {
+  std::map<std::string, TensorType> types;
+  for (const auto& [name, tensor] : std::exchange(tensors, {})) types[name] = tensor.type();
+  return checker.RunOnce(*cpu, 0, [&](Device& device) {
     TensorMap copies;
-    for (const auto& [name, tensor] : tensors)
-      copies[name] = {tensor.type(), device.AllocateCopy(on_host[name])};
+    for (const auto& [name, type] : types)
+      copies[name] = {type, device.AllocateCopy(on_host[name])};
     return copies;
   });
 }

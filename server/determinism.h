@@ -9,7 +9,7 @@ namespace bitraster {
 
 inline constexpr uint32_t kMaxCheckedRuns = 1000;
 
-// Each run is a job of its own, with its own launch shape. One more is on `cpu`, unless it is null.
+// Each run has its own launch shape. One more is on `cpu`, unless it is null.
 absl::Status CheckDeterminism(const Call& call, const Task& task, const Inputs& inputs,
                               uint32_t runs, Worker& worker, Worker* cpu,
                               v1::CheckDeterminismResponse& response);

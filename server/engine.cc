@@ -12,12 +12,6 @@ namespace {
 // A worker that lacks a call's cached tensors takes it only if it has this many fewer calls.
 constexpr int kCacheMissCost = 2;
 
-Lanes OneCpuLane() {
-  Lanes lanes;
-  lanes.push_back(OpenCpuDevice());
-  return lanes;
-}
-
 }  // namespace
 
 absl::Status CheckBeforeUse(Device& device) {
@@ -27,9 +21,11 @@ absl::Status CheckBeforeUse(Device& device) {
 
 Engine::Engine(std::vector<Lanes> devices, const EngineOptions& options)
     : options_(options),
-      cpu_device_(OneCpuLane(), 0),
-      cpu_(cpu_device_, 0, {.profile_every = 0}, metrics_),
+      host_budget_(options.host_memory_limit, "--host_memory_mb",
+                   [this](int64_t size) { metrics_.SetHostMemory(size); }),
+      upload_budget_(options.max_upload_size, "--max_upload_mb"),
       auditor_(options.audit_fraction, metrics_) {
+  metrics_.SetHostMemoryLimit(options.host_memory_limit);
   for (Lanes& lanes : devices) {
     metrics_.AddDevice(lanes[0]->info());
     devices_.emplace_back(std::move(lanes), options.cache_size);
@@ -41,6 +37,29 @@ Engine::Engine(std::vector<Lanes> devices, const EngineOptions& options)
         posts_.push_back({std::make_unique<Worker>(device, lane, options.worker, metrics_)});
     }
   }
+  for (const Post& post : posts_) {
+    if (!post.worker->info().is_gpu) cpu_ = post.worker.get();
+  }
+  if (cpu_ != nullptr) return;
+  Lanes lanes;
+  lanes.push_back(OpenCpuDevice(options.cpu));
+  cpu_ = &spare_cpu_.emplace(spare_cpu_device_.emplace(std::move(lanes), 0), 0,
+                             WorkerOptions{.profile_every = 0}, metrics_);
+}
+
+Call Engine::NewCall(std::string identity, Call::Priority priority,
+                     std::function<absl::Status()> check_wanted) {
+  return {std::move(identity), priority, std::move(check_wanted), options_.stall_limit,
+          host_budget_.OpenAccount()};
+}
+
+absl::Status Engine::CheckRoom(Call::Priority priority) const {
+  if (draining_) return ShuttingDown();
+  const bool is_fit = priority == Call::Priority::kFit;
+  const int limit = is_fit ? options_.max_fits : options_.max_calls;
+  if ((is_fit ? fits_ : calls_) < limit) return absl::OkStatus();
+  return Busy(absl::StrCat("it is at its limit of ", limit,
+                           is_fit ? " fits (--max_fits)" : " calls (--max_calls)"));
 }
 
 v1::GetServerInfoResponse Engine::Describe() const {
@@ -64,7 +83,6 @@ absl::StatusOr<Engine::Place> Engine::Admit(const Call& call,
                                             const google::protobuf::Message& request,
                                             const v1::CallOptions& options,
                                             const Repeated<v1::Tensor>& tensors) {
-  if (draining_) return ShuttingDown();
   if (options.numerics_version() != 0 && options.numerics_version() != kNumericsVersion) {
     return absl::FailedPreconditionError(absl::StrCat("the request pins numerics version ",
                                                       options.numerics_version(),
@@ -82,13 +100,8 @@ absl::StatusOr<Engine::Place> Engine::TakePlace(const Call& call,
     costs[i] = posts_[i].worker->Holds(call, tensors) ? 0 : kCacheMissCost;
 
   const absl::MutexLock lock(mutex_);
-  const bool is_fit = call.priority == Call::Priority::kFit;
-  int& count = is_fit ? fits_ : calls_;
-  if (count >= (is_fit ? options_.max_fits : options_.max_calls)) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the server is busy: it is at its limit of ", count,
-                     is_fit ? " fits (--max_fits)" : " calls (--max_calls)"));
-  }
+  BR_RETURN_IF_ERROR(CheckRoom(call.priority));
+  std::atomic<int>& count = call.priority == Call::Priority::kFit ? fits_ : calls_;
   for (size_t i = 0; i < posts_.size(); ++i) costs[i] += posts_[i].load;
   Post& post = posts_[std::ranges::min_element(costs) - costs.begin()];
   const auto add = [this, &count, &post](int change) {
@@ -106,24 +119,29 @@ absl::StatusOr<Engine::Place> Engine::TakePlace(const Call& call,
 absl::StatusOr<Inputs> Engine::Resolve(const Call& call, Worker& worker,
                                        const Repeated<v1::Tensor>& tensors) {
   BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors));
+  const std::vector<Inputs::Input*> missing = inputs.Missing();
+  if (missing.empty()) return inputs;
   int64_t size = 0;
-  for (Inputs::Input* input : inputs.Missing()) {
-    size += input->type.size();
-    const std::string& digest = input->message->digest();
-    for (size_t i = 0; i < devices_.size() && !digest.empty() && input->is_missing(); ++i) {
+  for (const Inputs::Input* input : missing) size += input->type.size();
+  BR_RETURN_IF_ERROR(upload_budget_.CheckPossible(size));
+  BR_RETURN_IF_ERROR(host_budget_.CheckPossible(size));
+  const std::shared_ptr<HostAccount> account = upload_budget_.OpenAccount();
+  for (Inputs::Input* input : missing) {
+    input->streamed = PartialUpload(input->type.size(), call, account);
+    if (input->message->digest().empty()) continue;
+    for (size_t i = 0; i < devices_.size() && input->is_missing(); ++i) {
       if (posts_[i].worker->SharesDeviceWith(worker)) continue;
-      BR_ASSIGN_OR_RETURN(input->streamed, posts_[i].worker->Lend(call, digest));
+      BR_RETURN_IF_ERROR(WithContext("tensor " + Quote(input->message->name()),
+                                     posts_[i].worker->Lend(call, *input)));
     }
   }
-  if (size == 0) return inputs;
-  const int64_t claimed = upload_size_ += size;
-  inputs.Keep({nullptr, [this, size](void* /*nothing*/) { upload_size_ -= size; }});
-  if (claimed > options_.max_upload_size) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the call would stream ", size, " bytes beside ", claimed - size,
-        " of other calls, over the limit of ", options_.max_upload_size, " (--max_upload_mb)"));
-  }
   return inputs;
+}
+
+absl::Status Engine::Check(Inputs& inputs) {
+  BR_RETURN_IF_ERROR(inputs.Check());
+  metrics_.RecordCacheUse(inputs.cache_hits(), inputs.cache_misses());
+  return absl::OkStatus();
 }
 
 }  // namespace bitraster

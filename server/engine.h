@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/auditor.h"
+#include "server/errors.h"
 
 namespace bitraster {
 
@@ -19,7 +20,11 @@ struct EngineOptions {
   int64_t cache_size = 0;  // In bytes, for each device. 0: a quarter of its limit.
   int max_calls = 256;     // In progress or waiting, fits apart.
   int max_fits = 64;
-  int64_t max_upload_size = INT64_MAX;  // In bytes, of all calls' streamed tensors together.
+  // In bytes, for all calls together: their requests and results, and their streamed tensors alone.
+  int64_t host_memory_limit = INT64_MAX;
+  int64_t max_upload_size = INT64_MAX;
+  absl::Duration stall_limit = absl::InfiniteDuration();
+  DeviceOptions cpu;  // For the CPU that a GPU is compared with.
   double audit_fraction = 0;
 };
 
@@ -34,18 +39,26 @@ class Engine {
   Metrics& metrics() { return metrics_; }
   Auditor& auditor() { return auditor_; }
   // For comparing with, whatever the other devices are.
-  Worker& cpu() { return cpu_; }
+  Worker& cpu() { return *cpu_; }
   v1::GetServerInfoResponse Describe() const;
 
+  // A call with this engine's limits.
+  Call NewCall(std::string identity, Call::Priority priority,
+               std::function<absl::Status()> check_wanted);
+
+  // Whether Admit would refuse any call now. It is cheap, and needs no request.
+  absl::Status CheckRoom(Call::Priority priority) const;
   // Refuses at once if there is no room. Otherwise checks `request` for unknown fields and
   // `options` for the version, and picks a worker for `tensors`.
   absl::StatusOr<Place> Admit(const Call& call, const google::protobuf::Message& request,
                               const v1::CallOptions& options, const Repeated<v1::Tensor>& tensors);
 
-  // Looks `tensors` up in the cache of `worker`, and then in those of the other devices. Claims
-  // room on the host for the rest.
+  // Looks `tensors` up in the cache of `worker`, and then in those of the other devices. The
+  // rest are ready to be received.
   absl::StatusOr<Inputs> Resolve(const Call& call, Worker& worker,
                                  const Repeated<v1::Tensor>& tensors);
+  // Inputs::Check, which also counts the cache's hits.
+  absl::Status Check(Inputs& inputs);
 
   // Admits nothing more, and tells fits to hand over their checkpoints.
   void Drain() { draining_ = true; }
@@ -61,23 +74,23 @@ class Engine {
 
   const EngineOptions options_;
   Metrics metrics_;
+  HostBudget host_budget_;
+  HostBudget upload_budget_;
   std::deque<SharedDevice> devices_;
   std::vector<Post> posts_;
-  SharedDevice cpu_device_;
-  Worker cpu_;
+  std::optional<SharedDevice> spare_cpu_device_;  // Unless one of `devices_` is the CPU.
+  std::optional<Worker> spare_cpu_;
+  Worker* cpu_ = nullptr;
   Auditor auditor_;
   std::atomic<bool> draining_ = false;
-  std::atomic<int64_t> upload_size_ = 0;
 
-  absl::Mutex mutex_;  // Also guards each post's load.
-  int calls_ ABSL_GUARDED_BY(mutex_) = 0;
-  int fits_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Mutex mutex_;  // Guards each post's load, and changes to the counts.
+  std::atomic<int> calls_ = 0;
+  std::atomic<int> fits_ = 0;
 };
 
 // Solves problems with known answers.
 absl::Status CheckBeforeUse(Device& device);
-
-inline absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
 
 }  // namespace bitraster
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/optimize/fit.h"
 #include "server/chunks.h"
 #include "server/operators.h"
@@ -13,55 +14,72 @@ namespace {
 // A fit holds the device for about this long before other calls get a turn.
 constexpr double kTurnSeconds = 0.02;
 constexpr int kMaxStepsPerTurn = 64;
+constexpr absl::Duration kPauseForMemory = absl::Milliseconds(250);
+constexpr absl::Duration kMaxWaitForMemory = absl::Minutes(1);
 
 class FitSession {
  public:
-  FitSession(Engine& engine, const Call& call, FitStream& stream)
-      : engine_(engine), call_(call), stream_(stream) {}
+  FitSession(Engine& engine, const Call& call, Worker& worker, MessageStream& stream)
+      : engine_(engine), call_(call), worker_(worker), stream_(stream) {}
 
   FitSession(const FitSession&) = delete;
   FitSession& operator=(const FitSession&) = delete;
 
   ~FitSession() {
-    if (reading_ahead_.valid()) stream_.Cancel();  // Or waiting for that read would never end.
+    stream_.StopReading();  // Or waiting for the thread that reads ahead would never end.
+    worker_.fits().Remove(this);
   }
 
-  absl::Status Serve() {
-    for (v1::OptimizeRequest request; ReadCommand(request);) {
-      if (request.has_start() == (fit_ != nullptr) || request.has_chunk()) {
-        return absl::InvalidArgumentError(
-            "expected a command, with start as the first and only then");
-      }
+  absl::Status Serve(FitCommand start) {
+    BR_RETURN_IF_ERROR(Start(FitCommand(std::move(start)).request));
+    BR_RETURN_IF_ERROR(SendDone(absl::OkStatus()));
+    while (AwaitCommand()) {
+      BR_ASSIGN_OR_RETURN(const bool arrived, std::exchange(reading_ahead_, {}).get());
+      if (!arrived) return absl::OkStatus();
+      const FitCommand command = std::exchange(next_, {});
+      if (command.request.has_start() || command.request.has_chunk()) return MisplacedCommand();
       reply_.Clear();
-      absl::Status status = Execute(request);
-      if (!fit_ || out_of_step_) return status;
-      if (absl::IsUnavailable(status)) return engine_.draining() ? HandOver() : status;
+      absl::Status status = Execute(command.request);
+      if (is_stream_broken_) return status;
+      if (absl::IsUnavailable(status))
+        return ReasonOf(status) == v1::ERROR_REASON_SHUTTING_DOWN ? HandOver() : status;
       BR_RETURN_IF_ERROR(SendDone(status));
     }
-    return fit_ && reading_ahead_.valid() ? HandOver() : absl::OkStatus();
+    return HandOver();
   }
 
  private:
   v1::Done& done() { return *reply_.mutable_done(); }
   int64_t step() const { return fit_->state().step; }
 
+  // A client may think between commands for as long as it likes.
   void ReadAhead() {
     if (reading_ahead_.valid()) return;
-    reading_ahead_ = std::async(std::launch::async, [this] { return stream_.Read(&next_); });
+    next_.claim = HostClaim(call_.host_account);
+    reading_ahead_ = std::async(std::launch::async, [this] {
+      absl::StatusOr<bool> arrived;
+      const absl::Status status = Attempt([&] {
+        arrived = stream_.Read(next_.request, next_.claim, absl::InfiniteDuration());
+        return arrived.status();
+      });
+      has_stop_ = status.ok() && *arrived && next_.request.has_stop();
+      return status.ok() ? arrived : status;
+    });
   }
 
-  // False at the end of the stream, or with the read still pending if the server is draining.
-  bool ReadCommand(v1::OptimizeRequest& request) {
+  // False, with the read still pending, if the server is draining.
+  bool AwaitCommand() {
     ReadAhead();
     while (reading_ahead_.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
       if (engine_.draining()) return false;
     }
-    const bool arrived = std::exchange(reading_ahead_, {}).get();
-    request = std::move(next_);
-    return arrived;
+    has_stop_ = false;
+    return true;
   }
 
   absl::Status Save() {
+    // The tensors are downloaded, and then encoded.
+    BR_RETURN_IF_ERROR(checkpoint_claim_.Resize(2 * fit_->state().changing_size(), call_));
     absl::Status status = OnDevice([&](Device& device) {
       checkpoint_ = fit_->Save(device);
       return absl::OkStatus();
@@ -79,32 +97,30 @@ class FitSession {
     return ShuttingDown();
   }
 
-  bool StopArrived() const {
-    return reading_ahead_.valid() &&
-           reading_ahead_.wait_for(std::chrono::seconds(0)) == std::future_status::ready &&
-           next_.has_stop();
-  }
-
   absl::Status SendDone(const absl::Status& status) {
     done().set_step(step());
     done().set_error_code(static_cast<uint32_t>(status.code()));
     done().set_error_message(status.message());
+    done().set_error_reason(ReasonOf(status));
     done().mutable_learning_rates()->Assign(fit_->state().learning_rates.begin(),
                                             fit_->state().learning_rates.end());
     done().mutable_weights()->Assign(fit_->state().weights.begin(), fit_->state().weights.end());
-    DetachedData data = std::exchange(fetched_, {});
     if (!status.ok()) {
       done().clear_outputs();
-      data.clear();
+      fetched_.reset();
     }
+    const absl::Cleanup release = [&] {
+      fetched_.reset();
+      checkpoint_claim_.Release();
+    };
+    std::vector<HostBytes> data = fetched_ ? fetched_->chunked() : std::vector<HostBytes>();
     const auto checkpoint = std::make_shared<std::string>(std::exchange(checkpoint_, {}));
     done().set_checkpoint_size(checkpoint->size());
     data.insert(data.begin(), {*checkpoint, checkpoint});
-    return SendWithChunks(stream_, reply_, data);
+    return SendWithChunks(stream_, call_, reply_, data);
   }
 
   absl::Status Execute(const v1::OptimizeRequest& request) {
-    if (request.has_start()) return Start(request);
     BR_RETURN_IF_ERROR(CheckAllKnown(request));
     if (request.has_step()) BR_RETURN_IF_ERROR(GoTo(request.step()));
     switch (request.part_case()) {
@@ -135,30 +151,51 @@ class FitSession {
     const v1::StartCommand& start = request.start();
     const v1::Problem& problem = start.problem();
     options_ = start.options();
-    BR_ASSIGN_OR_RETURN(worker_,
-                        engine_.Admit(call_, request, options_, problem.graph().tensors()));
-    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, *worker_, problem.graph().tensors()));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, problem.graph().tensors()));
     // A value and two moments for each input, and a little for each name.
     const uint64_t max_checkpoint_size = 4 * (inputs.size() + request.ByteSizeLong()) + kChunkSize;
     if (start.checkpoint_size() > max_checkpoint_size) {
       return absl::InvalidArgumentError(
           "the checkpoint is mismatched: it is larger than any of this problem");
     }
-    BR_RETURN_IF_ERROR(ReceiveMissing(stream_, inputs));
-    std::string checkpoint;
+    BR_RETURN_IF_ERROR(Receive(inputs));
+    PartialUpload checkpoint(static_cast<int64_t>(start.checkpoint_size()), call_, nullptr);
     BR_RETURN_IF_ERROR(
-        ReceiveChunks(stream_, "the checkpoint", start.checkpoint_size(), checkpoint));
-    BR_RETURN_IF_ERROR(inputs.Check());
-    BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators,
-                        ConvertOperators(problem.graph().operators()));
-    Fit fit;
-    BR_RETURN_IF_ERROR(OnDevice([&](Device& device) -> absl::Status {
-      BR_ASSIGN_OR_RETURN(fit, Fit::Create(device, ConvertProblem(problem), worker_->Upload(inputs),
-                                           std::move(operators), IdentifyProblem(problem)));
-      return checkpoint.empty() ? absl::OkStatus() : fit.Restore(device, checkpoint);
-    }));
-    fit_ = std::make_unique<Fit>(std::move(fit));
-    return Changed(absl::OkStatus());
+        ReceiveChunks<v1::OptimizeRequest>(stream_, call_, "the checkpoint", checkpoint));
+    HostClaim decoded(call_.host_account);
+    BR_RETURN_IF_ERROR(decoded.Resize(checkpoint.size(), call_));
+    BR_RETURN_IF_ERROR(engine_.Check(inputs));
+
+    // A fit that is refused is freed within its job, so no other job finds that memory taken.
+    const auto create = [&](Device& device) -> absl::Status {
+      fit_.reset();
+      worker_.fits().Remove(this);
+      BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators,
+                          ConvertOperators(problem.graph().operators()));
+      BR_ASSIGN_OR_RETURN(Fit fit,
+                          Fit::Create(device, ConvertProblem(problem), worker_.Upload(inputs),
+                                      std::move(operators), IdentifyProblem(problem)));
+      if (checkpoint.size() > 0) BR_RETURN_IF_ERROR(fit.Restore(device, checkpoint.bytes()));
+      turn_size_ = fit.memory_estimate();
+      BR_RETURN_IF_ERROR(worker_.fits().Add(this, Footprint(fit.state())));
+      fit_ = std::make_unique<Fit>(std::move(fit));
+      return absl::OkStatus();
+    };
+    return Changed(
+        worker_.RunJob(call_, options_, inputs.cached_size(), create, *done().mutable_report()));
+  }
+
+  FitFootprint Footprint(const FitState& state) const {
+    FitFootprint footprint{.earlier_state = state.changing_size(), .turn = turn_size_};
+    const auto add = [&](const Tensor& tensor) {
+      footprint.tensors[tensor.data<void>()] = tensor.footprint();
+    };
+    for (const auto& [name, tensor] : state.tensors) add(tensor);
+    for (const auto& [name, moments] : state.moments) {
+      add(moments.first);
+      add(moments.second);
+    }
+    return footprint;
   }
 
   // After anything that steps alone would not repeat, there is no going back.
@@ -189,22 +226,15 @@ class FitSession {
   }
 
   absl::Status Advance(uint64_t steps, const TensorMap& upstream, bool report) {
-    while (steps > 0 && !(report && StopArrived())) {
+    while (steps > 0 && !(report && has_stop_)) {
       if (report && engine_.draining()) return ShuttingDown();
       const auto count = static_cast<int>(std::min<uint64_t>(steps, steps_per_turn_));
       Fit::Progress progress;
-      const absl::Status status = OnDevice([&](Device& device) {
-        worker_->MakeRoom(fit_->memory_estimate());
-        device.StartClock();
-        progress = fit_->Advance(device, count, upstream);
-        device.StopClock();
-        return absl::OkStatus();
-      });
+      BR_RETURN_IF_ERROR(TakeTurn(count, upstream, progress));
       AddCounts(progress.counts, *done().mutable_report());
       const double seconds = done().report().device_seconds() / count;
-      if (report && !progress.records.empty() && !SendProgress(progress.records, seconds))
-        return ClientGone();
-      BR_RETURN_IF_ERROR(status);
+      if (report && !progress.records.empty())
+        BR_RETURN_IF_ERROR(SendProgress(progress.records, seconds));
       BR_RETURN_IF_ERROR(progress.status);
       steps -= count;
       steps_per_turn_ =
@@ -213,7 +243,30 @@ class FitSession {
     return absl::OkStatus();
   }
 
-  bool SendProgress(const std::vector<StepRecord>& records, double seconds) {
+  // If the job fails, the fit stays where it was.
+  absl::Status TakeTurn(int count, const TensorMap& upstream, Fit::Progress& progress) {
+    const FitState before = fit_->state();
+    int64_t needed = 0;
+    absl::Status status = OnDevice([&](Device& device) {
+      fit_->Rewind(before);
+      worker_.MakeRoom(turn_size_);
+      device.StartClock();
+      progress = fit_->Advance(device, count, upstream);
+      device.StopClock();
+      needed = device.memory_needed();
+      return absl::OkStatus();
+    });
+    if (!status.ok()) {
+      fit_->Rewind(before);
+      return status;
+    }
+    turn_size_ = std::max(turn_size_, needed);
+    worker_.fits().Update(this, Footprint(fit_->state()));
+    return absl::OkStatus();
+  }
+
+  // A client that does not read these holds the run up, for as long as it likes.
+  absl::Status SendProgress(const std::vector<StepRecord>& records, double seconds) {
     v1::OptimizeResponse message;
     for (const StepRecord& record : records) {
       v1::StepRecord& sent = *message.mutable_progress()->add_steps();
@@ -223,7 +276,9 @@ class FitSession {
       sent.set_fingerprint(FormatFingerprint(record.fingerprint));
       sent.set_seconds(seconds);
     }
-    return stream_.Write(message);
+    absl::Status status = stream_.Write(message, absl::InfiniteDuration());
+    is_stream_broken_ = !status.ok();
+    return status;
   }
 
   absl::Status Fetch(const Repeated<v1::OutputRequest>& outputs) {
@@ -231,62 +286,90 @@ class FitSession {
     for (const v1::OutputRequest& output : outputs) {
       if (!fit_->state().tensors.contains(output.name())) computed.push_back(output.name());
     }
-    return OnDevice([&](Device& device) -> absl::Status {
+    Downloads& downloads = fetched_.emplace(call_, Downloads::Form::kInChunks);
+    const auto job = [&](Device& device) -> absl::Status {
+      done().clear_outputs();
+      downloads.Restart();
       BR_ASSIGN_OR_RETURN(Fit::Preview preview, fit_->Evaluate(device, computed));
       preview.outputs.insert(fit_->state().tensors.begin(), fit_->state().tensors.end());
       AddCounts(preview.counts, *done().mutable_report());
-      return Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs(),
-                     &fetched_)
+      return downloads
+          .Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs())
           .status();
-    });
+    };
+    return downloads.Collect([&] { return OnDevice(job); });
+  }
+
+  absl::Status Receive(Inputs& inputs) {
+    absl::Status status =
+        ReceiveMissing<v1::OptimizeResponse, v1::OptimizeRequest>(stream_, call_, inputs);
+    is_stream_broken_ = !status.ok();
+    return status;
   }
 
   absl::StatusOr<TensorMap> Upload(const Repeated<v1::Tensor>& messages) {
     TensorMap tensors;
     if (messages.empty()) return tensors;
-    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, *worker_, messages));
-    if (absl::Status received = ReceiveMissing(stream_, inputs); !received.ok()) {
-      out_of_step_ = true;
-      return received;
-    }
-    BR_RETURN_IF_ERROR(inputs.Check());
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, messages));
+    BR_RETURN_IF_ERROR(Receive(inputs));
+    BR_RETURN_IF_ERROR(engine_.Check(inputs));
     BR_RETURN_IF_ERROR(OnDevice([&](Device& /*device*/) {
-      tensors = worker_->Upload(inputs);
+      tensors.clear();
+      tensors = worker_.Upload(inputs);
       return absl::OkStatus();
     }));
     return tensors;
   }
 
-  absl::Status OnDevice(absl::FunctionRef<absl::Status(Device&)> job) {
-    done().clear_report();
-    return worker_->RunJob(call_, options_, *done().mutable_report(), job);
+  // Calls that are waiting for their clients can hold the device's memory for a while, in tensors
+  // that they found cached. A fit waits for them, up to the stall limit.
+  absl::Status OnDevice(Worker::Job job) {
+    const int64_t held_size = Footprint(fit_->state()).between_turns();
+    const absl::Time deadline = absl::Now() + std::min(call_.stall_limit, kMaxWaitForMemory);
+    while (true) {
+      bool lacked_memory = false;
+      const auto attempt = [&](Device& device) {
+        done().mutable_report()->Clear();
+        absl::Status status = job(device);
+        lacked_memory = device.is_out_of_memory();
+        return status;
+      };
+      absl::Status status =
+          worker_.RunJob(call_, options_, held_size, attempt, *done().mutable_report());
+      if (!IsBusy(status) || !lacked_memory || absl::Now() > deadline) return status;
+      if (engine_.draining()) return ShuttingDown();
+      absl::SleepFor(kPauseForMemory);
+      BR_RETURN_IF_ERROR(call_.check_wanted());
+    }
   }
 
   Engine& engine_;
   const Call& call_;
-  FitStream& stream_;
-  Engine::Place worker_;
+  Worker& worker_;
+  MessageStream& stream_;
   v1::CallOptions options_;
   std::unique_ptr<Fit> fit_;
   FitState anchor_;  // The earliest state that a command may name.
   int steps_per_turn_ = 1;
+  int64_t turn_size_ = 0;  // The most memory that a turn has needed, or else an estimate.
 
-  v1::OptimizeResponse reply_;  // To the current command, with the checkpoint that follows it.
-  DetachedData fetched_;
+  v1::OptimizeResponse reply_;  // To the current command, with the data that follows it.
+  std::optional<Downloads> fetched_;
+  HostClaim checkpoint_claim_{call_.host_account};
   std::string checkpoint_;
-  bool out_of_step_ = false;  // Chunks went wrong, so the next message could be anything.
+  bool is_stream_broken_ = false;  // A transfer went wrong, so the next message could be anything.
 
   // Another thread waits for the next command, so that this one can see a stop or a shutdown.
-  v1::OptimizeRequest next_;
-  std::future<bool> reading_ahead_;
+  FitCommand next_;
+  std::atomic<bool> has_stop_ = false;
+  std::future<absl::StatusOr<bool>> reading_ahead_;
 };
 
 }  // namespace
 
-absl::Status ServeFit(Engine& engine, const Call& call, FitStream& stream) {
-  Call fit = call;
-  fit.priority = Call::Priority::kFit;
-  return FitSession(engine, fit, stream).Serve();
+absl::Status ServeFit(Engine& engine, const Call& call, Worker& worker, MessageStream& stream,
+                      FitCommand start) {
+  return FitSession(engine, call, worker, stream).Serve(std::move(start));
 }
 
 }  // namespace bitraster

@@ -4,14 +4,24 @@
 #define SERVER_FIT_SESSION_H_
 
 #include "bitraster/v1/service.pb.h"
-#include "server/chunks.h"
 #include "server/engine.h"
+#include "server/message_stream.h"
 
 namespace bitraster {
 
-using FitStream = MessageStream<v1::OptimizeResponse, v1::OptimizeRequest>;
+// A message from the client, with the claim on its memory.
+struct FitCommand {
+  HostClaim claim;
+  v1::OptimizeRequest request;
+};
 
-absl::Status ServeFit(Engine& engine, const Call& call, FitStream& stream);
+// Serves the commands of a fit that has been admitted to `worker`.
+absl::Status ServeFit(Engine& engine, const Call& call, Worker& worker, MessageStream& stream,
+                      FitCommand start);
+
+inline absl::Status MisplacedCommand() {
+  return absl::InvalidArgumentError("expected a command, with start as the first and only then");
+}
 
 }  // namespace bitraster
 

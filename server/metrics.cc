@@ -42,6 +42,15 @@ Metrics::Metrics()
                          "Calls in progress or waiting, fits apart.")
                       .Add({})),
       open_fits_(Define(*registry_, BuildGauge(), "open_fits", "Optimize streams.").Add({})),
+      idle_calls_(Define(*registry_, BuildGauge(), "idle_calls",
+                         "Calls that wait for a first message, or for their response to be read.")
+                      .Add({})),
+      host_memory_(Define(*registry_, BuildGauge(), "host_memory_bytes",
+                          "Host memory that calls hold for their requests and results.")
+                       .Add({})),
+      host_memory_limit_(Define(*registry_, BuildGauge(), "host_memory_limit_bytes",
+                                "The most host memory that calls may hold.")
+                             .Add({})),
       memory_(Define(*registry_, BuildGauge(), "device_memory_bytes",
                      "Device memory in use after the last job.")),
       memory_limit_(Define(*registry_, BuildGauge(), "device_memory_limit_bytes",
@@ -62,9 +71,22 @@ void Metrics::AddDevice(const DeviceInfo& device) {
   memory_limit_.Add({{"device", device.id}}).Set(static_cast<double>(device.memory_limit));
 }
 
+Metrics::CallSeries Metrics::SeriesOf(const char* method, absl::StatusCode code) {
+  {
+    const absl::ReaderMutexLock lock(mutex_);
+    if (const auto found = call_series_.find({method, code}); found != call_series_.end())
+      return found->second;
+  }
+  const absl::MutexLock lock(mutex_);
+  return call_series_[{method, code}] = {
+             &calls_.Add({{"method", method}, {"status", absl::StatusCodeToString(code)}}),
+             &call_seconds_.Add({{"method", method}}, CallBuckets())};
+}
+
 void Metrics::RecordCall(const char* method, absl::StatusCode code, double seconds) {
-  calls_.Add({{"method", method}, {"status", absl::StatusCodeToString(code)}}).Increment();
-  call_seconds_.Add({{"method", method}}, CallBuckets()).Observe(seconds);
+  const CallSeries series = SeriesOf(method, code);
+  series.count->Increment();
+  series.seconds->Observe(seconds);
 }
 
 void Metrics::RecordJob(const std::string& device, const JobReport& job, int64_t memory_in_use) {

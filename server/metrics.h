@@ -11,6 +11,8 @@
 
 #include <memory>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
 #include "core/device/device.h"
 
 namespace bitraster {
@@ -31,10 +33,20 @@ class Metrics {
   void RecordCacheUse(int hits, int misses);
   void RecordAudit(Audit result);
   void SetOpen(int calls, int fits);
+  void SetIdleCalls(int count) { idle_calls_.Set(count); }
+  void SetHostMemory(int64_t size) { host_memory_.Set(static_cast<double>(size)); }
+  void SetHostMemoryLimit(int64_t size) { host_memory_limit_.Set(static_cast<double>(size)); }
 
  private:
   template <typename Metric>
   using Family = prometheus::Family<Metric>;
+
+  struct CallSeries {
+    prometheus::Counter* count;
+    prometheus::Histogram* seconds;
+  };
+
+  CallSeries SeriesOf(const char* method, absl::StatusCode code);
 
   std::shared_ptr<prometheus::Registry> registry_;
   Family<prometheus::Counter>& calls_;
@@ -46,9 +58,17 @@ class Metrics {
   Family<prometheus::Counter>& audits_;
   prometheus::Gauge& open_calls_;
   prometheus::Gauge& open_fits_;
+  prometheus::Gauge& idle_calls_;
+  prometheus::Gauge& host_memory_;
+  prometheus::Gauge& host_memory_limit_;
   Family<prometheus::Gauge>& memory_;
   Family<prometheus::Gauge>& memory_limit_;
   Family<prometheus::Gauge>& build_;
+
+  // Finding a series by its labels takes a lock and several allocations, which a flood would feel.
+  absl::Mutex mutex_;
+  absl::flat_hash_map<std::pair<const char*, absl::StatusCode>, CallSeries> call_series_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace bitraster

@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "bitraster/v1/graph.pb.h"
 #include "core/pipeline/plan.h"
-#include "server/tensors.h"
+#include "server/inputs.h"
 
 namespace bitraster {
 

@@ -1,7 +1,7 @@
 #include "server/problem.h"
 
+#include "server/inputs.h"
 #include "server/systems/registration.h"
-#include "server/tensors.h"
 
 namespace bitraster {
 namespace {

@@ -3,13 +3,9 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <malloc.h>
 #include <prometheus/exposer.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <iostream>
-#include <thread>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
@@ -18,6 +14,8 @@
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "core/device/status_macros.h"
+#include "server/message_stream.h"
+#include "server/process.h"
 #include "server/service.h"
 
 ABSL_FLAG(std::string, listen, "127.0.0.1:50051",
@@ -43,6 +41,11 @@ ABSL_FLAG(uint16_t, max_calls, 256,
 ABSL_FLAG(uint16_t, max_fits, 64, "Fits that may be open. More are refused at once.");
 ABSL_FLAG(uint32_t, max_upload_mb, 0,
           "Host memory for all calls' streamed tensors, in MiB. 0: half of the host's.");
+ABSL_FLAG(uint32_t, host_memory_mb, 0,
+          "Host memory for all calls' requests and results, in MiB. 0: a quarter of the host's, or "
+          "if that is less, twice the devices' limits but at least 1024.");
+ABSL_FLAG(uint16_t, stall_seconds, 60,
+          "How long a call may wait for its client to move data, or for memory. 0: no limit.");
 ABSL_FLAG(uint16_t, drain_seconds, 20, "How long calls in progress may take after SIGTERM.");
 ABSL_FLAG(std::string, tls_cert, "", "A PEM file with the server's certificate chain.");
 ABSL_FLAG(std::string, tls_key, "", "A PEM file with its private key.");
@@ -54,34 +57,14 @@ ABSL_FLAG(bool, allow_unauthenticated, false,
           "Listen beyond loopback with neither --tls_client_ca nor --tokens.");
 ABSL_FLAG(bool, exit_with_stdin, false,
           "Stop when standard input closes, so as not to outlive a parent process.");
+ABSL_FLAG(int32_t, exit_with_pid, 0,
+          "Stop at once, ending any calls, when the process with this id has ended. 0: none.");
 
 namespace bitraster {
 namespace {
 
-// Mapping and faulting in fresh pages for every large tensor costs more than copying it.
-void KeepFreedPages() {
-  constexpr int kKeptSize = 1 << 30;
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, kKeptSize);
-  mallopt(M_ARENA_MAX, 1);  // Only the main arena can hold blocks of any size.
-}
-
-// Call it before any thread starts, so that all of them inherit the mask.
-sigset_t BlockStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
-
-void StopWhenStdinCloses() {
-  std::thread([] {
-    for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) {
-    }
-    kill(getpid(), SIGTERM);
-  }).detach();
+int64_t Bytes(const absl::Flag<uint32_t>& mebibytes) {
+  return int64_t{absl::GetFlag(mebibytes)} << 20;
 }
 
 std::string WithPort(const std::string& address, int port) {
@@ -119,11 +102,9 @@ absl::StatusOr<Access> LoadAccess() {
       " could use this server: give --tokens or --tls_client_ca, or else --allow_unauthenticated"));
 }
 
-absl::StatusOr<Lanes> OpenLanes(DeviceOpener open, const std::string& id) {
+absl::StatusOr<Lanes> OpenLanes(DeviceOpener open, const std::string& id, DeviceOptions options) {
   // Short calls keep the host busier than the GPU, and more lanes than this gain nothing.
   constexpr int kGpuLanes = 4;
-  DeviceOptions options{absl::GetFlag(FLAGS_threads),
-                        int64_t{absl::GetFlag(FLAGS_memory_limit_mb)} << 20};
   Lanes lanes;
   BR_ASSIGN_OR_RETURN(lanes.emplace_back(), open(id, options));
   Device& first = *lanes[0];
@@ -137,12 +118,17 @@ absl::StatusOr<Lanes> OpenLanes(DeviceOpener open, const std::string& id) {
   return lanes;
 }
 
-absl::StatusOr<std::vector<Lanes>> OpenDevices(DeviceOpener open) {
+absl::StatusOr<std::vector<Lanes>> OpenDevices(DeviceOpener open, int64_t host_size) {
   if (absl::GetFlag(FLAGS_lanes) > kMaxLanes)
     return absl::InvalidArgumentError(absl::StrCat("--lanes: the limit is ", kMaxLanes));
+  const std::vector<std::string> ids = absl::GetFlag(FLAGS_device);
+  const DeviceOptions options{
+      .thread_count = absl::GetFlag(FLAGS_threads),
+      .memory_limit = Bytes(FLAGS_memory_limit_mb),
+      .host_memory_size = host_size / std::max<int64_t>(std::ssize(ids), 1)};
   std::vector<Lanes> devices;
-  for (const std::string& id : absl::GetFlag(FLAGS_device)) {
-    BR_ASSIGN_OR_RETURN(devices.emplace_back(), OpenLanes(open, id));
+  for (const std::string& id : ids) {
+    BR_ASSIGN_OR_RETURN(devices.emplace_back(), OpenLanes(open, id, options));
     const DeviceInfo& info = devices.back()[0]->info();
     std::cout << "bitraster " << BITRASTER_VERSION << " on " << info.id << " (" << info.name
               << ")\n";
@@ -151,10 +137,46 @@ absl::StatusOr<std::vector<Lanes>> OpenDevices(DeviceOpener open) {
   return devices;
 }
 
-absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Access& access) {
+EngineOptions ChooseLimits(const std::vector<Lanes>& devices, int64_t host_size) {
+  const uint16_t stall_seconds = absl::GetFlag(FLAGS_stall_seconds);
+  EngineOptions options{
+      .worker = {absl::GetFlag(FLAGS_profile_every)},
+      .cache_size = Bytes(FLAGS_cache_mb),
+      .max_calls = absl::GetFlag(FLAGS_max_calls),
+      .max_fits = absl::GetFlag(FLAGS_max_fits),
+      .host_memory_limit = Bytes(FLAGS_host_memory_mb),
+      .max_upload_size = Bytes(FLAGS_max_upload_mb),
+      .stall_limit = stall_seconds == 0 ? absl::InfiniteDuration() : absl::Seconds(stall_seconds),
+      .cpu = {.host_memory_size = host_size},
+      .audit_fraction = absl::GetFlag(FLAGS_audit_fraction)};
+  if (options.max_upload_size == 0) options.max_upload_size = host_size / 2;
+  if (options.host_memory_limit == 0) {
+    // Enough for the largest unary call, which holds two copies of its request and of its results.
+    constexpr int64_t kLeast = int64_t{4} * kMaxMessageSize;
+    int64_t on_devices = 0;
+    for (const Lanes& lanes : devices) on_devices += lanes[0]->info().memory_limit;
+    options.host_memory_limit = std::min(host_size / 4, std::max(2 * on_devices, kLeast));
+  }
+  return options;
+}
+
+// The library reads a message in full before we see any of it, and serves health checks and
+// reflection to anyone. Only its own quota bounds those. Past it, gRPC cancels calls.
+void LimitGrpc(grpc::ServerBuilder& builder, int64_t host_memory_limit) {
+  constexpr int kMaxReflectionThreads = 16;
+  constexpr int64_t kLeastSize = 64 << 20;
+  grpc::ResourceQuota quota;
+  quota.Resize(std::max(host_memory_limit / 2, kLeastSize)).SetMaxThreads(kMaxReflectionThreads);
+  builder.SetResourceQuota(quota);
+  builder.SetMaxReceiveMessageSize(kMaxMessageSize);
+}
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Access& access,
+                                                     int64_t host_memory_limit) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   const std::string address = absl::GetFlag(FLAGS_listen);
+  BR_RETURN_IF_ERROR(CheckSocketIsFree(address));
   int port = 0;
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, access.credentials(), &port);
@@ -167,7 +189,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kPingMilliseconds / 2);
-  builder.SetMaxReceiveMessageSize(kMaxMessageSize);
+  LimitGrpc(builder, host_memory_limit);
   builder.RegisterService(&service);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {
@@ -175,53 +197,49 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
         absl::StrCat("cannot listen on ", address,
                      ": choose a free address with --listen, and check any TLS files"));
   }
-  server->GetHealthCheckService()->SetServingStatus(v1::RendererService::service_full_name(), true);
+  server->GetHealthCheckService()->SetServingStatus(kServiceName, true);
   std::cout << "listening on " << WithPort(address, port) << '\n' << std::flush;
   return server;
 }
 
-absl::Status Serve(DeviceOpener open) {
-  const sigset_t stop_signals = BlockStopSignals();
-  EngineOptions options{.worker = {absl::GetFlag(FLAGS_profile_every)},
-                        .cache_size = int64_t{absl::GetFlag(FLAGS_cache_mb)} << 20,
-                        .max_calls = absl::GetFlag(FLAGS_max_calls),
-                        .max_fits = absl::GetFlag(FLAGS_max_fits),
-                        .max_upload_size = int64_t{absl::GetFlag(FLAGS_max_upload_mb)} << 20,
-                        .audit_fraction = absl::GetFlag(FLAGS_audit_fraction)};
-  if (options.max_upload_size == 0)
-    options.max_upload_size = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / 2;
-  if (!(options.audit_fraction >= 0 && options.audit_fraction <= 1))
+absl::Status Serve(DeviceOpener open, int64_t host_size) {
+  BlockStopSignals();
+  if (const double share = absl::GetFlag(FLAGS_audit_fraction); !(share >= 0 && share <= 1))
     return absl::InvalidArgumentError("--audit_fraction: must lie in [0, 1]");
+  if (absl::GetFlag(FLAGS_exit_with_pid) < 0)
+    return absl::InvalidArgumentError("--exit_with_pid: must not be negative");
+  BR_ASSIGN_OR_RETURN(const Access access, LoadAccess());
+  BR_ASSIGN_OR_RETURN(std::vector<Lanes> devices, OpenDevices(open, host_size));
+  EngineOptions options = ChooseLimits(devices, host_size);
+  LimitKeptHostBlocks(options.host_memory_limit / 4);
   // A CUDA context does not recover from a fault. Only a new process helps.
   absl::Mutex mutex;
   absl::Status fault;  // Guarded by `mutex`.
   options.worker.on_fault = [&](const absl::Status& status) {
     const absl::MutexLock lock(mutex);
     fault.Update(status);
-    kill(getpid(), SIGTERM);
+    RequestStop();
   };
 
-  BR_ASSIGN_OR_RETURN(const Access access, LoadAccess());
-  BR_ASSIGN_OR_RETURN(std::vector<Lanes> devices, OpenDevices(open));
   Engine engine(std::move(devices), options);
   BR_ASSIGN_OR_RETURN(const auto exposer, ServeMetrics(engine.metrics()));
   Service service(engine, access);
-  BR_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server, Listen(service, access));
+  BR_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
+                      Listen(service, access, options.host_memory_limit));
 
-  if (absl::GetFlag(FLAGS_exit_with_stdin)) StopWhenStdinCloses();
-  int received = 0;
-  sigwait(&stop_signals, &received);
+  if (absl::GetFlag(FLAGS_exit_with_stdin)) RequestStopWhenStdinCloses();
+  const bool drains = WaitForStop(absl::GetFlag(FLAGS_exit_with_pid)) == StopCause::kSignal;
   server->GetHealthCheckService()->Shutdown();
   engine.Drain();
   server->Shutdown(std::chrono::system_clock::now() +
-                   std::chrono::seconds(absl::GetFlag(FLAGS_drain_seconds)));
+                   std::chrono::seconds(drains ? absl::GetFlag(FLAGS_drain_seconds) : 0));
   const absl::MutexLock lock(mutex);
   return fault;
 }
 
 }  // namespace
 
-int ServerMain(int argc, char** argv, DeviceOpener open) {
+int ServerMain(int argc, char** argv, DeviceOpener open, int64_t host_memory_size) {
   absl::SetProgramUsageMessage(
       "A differentiable renderer that gives the same bits on every device.");
   absl::SetFlagsUsageConfig(
@@ -231,11 +249,10 @@ int ServerMain(int argc, char** argv, DeviceOpener open) {
   const std::vector<char*> positional = absl::ParseCommandLine(argc, argv);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kWarning);
-  KeepFreedPages();
   const absl::Status status = positional.size() > 1
                                   ? absl::InvalidArgumentError(absl::StrCat(
                                         "unexpected argument ", positional[1], ": see --help"))
-                                  : Serve(open);
+                                  : Serve(open, host_memory_size);
   if (!status.ok()) std::cerr << "bitraster-server: " << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -11,8 +11,9 @@ using DeviceOpener = absl::FunctionRef<absl::StatusOr<std::unique_ptr<Device>>(
     std::string_view, const DeviceOptions&)>;
 
 // Serves until SIGINT, SIGTERM or a device's fault, and returns the exit status. Tests pass an
-// `open` that gives faulty devices; the product holds none.
-int ServerMain(int argc, char** argv, DeviceOpener open);
+// `open` that gives faulty devices, of which the product holds none, and a host of their choosing.
+int ServerMain(int argc, char** argv, DeviceOpener open,
+               int64_t host_memory_size = FindHostMemorySize());
 
 }  // namespace bitraster
 

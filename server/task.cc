@@ -11,6 +11,21 @@ std::vector<std::string> Names(const Repeated<v1::OutputRequest>& requests) {
   return names;
 }
 
+// An output is put down to the operator that wrote it, and a gradient to the first that reads its
+// tensor, which is the last to add to it.
+void ShowResults(const Plan& plan, const RunResult& run, const Observer& observer) {
+  for (const auto& [name, tensor] : run.outputs) {
+    const int step = plan.slots[plan.ids.at(name)].producer;
+    if (step >= 0) observer({plan.steps[step].operator_index, name, false, tensor});
+  }
+  for (const auto& [name, gradient] : run.gradients) {
+    const auto reader = std::ranges::find_if(plan.steps, [&](const Plan::Step& step) {
+      return std::ranges::count(step.inputs, plan.ids.at(name)) > 0;
+    });
+    if (reader != plan.steps.end()) observer({reader->operator_index, name, true, gradient});
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Task> Task::From(const v1::RenderRequest& request) {
@@ -41,8 +56,12 @@ absl::StatusOr<Task> Task::From(const v1::BackwardRequest& request) {
 }
 
 absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tensors,
-                           v1::BackwardResponse& response, const Observer& observer,
-                           DetachedData* detached) const {
+                           v1::BackwardResponse& response, Downloads& downloads,
+                           const Observers& observers) const {
+  response.clear_outputs();
+  response.clear_gradients();
+  response.mutable_report()->Clear();
+  downloads.Restart();
   BR_RETURN_IF_ERROR(device.status());
   BR_ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> held,
                       worker.plans().Get(device, tensors, operators_));
@@ -50,8 +69,9 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
   BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan, goal_));
   worker.MakeRoom(schedule.memory_estimate);
   device.StartClock();
-  RunResult run = Run(device, plan, schedule, tensors, {.observer = observer});
+  RunResult run = Run(device, plan, schedule, tensors, {.observer = observers.steps});
   device.StopClock();
+  if (observers.results && device.ok()) ShowResults(plan, run, observers.results);
   // The counters arrive with the first results, and need no wait of their own.
   if (plan.counter_count() > 0)
     run.early_counters =
@@ -60,10 +80,10 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
     BR_RETURN_IF_ERROR(device.status());
     BR_ASSIGN_OR_RETURN(
         *response.mutable_output_fingerprint(),
-        Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs(), detached));
+        downloads.Deliver(device, "output", outputs_, run.outputs, *response.mutable_outputs()));
     BR_ASSIGN_OR_RETURN(*response.mutable_fingerprint(),
-                        Deliver(device, "the gradient of", gradients_, run.gradients,
-                                *response.mutable_gradients(), detached));
+                        downloads.Deliver(device, "the gradient of", gradients_, run.gradients,
+                                          *response.mutable_gradients()));
     return absl::OkStatus();
   };
   absl::Status delivered = deliver();

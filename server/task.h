@@ -5,19 +5,26 @@
 
 #include "bitraster/v1/service.pb.h"
 #include "core/pipeline/report.h"
+#include "server/downloads.h"
 #include "server/worker.h"
 
 namespace bitraster {
 
 class Task {
  public:
+  struct Observers {
+    Observer steps;    // As in RunOptions.
+    Observer results;  // Shown the outputs and the gradients at the end. It changes no kernel.
+  };
+
   static absl::StatusOr<Task> From(const v1::RenderRequest& request);
   static absl::StatusOr<Task> From(const v1::BackwardRequest& request);
 
-  // Within a job of `worker`. A Render's results are the response's outputs.
+  // Within a job of `worker`. It first forgets any earlier results. A Render's results are the
+  // response's outputs.
   absl::Status Compute(Worker& worker, Device& device, const TensorMap& tensors,
-                       v1::BackwardResponse& response, const Observer& observer = nullptr,
-                       DetachedData* detached = nullptr) const;
+                       v1::BackwardResponse& response, Downloads& downloads,
+                       const Observers& observers = {}) const;
 
   Task WithFingerprintsOnly() const;
 

@@ -21,7 +21,7 @@ absl::Status TurnQueue::Enter(const Call& call) {
   Line(call.priority).push_back(&waiter);
   absl::Status wanted;
   while (!waiter.has_turn && wanted.ok()) {
-    const bool timed_out = waiter.woken.WaitWithTimeout(&mutex_, absl::Milliseconds(20));
+    const bool timed_out = waiter.woken.WaitWithTimeout(&mutex_, kWantedInterval);
     if (timed_out && !waiter.has_turn) wanted = call.check_wanted();
   }
   if (!waiter.has_turn) Line(call.priority).remove(&waiter);

@@ -5,6 +5,7 @@
 #include "core/device/status_macros.h"
 #include "core/device/transfer.h"
 #include "core/numerics/version.h"
+#include "server/errors.h"
 
 namespace bitraster {
 
@@ -39,64 +40,99 @@ absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tens
   return Inputs::Resolve(tensors, call.identity, shared_.cache, info().memory_limit);
 }
 
-absl::StatusOr<std::string> Worker::Lend(const Call& call, const std::string& digest) {
-  std::string bytes;
-  const std::optional<TensorCache::Entry> entry = shared_.cache.Find({call.identity, digest});
-  if (!entry) return bytes;
-  v1::Report ignored;
-  BR_RETURN_IF_ERROR(RunJob(call, {}, ignored, [&](Device& device) {
-    bytes = DownloadTensor(device, Narrow(device, entry->tensor, entry->sent_as));
+absl::Status Worker::Lend(const Call& call, Inputs::Input& input) {
+  const std::optional<TensorCache::Entry> entry =
+      shared_.cache.Find({call.identity, input.message->digest()});
+  if (!entry) return absl::OkStatus();
+  BR_RETURN_IF_ERROR(input.CheckMatches(*entry));
+  HostClaim claim(call.host_account);
+  BR_RETURN_IF_ERROR(claim.Resize(input.type.size(), call));
+  HostBytes bytes;
+  const auto job = [&](Device& device) {
+    bytes = BringToHost(device, Narrow(device, entry->tensor, entry->sent_as));
     return absl::OkStatus();
-  }));
-  return bytes;
+  };
+  v1::Report ignored;
+  BR_RETURN_IF_ERROR(RunJob(call, {}, entry->tensor.footprint(), job, ignored));
+  return input.streamed.Append(bytes.view, call);
 }
 
-absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, v1::Report& report,
-                            absl::FunctionRef<absl::Status(Device&)> job) {
+absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, int64_t held_size,
+                            Job job, v1::Report& report) {
   const absl::Time asked = absl::Now();
   BR_RETURN_IF_ERROR(queue_.Enter(call));
   const absl::Time started = absl::Now();
-  JobReport ended;
+  absl::StatusOr<JobReport> ended;
   {
-    shared_.memory.lock_shared();
     const absl::Cleanup leave = [&] {
-      std::exchange(runs_alone_, false) ? shared_.memory.unlock() : shared_.memory.unlock_shared();
-      shared_.cache.Trim();
       queue_.Leave(call, absl::ToDoubleSeconds(absl::Now() - started));
     };
-    if (!fault_.ok()) return fault_;
-    const bool sampled = options_.profile_every > 0 && job_count_++ % options_.profile_every == 0;
-    device_.BeginJob({LaunchShape::FromSeed(options.schedule_seed()), sampled || options.profile(),
-                      call.check_wanted});
-    absl::Status status = job(device_);
-    absl::StatusOr<JobReport> outcome = device_.EndJob();
-    if (absl::IsUnavailable(outcome.status())) options_.on_fault(fault_ = outcome.status());
-    if (!outcome.ok()) return outcome.status();
-    if (!status.ok()) return status;
-    ended = *std::move(outcome);
+    // Some lists are counted only as the job runs, so no estimate foresees every lack of memory.
+    const auto others_hold_its_memory = [&] {
+      return absl::IsResourceExhausted(ended.status()) && device_.is_out_of_memory() &&
+             device_.memory_needed() <= info().memory_limit - held_size;
+    };
+    ended = RunOnce(call, options, job, /*with_all_memory=*/false);
+    if (others_hold_its_memory() && call.priority != Call::Priority::kAudit)
+      ended = RunOnce(call, options, job, /*with_all_memory=*/true);
+    if (others_hold_its_memory()) return WithReason(ended.status(), v1::ERROR_REASON_BUSY);
   }
+  BR_RETURN_IF_ERROR(ended.status());
 
   if (call.priority != Call::Priority::kAudit)
     metrics_.RecordQueueTime(absl::ToDoubleSeconds(started - asked));
-  metrics_.RecordJob(info().id, ended, memory_in_use());
-  Describe(ended, info(), options, report);
+  metrics_.RecordJob(info().id, *ended, memory_in_use());
+  Describe(*ended, info(), options, report);
   return absl::OkStatus();
+}
+
+absl::StatusOr<JobReport> Worker::RunOnce(const Call& call, const v1::CallOptions& options, Job job,
+                                          bool with_all_memory) {
+  if (!fault_.ok()) return WithReason(fault_, v1::ERROR_REASON_SHUTTING_DOWN);
+  call_ = &call;
+  BR_RETURN_IF_ERROR(EnterGate(with_all_memory));
+  const absl::Cleanup leave = [&] {
+    LeaveGate();
+    shared_.cache.Trim();
+  };
+  const bool sampled = options_.profile_every > 0 && job_count_++ % options_.profile_every == 0;
+  device_.BeginJob({LaunchShape::FromSeed(options.schedule_seed()), sampled || options.profile(),
+                    call.check_wanted});
+  if (with_all_memory) {
+    shared_.cache.Clear();
+    for (const auto& lane : shared_.lanes) lane->ReleaseSpareMemory();
+  }
+  const absl::Status status = Attempt([&] { return job(device_); });
+  absl::StatusOr<JobReport> report = device_.EndJob();
+  if (absl::IsUnavailable(report.status())) {
+    options_.on_fault(fault_ = report.status());
+    return WithReason(fault_, v1::ERROR_REASON_DEVICE_FAULT);
+  }
+  return report.ok() && !status.ok() ? status : report;
+}
+
+absl::Status Worker::EnterGate(bool alone) {
+  BR_RETURN_IF_ERROR(shared_.gate.Enter(*call_, alone));
+  admission_ = alone ? Admission::kAlone : Admission::kBesideOthers;
+  return absl::OkStatus();
+}
+
+void Worker::LeaveGate() {
+  if (std::exchange(admission_, Admission::kNone) != Admission::kNone) shared_.gate.Leave();
 }
 
 TensorMap Worker::Upload(const Inputs& inputs) {
   MakeRoom(inputs.upload_size());
-  metrics_.RecordCacheUse(inputs.cache_hits(), inputs.cache_misses());
   return inputs.Upload(device_, shared_.cache);
 }
 
 void Worker::MakeRoom(int64_t size) {
-  if (size > info().memory_limit) return;
-  if (!runs_alone_ && !device_.CheckRoom(size * std::ssize(shared_.lanes)).ok()) {
-    shared_.memory.unlock_shared();
-    shared_.memory.lock();
-    runs_alone_ = true;
+  if (size > info().memory_limit || !device_.ok()) return;
+  if (admission_ != Admission::kAlone && !device_.HasRoom(size * std::ssize(shared_.lanes))) {
+    LeaveGate();
+    device_.Fail(EnterGate(/*alone=*/true));
   }
-  if (!device_.CheckRoom(size).ok()) shared_.cache.Clear();
+  if (device_.ok() && !device_.HasRoom(size)) shared_.cache.Clear();
 }
 
 }  // namespace bitraster

@@ -6,9 +6,10 @@
 #include <memory>
 
 #include "bitraster/v1/call.pb.h"
+#include "server/device_sharing.h"
+#include "server/inputs.h"
 #include "server/metrics.h"
 #include "server/plan_cache.h"
-#include "server/tensors.h"
 #include "server/turn_queue.h"
 
 namespace bitraster {
@@ -29,32 +30,40 @@ using Lanes = std::vector<std::unique_ptr<Device>>;
 struct SharedDevice {
   SharedDevice(Lanes opened, int64_t cache_size)
       : lanes(std::move(opened)),
-        cache(cache_size > 0 ? cache_size : lanes[0]->info().memory_limit / 4) {}
+        cache(cache_size > 0 ? cache_size : lanes[0]->info().memory_limit / 4),
+        fits(lanes[0]->info().memory_limit) {}
 
   const Lanes lanes;
   TensorCache cache;
-  // Jobs hold it together, but one that needs more than its share of the memory holds it alone.
-  absl::Mutex memory;
+  JobGate gate;
+  FitReservations fits;
 };
 
 // Thread-safe.
 class Worker {
  public:
+  using Job = absl::FunctionRef<absl::Status(Device&)>;
+
   Worker(SharedDevice& shared, int lane, WorkerOptions options, Metrics& metrics);
 
   const DeviceInfo& info() const { return device_.info(); }
   int64_t memory_in_use() const { return device_.memory_in_use(); }
+  FitReservations& fits() { return shared_.fits; }
   bool SharesDeviceWith(const Worker& other) const { return &shared_ == &other.shared_; }
 
   // Whether the cache holds each of `tensors` that has only a digest.
   bool Holds(const Call& call, const Repeated<v1::Tensor>& tensors);
   absl::StatusOr<Inputs> Resolve(const Call& call, const Repeated<v1::Tensor>& tensors);
-  // The bytes of a cached tensor as they were sent, or none if it is not cached.
-  absl::StatusOr<std::string> Lend(const Call& call, const std::string& digest);
+  // Completes another device's missing input, if this one has it cached.
+  absl::Status Lend(const Call& call, Inputs::Input& input);
 
-  // Runs `job` with the device to itself, and describes it in `report`.
-  absl::Status RunJob(const Call& call, const v1::CallOptions& options, v1::Report& report,
-                      absl::FunctionRef<absl::Status(Device&)> job);
+  // Runs `job` with the lane to itself, and describes it in `report`. The call already holds
+  // `held_size` bytes of the device's memory.
+  //
+  // If others hold the memory that it needs, `job` runs a second time, alone on the device and with
+  // the cache emptied. If they still do, the error says that the server is busy.
+  absl::Status RunJob(const Call& call, const v1::CallOptions& options, int64_t held_size, Job job,
+                      v1::Report& report);
 
   // These two are for use within a job.
   PlanCache& plans() { return plans_; }
@@ -64,6 +73,13 @@ class Worker {
   void MakeRoom(int64_t size);
 
  private:
+  enum class Admission : uint8_t { kNone, kBesideOthers, kAlone };
+
+  absl::StatusOr<JobReport> RunOnce(const Call& call, const v1::CallOptions& options, Job job,
+                                    bool with_all_memory);
+  absl::Status EnterGate(bool alone);
+  void LeaveGate();
+
   SharedDevice& shared_;
   Device& device_;
   const WorkerOptions options_;
@@ -73,7 +89,8 @@ class Worker {
 
   // Only the job whose turn it is uses these.
   int64_t job_count_ = 0;
-  bool runs_alone_ = false;
+  const Call* call_ = nullptr;
+  Admission admission_ = Admission::kNone;
   absl::Status fault_;
 };
 

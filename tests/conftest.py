@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import bitraster as br
+from bitraster.server_process import find_server
 
 settings.register_profile(
     "seeded",
@@ -65,3 +66,12 @@ def gpu(renderer):
     if renderer.info().devices[0].id == "cpu":
         pytest.skip("needs a GPU")
     return renderer
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    """Makes the servers that a test starts run on a device that can misbehave."""
+    program = Path(find_server()).resolve().with_name("bitraster-faulty-server")
+    if not program.exists():
+        pytest.skip("needs bitraster-faulty-server")
+    monkeypatch.setenv("BITRASTER_SERVER", str(program))

@@ -4,9 +4,7 @@
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
 #include <tbb/parallel_sort.h>
-#include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -23,7 +21,7 @@ DeviceInfo DescribeCpu(const DeviceOptions& options) {
   const int threads =
       options.thread_count > 0 ? options.thread_count : tbb::info::default_concurrency();
   // Half: the host also holds requests and replies.
-  const int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / 2;
+  const int64_t memory = options.host_memory_size / 2;
   return {.id = "cpu",
           .name = absl::StrCat("CPU, ", threads, threads == 1 ? " thread" : " threads"),
           .processor_count = threads,
@@ -62,7 +60,17 @@ void CpuDevice::SortPairs(const uint64_t* keys, const int32_t* values, uint64_t*
     std::vector<std::pair<uint64_t, int64_t>> order(count);  // The index makes it stable.
     const uint64_t mask = key_bits == 64 ? ~uint64_t{0} : (uint64_t{1} << key_bits) - 1;
     for (int64_t i = 0; i < count; ++i) order[i] = {keys[i] & mask, i};
-    arena_.execute([&] { tbb::parallel_sort(order); });
+    struct Interrupted {};
+    const auto precedes = [&](const auto& a, const auto& b) {
+      constexpr int64_t kRarely = (1 << 16) - 1;
+      if (((a.second ^ b.second) & kRarely) == kRarely && interrupt().Poll()) throw Interrupted{};
+      return a < b;
+    };
+    try {
+      arena_.execute([&] { tbb::parallel_sort(order, precedes); });
+    } catch (const Interrupted&) {
+      return;
+    }
     for (int64_t i = 0; i < count; ++i) {
       sorted_keys[i] = keys[order[i].second];
       sorted_values[i] = values[order[i].second];
@@ -79,22 +87,15 @@ void CpuDevice::RunOnThreads(int64_t count, int64_t grain,
     tbb::parallel_for(tbb::blocked_range<int64_t>(0, count, grain), [&](const auto& range) {
       const ScopedFloatMode mode;
       cpu_thread_index = tbb::this_task_arena::current_thread_index();
-      if (shape.reversed) {
-        body(count - range.end(), count - range.begin());
-      } else {
-        body(range.begin(), range.end());
+      // A range may hold any number of grains.
+      for (int64_t begin = range.begin(); begin < range.end() && !interrupt().Poll();
+           begin += grain) {
+        const int64_t end = std::min(begin + grain, range.end());
+        shape.reversed ? body(count - end, count - begin) : body(begin, end);
       }
     });
   });
 }
-
-void* CpuDevice::AllocateRaw(int64_t size) {
-  constexpr size_t kCacheLineSize = 64;
-  void* memory = nullptr;
-  return posix_memalign(&memory, kCacheLineSize, size) == 0 ? memory : nullptr;
-}
-
-void CpuDevice::FreeRaw(void* memory, int64_t /*size*/) { std::free(memory); }
 
 int CpuDevice::Mark() {
   marks_.push_back(std::chrono::steady_clock::now());

@@ -26,8 +26,8 @@ class CpuDevice : public Device {
                     absl::FunctionRef<void(int64_t, int64_t)> body) override;
 
  protected:
-  void* AllocateRaw(int64_t size) override;
-  void FreeRaw(void* memory, int64_t size) override;
+  void* AllocateRaw(int64_t size) override { return AllocateOnHost(size); }
+  void FreeRaw(void* memory, int64_t size) override { FreeOnHost(memory, size); }
   void UploadRaw(void* to, const void* from, int64_t size) override {
     CpuDevice::Copy(to, from, size);
   }

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <limits>
+#include <thread>
 #include <type_traits>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "core/device/cub_calls.h"
 #include "core/device/device.h"
+#include "core/device/gpu_interrupt.h"
 #include "core/device/gpu_support.h"
 #include "core/device/kernel_batch.h"
 #include "core/device/memory_kernels.h"
@@ -25,7 +27,7 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Han
 class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, DeviceInfo info, const DeviceOptions& options)
-      : Device(std::move(info), options.sibling), ordinal_(ordinal), may_branch_(!options.stream) {
+      : Device(std::move(info), options.sibling), ordinal_(ordinal), owns_stream_(!options.stream) {
     if (options.stream) {
       stream_ = {static_cast<cudaStream_t>(*options.stream),
                  [](cudaStream_t) { return cudaSuccess; }};
@@ -37,11 +39,17 @@ class CudaDevice final : public Device {
     void* mailbox = nullptr;
     Check(cudaMallocHost(&mailbox, kMailboxWords * sizeof(uint32_t)), "pinning memory");
     mailbox_.reset(static_cast<uint32_t*>(mailbox));
+    Check(gpu_interrupt_.Open(stream_.get()), "allocating");
+    if (owns_stream_) gpu_interrupt_.Watch();
+    cudaEvent_t event = nullptr;
+    Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+    earlier_work_.reset(event);
     if (const auto* sibling = dynamic_cast<const CudaDevice*>(options.sibling)) {
       pool_ = sibling->pool_;
       staging_ = sibling->staging_;
       return;
     }
+    staging_ = std::make_shared<Staging>(options.host_memory_size);
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {.type = cudaMemLocationTypeDevice, .id = ordinal};
@@ -79,7 +87,10 @@ class CudaDevice final : public Device {
 
   void Synchronize() override {
     Flush();
+    PollWhile([&] { return cudaStreamQuery(stream_.get()); });
     Check(cudaStreamSynchronize(stream_.get()), "running kernels");
+    interrupt().Shield(false);
+    NoticeInterrupt();
   }
 
   void QueueKernel(const KernelCall& call) override {
@@ -88,7 +99,9 @@ class CudaDevice final : public Device {
       is_batching_ = true;
     }
     batch_.Add(call);
-    if (batch_.size() == kMaxBatchSize) Flush();
+    const KernelGrid& grid = call.grid;
+    queued_work_ += 1 + int64_t{grid.x} * grid.y * grid.z * grid.block_size / kThreadsPerUnitOfWork;
+    if (batch_.size() == kMaxBatchSize || queued_work_ >= 2 * kMaxQueuedWork) Flush();
   }
 
   void Flush() override {
@@ -96,6 +109,7 @@ class CudaDevice final : public Device {
     for (; recorded_count_ < mark_count_; ++recorded_count_)
       Check(cudaEventRecord(events_[recorded_count_].get(), stream_.get()), "recording an event");
     Check(batch_.Launch(stream_.get()), "launching kernels");
+    if (queued_work_ >= kMaxQueuedWork) Throttle();
     const std::lock_guard lock(mutex_);
     for (void* memory : released_) cudaFreeAsync(memory, stream_.get());
     released_.clear();
@@ -104,7 +118,9 @@ class CudaDevice final : public Device {
   }
 
   void SideBySide(absl::FunctionRef<void()> urgent, absl::FunctionRef<void()> other) override {
-    if (!may_branch_) return Device::SideBySide(urgent, other);
+    // A graph with branches takes the host longer to launch, and a caller in this process waits for
+    // that.
+    if (!owns_stream_) return Device::SideBySide(urgent, other);
     spare_.Pause();  // One branch must not be given memory that the other has just freed.
     const absl::Cleanup join = [&] {
       batch_.JoinBranches();
@@ -121,6 +137,14 @@ class CudaDevice final : public Device {
   }
 
   Buffer<char> AllocateStaging(int64_t size) override { return staging_->Take(size); }
+
+  void ReleaseSpareMemory() override {
+    spare_.ReleaseAll();
+    cudaStreamSynchronize(stream_.get());  // A fault is for this device's own next job to report.
+    cudaMemPoolTrimTo(pool_.get(), 0);
+  }
+
+  InterruptCheck interrupt_check() override { return gpu_interrupt_.check(); }
 
  protected:
   void* AllocateRaw(int64_t size) override {
@@ -152,6 +176,7 @@ class CudaDevice final : public Device {
 
   void DownloadRaw(void* to, const void* from, int64_t size) override {
     if (FitsInMailbox(from, size)) return Post(from, size)(to);
+    if (!owns_stream_) Synchronize();  // The copy would wait too, but without polling.
     Transfer("download", to, from, size, cudaMemcpyDeviceToHost);
     Synchronize();
   }
@@ -161,8 +186,13 @@ class CudaDevice final : public Device {
     mark_count_ = recorded_count_ = 0;
     // These are left only by a job that was cut short, whose inputs may be gone by now.
     batch_.Clear();
-    if (std::exchange(letter_count_, 0) > 0) Synchronize();
+    if (std::exchange(letter_count_, 0) > 0 || gpu_interrupt_.is_raised()) Synchronize();
+    if (gpu_interrupt_.is_raised()) Check(gpu_interrupt_.Lower(stream_.get()), "clearing a flag");
     mailbox_used_ = 0;
+    queued_work_ = 0;
+    // A borrowed stream may still hold kernels of jobs that have succeeded. They must run to their
+    // ends, so nothing is interrupted until a wait shows that they have.
+    interrupt().Shield(!owns_stream_);
   }
 
   // A job's first event waits for the kernels that follow it, so as not to time their queueing.
@@ -171,6 +201,7 @@ class CudaDevice final : public Device {
     if (mark_count_ == std::ssize(events_)) {
       cudaEvent_t event = nullptr;
       Check(cudaEventCreate(&event), "creating an event");
+      if (event == nullptr) return -1;
       events_.emplace_back(event, cudaEventDestroy);
     }
     if (++mark_count_ > 1) Flush();
@@ -186,6 +217,10 @@ class CudaDevice final : public Device {
 
  private:
   static constexpr size_t kMaxBatchSize = 128;
+  // Most kernels cannot be interrupted, and an interrupted job must wait for all that it has
+  // queued. So the host runs only this far ahead: a kernel is one unit, and more if it is large.
+  static constexpr int64_t kMaxQueuedWork = 128;
+  static constexpr int64_t kThreadsPerUnitOfWork = 1 << 22;
   // Memory that the batch still needs cannot go back to the pool. This bounds how much that is.
   static constexpr int64_t kMaxReleasedSize = 256 << 20;
 
@@ -220,6 +255,23 @@ class CudaDevice final : public Device {
     while (ok() && std::atomic_ref(has_arrived).load(std::memory_order_acquire) == 0) {
       if (std::chrono::steady_clock::now() > patience) return Synchronize();
     }
+    if (ok()) interrupt().Shield(false);
+    NoticeInterrupt();
+  }
+
+  // Waits for the work that was queued at the last call, so the GPU never runs out of it.
+  void Throttle() {
+    queued_work_ = 0;
+    PollWhile([&] { return cudaEventQuery(earlier_work_.get()); });
+    Check(cudaEventSynchronize(earlier_work_.get()), "running kernels");
+    Check(cudaEventRecord(earlier_work_.get(), stream_.get()), "recording an event");
+  }
+
+  // A borrowed stream has no watcher: only the caller's own thread can see its signals.
+  void PollWhile(absl::FunctionRef<cudaError_t()> query) {
+    if (owns_stream_) return;
+    while (query() == cudaErrorNotReady && !interrupt().Poll()) std::this_thread::yield();
+    cudaGetLastError();  // Or CUB would take "not ready" for its own error.
   }
 
   // Work that cannot join the batch.
@@ -243,8 +295,11 @@ class CudaDevice final : public Device {
 
   void Check(cudaError_t error, const char* action) {
     if (error == cudaSuccess) return;
-    Fail(absl::UnavailableError(absl::StrCat(info().id, " (", info().name, ") failed in ", action,
-                                             ": ", cudaGetErrorString(error))));
+    const absl::Status status = ExplainCudaError(error, cudaGetErrorString(error), action);
+    const std::string message = absl::StrCat(info().id, " (", info().name, ") ", status.message());
+    if (absl::IsUnavailable(status)) return Fail(absl::UnavailableError(message));
+    cudaGetLastError();
+    FailForMemory(message);
   }
 
   void Transfer(const char* name, void* to, const void* from, int64_t size, cudaMemcpyKind kind) {
@@ -259,12 +314,13 @@ class CudaDevice final : public Device {
   }
 
   const int ordinal_;
-  // A graph with branches takes the host longer to launch, and a caller in this process waits for
-  // that.
-  const bool may_branch_;
+  const bool owns_stream_;
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   std::shared_ptr<std::remove_pointer_t<cudaMemPool_t>> pool_;
-  std::shared_ptr<Staging> staging_ = std::make_shared<Staging>();
+  std::shared_ptr<Staging> staging_;
+  GpuInterrupt gpu_interrupt_{interrupt()};
+  int64_t queued_work_ = 0;
+  Owned<cudaEvent_t> earlier_work_{nullptr, cudaEventDestroy};
   KernelBatch batch_;
   std::unique_ptr<uint32_t, cudaError_t (*)(void*)> mailbox_{nullptr, cudaFreeHost};
   int64_t mailbox_used_ = 0;

@@ -8,12 +8,6 @@
 #include "absl/strings/strip.h"
 
 namespace bitraster {
-namespace {
-
-// Asking can cost as much as a short job's kernels, so a short job never asks.
-constexpr std::chrono::milliseconds kCheckInterval(10);
-
-}  // namespace
 
 LaunchShape LaunchShape::FromSeed(uint64_t seed) {
   constexpr int kBlockSizes[] = {128, 32, 256, 64, 96};
@@ -21,18 +15,25 @@ LaunchShape LaunchShape::FromSeed(uint64_t seed) {
 }
 
 void Device::BeginJob(const JobOptions& options) {
-  options_ = options;
+  launch_shape_ = options.launch_shape;
+  times_kernels_ = options.time_kernels;
   status_ = absl::OkStatus();
   report_ = {.peak_memory = memory_in_use()};
-  next_check_ = std::chrono::steady_clock::now() + kCheckInterval;
+  own_memory_before_job_ = own_memory_in_use_;
+  memory_needed_ = 0;
+  is_out_of_memory_ = false;
+  interrupt_.Arm(nullptr);
   timed_kernels_.clear();
   clock_is_armed_ = false;
   clock_start_ = clock_stop_ = -1;
   Reset();
+  interrupt_.Arm(options.check_wanted);
 }
 
 absl::StatusOr<JobReport> Device::EndJob() {
   Synchronize();
+  interrupt_.Disarm();
+  NoticeInterrupt();
   if (!ok()) return status_;
   JobReport report = report_;
   if (clock_start_ >= 0 && clock_stop_ >= 0) {
@@ -46,6 +47,8 @@ absl::StatusOr<JobReport> Device::EndJob() {
 
 absl::StatusOr<JobReport> Device::LeaveJob() {
   Flush();
+  interrupt_.Disarm();
+  NoticeInterrupt();
   if (!ok()) return status_;
   return report_;
 }
@@ -56,12 +59,14 @@ Device::Readback Device::StartDownload(const void* from, int64_t size) {
   };
 }
 
-absl::Status Device::CheckRoom(int64_t size) const {
+void Device::RequireRoom(int64_t size) {
+  if (!ok()) return;
+  memory_needed_ = std::max(memory_needed_, own_memory_in_use_ - own_memory_before_job_ + size);
   const int64_t room = info_.memory_limit - memory_in_use();
-  if (size <= room) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the job needs ", size, " more bytes on ", info_.id, ", and ", room, " of its limit of ",
-      info_.memory_limit, " are free: send fewer views or smaller images in one call"));
+  if (size <= room) return;
+  FailForMemory(absl::StrCat("the job needs ", size, " more bytes on ", info_.id, ", and ", room,
+                             " of its limit of ", info_.memory_limit,
+                             " are free: send fewer views or smaller images in one call"));
 }
 
 void Device::Upload(void* to, const void* from, int64_t size) {
@@ -75,33 +80,44 @@ void Device::Download(void* to, const void* from, int64_t size) {
 }
 
 void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
-  if (const auto now = std::chrono::steady_clock::now();
-      options_.check_wanted && now >= next_check_) {
-    next_check_ = now + kCheckInterval;
-    Fail(options_.check_wanted());
-  }
+  interrupt_.Poll();
+  NoticeInterrupt();
   if (!ok()) return;
+  launch_name_ = name;
   if (std::exchange(clock_is_armed_, false)) clock_start_ = Mark();
-  const int first_mark = options_.time_kernels ? Mark() : -1;
+  const int first_mark = times_kernels_ ? Mark() : -1;
   launch();
-  if (options_.time_kernels) timed_kernels_.push_back({name, first_mark, Mark()});
+  if (times_kernels_) timed_kernels_.push_back({name, first_mark, Mark()});
+  NoticeInterrupt();
+}
+
+void Device::NoticeInterrupt() {
+  if (ok() && interrupt_.is_requested()) Fail(interrupt_.reason());
+}
+
+void Device::FailForMemory(std::string_view message) {
+  if (!ok()) return;
+  is_out_of_memory_ = true;
+  Fail(absl::ResourceExhaustedError(message));
 }
 
 Buffer<void> Device::AllocateBytes(int64_t size) {
   size = std::max<int64_t>(size, 1);  // An empty tensor still has an address.
-  Fail(CheckRoom(size));
+  RequireRoom(size);
   if (!ok()) return nullptr;
   void* memory = AllocateRaw(size);
   if (memory == nullptr) {
-    Fail(absl::ResourceExhaustedError(
-        absl::StrCat(info_.id, " could not allocate ", size, " bytes, with ", memory_in_use(),
-                     " in use here: another process may hold its memory")));
+    FailForMemory(absl::StrCat(info_.id, " could not allocate ", size, " bytes, with ",
+                               memory_in_use(),
+                               " in use here: another process may hold its memory"));
     return nullptr;
   }
   report_.peak_memory = std::max(report_.peak_memory, *memory_in_use_ += size);
+  own_memory_in_use_ += size;
   return {memory, [this, size](void* released) {
             FreeRaw(released, size);
             *memory_in_use_ -= size;
+            own_memory_in_use_ -= size;
           }};
 }
 

@@ -4,7 +4,6 @@
 #define CORE_DEVICE_DEVICE_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,6 +16,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/device/host_memory.h"
+#include "core/device/interrupt.h"
 
 namespace bitraster {
 
@@ -63,7 +64,7 @@ struct KernelTime {
 struct JobOptions {
   LaunchShape launch_shape;
   bool time_kernels = false;
-  // If set, it is asked between launches, now and then. An error from it fails the job.
+  // If set, it is asked about every 10 ms, from any thread. An error from it stops the job.
   std::function<absl::Status()> check_wanted;
 };
 
@@ -87,15 +88,20 @@ class Device {
   virtual ~Device() = default;
 
   const DeviceInfo& info() const { return info_; }
-  const LaunchShape& launch_shape() const { return options_.launch_shape; }
+  const LaunchShape& launch_shape() const { return launch_shape_; }
   // That of its siblings included.
   int64_t memory_in_use() const { return *memory_in_use_; }
+  // The most bytes that the last job has asked for at once, whether or not it got them.
+  int64_t memory_needed() const { return memory_needed_; }
+  // Whether the last job's error is a lack of the device's memory.
+  bool is_out_of_memory() const { return is_out_of_memory_; }
 
   // Forgets the last job's error and timings, and binds the device to this thread.
   void BeginJob(const JobOptions& options = {});
   // Waits for all queued work.
   absl::StatusOr<JobReport> EndJob();
-  // Ends it without waiting, and so without times. Later jobs still run after it.
+  // Ends it without waiting, and so without times. Later jobs still run after it. An interrupt
+  // that has come by then fails it, and a later one leaves it alone.
   absl::StatusOr<JobReport> LeaveJob();
   // Waits as EndJob does, within a job. After it, siblings may read what the job wrote.
   virtual void Synchronize() = 0;
@@ -115,8 +121,15 @@ class Device {
   bool ok() const { return status_.ok(); }
   void Fail(const absl::Status& status) { status_.Update(status); }
 
-  // RESOURCE_EXHAUSTED unless `size` more bytes fit under the limit.
-  absl::Status CheckRoom(int64_t size) const;
+  // Whether `size` more bytes fit under the limit.
+  bool HasRoom(int64_t size) const { return size <= info_.memory_limit - memory_in_use(); }
+  // Fails the job with RESOURCE_EXHAUSTED unless they do.
+  void RequireRoom(int64_t size);
+  // Gives back the memory that is kept for reuse. Its siblings may call it while it has no job.
+  virtual void ReleaseSpareMemory() {}
+
+  // For kernels with long loops.
+  virtual InterruptCheck interrupt_check() { return {&interrupt_}; }
 
   // Uninitialised, and aligned for any vector load.
   template <typename T>
@@ -180,6 +193,7 @@ class Device {
   // On a GPU.
   virtual void QueueKernel(const KernelCall& /*call*/) {}
   // On a CPU: calls body(begin, end) on its threads, over pieces of [0, count) of about `grain`.
+  // An interrupt leaves out the pieces that have not begun.
   virtual void RunOnThreads(int64_t /*count*/, int64_t /*grain*/,
                             absl::FunctionRef<void(int64_t, int64_t)> /*body*/) {}
 
@@ -188,6 +202,13 @@ class Device {
       : info_(std::move(info)),
         memory_in_use_(sibling == nullptr ? std::make_shared<std::atomic<int64_t>>()
                                           : sibling->memory_in_use_) {}
+
+  Interrupt& interrupt() { return interrupt_; }
+  // Fails the job if it was interrupted. Call it before trusting anything that kernels wrote.
+  void NoticeInterrupt();
+  void FailForMemory(std::string_view message);
+  // The `name` of the launch in progress.
+  const char* launch_name() const { return launch_name_; }
 
   virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
   virtual void FreeRaw(void* memory, int64_t size) = 0;
@@ -209,10 +230,16 @@ class Device {
 
   const DeviceInfo info_;
   const std::shared_ptr<std::atomic<int64_t>> memory_in_use_;
-  JobOptions options_;
+  std::atomic<int64_t> own_memory_in_use_ = 0;  // Without that of its siblings.
+  int64_t own_memory_before_job_ = 0;
+  int64_t memory_needed_ = 0;
+  bool is_out_of_memory_ = false;
+  LaunchShape launch_shape_;
+  bool times_kernels_ = false;
+  Interrupt interrupt_;
   absl::Status status_;
   JobReport report_;
-  std::chrono::steady_clock::time_point next_check_;
+  const char* launch_name_ = "";
   std::vector<TimedKernel> timed_kernels_;
   bool clock_is_armed_ = false;
   int clock_start_ = -1;
@@ -222,6 +249,7 @@ class Device {
 struct DeviceOptions {
   int thread_count = 0;      // For a CPU. 0: every core that the process may use.
   int64_t memory_limit = 0;  // In bytes. 0: most of the device's memory.
+  int64_t host_memory_size = FindHostMemorySize();  // What defaults are shares of.
   // One with the same id. The two run their jobs side by side, within one limit on memory.
   const Device* sibling = nullptr;
   // For a GPU: a cudaStream_t to queue work on, in place of one of its own.

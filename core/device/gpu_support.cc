@@ -39,4 +39,11 @@ absl::Status CheckGpuSupport(const GpuProbe& probe) {
   return absl::OkStatus();
 }
 
+absl::Status ExplainCudaError(cudaError_t error, std::string_view description,
+                              std::string_view action) {
+  const std::string message = absl::StrCat("failed in ", action, ": ", description);
+  if (error != cudaErrorMemoryAllocation) return absl::UnavailableError(message);
+  return absl::ResourceExhaustedError(message + "; another process may hold its memory");
+}
+
 }  // namespace bitraster

@@ -3,6 +3,8 @@
 #ifndef CORE_DEVICE_GPU_SUPPORT_H_
 #define CORE_DEVICE_GPU_SUPPORT_H_
 
+#include <driver_types.h>
+
 #include <string>
 
 #include "absl/status/status.h"
@@ -23,6 +25,12 @@ struct GpuProbe {
 
 // Statuses as for OpenCudaDevice. Each names the device, the driver and the architectures built.
 absl::Status CheckGpuSupport(const GpuProbe& probe);
+
+// The status of a job in which `action` gave `error`, whose text is `description`. It is a fault,
+// UNAVAILABLE, unless memory ran out: the runtime takes some outside our pool, for kernels' code
+// and stacks, graphs and events. That is RESOURCE_EXHAUSTED, and leaves the GPU usable.
+absl::Status ExplainCudaError(cudaError_t error, std::string_view description,
+                              std::string_view action);
 
 }  // namespace bitraster
 

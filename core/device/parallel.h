@@ -87,11 +87,23 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 }
 
 template <int kLanes, typename Body>
+BR_HD bool StopsQueue([[maybe_unused]] const Body& body, [[maybe_unused]] int64_t round) {
+  if constexpr (requires { body.interrupt; }) {
+    static_assert(kLanes == kWarpSize);
+    return body.interrupt.template RequestedInWarpAt<4>(static_cast<int>(round));
+  } else {
+    return false;
+  }
+}
+
+template <int kLanes, typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize)
     QueueKernel(const uint32_t* size, int log2_parts, bool reversed, Body body) {
   const int64_t count = int64_t{*size} << log2_parts;
   const unsigned thread = BlockIndex(reversed) * blockDim.x + threadIdx.x;
+  int round = 0;
   for (int64_t i = thread / kLanes; i < count; i += gridDim.x * blockDim.x / kLanes) {
+    if (StopsQueue<kLanes>(body, round++)) return;
     body(static_cast<int>(i >> log2_parts), static_cast<int>(i & ((1 << log2_parts) - 1)),
          Lane{static_cast<int>(thread % kLanes)});
   }
@@ -236,7 +248,8 @@ BR_HD void StorePixel([[maybe_unused]] const ImageStack& stack, Pixel pixel, int
 }
 
 // For a queue whose `size` only the device knows: each lane of a team calls body(item, part, Lane),
-// for each item and each of its `parts`, which are a power of two.
+// for each item and each of its `parts`, which are a power of two. If the body has a member
+// `InterruptCheck interrupt`, an interrupt leaves out the items that remain.
 template <Team kTeam, typename Body>
 void ParallelForQueue(Device& device, const char* name, const uint32_t* size, int parts,
                       const Body& body) {
@@ -255,6 +268,7 @@ void ParallelForQueue(Device& device, const char* name, const uint32_t* size, in
     const int64_t grain = 256 / static_cast<int>(kTeam);
     device.RunOnThreads(int64_t{*size} * parts, grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
+        if (internal::StopsQueue<static_cast<int>(kTeam)>(body, i)) return;
         body(static_cast<int>(i / parts), static_cast<int>(i % parts), Lane{});
       }
     });

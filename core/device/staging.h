@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <mutex>
@@ -18,9 +19,9 @@ namespace bitraster {
 class Staging : public std::enable_shared_from_this<Staging> {
  public:
   static constexpr int64_t kMinSize = 1 << 20;
-  static constexpr int64_t kMaxTotalSize = 512 << 20;
 
-  Staging() = default;
+  explicit Staging(int64_t host_memory_size)
+      : max_total_size_(std::min<int64_t>(512 << 20, host_memory_size / 16)) {}
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
   ~Staging() {
@@ -29,7 +30,7 @@ class Staging : public std::enable_shared_from_this<Staging> {
 
   // Null if the size is too small to gain, or if it does not fit.
   Buffer<char> Take(int64_t size) {
-    if (size < kMinSize || size > kMaxTotalSize) return nullptr;
+    if (size < kMinSize || size > max_total_size_) return nullptr;
     const std::lock_guard lock(mutex_);
     void* block = nullptr;
     if (const auto found = spare_.lower_bound(size); found != spare_.end()) {
@@ -37,7 +38,7 @@ class Staging : public std::enable_shared_from_this<Staging> {
       spare_.erase(found);
     } else {
       size = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
-      if (total_size_ + size > kMaxTotalSize) return nullptr;
+      if (total_size_ + size > max_total_size_) return nullptr;
       if (cudaMallocHost(&block, size) != cudaSuccess) {
         cudaGetLastError();
         return nullptr;
@@ -51,6 +52,7 @@ class Staging : public std::enable_shared_from_this<Staging> {
   }
 
  private:
+  const int64_t max_total_size_;
   std::mutex mutex_;  // Guards the rest.
   std::multimap<int64_t, void*> spare_;
   int64_t total_size_ = 0;

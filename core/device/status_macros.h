@@ -23,7 +23,10 @@ namespace bitraster {
 // Puts "context: " before an error's message.
 inline absl::Status WithContext(std::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
+  absl::Status explained(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](std::string_view key, const absl::Cord& value) { explained.SetPayload(key, value); });
+  return explained;
 }
 
 }  // namespace bitraster

@@ -154,13 +154,16 @@ std::string DownloadTensor(Device& device, const Tensor& tensor) {
   return bytes;
 }
 
+Buffer<char> AllocateHostBytes(int64_t size) {
+  void* memory = AllocateOnHost(size);
+  if (memory == nullptr) throw std::bad_alloc();
+  return {static_cast<char*>(memory), [size](char* released) { FreeOnHost(released, size); }};
+}
+
 HostBytes BringToHost(Device& device, const Tensor& tensor) {
   const int64_t size = tensor.type().size();
   Buffer<char> bytes = device.AllocateStaging(size);
-  if (bytes == nullptr) {
-    const auto array = std::make_shared_for_overwrite<char[]>(size);
-    bytes = Buffer<char>(array, array.get());
-  }
+  if (bytes == nullptr) bytes = AllocateHostBytes(size);
   device.Download(bytes.get(), tensor.data<void>(), size);
   return {{bytes.get(), static_cast<size_t>(size)}, bytes};
 }

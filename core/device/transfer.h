@@ -27,6 +27,9 @@ struct HostBytes {
   std::shared_ptr<const void> owner;
 };
 
+// Uninitialised, from AllocateOnHost. Like `new`, it throws if there is no room.
+Buffer<char> AllocateHostBytes(int64_t size);
+
 // As DownloadTensor, but quicker for a large tensor.
 HostBytes BringToHost(Device& device, const Tensor& tensor);
 

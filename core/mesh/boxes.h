@@ -90,6 +90,7 @@ struct Dequeue {
   int direction;
   int parts;
   Body body;
+  InterruptCheck interrupt;
 
   BR_HD void operator()(int slot, int part, Lane lane) const {
     body(first_item[slot * direction], Pieces{part, parts}, lane);
@@ -105,12 +106,13 @@ void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues,
                       const LargeBody& large_body, int warps = 1) {
   using boxes_internal::Dequeue;
   if (queues.capacity == 0 || !device.ok()) return;
-  ParallelForQueue<Team::kWarp>(device, name, queues.sizes, warps,
-                                Dequeue<Body>{queues.items, 1, warps, body});
-  const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
   ParallelForQueue<Team::kWarp>(
-      device, name, queues.sizes + 1, parts,
-      Dequeue<LargeBody>{queues.items + queues.capacity - 1, -1, parts, large_body});
+      device, name, queues.sizes, warps,
+      Dequeue<Body>{queues.items, 1, warps, body, device.interrupt_check()});
+  const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
+  ParallelForQueue<Team::kWarp>(device, name, queues.sizes + 1, parts,
+                                Dequeue<LargeBody>{queues.items + queues.capacity - 1, -1, parts,
+                                                   large_body, device.interrupt_check()});
 }
 
 template <typename Body>

@@ -71,6 +71,7 @@ struct TraceShortEdges {
   Crossings crossings;
   LongEdge* long_edges;
   uint32_t* long_edge_count;
+  InterruptCheck interrupt;
 
   struct FaceEdges {
     int face;
@@ -104,7 +105,9 @@ struct TraceShortEdges {
         for (; nth > 0; --nth) edges.corners &= edges.corners - 1;
         const int half_edge = 3 * edges.face + LowestBit(edges.corners);
         tracer = EdgeTracer(mesh, view, half_edge);
-        if (tracer.line_count() > kMaxLinesOfShortEdge && Queue({view, half_edge})) tracer = {};
+        if (tracer.line_count() > kMaxLinesOfShortEdge &&
+            (Queue({view, half_edge}) || interrupt.Requested()))
+          tracer = {};
       }
       DealParts(tracer, tracer.line_count(), [&](const EdgeTracer& edge, int line, bool is_line) {
         if (is_line) edge.Trace(mesh, crossings, line);
@@ -210,7 +213,8 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
 
   ParallelForViews(device, "antialias_trace", mesh.stack.views,
                    DivideRoundingUp(mesh.face_count, kWarpSize) * kWarpSize,
-                   TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count});
+                   TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count,
+                                   device.interrupt_check()});
   ParallelForQueue<Team::kWarp>(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge,
                                 TraceLongEdges{found.get(), crossings_, long_edges.get()});
   ParallelFor(device, "antialias_queue", runs, QueueTracedPairs{crossings_});

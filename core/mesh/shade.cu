@@ -64,6 +64,7 @@ struct Scene {
   int light_count;
   int harmonic_count;
   bool two_sided;
+  InterruptCheck interrupt;
 
   // 0 for a parameter that is not given.
   BR_HD float Value(Parameter p, int view, int i) const {
@@ -126,6 +127,7 @@ struct ShadePixels {
       color[c] = albedo[c] * light;
     }
     for (int light = 0; light < scene.light_count; ++light) {
+      if (scene.interrupt.RequestedAt<64>(light)) return;
       const Point::Lit lit = point.LitBy(scene, light);
       for (int c = 0; c < channels; ++c) {
         const float reflected = Fma(albedo[c], lit.diffuse, value(kSpecular, c) * lit.highlight);
@@ -171,6 +173,7 @@ struct ShadeBackward {
       if (d_albedo != nullptr) d_albedo[first + c] = d_color[c] * light;
     }
     for (int light = 0; light < scene.light_count; ++light) {
+      if (scene.interrupt.RequestedAt<64>(light)) return;
       const Point::Lit lit = point.LitBy(scene, light);
       if (lit.diffuse == 0) continue;
       float d_diffuse = 0;
@@ -267,6 +270,7 @@ class Shade : public Operator {
  private:
   Scene Read(const Context& context) const {
     Scene scene = sizes_;
+    scene.interrupt = context.device().interrupt_check();
     scene.albedo = context.Read(albedo_);
     scene.normal = context.Read<Vec3>(normal_);
     scene.to_eye = context.Read<Vec3>(to_eye_);

@@ -56,6 +56,14 @@ absl::Status CheckIdentity(const ProblemIdentity& identity, const Checkpoint& ch
 
 }  // namespace
 
+int64_t FitState::changing_size() const {
+  int64_t size = 0;
+  ForEachEntry(*this, [&](const std::string& /*name*/, const auto& held) {
+    if constexpr (requires { held.type(); }) size += held.type().size();
+  });
+  return size;
+}
+
 Checkpoint FitState::Save(Device& device, const ProblemIdentity& identity) const {
   Checkpoint checkpoint{step};
   for (const auto& [part, digest] : identity)

@@ -22,6 +22,9 @@ struct FitState {
   std::vector<float> learning_rates;
   std::vector<float> weights;
 
+  // Bytes of the tensors that steps and commands change, which a checkpoint holds.
+  int64_t changing_size() const;
+
   Checkpoint Save(Device& device, const ProblemIdentity& identity) const;
   // Call it on the state at step 0 of the problem with `identity`.
   absl::StatusOr<FitState> Restored(Device& device, const ProblemIdentity& identity,

@@ -36,7 +36,7 @@ Context::Context(Device& device, const Plan& plan, const Schedule& schedule,
       values_(plan.slots.size()),
       gradients_(plan.slots.size()),
       saved_(plan.steps.size()) {
-  device.Fail(device.CheckRoom(schedule.memory_estimate));
+  device.RequireRoom(schedule.memory_estimate);
   counters_ = device.AllocateFilled<uint32_t>(plan.counter_count());
   for (const auto& [name, tensor] : inputs) values_[plan.ids.at(name)] = tensor;
 }

@@ -32,6 +32,7 @@ using Observer = std::function<void(const Observation&)>;
 
 struct RunOptions {
   std::optional<int64_t> fit_step;
+  // With one, operators write every tensor in full, and so do not take their fused paths.
   Observer observer;
 };
 

@@ -40,6 +40,7 @@ struct SphereScene {
   PerView<float> opacities;  // Ones if absent.
   PerView<float> features;
   PerView<float> intrinsics;
+  InterruptCheck interrupt;
 
   BR_HD int bins_across() const { return DivideRoundingUp(stack.width, kBinSide); }
   BR_HD int bins_down() const { return DivideRoundingUp(stack.height, kBinSide); }
@@ -127,6 +128,11 @@ struct Patch {
   BR_HD bool Has(int lane) const { return Row(lane) < stack.height && Column(lane) < stack.width; }
   BR_HD int PixelIndex(int lane) const {
     return Pixel::At(stack, view, Row(lane), Column(lane)).index;
+  }
+
+  // Whether a walk through a bin's list should stop, `taken` entries into it.
+  BR_HD static bool IsInterrupted(const SphereScene& scene, int taken) {
+    return scene.interrupt.RequestedInWarpAt<16>(taken / kWarpSize);
   }
 
   // Calls visit(index of a disc) for those of the 32 entries from `first` that touch the patch.

@@ -61,6 +61,7 @@ struct BlendPatch {
     auto stops = MapLanes([&](int lane) { return patch.Has(lane) ? end : start; });
 
     for (int first = start; first < end; first += Min(kWarpSize, end - first)) {
+      if (Patch::IsInterrupted(scene, first - start)) break;
       if (cutoff > 0) {
         ForEachLane([&](int lane) {
           const RunningBlend& blend = blends[lane];
@@ -139,6 +140,7 @@ struct FindNearest {
         [&](int lane) { return patch.Has(lane) ? frame.stops[patch.PixelIndex(lane)] : 0; });
     PerLane<int> counts{};
     for (int first = start; first < end; first += Min(kWarpSize, end - first)) {
+      if (Patch::IsInterrupted(scene, first - start)) break;
       patch.ForEachDisc(frame.lists, first, end, [&](int owner) {
         const Disc disc = frame.lists.discs[owner];
         ForEachLane([&](int lane) {

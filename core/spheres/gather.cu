@@ -97,6 +97,7 @@ struct CountPixels {
   int32_t* counts;
 
   BR_HD void operator()(int index) const {
+    if (pieces.frame.scene.interrupt.RequestedInWarp()) return;
     const Piece piece = pieces.At(index);
     const Disc disc = pieces.frame.lists.discs[piece.owner];
     const int count = SumOfLanes([&](int lane) {
@@ -213,6 +214,7 @@ struct Differentiate {
   }
 
   BR_HD void operator()(int index) const {
+    if (pieces.frame.scene.interrupt.RequestedInWarp()) return OneLane([&] { owners[index] = 0; });
     const Piece piece = pieces.At(index);
     const Disc disc = pieces.frame.lists.discs[piece.owner];
     const auto totals = MapLanes([&](int lane) { return OfLane(piece, disc, lane); });

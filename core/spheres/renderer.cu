@@ -136,6 +136,7 @@ class Blend : public Operator {
 
   SphereScene Read(const Context& context) const {
     SphereScene scene = scene_;
+    scene.interrupt = context.device().interrupt_check();
     scene.centres = context.ReadPerView<Vec3>(centres_);
     scene.radii = context.ReadPerView(radii_);
     scene.opacities = context.ReadPerView(opacities_);

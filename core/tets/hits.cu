@@ -11,6 +11,7 @@ struct IsVisibleInAnyView {
   BR_HD int operator()(int64_t tet) const {
     const bool shared = scene.tets.sdf.view_stride == 0 && scene.sharpness.view_stride == 0;
     for (int view = 0; view < (shared ? 1 : scene.stack.views); ++view) {
+      if (scene.interrupt.RequestedAt<16>(view)) return 0;
       if (scene.tets.IsVisible(view, static_cast<int>(tet), *scene.sharpness[view],
                                scene.threshold))
         return 1;
@@ -121,6 +122,7 @@ struct CountHits {
   const TetTile* tiles;
 
   BR_HD int operator()(int64_t tile) const {
+    if (scene.interrupt.Requested()) return 0;
     int count = 0;
     ForEachHit(scene, tiles[tile], [&](int /*pixel*/, const Passage& /*passage*/) { ++count; });
     return count;

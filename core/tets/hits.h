@@ -29,6 +29,7 @@ struct TetScene {
   Tets tets;
   PerView<Vec4> clip;
   PerView<float> sharpness;
+  InterruptCheck interrupt;
 
   BR_HD Vec2 DeviceCoordinates(int row, int column) const {
     return {ToFloat(2 * column + 1 - stack.width) / ToFloat(stack.width),

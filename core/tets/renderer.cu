@@ -21,6 +21,9 @@ struct Layers {
   float* transmittances;  // For each hit: what reaches it. They start as zeros.
   int32_t* blended;       // For each pixel: how many of its hits count.
 
+  // Whether a walk through a pixel's hits should stop at its `nth`.
+  BR_HD bool IsInterrupted(int nth) const { return scene.interrupt.RequestedAt<256>(nth); }
+
   BR_HD const float* FeaturesOf(int view, const TetHit& hit) const {
     return features[view] + tiles[hit.tile].tet * channels;
   }
@@ -66,7 +69,7 @@ struct BlendPixel {
     for (; end >= 0 && end < layers.hit_count && transmittance >= kLeastTransmittance; ++end) {
       const int index = layers.sorted[end];
       const TetHit hit = layers.hits[index];
-      if (hit.pixel != pixel) break;
+      if (hit.pixel != pixel || layers.IsInterrupted(end - start)) break;
       const float weight = transmittance * hit.alpha;
       layers.transmittances[index] = transmittance;
       transmittance *= 1 - hit.alpha;
@@ -85,6 +88,7 @@ struct BlendPixel {
       const ChannelGroup group{first, layers.channels};
       Vec4 color{};
       for (int place = start; place < end; ++place) {
+        if (layers.IsInterrupted(place - start)) return;
         const int index = layers.sorted[place];
         const TetHit hit = layers.hits[index];
         color = Fma(group.Load(layers.FeaturesOf(view, hit), 0),
@@ -106,6 +110,7 @@ struct AlphaGradients {
     const int start = layers.starts[pixel];
     float behind = 0;
     for (int place = start + layers.blended[pixel] - 1; place >= start; --place) {
+      if (layers.IsInterrupted(place - start)) return;
       const int index = layers.sorted[place];
       const TetHit hit = layers.hits[index];
       float own = upstream.alpha == nullptr ? 0 : upstream.alpha[pixel];
@@ -318,7 +323,8 @@ class Blend : public Operator {
             settings_.opacity.alpha_threshold,
             grid_.Read(context, stack_.views),
             context.ReadPerView<Vec4>(clip_),
-            context.ReadPerView(sharpness_.ref)};
+            context.ReadPerView(sharpness_.ref),
+            context.device().interrupt_check()};
   }
 
   Layers LayersOf(const Context& context, const Rendered& rendered) const {

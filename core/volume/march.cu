@@ -14,6 +14,7 @@ BR_HD int ForEachSample(const Marcher& marcher, const Course& course, int limit,
   for (int first = 0;
        first < marcher.max_points && count < limit && course.At(first).t < course.ray().far;
        first += kWarpSize) {
+    if (marcher.interrupt.RequestedInWarpAt<16>(first / kWarpSize)) break;
     const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
     const uint32_t found = Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
     if (found == 0) continue;
@@ -115,8 +116,14 @@ struct WriteSamples {
     if (count == 0) return;
     const Course course = marcher.CourseOf(ray);
     const int64_t first = budget.offsets[ray];
-    ForEachSample(marcher, course, count, [&](int place, const RayPoint& point) {
-      Write(first + place, ray, course.ray().direction, point);
+    const int written =
+        ForEachSample(marcher, course, count, [&](int place, const RayPoint& point) {
+          Write(first + place, ray, course.ray().direction, point);
+        });
+    if (written == count) return;
+    ForEachLane([&](int lane) {  // It was interrupted, and later kernels trust the rays' ids.
+      for (int place = written + lane; place < count; place += kWarpSize)
+        Write(first + place, ray, {}, {});
     });
   }
 };
@@ -299,6 +306,7 @@ Marcher MarchingRefs::Read(const Context& context) const {
   marcher.jitter = context.Read(jitter);
   marcher.fit_step = context.fit_step();
   marcher.bad_jitter = context.guard(guard);
+  marcher.interrupt = context.device().interrupt_check();
   return marcher;
 }
 

@@ -83,6 +83,7 @@ struct Marcher {
   bool has_seed;
   uint64_t seed, fit_step;
   uint32_t* bad_jitter;
+  InterruptCheck interrupt;
 
   BR_HD Course CourseOf(int ray) const {
     float offset = has_seed ? RandomUniform(seed, fit_step, ray) : 0;

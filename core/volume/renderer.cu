@@ -42,7 +42,7 @@ struct Volume {
          k < marcher.max_points && count < marcher.max_steps && transmittance >= min_transmittance;
          ++k) {
       const RayPoint point = course.At(k);
-      if (!(point.t < course.ray().far)) break;
+      if (!(point.t < course.ray().far) || marcher.interrupt.RequestedAt<256>(k)) break;
       if (!marcher.IsSample(course, point)) continue;
       ++count;
       const VoxelCell cell = grid.CellAt(point.position);

@@ -12,7 +12,7 @@ import pytest
 
 import bitraster as br
 from bitraster.cli import main
-from bitraster.server_process import LocalServer, find_server
+from bitraster.server_process import LocalServer
 from bitraster.v1 import service_pb2
 from tests.e2e.helpers import metric, noise, serving, wait_until
 
@@ -20,15 +20,6 @@ MESH = br.shapes.blob(2)
 CAMERA = br.Camera.orbit(MESH, height=32, width=32)
 RASTER = br.ops.rasterize(MESH, CAMERA)
 BLENDED = br.ops.antialias(RASTER, noise(1, 1, 32, 32, 3)).image
-
-
-@pytest.fixture
-def faulty(monkeypatch):
-    """Makes the servers that a test starts run on a device that can misbehave."""
-    program = Path(find_server()).resolve().with_name("bitraster-faulty-server")
-    if not program.exists():
-        pytest.skip("needs bitraster-faulty-server")
-    monkeypatch.setenv("BITRASTER_SERVER", str(program))
 
 
 def test_check_finds_no_difference(renderer, capsys, tmp_path):
@@ -58,6 +49,15 @@ def test_check_finds_an_injected_bit_flip(capsys):
         assert (found.ulps, found.element_count, found.is_gradient) == (1, 1, False)
         assert main(["check", "--server", server.address]) == 1
     assert "run 2, on cpu, differs first in operator" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("faulty")
+def test_check_finds_a_fault_that_hides_when_steps_are_observed():
+    with serving("--flip_bit", "--hide_when_observed") as (_, client):
+        result = client.check(BLENDED)
+    found = result.difference
+    assert (result.runs, found.operator_index, found.tensor) == (2, 3, "output")
+    assert (list(found.element), found.ulps, found.element_count) == ([0, 0, 1, 2], 1, 1)
 
 
 @pytest.mark.usefixtures("faulty")

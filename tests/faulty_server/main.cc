@@ -11,6 +11,8 @@ ABSL_FLAG(bool, flip_bit, false,
 ABSL_FLAG(bool, sort_gives_zeros, false, "Every sort returns zeros.");
 ABSL_FLAG(std::string, fail_if_exists, "",
           "Once this file exists, every job ends in a device fault.");
+ABSL_FLAG(bool, hide_when_observed, false,
+          "No bit is flipped after a job's first fingerprint, like a race in a fused path.");
 
 namespace bitraster {
 namespace {
@@ -21,6 +23,7 @@ class FaultyDevice : public CpuDevice {
 
   void Copy(void* to, const void* from, int64_t size) override {
     CpuDevice::Copy(to, from, size);
+    if (is_observed_ && absl::GetFlag(FLAGS_hide_when_observed)) return;
     constexpr int kByte = 5 * 4;
     if (absl::GetFlag(FLAGS_flip_bit) && launch_shape().reversed && ok() && size > kByte)
       static_cast<uint8_t*>(to)[kByte] ^= 1;
@@ -34,10 +37,24 @@ class FaultyDevice : public CpuDevice {
     Fill(sorted_values, 0, count * int64_t{sizeof(int32_t)});
   }
 
+  void RunOnThreads(int64_t count, int64_t grain,
+                    absl::FunctionRef<void(int64_t, int64_t)> body) override {
+    is_observed_ = is_observed_ || launch_name() == std::string_view("fingerprint");
+    CpuDevice::RunOnThreads(count, grain, body);
+  }
+
   void Synchronize() override {
     if (access(absl::GetFlag(FLAGS_fail_if_exists).c_str(), F_OK) == 0)
       Fail(absl::UnavailableError("an injected fault"));
   }
+
+ private:
+  void Reset() override {
+    CpuDevice::Reset();
+    is_observed_ = false;
+  }
+
+  bool is_observed_ = false;
 };
 
 }  // namespace
@@ -45,10 +62,13 @@ class FaultyDevice : public CpuDevice {
 
 int main(int argc, char** argv) {
   using bitraster::Device;
+  // A folder whose proc/ and sys/ describe the control groups in place of the real ones.
+  const char* root = std::getenv("BITRASTER_TEST_ROOT");
   return bitraster::ServerMain(
       argc, argv,
       [](std::string_view /*id*/,
          const bitraster::DeviceOptions& options) -> absl::StatusOr<std::unique_ptr<Device>> {
         return std::make_unique<bitraster::FaultyDevice>(options);
-      });
+      },
+      bitraster::FindHostMemorySize(root == nullptr ? "" : root));
 }

@@ -1,7 +1,8 @@
 // Fuzzes the service, through a channel within this process.
 //
 // An input is one byte that picks the method, and then its messages, each after its length as a
-// varint. No call may end in INTERNAL or UNKNOWN, and a unary one must repeat its own result.
+// varint; or else a call's headers, as headers.h describes. No call may end in INTERNAL or UNKNOWN,
+// and a unary one must repeat its own result.
 
 #include <google/protobuf/util/delimited_message_util.h>
 #include <grpcpp/grpcpp.h>
@@ -11,7 +12,9 @@
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "bitraster/v1/service.grpc.pb.h"
 #include "server/service.h"
+#include "tests/fuzz/headers.h"
 #include "tests/fuzz/mutate.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
@@ -22,7 +25,15 @@ namespace {
 namespace protobuf = google::protobuf;
 using Stub = v1::RendererService::Stub;
 
-enum Method : uint8_t { kRender, kBackward, kBackwardStream, kOptimize, kMethodCount };
+enum Rpc : uint8_t {
+  kRender,
+  kBackward,
+  kBackwardStream,
+  kOptimize,
+  kCheck,
+  kHeadersOnly,
+  kMethodCount
+};
 
 constexpr int64_t kMemoryLimit = 8 << 20;  // It also keeps each kernel short.
 
@@ -36,14 +47,20 @@ std::vector<Lanes> OneDevice() {
   return devices;
 }
 
+std::string SocketName() { return "bitraster-fuzz-" + std::to_string(getpid()); }
+
 Stub& Client() {
   // It stops at exit, before leaks are looked for.
   static struct {
-    Engine engine{OneDevice(), {.max_upload_size = kMemoryLimit}};
+    Engine engine{OneDevice(),
+                  {.host_memory_limit = 4 * kMemoryLimit, .max_upload_size = kMemoryLimit}};
     Access access = *Access::Load({});
     Service service{engine, access};
     std::unique_ptr<grpc::Server> server =
-        grpc::ServerBuilder().RegisterService(&service).BuildAndStart();
+        grpc::ServerBuilder()
+            .AddListeningPort("unix-abstract:" + SocketName(), access.credentials())
+            .RegisterService(&service)
+            .BuildAndStart();
     std::unique_ptr<Stub> stub = v1::RendererService::NewStub(server->InProcessChannel({}));
   } host;
   return *host.stub;
@@ -60,7 +77,7 @@ void ExpectExplained(int code, std::string_view message) {
 }
 
 template <typename Call>
-grpc::Status Attempt(const Call& call) {
+grpc::Status Try(const Call& call) {
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
   grpc::Status status = call(context);
@@ -83,21 +100,27 @@ void CallTwice(std::string_view bytes,
                grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*)) {
   for (Request& request : Parse<Request>(bytes)) {
     Response first, second;
-    if (!Attempt([&](auto& context) { return (Client().*method)(&context, request, &first); }).ok())
+    if (!Try([&](auto& context) { return (Client().*method)(&context, request, &first); }).ok())
       continue;
     request.mutable_options()->set_schedule_seed(request.options().schedule_seed() + 1);
-    if (!Attempt([&](auto& context) {
-           return (Client().*method)(&context, request, &second);
-         }).ok())
+    if (!Try([&](auto& context) { return (Client().*method)(&context, request, &second); }).ok())
       continue;
     Expect(first.fingerprint() == second.fingerprint(), "two runs differ");
+  }
+}
+
+void Check(std::string_view bytes) {
+  for (v1::CheckDeterminismRequest& request : Parse<v1::CheckDeterminismRequest>(bytes)) {
+    v1::CheckDeterminismResponse response;
+    Try([&](auto& context) { return Client().CheckDeterminism(&context, request, &response); });
+    Expect(!response.has_difference(), response.difference().DebugString());
   }
 }
 
 template <typename Request, typename Response>
 void Converse(std::string_view bytes, std::unique_ptr<grpc::ClientReaderWriter<Request, Response>> (
                                           Stub::*method)(grpc::ClientContext*)) {
-  Attempt([&](auto& context) {
+  Try([&](auto& context) {
     const auto stream = (Client().*method)(&context);
     std::thread writer([&] {
       for (const Request& request : Parse<Request>(bytes)) stream->Write(request);
@@ -136,16 +159,22 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (method == kBackward) CallTwice(MessagesOf(data, size), &Stub::Backward);
   if (method == kBackwardStream) Converse(MessagesOf(data, size), &Stub::BackwardStream);
   if (method == kOptimize) Converse(MessagesOf(data, size), &Stub::Optimize);
+  if (method == kCheck) Check(MessagesOf(data, size));
+  if (method == kHeadersOnly) {
+    Client();
+    Expect(CallWithHeaders(SocketName(), MessagesOf(data, size)), "it did not answer");
+  }
   return 0;
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   std::mt19937 random(seed);
-  if (size == 0 || random() % 8 == 0) return LLVMFuzzerMutate(data, size, max_size);
+  if (size == 0 || data[0] % kMethodCount == kHeadersOnly || random() % 8 == 0)
+    return LLVMFuzzerMutate(data, size, max_size);
   constexpr std::string (*kMutators[])(std::string_view, std::mt19937&) = {
       Mutate<v1::RenderRequest>, Mutate<v1::BackwardRequest>, Mutate<v1::BackwardStreamRequest>,
-      Mutate<v1::OptimizeRequest>};
+      Mutate<v1::OptimizeRequest>, Mutate<v1::CheckDeterminismRequest>};
   const std::string mutated = kMutators[data[0] % kMethodCount](MessagesOf(data, size), random);
   if (mutated.size() >= max_size) return size;
   return 1 + mutated.copy(reinterpret_cast<char*>(data) + 1, mutated.size());

@@ -39,10 +39,13 @@ class LocalServer:
         short = len(tempfile.gettempdir()) < 60  # A socket's path has at most 107 bytes.
         folder = Path(tempfile.mkdtemp(prefix="bitraster-", dir=None if short else "/tmp"))
         defaults = [f"--device={device}", f"--listen=unix:{folder}/socket", "--metrics_listen="]
+        # A forked child keeps standard input open, so the server also watches this process itself.
+        # --undefok lets a server that lacks that flag start.
+        lifetime = ["--exit_with_stdin", f"--exit_with_pid={os.getpid()}", "--undefok=exit_with_pid"]
         self.log_path = folder / "log"
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [program, *defaults, "--exit_with_stdin", *flags],
+                [program, *defaults, *lifetime, *flags],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

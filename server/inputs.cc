@@ -1,16 +1,13 @@
-#include "server/tensors.h"
+#include "server/inputs.h"
 
 #include <set>
 
 #include "core/device/status_macros.h"
-#include "core/pipeline/report.h"
+#include "core/pipeline/plan.h"
+#include "server/errors.h"
 
 namespace bitraster {
 namespace {
-
-// DType lists the API's types in order.
-DType FromProto(v1::DataType dtype) { return static_cast<DType>(dtype - 1); }
-v1::DataType ToProto(DType dtype) { return static_cast<v1::DataType>(static_cast<int>(dtype) + 1); }
 
 std::string Label(const v1::Tensor& message) { return "tensor " + Quote(message.name()); }
 
@@ -25,9 +22,7 @@ absl::StatusOr<Inputs::Input> ResolveOne(const v1::Tensor& message, const std::s
   if (!message.digest().starts_with("sha256:"))
     return absl::InvalidArgumentError("its digest must start with sha256:");
   if (const std::optional<TensorCache::Entry> entry = cache.Find({identity, message.digest()})) {
-    if (entry->sent_as != input.type.dtype || entry->tensor.shape() != input.type.shape) {
-      return absl::InvalidArgumentError("its digest belongs to another dtype or shape");
-    }
+    BR_RETURN_IF_ERROR(input.CheckMatches(*entry));
     input.cached = entry->tensor;
   }
   return input;
@@ -37,8 +32,10 @@ absl::Status CheckOne(Inputs::Input& input) {
   const std::string& digest = input.message->digest();
   if (input.cached.exists() && input.bytes().empty()) return absl::OkStatus();
   if (input.is_missing() && !digest.empty()) {
-    return absl::NotFoundError(
-        "the server does not hold its digest: send its data, or use the streaming call");
+    return WithReason(
+        absl::NotFoundError(
+            "the server does not hold its digest: send its data, or use the streaming call"),
+        v1::ERROR_REASON_DIGEST_NOT_CACHED);
   }
   BR_ASSIGN_OR_RETURN(input.type, CheckBytes(input.type.dtype, input.type.shape, input.bytes()));
   if (digest.empty() || digest == Digest(input.type.dtype, input.type.shape, input.bytes()))
@@ -47,6 +44,11 @@ absl::Status CheckOne(Inputs::Input& input) {
 }
 
 }  // namespace
+
+absl::Status Inputs::Input::CheckMatches(const TensorCache::Entry& entry) const {
+  if (entry.sent_as == type.dtype && entry.tensor.shape() == type.shape) return absl::OkStatus();
+  return absl::InvalidArgumentError("its digest belongs to another dtype or shape");
+}
 
 absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors,
                                        const std::string& identity, TensorCache& cache,
@@ -79,6 +81,12 @@ std::vector<Inputs::Input*> Inputs::Missing() {
   return missing;
 }
 
+int64_t Inputs::cached_size() const {
+  int64_t size = 0;
+  for (const Input& input : inputs_) size += input.cached.footprint();
+  return size;
+}
+
 absl::Status Inputs::Check() {
   for (Input& input : inputs_) {
     if (const absl::Status status = CheckOne(input); !status.ok())
@@ -98,48 +106,6 @@ TensorMap Inputs::Upload(Device& device, TensorCache& cache) const {
     if (device.ok()) cache.Insert({identity_, input.message->digest()}, {input.type.dtype, tensor});
   }
   return tensors;
-}
-
-absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
-                                    const Repeated<v1::OutputRequest>& requests,
-                                    const TensorMap& tensors, Repeated<v1::Result>& results,
-                                    DetachedData* detached) {
-  std::vector<Delivery> deliveries;
-  std::vector<Delivery> clamped;  // Clamping to uint8 would hide an overflow.
-  std::vector<bool> with_data;
-  for (const v1::OutputRequest& request : requests) {
-    const auto found = tensors.find(request.name());
-    if (found == tensors.end()) continue;
-    const DType own = found->second.type().dtype;
-    const DType dtype =
-        request.dtype() == v1::DATA_TYPE_UNSPECIFIED ? own : FromProto(request.dtype());
-    if ((dtype == DType::kInt32) != (own == DType::kInt32)) {
-      return absl::InvalidArgumentError(absl::StrCat(what, " ", Quote(request.name()), " is ",
-                                                     DTypeName(own), ", and cannot be sent as ",
-                                                     DTypeName(dtype)));
-    }
-    if (dtype == DType::kUint8) clamped.push_back({request.name(), found->second});
-    deliveries.push_back({request.name(), Narrow(device, found->second, dtype)});
-    with_data.push_back(!request.fingerprint_only());
-  }
-  BR_RETURN_IF_ERROR(CheckFinite(device, what, clamped));
-  BR_ASSIGN_OR_RETURN(const uint64_t fingerprint, Fingerprint(device, what, deliveries));
-
-  for (size_t i = 0; i < deliveries.size(); ++i) {
-    const Tensor& tensor = deliveries[i].tensor;
-    v1::Result& result = *results.Add();
-    result.set_name(deliveries[i].name);
-    result.set_dtype(ToProto(tensor.type().dtype));
-    result.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
-    result.set_fingerprint(FormatFingerprint(deliveries[i].fingerprint));
-    if (!with_data[i]) continue;
-    if (detached == nullptr) {
-      result.set_data(DownloadTensor(device, tensor));
-    } else {
-      detached->push_back(BringToHost(device, tensor));
-    }
-  }
-  return FormatFingerprint(fingerprint);
 }
 
 }  // namespace bitraster

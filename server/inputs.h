@@ -1,7 +1,7 @@
-// Tensors between the API and the device.
+// A request's tensors, from the wire or the cache to the device.
 
-#ifndef SERVER_TENSORS_H_
-#define SERVER_TENSORS_H_
+#ifndef SERVER_INPUTS_H_
+#define SERVER_INPUTS_H_
 
 #include <string>
 #include <vector>
@@ -9,25 +9,37 @@
 #include "bitraster/v1/tensor.pb.h"
 #include "core/device/transfer.h"
 #include "server/tensor_cache.h"
+#include "server/upload.h"
 
 namespace bitraster {
 
 template <typename Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
 
-// The tensors of one request, from the wire or from the cache. Only Upload needs the device.
+// DType lists the API's types in order.
+inline DType FromProto(v1::DataType dtype) { return static_cast<DType>(dtype - 1); }
+inline v1::DataType ToProto(DType dtype) {
+  return static_cast<v1::DataType>(static_cast<int>(dtype) + 1);
+}
+
+// The tensors of one request. Only Upload needs the device.
 class Inputs {
  public:
   struct Input {
     const v1::Tensor* message;
     TensorType type;
     Tensor cached;
-    std::string streamed;
+    PartialUpload streamed;
 
     bool is_missing() const {
-      return !cached.exists() && message->data().empty() && std::ssize(streamed) < type.size();
+      return !cached.exists() && message->data().empty() &&
+             std::ssize(streamed.bytes()) < type.size();
     }
-    std::string_view bytes() const { return streamed.empty() ? message->data() : streamed; }
+    std::string_view bytes() const {
+      return streamed.bytes().empty() ? message->data() : streamed.bytes();
+    }
+    // Whether `entry`, which has this tensor's digest, also has its dtype and its shape.
+    absl::Status CheckMatches(const TensorCache::Entry& entry) const;
   };
 
   // Holds on to the cached ones, so that no eviction can come before their use. `tensors` must
@@ -39,22 +51,19 @@ class Inputs {
   // Those whose data has yet to come, in order.
   std::vector<Input*> Missing();
 
-  // Keeps `claim` for as long as the data is held.
-  void Keep(std::shared_ptr<void> claim) { claim_ = std::move(claim); }
-
   // Checks sizes, values and digests. A tensor that is still missing is an error.
   absl::Status Check();
 
-  // Bytes on the device: of all, and of those that Upload adds.
+  // Bytes on the device: of all, of those that Upload adds, and of those that are there already.
   int64_t size() const { return size_; }
   int64_t upload_size() const { return upload_size_; }
+  int64_t cached_size() const;
   int cache_hits() const { return cache_hits_; }
   int cache_misses() const { return cache_misses_; }
 
   TensorMap Upload(Device& device, TensorCache& cache) const;
 
  private:
-  std::shared_ptr<void> claim_;
   std::vector<Input> inputs_;
   std::string identity_;
   int cache_hits_ = 0;
@@ -63,16 +72,6 @@ class Inputs {
   int64_t upload_size_ = 0;
 };
 
-// The data of results, in their order, which follows them in chunks.
-using DetachedData = std::vector<HostBytes>;
-
-// Narrows, fingerprints and downloads the requested tensors, leaving out any that `tensors` lacks.
-// Returns the fingerprint of them all. `what` is the word for one in messages.
-absl::StatusOr<std::string> Deliver(Device& device, std::string_view what,
-                                    const Repeated<v1::OutputRequest>& requests,
-                                    const TensorMap& tensors, Repeated<v1::Result>& results,
-                                    DetachedData* detached = nullptr);
-
 }  // namespace bitraster
 
-#endif  // SERVER_TENSORS_H_
+#endif  // SERVER_INPUTS_H_

@@ -1,0 +1,49 @@
+#include "core/device/interrupt.h"
+
+#include <chrono>
+
+namespace bitraster {
+namespace {
+
+// Asking can cost as much as a short job's kernels, so a short job never asks.
+constexpr int64_t kNanosecondsBetweenChecks = 10'000'000;
+
+int64_t SteadyNanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+void Interrupt::Arm(std::function<absl::Status()> check_wanted) {
+  const std::lock_guard lock(mutex_);
+  check_wanted_ = std::move(check_wanted);
+  reason_ = absl::OkStatus();
+  is_requested_ = false;
+  next_check_ = check_wanted_ ? SteadyNanoseconds() + kNanosecondsBetweenChecks : INT64_MAX;
+}
+
+void Interrupt::Disarm() {
+  const std::lock_guard lock(mutex_);
+  check_wanted_ = nullptr;
+  next_check_ = INT64_MAX;
+}
+
+bool Interrupt::Poll() {
+  if (is_requested_) return true;
+  if (is_shielded_ || SteadyNanoseconds() < next_check_) return false;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || !check_wanted_ || is_requested_) return is_requested_;
+  reason_ = check_wanted_();
+  next_check_ = SteadyNanoseconds() + kNanosecondsBetweenChecks;
+  if (reason_.ok()) return false;
+  is_requested_ = true;  // First, so that whoever sees a kernel's early end also sees this.
+  if (mirror_ != nullptr) std::atomic_ref(*mirror_).store(1);
+  return true;
+}
+
+absl::Status Interrupt::reason() const {
+  const std::lock_guard lock(mutex_);
+  return reason_;
+}
+
+}  // namespace bitraster

@@ -1,0 +1,30 @@
+// When the server's process is told to stop, and whether it may take an address.
+
+#ifndef SERVER_PROCESS_H_
+#define SERVER_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace bitraster {
+
+// Call it before any thread starts, so that all of them inherit the mask.
+void BlockStopSignals();
+// Makes WaitForStop return.
+void RequestStop();
+void RequestStopWhenStdinCloses();
+
+enum class StopCause : uint8_t { kSignal, kParentGone };
+
+// Waits for SIGINT or SIGTERM, or if `parent` is not 0, until that process has ended.
+StopCause WaitForStop(pid_t parent);
+
+// gRPC replaces whatever is at a Unix socket's path, even the socket of a server that is running.
+absl::Status CheckSocketIsFree(std::string_view address);
+
+}  // namespace bitraster
+
+#endif  // SERVER_PROCESS_H_
