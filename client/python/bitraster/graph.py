@@ -137,6 +137,11 @@ def _assign(message: Any, path: Path, value: object) -> None:
         ) from None
 
 
+def assign_scalar(message: Any, path: Path, field: Any, setting: object) -> None:
+    """Sets the number, flag or enum at `path`, whose descriptor is `field`."""
+    _assign(message, path, setting if field.enum_type is None else _enum_number(field, setting))
+
+
 def _nodes_in_order(root: Node, done: Iterable[Node] = ()) -> list[Node]:
     """`root` and all that it reads from, each after its sources."""
     order: dict[Node, None] = {}
@@ -252,7 +257,5 @@ class Graph:
                 )
                 _assign(message, path, self.name(item, hint, field.name in INDEX_FIELDS))
             else:
-                _assign(
-                    message, path, item if field.enum_type is None else _enum_number(field, item)
-                )
+                assign_scalar(message, path, field, item)
         self.operators[node] = operator

@@ -3,22 +3,50 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-from bitraster.graph import INDEX_FIELDS, Data, Graph, Node, Value
+from google.protobuf.message_factory import GetMessageClass
+
+from bitraster.graph import INDEX_FIELDS, Data, Graph, Node, Value, assign_scalar
 from bitraster.v1 import graph_pb2
 
 _SCALAR, _FLOATS, _INDICES = range(3)
-_PLAIN = frozenset({int, float, bool, str})
-_UNKNOWN = (_SCALAR, False)  # Graph refuses such a field.
 _MAX_TEMPLATES = 256
+_NEGATIVE_ZERO = object()  # The key of -0.0, which equals 0.0 and has other bits.
+
+_Field: TypeAlias = tuple[Any, bool, tuple[type, ...], Any]
+"""A field's kind (for a message, its fields), whether it repeats, plain types and descriptor."""
+
+_UNKNOWN: _Field = (_SCALAR, False, (), None)  # Graph refuses such a field.
+
+
+def _plain_types(field: Any) -> tuple[type, ...]:
+    """The types whose equal values give this field the same contents, signed zeros apart."""
+    if field.enum_type is not None:
+        return (str,)
+    if field.type == field.TYPE_BOOL:
+        return (bool,)
+    return (float, int) if field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE) else (int,)
+
+
+def _encoded(field: Any, setting: object) -> object:
+    """The key of a setting of any other type: the bytes that it puts in a message.
+
+    Nothing else about an object says what Protobuf will make of it. A setting that is refused gets
+    a key that equals no other, so it reaches Graph, which raises the error.
+    """
+    try:
+        message = GetMessageClass(field.containing_type)()
+        assign_scalar(message, (field.name,), field, setting)
+    except Exception:
+        return object()
+    return message.SerializeToString()
 
 
 @functools.cache
-def _fields(descriptor: Any) -> dict[str, tuple[Any, bool]]:
-    """Each field's kind, or for a message its fields, and whether it repeats."""
-
+def _fields(descriptor: Any) -> dict[str, _Field]:
     def kind(field: Any) -> Any:
         if field.message_type is not None:
             return _fields(field.message_type)
@@ -26,7 +54,10 @@ def _fields(descriptor: Any) -> dict[str, tuple[Any, bool]]:
             return _SCALAR
         return _INDICES if field.name in INDEX_FIELDS else _FLOATS
 
-    return {field.name: (kind(field), field.is_repeated) for field in descriptor.fields}
+    return {
+        field.name: (kind(field), field.is_repeated, _plain_types(field), field)
+        for field in descriptor.fields
+    }
 
 
 _OPERATORS = _fields(graph_pb2.Operator.DESCRIPTOR)
@@ -56,18 +87,21 @@ class Outline:
             (self.nodes[node], value.path, self.values.setdefault(value, len(self.values)))
         )
 
-    def _add_settings(
-        self, fields: Mapping[str, tuple[Any, bool]], settings: Mapping[str, Any]
-    ) -> None:
+    def _add_settings(self, fields: Mapping[str, _Field], settings: Mapping[str, Any]) -> None:
         add = self._parts.append
         for name, setting in settings.items():
             if setting is None:
                 continue
-            kind, repeats = fields.get(name, _UNKNOWN)
+            kind, repeats, plain, field = fields.get(name, _UNKNOWN)
             for item in setting if repeats else (setting,):
                 add(name)
                 if kind is _SCALAR:
-                    add(item if type(item) in _PLAIN else repr(item))
+                    if type(item) not in plain:
+                        add(_encoded(field, item))
+                    elif type(item) is float and not item:
+                        add(_NEGATIVE_ZERO if math.copysign(1, item) < 0 else item)
+                    else:
+                        add(item)
                 elif type(kind) is dict:
                     self._add_settings(kind, item)
                 elif isinstance(item, Value):

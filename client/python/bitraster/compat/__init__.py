@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import torch
 
@@ -40,10 +40,13 @@ def compute(*values: Value) -> list[torch.Tensor]:
 
 _Build: TypeAlias = Callable[..., Sequence[Value]]
 
+# Equal values of one of these types are interchangeable, and none can change.
+_PLAIN_TYPES = frozenset({int, bool, str, type(None)})
 
-@functools.lru_cache(256)
+
+@functools.lru_cache(256, typed=True)
 def _compile(
-    build: _Build, settings: tuple[Hashable, ...], names: tuple[str, ...], options: bytes
+    build: _Build, names: tuple[str, ...], options: bytes, *settings: Any
 ) -> tuple[Program, list[str], list[Node]]:
     values = build(*settings, **{name: name for name in names})
     outline = Outline(values)
@@ -53,7 +56,7 @@ def _compile(
 
 def compute_stage(
     build: _Build,
-    settings: tuple[Hashable, ...],
+    settings: tuple[object, ...],
     tensors: dict[str, torch.Tensor],
     private: int | None = None,
 ) -> Sequence[torch.Tensor]:
@@ -64,8 +67,9 @@ def compute_stage(
     renderer = _chosen or _default()
     if not bitraster.torch.is_in_process(renderer):
         return compute(*build(*settings, **tensors))
-    program, names, nodes = _compile(
-        build, settings, tuple(tensors), renderer.caller.options.SerializeToString()
+    compile_ = _compile if _PLAIN_TYPES.issuperset(map(type, settings)) else _compile.__wrapped__
+    program, names, nodes = compile_(
+        build, tuple(tensors), renderer.caller.options.SerializeToString(), *settings
     )
     done = Pass(program, [tensors[name] for name in names])
     warn_of_omissions(done.counts, nodes)
