@@ -97,6 +97,17 @@ class Session:
             self.checkpoint(reply.done.step)
         return reply
 
+    @property
+    def is_open(self) -> bool:
+        return self._stream is not None
+
+    @property
+    def last_checkpoint(self) -> bytes:
+        """The newest one received, perhaps from a draining server. Empty if it lacks a change."""
+        if self._handed_over is not None and self._handed_over.checkpoint:
+            return self._handed_over.checkpoint
+        return b"" if self._changes else self._checkpoint
+
     def checkpoint(self, step: int) -> bytes:
         self._checkpoint = self.send(Command(step, {"checkpoint": {}})).checked().checkpoint
         self._changes = []
