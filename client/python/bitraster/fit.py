@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
-import os
-import tempfile
+import contextlib
+import threading
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from typing import Self
 from numpy.typing import DTypeLike
 
 from bitraster.calls import Caller, counts_of, warn_of_omissions
-from bitraster.errors import BitrasterError, InvalidArgumentError
+from bitraster.checkpoints import checkpoint_to_resume, step_of, write_checkpoint
+from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
+from bitraster.files import remove_partial_files
 from bitraster.fit_session import Command, Session, describe
 from bitraster.graph import Data, Value
 from bitraster.problem import Problem
@@ -41,36 +44,6 @@ class Step:
     """On the device."""
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """At every moment, `path` holds all of the old data or all of the new."""
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        Path(temporary).replace(path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
-
-
-def _checkpoint_to_resume(path: Path | None, resume: bool | bytes) -> bytes:
-    if path is not None and not path.parent.is_dir():
-        raise InvalidArgumentError(f"checkpoint: there is no folder {path.parent}")
-    exists = path is not None and path.exists()
-    if resume is False and exists:
-        raise InvalidArgumentError(f"{path} exists: resume from it, or remove it to start again")
-    if resume is True and path is None:
-        raise InvalidArgumentError("resume=True needs the path of a checkpoint")
-    if isinstance(resume, bool):
-        if path is None or not exists:
-            return b""
-        resume = path.read_bytes()
-    if not resume:
-        raise InvalidArgumentError("the checkpoint is truncated: it is empty")
-    return resume
-
-
 class Fit:
     """Iterate over it to take steps. It is a context manager, and not thread-safe.
 
@@ -90,18 +63,17 @@ class Fit:
     ) -> None:
         self.steps = steps
         """Iteration ends at this step. Raise it to go on."""
-        self._problem, self._path, self._checkpoint_seconds = (
-            problem,
-            checkpoint,
-            checkpoint_seconds,
-        )
+        self._problem, self._checkpoint_seconds = problem, checkpoint_seconds
+        self._path = None if checkpoint is None else checkpoint.absolute()
+        # An event, so that the session does not refer to the fit and keep it alive.
+        self._unwinding = unwinding = threading.Event()
         self._graph, message = problem.compile()
         self._session = Session(
             caller,
             message,
             self._graph.tensors,
-            _checkpoint_to_resume(checkpoint, resume),
-            patience,
+            checkpoint_to_resume(checkpoint, resume),
+            lambda: 0 if unwinding.is_set() else patience(),
         )
         weakref.finalize(self, self._session.close)
         self.step = self._session.done.step
@@ -110,6 +82,10 @@ class Fit:
         self._last_command, self._command_period = self.step, 0
         self._affordable_steps = 1
         self._checkpointed_at = time.monotonic()
+        self._checkpointed_step = self.step
+        self._write_failure: str | None = None  # The last one warned of, until a write succeeds.
+        if self._path is not None:
+            remove_partial_files(self._path)
 
     def __enter__(self) -> Self:
         return self
@@ -118,6 +94,8 @@ class Fit:
         try:
             if kind is None and self._path is not None:
                 self.checkpoint()
+            elif self._path is not None:
+                self._save_before_interrupted_step()
         finally:
             self.close()
 
@@ -133,11 +111,16 @@ class Fit:
     def __iter__(self) -> Iterator[Step]:
         while self.step < self.steps:
             if not self._ahead:
-                self._run_ahead()
+                try:
+                    self._run_ahead()
+                except UnavailableError:
+                    self._save_handed_over()
+                    raise
             record = self._ahead.popleft()
             if isinstance(record, BitrasterError):
                 if self._path is not None:
-                    self.checkpoint()
+                    self._note_command()
+                    self._write_or_warn(self._take_checkpoint())
                 raise record
             yield self._taken(record)
         if self._path is not None:
@@ -184,20 +167,64 @@ class Fit:
         self._session.change(self._command({"replace": {"tensors": describe(tensors)}}, tensors))
 
     def checkpoint(self) -> bytes:
-        """All that the next step depends on. It also goes to the fit's file, if there is one."""
-        self._note_command()
-        return self._save()
+        """All that the next step depends on. It also goes to the fit's file, if there is one.
 
-    def _save(self) -> bytes:
-        data = self._session.checkpoint(self.step)
-        if self._path is not None:
-            write_atomically(self._path, data)
-        self._checkpointed_at = time.monotonic()
+        Raises:
+            OSError: The file cannot be written. It keeps what it held and the fit is unharmed. The
+                error's `checkpoint` attribute holds the bytes, to be saved elsewhere.
+        """
+        self._note_command()
+        data = self._take_checkpoint()
+        self._write(data)
         return data
+
+    def _take_checkpoint(self) -> bytes:
+        data = self._session.checkpoint(self.step)
+        self._checkpointed_at, self._checkpointed_step = time.monotonic(), self.step
+        return data
+
+    def _write(self, data: bytes) -> None:
+        if self._path is not None:
+            write_checkpoint(self._path, data)
+            self._checkpointed_at = time.monotonic()
+            self._write_failure = None
+
+    def _write_or_warn(self, data: bytes) -> None:
+        """For checkpoints that the caller did not ask for. Warns once of a failure that lasts."""
+        try:
+            self._write(data)
+        except OSError as error:
+            if error.strerror != self._write_failure:
+                self._write_failure = error.strerror
+                message = f"the checkpoint of step {step_of(data)} is not saved: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def _save_before_interrupted_step(self) -> None:
+        """Saves the step before this one, if that needs no new connection.
+
+        An exception may have kept the loop's body from making its changes for this step, so a
+        resumed loop must be given the step again. The server refuses to go back past a change, and
+        the file then stays as it is.
+        """
+        if self.step - 1 <= self._checkpointed_step or not self._session.is_open:
+            return
+        self._note_command()
+        self._unwinding.set()
+        try:
+            with contextlib.suppress(BitrasterError):
+                self._write_or_warn(self._session.checkpoint(self.step - 1))
+        finally:
+            self._unwinding.clear()
+
+    def _save_handed_over(self) -> None:
+        """Saves the checkpoint that a server sent as it shut down."""
+        data = self._session.last_checkpoint
+        if data and step_of(data) == self.step:
+            self._write_or_warn(data)
 
     def _checkpoint_if_due(self) -> None:
         if time.monotonic() - self._checkpointed_at >= self._checkpoint_seconds:
-            self._save()
+            self._write_or_warn(self._take_checkpoint())
 
     def _name(self, data: Data) -> str:
         if data not in self._graph:
