@@ -13,6 +13,8 @@ from PIL import Image
 import bitraster as br
 from bitraster import check_command, fit_command
 from bitraster.pictures import photograph, save_gif
+from bitraster.stop_signals import StopSignals, shielding_children_from_hangup
+from bitraster.terminal import tolerating_lost_terminal
 
 _TURNTABLE_VIEWS = 48
 
@@ -53,9 +55,17 @@ def _check(arguments: argparse.Namespace) -> None:
         check_command.run(renderer, arguments)
 
 
-def _fit(arguments: argparse.Namespace) -> None:
-    with _open(arguments) as renderer:
-        fit_command.run(renderer, arguments)
+def _fit(arguments: argparse.Namespace) -> int:
+    with StopSignals() as stop, tolerating_lost_terminal():
+        try:
+            with shielding_children_from_hangup():  # A private server would die with the fit in it.
+                renderer = _open(arguments)
+            with renderer:
+                return fit_command.run(renderer, arguments, stop)
+        except (KeyboardInterrupt, br.UnavailableError):  # The signal may reach the server too.
+            if not stop.requested:
+                raise
+            return stop.exit_status
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -101,10 +111,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        arguments.run(arguments)
+        return arguments.run(arguments) or 0
     except (br.BitrasterError, OSError, ValueError) as error:
         print(f"bitraster: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

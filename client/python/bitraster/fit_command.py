@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import io
-import signal
-import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from bitraster.errors import InvalidArgumentError
-from bitraster.fit import write_atomically
+from bitraster.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
+from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
+from bitraster.files import remove_partial_files, replacing
+from bitraster.fit import Fit
+from bitraster.fit_history import History
 from bitraster.mesh_files import load_mesh, save_mesh
 from bitraster.pictures import plot_losses, save_gif
 from bitraster.posed_images import load_posed_images
 from bitraster.renderer import Renderer
+from bitraster.results import Results
 from bitraster.shape_fitting import ShapeFit, fit_to_images, fit_to_mesh
+from bitraster.stop_signals import StopSignals
 from bitraster.tensors import Array
 
 _GIF_FRAMES = 50
+_CHECKPOINT_SECONDS = 10
+_PATIENCE_SECONDS = 120
+_CHECKPOINT, _HISTORY = "checkpoint", "history.npz"
+_MESH, _PLOT, _GIF = "mesh.ply", "loss.png", "fit.gif"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,49 +67,6 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-@dataclass
-class _History:
-    """What the plot and the GIF show, by step. It is kept beside the checkpoint."""
-
-    losses: dict[int, Array] = field(default_factory=dict)
-    frames: dict[int, Array] = field(default_factory=dict)
-
-    def save(self, path: Path) -> None:
-        data = io.BytesIO()
-        np.savez_compressed(
-            data,
-            loss_steps=list(self.losses),
-            losses=list(self.losses.values()),
-            frame_steps=list(self.frames),
-            frames=list(self.frames.values()),
-        )
-        write_atomically(path, data.getvalue())
-
-    @staticmethod
-    def load(path: Path) -> _History:
-        with np.load(path) as file:
-            pairs = ((file["loss_steps"], file["losses"]), (file["frame_steps"], file["frames"]))
-            return _History(
-                *(dict(zip(steps.tolist(), rows, strict=True)) for steps, rows in pairs)
-            )
-
-
-@contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C sets the event, and a second one interrupts as usual."""
-    interrupted = threading.Event()
-
-    def handle(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, usual)
-
-    usual = signal.signal(signal.SIGINT, handle)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, usual)
-
-
 def _set_up(renderer: Renderer, arguments: argparse.Namespace) -> ShapeFit:
     target, common = (
         arguments.target,
@@ -114,48 +79,182 @@ def _set_up(renderer: Renderer, arguments: argparse.Namespace) -> ShapeFit:
     )
 
 
-def run(renderer: Renderer, arguments: argparse.Namespace) -> None:
-    folder = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
-    checkpoint, history_file = folder / "checkpoint", folder / "history.npz"
-    if arguments.resume and not checkpoint.exists():
-        raise InvalidArgumentError(f"there is no {checkpoint} to resume from")
-    shape = _set_up(renderer, arguments)
-    folder.mkdir(parents=True, exist_ok=True)
-    history = (
-        _History.load(history_file) if arguments.resume and history_file.exists() else _History()
-    )
+def _warn(message: str) -> None:
+    tqdm.write(f"bitraster: {message}", file=sys.stderr)
 
-    fit = renderer.optimize(
-        shape.problem, steps=arguments.steps, checkpoint=checkpoint, resume=arguments.resume
-    )
-    # Most of the change comes early, so the frames do too.
-    frame_steps = {round(fit.steps * (i / _GIF_FRAMES) ** 2) for i in range(_GIF_FRAMES + 1)}
 
-    def take_frame() -> None:
-        if fit.step in frame_steps:
-            history.frames[fit.step] = fit.preview(shape.picture, dtype="uint8")[shape.picture][0]
+class _CommandFit(Fit):
+    """A fit that makes no changes between steps, so that any checkpoint of it can be resumed."""
 
-    with _deferred_interrupt() as interrupted, fit:
-        take_frame()
+    @property
+    def is_caught_up(self) -> bool:
+        """Whether the loop has been given every step that the server has taken."""
+        return not self._ahead
+
+    @property
+    def last_checkpoint(self) -> bytes:
+        """The newest one received. It needs no server."""
+        return self._session.last_checkpoint
+
+
+class _Folder:
+    """The output folder. A file that cannot be written is reported, and hinders no other."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.failures: dict[str, str] = {}
+        """The error of each file whose last write failed."""
+        path.mkdir(parents=True, exist_ok=True)
+        for name in (_CHECKPOINT, _HISTORY, _MESH, _PLOT, _GIF):
+            remove_partial_files(path / name)
+
+    def save_progress(self, checkpoint: bytes, history: History) -> None:
+        self._attempt(_CHECKPOINT, lambda path: write_checkpoint(path, checkpoint))
+        self.save(_HISTORY, history.save)
+
+    def save(self, name: str, write: Callable[[Path], object]) -> None:
+        def write_whole(path: Path) -> None:
+            with replacing(path) as partial:
+                write(partial)
+
+        self._attempt(name, write if (self.path / name).is_symlink() else write_whole)
+
+    def _attempt(self, name: str, write: Callable[[Path], object]) -> None:
+        with contextlib.suppress(OSError):  # It may have been removed. The write names any error.
+            self.path.mkdir(exist_ok=True)
         try:
-            with tqdm(total=fit.steps, initial=fit.step, unit="step") as bar:
-                for step in fit:
-                    history.losses[step.number] = np.array(list(step.losses.values()))
-                    take_frame()
-                    bar.set_postfix_str(f"loss {step.loss:.5f}", refresh=False)
-                    bar.update()
-                    if interrupted.is_set():
-                        break
-        finally:
-            history.save(history_file)
-        parameters = fit.parameters()
+            write(self.path / name)
+        except OSError as error:
+            message = f"cannot write {self.path / name}: {error.strerror or error}"
+            if self.failures.get(name) != message:
+                _warn(message)
+            self.failures[name] = message
+        else:
+            self.failures.pop(name, None)
 
-    save_mesh(folder / "mesh.ply", shape.mesh(parameters))
-    plot_losses(list(shape.problem.losses), history.losses).save(folder / "loss.png")
-    if history.frames:
-        save_gif(folder / "fit.gif", [history.frames[step] for step in sorted(history.frames)])
+
+def _frame(fit: Fit, shape: ShapeFit) -> Array:
+    return np.asarray(fit.preview(shape.picture, dtype="uint8")[shape.picture][0])
+
+
+def _history_so_far(fit: Fit, shape: ShapeFit, folder: _Folder, resume: bool) -> History:
+    history, path = History(problem_of(fit.checkpoint())), folder.path / _HISTORY
+    if resume and path.exists():
+        try:
+            history.load(
+                path,
+                step=fit.step,
+                steps=fit.steps,
+                terms=len(shape.problem.losses),
+                frame_shape=_frame(fit, shape).shape,
+            )
+        except ValueError as error:
+            _warn(f"ignoring {path}, so the plot and the GIF start at step {fit.step}: {error}")
+    return history
+
+
+def _take_steps(
+    fit: _CommandFit, shape: ShapeFit, history: History, folder: _Folder, stop: StopSignals
+) -> None:
+    """Runs to the last step, or to a stop signal.
+
+    The server never runs past a frame, and the loop takes all its steps before it stops. So the
+    history is complete up to any checkpoint that a draining server hands over.
+    """
+    total, saved_at = fit.steps, time.monotonic()
+    # Most of the change comes early, so the frames do too.
+    frame_steps = {round(total * (i / _GIF_FRAMES) ** 2) for i in range(_GIF_FRAMES + 1)}
+    with tqdm(total=total, initial=fit.step, unit="step") as bar:
+        for frame_step in sorted(step for step in frame_steps if step >= fit.step):
+            if stop.requested:
+                return
+            fit.steps = frame_step
+            for step in fit:
+                history.losses[step.number] = np.array(list(step.losses.values()))
+                bar.set_postfix_str(f"loss {step.loss:.5f}", refresh=False)
+                bar.update()
+                if not fit.is_caught_up:
+                    continue
+                if stop.requested and fit.step < frame_step:
+                    return
+                if time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
+                    folder.save_progress(fit.checkpoint(), history)
+                    saved_at = time.monotonic()
+            history.frames[fit.step] = _frame(fit, shape)
+
+
+def _fit_and_save_progress(
+    fit: _CommandFit, shape: ShapeFit, history: History, folder: _Folder, stop: StopSignals
+) -> None:
+    """Leaves the newest checkpoint that can be had, however the fit ends."""
+    try:
+        _take_steps(fit, shape, history, folder, stop)
+        fit.checkpoint()
+    except BitrasterError as error:
+        if not isinstance(error, UnavailableError):
+            with contextlib.suppress(BitrasterError):
+                fit.checkpoint()
+        raise
+    finally:
+        stop.acknowledge()
+        folder.save_progress(fit.last_checkpoint, history)
+
+
+def _save_results(shape: ShapeFit, parameters: Results, history: History, folder: _Folder) -> None:
+    frames = [history.frames[step] for step in sorted(history.frames)]
+    writers: dict[str, Callable[[Path], object]] = {
+        _MESH: lambda path: save_mesh(path, shape.mesh(parameters)),
+        _PLOT: plot_losses(list(shape.problem.losses), history.losses).save,
+    }
+    if frames:
+        writers[_GIF] = lambda path: save_gif(path, frames)
+    for name, write in writers.items():
+        folder.save(name, write)
+    if written := [name for name in writers if name not in folder.failures]:
+        print(f"wrote {_listed(written)} in {folder.path}")
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) -> int:
+    """Runs the command, and returns its exit status."""
+    path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
+    if arguments.resume and not (path / _CHECKPOINT).exists():
+        raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
+    shape = _set_up(renderer, arguments)
+    folder = _Folder(path)
+    fit = _CommandFit(
+        renderer.caller,
+        shape.problem,
+        steps=arguments.steps,
+        checkpoint=None,  # The folder writes it, together with the history.
+        resume=checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False,
+        checkpoint_seconds=math.inf,
+        # No one restarts a private server.
+        patience=lambda: _PATIENCE_SECONDS if arguments.server and not stop.requested else 0,
+    )
+    with fit:
+        history = _history_so_far(fit, shape, folder, arguments.resume)
+        stop.defer()
+        try:
+            _fit_and_save_progress(fit, shape, history, folder, stop)
+            parameters = fit.parameters()
+        except (KeyboardInterrupt, UnavailableError):
+            if _CHECKPOINT not in folder.failures:
+                step = step_of(fit.last_checkpoint)
+                print(f"Stopped at step {step}: add --resume to the same command to continue.")
+            elif stop.requested:
+                return 1
+            raise
+
     print(f"step {fit.step}, fingerprint {parameters.fingerprint}")
-    print(f"wrote mesh.ply, loss.png and fit.gif in {folder}")
-    if fit.step < fit.steps:
+    _save_results(shape, parameters, history, folder)
+    is_finished = fit.step >= arguments.steps
+    if not is_finished and _CHECKPOINT not in folder.failures:
         print("Stopped early: add --resume to the same command to continue.")
-        raise KeyboardInterrupt
+    if folder.failures:
+        _warn(f"could not write {_listed(list(folder.failures))} in {path}")
+        return 1
+    return 0 if is_finished else stop.exit_status
