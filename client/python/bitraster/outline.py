@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -14,7 +13,6 @@ from bitraster.v1 import graph_pb2
 
 _SCALAR, _FLOATS, _INDICES = range(3)
 _MAX_TEMPLATES = 256
-_NEGATIVE_ZERO = object()  # The key of -0.0, which equals 0.0 and has other bits.
 
 _Field: TypeAlias = tuple[Any, bool, tuple[type, ...], Any]
 """A field's kind (for a message, its fields), whether it repeats, plain types and descriptor."""
@@ -24,6 +22,8 @@ _UNKNOWN: _Field = (_SCALAR, False, (), None)  # Graph refuses such a field.
 
 def _plain_types(field: Any) -> tuple[type, ...]:
     """The types whose equal values give this field the same contents, signed zeros apart."""
+    if field.is_repeated or field.type in (field.TYPE_MESSAGE, field.TYPE_STRING):
+        return ()
     if field.enum_type is not None:
         return (str,)
     if field.type == field.TYPE_BOOL:
@@ -93,15 +93,14 @@ class Outline:
             if setting is None:
                 continue
             kind, repeats, plain, field = fields.get(name, _UNKNOWN)
+            if type(setting) in plain:
+                add(name)
+                add(setting or repr(setting))  # -0.0 equals 0.0, and has other bits.
+                continue
             for item in setting if repeats else (setting,):
                 add(name)
                 if kind is _SCALAR:
-                    if type(item) not in plain:
-                        add(_encoded(field, item))
-                    elif type(item) is float and not item:
-                        add(_NEGATIVE_ZERO if math.copysign(1, item) < 0 else item)
-                    else:
-                        add(item)
+                    add(_encoded(field, item))
                 elif type(kind) is dict:
                     self._add_settings(kind, item)
                 elif isinstance(item, Value):
