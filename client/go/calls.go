@@ -2,14 +2,17 @@ package bitraster
 
 import (
 	"context"
-	"strings"
 
 	"bitraster/pb"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
-const maxUnarySize = 2 << 20
+const (
+	maxUnarySize = 2 << 20
+	// Another balancer may send a cache miss and its repeat to different replicas every time. After a
+	// miss, this many calls are then streamed, so that the replica which missed is asked for one.
+	callsStreamedAfterMiss = 16
+)
 
 // Result is what a call computed.
 type Result struct {
@@ -35,8 +38,8 @@ func withGraph[Request interface {
 func (c *Client) Render(ctx context.Context, tensors Tensors, request *pb.RenderRequest) (*Result, error) {
 	request, graph := withGraph(request, func(r *pb.RenderRequest, g *pb.Graph) { r.Graph = g })
 	response := &pb.RenderResponse{}
-	unary := func() error { return c.conn.Invoke(ctx, service+"Render", request, response) }
-	err := c.call(ctx, tensors, graph, request.Outputs, unary, func() error {
+	unary := func(ctx context.Context, r *retrier) error { return r.invoke(ctx, "Render", request, response) }
+	err := c.call(ctx, tensors, graph, request.Outputs, unary, func(ctx context.Context, r *retrier) error {
 		s := stream[*pb.RenderStreamResponse]{
 			newReply: func() *pb.RenderStreamResponse { return &pb.RenderStreamResponse{} },
 			newChunk: func(b []byte) proto.Message {
@@ -44,7 +47,7 @@ func (c *Client) Render(ctx context.Context, tensors Tensors, request *pb.Render
 			},
 		}
 		first := &pb.RenderStreamRequest{Part: &pb.RenderStreamRequest_Request{Request: request}}
-		return s.exchange(ctx, c, "RenderStream", first, tensors, func(head *pb.RenderStreamResponse) error {
+		return s.exchange(ctx, r, "RenderStream", first, tensors, func(head *pb.RenderStreamResponse) error {
 			response = head.GetResponse()
 			return s.receiveData(request.Outputs, response.GetOutputs())
 		})
@@ -59,8 +62,8 @@ func (c *Client) Render(ctx context.Context, tensors Tensors, request *pb.Render
 func (c *Client) Backward(ctx context.Context, tensors Tensors, request *pb.BackwardRequest) (*Result, error) {
 	request, graph := withGraph(request, func(r *pb.BackwardRequest, g *pb.Graph) { r.Graph = g })
 	response := &pb.BackwardResponse{}
-	unary := func() error { return c.conn.Invoke(ctx, service+"Backward", request, response) }
-	err := c.call(ctx, tensors, graph, request.Outputs, unary, func() error {
+	unary := func(ctx context.Context, r *retrier) error { return r.invoke(ctx, "Backward", request, response) }
+	err := c.call(ctx, tensors, graph, request.Outputs, unary, func(ctx context.Context, r *retrier) error {
 		s := stream[*pb.BackwardStreamResponse]{
 			newReply: func() *pb.BackwardStreamResponse { return &pb.BackwardStreamResponse{} },
 			newChunk: func(b []byte) proto.Message {
@@ -68,7 +71,7 @@ func (c *Client) Backward(ctx context.Context, tensors Tensors, request *pb.Back
 			},
 		}
 		first := &pb.BackwardStreamRequest{Part: &pb.BackwardStreamRequest_Request{Request: request}}
-		return s.exchange(ctx, c, "BackwardStream", first, tensors, func(head *pb.BackwardStreamResponse) error {
+		return s.exchange(ctx, r, "BackwardStream", first, tensors, func(head *pb.BackwardStreamResponse) error {
 			response = head.GetResponse()
 			if err := s.receiveData(request.Outputs, response.GetOutputs()); err != nil {
 				return err
@@ -100,12 +103,13 @@ func (c *Client) CheckDeterminism(ctx context.Context, tensors Tensors, request 
 	if r := request.GetBackward(); r != nil {
 		r.Graph = &pb.Graph{Tensors: inline, Operators: r.GetGraph().GetOperators()}
 	}
-	response := &pb.CheckDeterminismResponse{}
-	return response, retry(ctx, callPatience, func() error { return c.conn.Invoke(ctx, service+"CheckDeterminism", request, response) })
+	response, r := &pb.CheckDeterminismResponse{}, c.newRetrier()
+	return response, r.do(ctx, func(ctx context.Context) error { return r.invoke(ctx, "CheckDeterminism", request, response) })
 }
 
-// call makes a small call unary, and any other through a stream.
-func (c *Client) call(ctx context.Context, tensors Tensors, graph *pb.Graph, outputs []*pb.OutputRequest, unary, streamed func() error) error {
+// call makes a small call unary, and any other through a stream. A unary call that cannot be served
+// as one is streamed to the same replica, which then asks for the tensors that it lacks.
+func (c *Client) call(ctx context.Context, tensors Tensors, graph *pb.Graph, outputs []*pb.OutputRequest, unary, streamed func(context.Context, *retrier) error) error {
 	inline, err := tensors.describe(c.isUnknown)
 	if err != nil {
 		return err
@@ -114,15 +118,24 @@ func (c *Client) call(ctx context.Context, tensors Tensors, graph *pb.Graph, out
 	for _, tensor := range inline {
 		size += int64(len(tensor.Data))
 	}
-	err = retry(ctx, callPatience, func() error {
-		if size <= maxUnarySize {
+	isUnary := size <= maxUnarySize && c.callsToStream.Add(-1) < 0
+	r := c.newRetrier()
+	err = r.do(ctx, func(ctx context.Context) error {
+		if isUnary {
 			graph.Tensors = inline
-			if err := unary(); !strings.Contains(status.Convert(err).Message(), "use the streaming call") {
+			switch err := unary(ctx, r); reasonOf(err) {
+			case pb.ErrorReason_ERROR_REASON_DIGEST_NOT_CACHED:
+				if steers, _ := r.route.state(); !steers {
+					c.callsToStream.Store(callsStreamedAfterMiss)
+				}
+			case pb.ErrorReason_ERROR_REASON_RESPONSE_TOO_LARGE:
+				isUnary = false
+			default:
 				return err
 			}
 		}
 		graph.Tensors, _ = tensors.describe(never)
-		return streamed()
+		return streamed(ctx, r)
 	})
 	if err == nil {
 		c.remember(tensors)
@@ -147,10 +160,10 @@ func expectedResultSize(graph *pb.Graph, outputs []*pb.OutputRequest) (size int6
 }
 
 // exchange makes a whole Render or Backward call. finish gets the response, and reads its chunks.
-func (s *stream[Reply]) exchange(ctx context.Context, c *Client, method string, first proto.Message, tensors Tensors, finish func(Reply) error) error {
+func (s *stream[Reply]) exchange(ctx context.Context, r *retrier, method string, first proto.Message, tensors Tensors, finish func(Reply) error) (err error) {
 	ctx, s.cancel = context.WithCancel(ctx)
 	defer s.cancel()
-	if err := s.open(ctx, c, method); err != nil {
+	if s.call, err = r.newStream(ctx, method); err != nil {
 		return err
 	}
 	s.send(first)

@@ -1,6 +1,7 @@
 // Package bitraster is a client for Bitraster, a differentiable renderer that gives the same bits on
 // every run and every device. Requests are the messages of package pb; tensors go beside them.
-// Errors from the server are gRPC statuses.
+// Errors from the server are gRPC statuses. One that has a reason holds a *pb.ErrorDetail among its
+// details.
 package bitraster
 
 import (
@@ -8,24 +9,22 @@ import (
 	"crypto/tls"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"bitraster/pb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/resolver"
 )
 
 const (
 	service         = "/bitraster.v1.RendererService/"
 	maxKnownDigests = 4096
 	windowSize      = 16 << 20 // The most that gRPC would grow it to, over several calls.
-	callPatience    = 3 * time.Second
-	retryPause      = 100 * time.Millisecond
 )
 
 // Options configure a Client.
@@ -34,15 +33,20 @@ type Options struct {
 	TLS *tls.Config
 	// Token is a bearer token. Without TLS, anyone on the way can read it.
 	Token string
-	// Dial holds any further options.
+	// Dial holds any further options. A service config among them replaces the client's balancer.
 	Dial []grpc.DialOption
 }
 
 // Client is safe for concurrent use.
 type Client struct {
-	conn  *grpc.ClientConn
-	mutex sync.Mutex
-	known map[string]bool // A guess at the digests that the server holds.
+	conn *grpc.ClientConn
+	// wasAnswered is set once a server has answered a call.
+	wasAnswered atomic.Bool
+	// callsToStream is how many more calls must be streamed, whatever their size.
+	callsToStream atomic.Int64
+
+	mutex sync.Mutex      // Guards known.
+	known map[string]bool // A guess at the digests that the servers hold.
 }
 
 type bearer string
@@ -54,7 +58,8 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 func (bearer) RequireTransportSecurity() bool { return false }
 
 // New makes a client for HOST:PORT or unix:PATH. Calls take turns among the addresses that a name
-// has, and one that breaks off is made again.
+// has, which is looked up every 5 seconds. A call that breaks off is made again, unless two servers
+// have died while running it.
 func New(target string, options Options) (*Client, error) {
 	security := insecure.NewCredentials()
 	if options.TLS != nil {
@@ -68,7 +73,7 @@ func New(target string, options Options) (*Client, error) {
 		grpc.WithReadBufferSize(chunkSize),
 		grpc.WithInitialWindowSize(windowSize),
 		grpc.WithInitialConnWindowSize(windowSize),
-		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"` + balancerName + `": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
@@ -76,7 +81,9 @@ func New(target string, options Options) (*Client, error) {
 	if options.Token != "" {
 		dial = append(dial, grpc.WithPerRPCCredentials(bearer(options.Token)))
 	}
-	conn, err := grpc.NewClient(target, append(dial, options.Dial...)...)
+	// The first resolver for a scheme wins, so this one comes after the caller's.
+	dial = append(append(dial, options.Dial...), grpc.WithResolvers(refreshingBuilder{resolver.Get("dns")}))
+	conn, err := grpc.NewClient(target, dial...)
 	if err != nil {
 		return nil, err
 	}
@@ -86,35 +93,15 @@ func New(target string, options Options) (*Client, error) {
 // Close ends all calls and fits.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// ServerInfo describes a server.
+// ServerInfo describes a server. Until one has answered this client, it fails at once if none is up.
 func (c *Client) ServerInfo(ctx context.Context) (*pb.GetServerInfoResponse, error) {
-	info := &pb.GetServerInfoResponse{}
-	return info, c.conn.Invoke(ctx, service+"GetServerInfo", &pb.GetServerInfoRequest{}, info)
-}
-
-// retry repeats attempt while the connection is broken, for up to patience after it first breaks.
-func retry(ctx context.Context, patience time.Duration, attempt func() error) error {
-	var brokenAt time.Time
-	for {
-		err := attempt()
-		if ctx.Err() != nil && err != nil {
-			return status.FromContextError(ctx.Err()).Err()
-		}
-		if code := status.Code(err); code != codes.Unavailable && code != codes.Canceled {
-			return err
-		}
-		if brokenAt.IsZero() {
-			brokenAt = time.Now()
-			continue // Another replica may be ready.
-		}
-		if time.Since(brokenAt) >= patience {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryPause):
-		}
+	info, r := &pb.GetServerInfoResponse{}, c.newRetrier()
+	if !c.wasAnswered.Load() {
+		r.patience = 0
 	}
+	return info, r.do(ctx, func(ctx context.Context) error {
+		return r.invoke(ctx, "GetServerInfo", &pb.GetServerInfoRequest{}, info)
+	})
 }
 
 func (c *Client) isUnknown(t Tensor) bool {

@@ -22,7 +22,8 @@ type FitOptions struct {
 	Checkpoint []byte
 	// CheckpointEvery bounds the work that a broken connection costs. It is 10 s by default.
 	CheckpointEvery time.Duration
-	// Patience is how long to wait for a server after a break. It is 2 minutes by default.
+	// Patience is how long to wait, without progress, for a server that is up and has room. It is 2
+	// minutes by default.
 	Patience time.Duration
 	Call     *pb.CallOptions
 }
@@ -30,7 +31,7 @@ type FitOptions struct {
 // Fit is a fit on a server. It keeps a checkpoint and the changes made since, so after a break it
 // brings any server to exactly where the last one was. It is not safe for concurrent use.
 type Fit struct {
-	client  *Client
+	retrier *retrier
 	problem *pb.Problem
 	tensors Tensors
 	options FitOptions
@@ -40,6 +41,12 @@ type Fit struct {
 	checkpointedAt time.Time
 	stream         *stream[*pb.OptimizeResponse]
 	serverStep     uint64
+	serverChanges  int // How many of the changes the server has.
+
+	// furthestReplay is the highest step that a server has replayed since the fit last moved on.
+	furthestReplay uint64
+	// suspectStep is the last step that the server may be running, or was running when it died.
+	suspectStep uint64
 }
 
 type command struct {
@@ -69,11 +76,12 @@ func (c *Client) Optimize(ctx context.Context, tensors Tensors, problem *pb.Prob
 	if options.Patience == 0 {
 		options.Patience = 2 * time.Minute
 	}
-	f := &Fit{client: c, problem: problem, tensors: maps.Clone(tensors), options: options, checkpointedAt: time.Now()}
-	if err := f.connected(ctx, callPatience, func() error { return nil }); err != nil {
+	f := &Fit{retrier: c.newRetrier(), problem: problem, tensors: maps.Clone(tensors), options: options, checkpointedAt: time.Now()}
+	if err := f.connected(ctx, func() error { return nil }); err != nil {
 		return nil, err
 	}
 	f.step = f.serverStep
+	f.retrier.patience, f.retrier.remedyFor = options.Patience, f.remedyFor
 	return f, nil
 }
 
@@ -97,7 +105,7 @@ func (f *Fit) Run(ctx context.Context, steps uint64, onStep func(*pb.StepRecord)
 				return err
 			}
 		}
-		err := f.connected(ctx, f.options.Patience, func() error {
+		err := f.connected(ctx, func() error {
 			run := runCommand(min(end-f.step, maxStepsPerRun), nil)
 			_, err := f.atItsStep(command{request: f.here(run), onStep: func(record *pb.StepRecord) {
 				f.step = record.Step
@@ -158,7 +166,8 @@ func (f *Fit) Checkpoint(ctx context.Context) ([]byte, error) {
 }
 
 func (f *Fit) keep(checkpoint []byte) {
-	f.options.Checkpoint, f.changes, f.checkpointedAt = checkpoint, nil, time.Now()
+	f.options.Checkpoint, f.checkpointedAt = checkpoint, time.Now()
+	f.changes, f.serverChanges = nil, 0
 }
 
 func runCommand(steps uint64, upstream []*pb.Tensor) *pb.OptimizeRequest {
@@ -171,7 +180,7 @@ func (f *Fit) here(request *pb.OptimizeRequest) *pb.OptimizeRequest {
 }
 
 func (f *Fit) send(ctx context.Context, c command) (result outcome, err error) {
-	err = f.connected(ctx, f.options.Patience, func() (err error) {
+	err = f.connected(ctx, func() (err error) {
 		result, err = f.atItsStep(c)
 		return err
 	})
@@ -188,102 +197,7 @@ func (f *Fit) change(ctx context.Context, c command) error {
 	if err == nil {
 		f.step = result.done.Step
 		f.changes = append(f.changes, command{request: c.request, tensors: maps.Clone(c.tensors)})
+		f.serverChanges++
 	}
 	return err
-}
-
-// connected runs action on an open stream, which outlives ctx unless ctx ends during the action.
-func (f *Fit) connected(ctx context.Context, patience time.Duration, action func() error) error {
-	return retry(ctx, patience, func() (err error) {
-		isNew := f.stream == nil
-		streamCtx, cancel := context.WithoutCancel(ctx), context.CancelFunc(nil)
-		if isNew {
-			streamCtx, cancel = context.WithCancel(streamCtx)
-		} else {
-			cancel = f.stream.cancel
-		}
-		stop := context.AfterFunc(ctx, cancel)
-		if isNew {
-			if err = f.open(streamCtx, cancel); err != nil {
-				f.Close()
-			}
-		}
-		if err == nil {
-			err = action()
-		}
-		if !stop() || status.Code(err) == codes.Unavailable {
-			f.Close()
-		}
-		return err
-	})
-}
-
-func (f *Fit) open(ctx context.Context, cancel context.CancelFunc) error {
-	f.stream = &stream[*pb.OptimizeResponse]{
-		cancel:   cancel,
-		newReply: func() *pb.OptimizeResponse { return &pb.OptimizeResponse{} },
-		newChunk: func(b []byte) proto.Message { return &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Chunk{Chunk: b}} },
-	}
-	if err := f.stream.open(ctx, f.client, "Optimize"); err != nil {
-		return err
-	}
-	start := &pb.StartCommand{Problem: f.problem, CheckpointSize: uint64(len(f.options.Checkpoint)), Options: f.options.Call}
-	_, err := f.exchange(command{request: &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Start{Start: start}}, tensors: f.tensors})
-	for _, change := range f.changes {
-		if err == nil {
-			_, err = f.catchUpAndExchange(change)
-		}
-	}
-	return err
-}
-
-// atItsStep also keeps the checkpoint of a server that is shutting down, if it is of this very step.
-func (f *Fit) atItsStep(c command) (outcome, error) {
-	result, err := f.catchUpAndExchange(c)
-	if err != nil && len(result.checkpoint) > 0 && result.done.Step == f.step {
-		f.keep(result.checkpoint)
-	}
-	return result, err
-}
-
-func (f *Fit) catchUpAndExchange(c command) (outcome, error) {
-	if step := c.request.GetStep(); step > f.serverStep {
-		if result, err := f.exchange(command{request: runCommand(step-f.serverStep, nil)}); err != nil {
-			return result, err
-		}
-	}
-	return f.exchange(c)
-}
-
-func (f *Fit) exchange(c command) (outcome, error) {
-	result, err := f.transmit(c)
-	if err != nil {
-		f.Close()
-		return outcome{}, err
-	}
-	f.serverStep = result.done.Step
-	return result, status.Error(codes.Code(result.done.ErrorCode), result.done.ErrorMessage)
-}
-
-func (f *Fit) transmit(c command) (result outcome, err error) {
-	f.stream.send(c.request)
-	for result.done == nil {
-		message, err := f.stream.receive(c.tensors)
-		if err != nil {
-			return result, err
-		}
-		if message.GetNeeded() != nil && c.request.GetStart() != nil {
-			f.stream.sendChunks(f.options.Checkpoint)
-		}
-		for _, record := range message.GetProgress().GetSteps() {
-			if c.onStep != nil {
-				c.onStep(record)
-			}
-		}
-		result.done = message.GetDone()
-	}
-	if result.checkpoint, err = f.stream.receiveBytes(int64(result.done.CheckpointSize)); err != nil {
-		return result, err
-	}
-	return result, f.stream.receiveData(c.request.GetFetch().GetOutputs(), result.done.Outputs)
 }

@@ -8,8 +8,6 @@ import (
 
 	"bitraster/pb"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -28,24 +26,22 @@ type stream[Reply reply] struct {
 	newChunk func([]byte) proto.Message
 }
 
-func (s *stream[Reply]) open(ctx context.Context, c *Client, method string) (err error) {
-	s.call, err = c.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, service+method, grpc.ForceCodecV2(newChunkCodec()))
-	return err
-}
-
-// send leaves any error for receive, which is where gRPC reports its cause.
-func (s *stream[Reply]) send(message proto.Message) { _ = s.call.SendMsg(message) }
+// send reports whether the stream was still open. It leaves any error for receive, which is where
+// gRPC reports its cause.
+func (s *stream[Reply]) send(message proto.Message) bool { return s.call.SendMsg(message) == nil }
 
 func (s *stream[Reply]) sendChunks(data []byte) {
 	for chunk := range slices.Chunk(data, chunkSize) {
-		s.send(s.newChunk(chunk))
+		if !s.send(s.newChunk(chunk)) {
+			return
+		}
 	}
 }
 
 func (s *stream[Reply]) receiveInto(message any) error {
 	err := s.call.RecvMsg(message)
 	if errors.Is(err, io.EOF) {
-		return status.Error(codes.Unavailable, "the server ended the stream early")
+		return errEndedEarly
 	}
 	return err
 }
