@@ -1,6 +1,7 @@
 package bitraster
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -199,5 +200,28 @@ func TestADeathWhileIdleIsNoStrike(t *testing.T) {
 	eventually(t, "the client sees the death", func() bool { return ends.Load() > 0 })
 	if err := fit.Run(t.Context(), 10, nil); err != nil || countDead(relays) != 1 {
 		t.Error(err, countDead(relays))
+	}
+}
+
+// The client is asked for a tensor, and holds it back until the server has ended the stream.
+func TestAFitResumesAfterItStalls(t *testing.T) {
+	t.Parallel()
+	streams, stalls := 0, false
+	stall := grpc.WithStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		streams++
+		call, err := open(ctx, desc, conn, method, options...)
+		return watchedStream{call, func() {
+			if stalls {
+				stalls = false
+				time.Sleep(3 * time.Second)
+			}
+		}}, err
+	})
+	client := connect(t, serve(t, "--stall_seconds=1").address, Options{Dial: []grpc.DialOption{stall}})
+	fit := must(client.Optimize(t.Context(), inputs(8), problem, FitOptions{}))
+	stalls = true
+	must(0, fit.Replace(t.Context(), Tensors{"y": ramp(8, -3)}))
+	if y := must(fit.Fetch(t.Context(), Outputs("y")))["y"]; !slices.Equal(y.data, ramp(8, -3).data) || streams != 2 {
+		t.Error(y, streams)
 	}
 }
