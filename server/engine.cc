@@ -1,5 +1,6 @@
 #include "server/engine.h"
 
+#include "absl/time/clock.h"
 #include "core/device/self_check.h"
 #include "core/device/status_macros.h"
 #include "core/mesh/self_check.h"
@@ -49,8 +50,18 @@ Engine::Engine(std::vector<Lanes> devices, const EngineOptions& options)
 
 Call Engine::NewCall(std::string identity, Call::Priority priority,
                      std::function<absl::Status()> check_wanted) {
-  return {std::move(identity), priority, std::move(check_wanted), options_.stall_limit,
-          host_budget_.OpenAccount()};
+  const auto check = [this, check_wanted = std::move(check_wanted)] {
+    if (!draining_ || absl::Now() < drain_deadline_) return check_wanted();
+    // Within a job, UNAVAILABLE would mean a fault.
+    return WithReason(absl::CancelledError(ShuttingDown().message()),
+                      v1::ERROR_REASON_SHUTTING_DOWN);
+  };
+  return {std::move(identity), priority, check, options_.stall_limit, host_budget_.OpenAccount()};
+}
+
+void Engine::Drain(absl::Duration patience) {
+  drain_deadline_ = absl::Now() + patience;
+  draining_ = true;
 }
 
 absl::Status Engine::CheckRoom(Call::Priority priority) const {

@@ -60,8 +60,9 @@ class Engine {
   // Inputs::Check, which also counts the cache's hits.
   absl::Status Check(Inputs& inputs);
 
-  // Admits nothing more, and tells fits to hand over their checkpoints.
-  void Drain() { draining_ = true; }
+  // Admits nothing more, and tells fits to hand over their checkpoints. After `patience`, no call
+  // is wanted any longer.
+  void Drain(absl::Duration patience);
   bool draining() const { return draining_; }
 
  private:
@@ -83,6 +84,7 @@ class Engine {
   Worker* cpu_ = nullptr;
   Auditor auditor_;
   std::atomic<bool> draining_ = false;
+  absl::Time drain_deadline_;  // Set before `draining_`.
 
   absl::Mutex mutex_;  // Guards each post's load, and changes to the counts.
   std::atomic<int> calls_ = 0;

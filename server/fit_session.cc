@@ -41,8 +41,8 @@ class FitSession {
       reply_.Clear();
       absl::Status status = Execute(command.request);
       if (is_stream_broken_) return status;
-      if (absl::IsUnavailable(status))
-        return ReasonOf(status) == v1::ERROR_REASON_SHUTTING_DOWN ? HandOver() : status;
+      if (ReasonOf(status) == v1::ERROR_REASON_SHUTTING_DOWN) return HandOver();
+      if (absl::IsUnavailable(status)) return status;
       BR_RETURN_IF_ERROR(SendDone(status));
     }
     return HandOver();

@@ -58,7 +58,9 @@ absl::Status GrpcCall::Admit() {
   auto run = [this, work = std::move(work)]() mutable {
     const absl::Status status = Attempt([&] { return work(*this); });
     work = nullptr;  // Its place is free before its client learns that it has ended.
-    End(status);
+    End(absl::IsCancelled(status) && ReasonOf(status) == v1::ERROR_REASON_SHUTTING_DOWN
+            ? ShuttingDown()
+            : status);
   };
   if (method_.kind == Method::Kind::kInstant) {
     run();

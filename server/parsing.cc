@@ -1,10 +1,20 @@
 #include "server/parsing.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/gzip_stream.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/device/status_macros.h"
+#include "server/message_stream.h"
+
+// ByteBuffer has no accessor for this, but names this class as its friend.
+class grpc::internal::GrpcByteBufferPeer {
+ public:
+  static bool IsCompressed(ByteBuffer& bytes) {
+    return bytes.c_buffer()->data.raw.compression != GRPC_COMPRESS_NONE;
+  }
+};
 
 namespace bitraster {
 namespace {
@@ -12,6 +22,7 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::ZeroCopyInputStream;
 
 // Two bytes on the wire can become a whole message in memory. These bound what each field takes.
 constexpr int64_t kSizePerField = 32;
@@ -31,7 +42,8 @@ int64_t BoundParsedSize(CodedInputStream& wire, const Descriptor& descriptor) {
     if (tag % 8 == kFixed32) wire.Skip(4);
     if (tag % 8 != kLengthDelimited) continue;
     int length = 0;
-    if (!wire.ReadVarintSizeAsInt(&length) || length > wire.BytesUntilLimit()) break;
+    if (!wire.ReadVarintSizeAsInt(&length)) break;
+    length = std::min(length, wire.BytesUntilLimit());
     const FieldDescriptor* field = descriptor.FindFieldByNumber(static_cast<int>(tag / 8));
     if (field != nullptr && field->message_type() != nullptr) {
       const CodedInputStream::Limit outer = wire.PushLimit(length);
@@ -47,11 +59,13 @@ int64_t BoundParsedSize(CodedInputStream& wire, const Descriptor& descriptor) {
   return size;
 }
 
-int64_t BoundParsedSize(grpc::ByteBuffer& bytes, const Descriptor& descriptor) {
+// Calls `read` with the message's bytes, inflated if the client compressed them. False if `read`
+// gives false, or if the compressed bytes are damaged.
+bool WithStream(grpc::ByteBuffer& bytes, absl::FunctionRef<bool(ZeroCopyInputStream&)> read) {
   grpc::ProtoBufferReader reader(&bytes);
-  CodedInputStream wire(&reader);
-  wire.PushLimit(static_cast<int>(bytes.Length()));
-  return BoundParsedSize(wire, descriptor);
+  if (!grpc::internal::GrpcByteBufferPeer::IsCompressed(bytes)) return read(reader);
+  google::protobuf::io::GzipInputStream inflated(&reader);  // Or deflate.
+  return read(inflated) && inflated.ZlibErrorCode() == Z_STREAM_END;
 }
 
 }  // namespace
@@ -59,10 +73,25 @@ int64_t BoundParsedSize(grpc::ByteBuffer& bytes, const Descriptor& descriptor) {
 absl::Status ParseMessage(grpc::ByteBuffer& bytes, google::protobuf::Message& message,
                           HostClaim& claim, const Call* waiting) {
   const absl::Cleanup empty = [&] { bytes.Clear(); };
-  const int64_t size = BoundParsedSize(bytes, *message.GetDescriptor());
+  int64_t size = 0;
+  int64_t inflated_size = 0;
+  WithStream(bytes, [&](ZeroCopyInputStream& stream) {
+    CodedInputStream wire(&stream);
+    wire.PushLimit(kMaxMessageSize + 1);
+    size = BoundParsedSize(wire, *message.GetDescriptor());
+    wire.Skip(wire.BytesUntilLimit());
+    inflated_size = stream.ByteCount();
+    return true;
+  });
+  if (inflated_size > kMaxMessageSize) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the message inflates to more than the limit of ", kMaxMessageSize, " bytes"));
+  }
   BR_RETURN_IF_ERROR(waiting == nullptr ? claim.TryResize(size) : claim.Resize(size, *waiting));
-  if (grpc::ProtoBufferReader reader(&bytes); message.ParseFromZeroCopyStream(&reader))
-    return absl::OkStatus();
+  const auto parse = [&](ZeroCopyInputStream& stream) {
+    return message.ParseFromZeroCopyStream(&stream);
+  };
+  if (WithStream(bytes, parse)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("the message is not a valid ", message.GetDescriptor()->name(),
                    ": it is damaged, or holds text that is not UTF-8"));

@@ -10,8 +10,8 @@
 
 namespace bitraster {
 
-// Resizes `claim` to the memory that the message will take, parses it, and empties `bytes`. It
-// waits for that memory only if it is given the `waiting` call.
+// Inflates the message if need be. Resizes `claim` to the memory that the message will take, parses
+// it, and empties `bytes`. It waits for that memory only if it is given the `waiting` call.
 absl::Status ParseMessage(grpc::ByteBuffer& bytes, google::protobuf::Message& message,
                           HostClaim& claim, const Call* waiting);
 

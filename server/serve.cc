@@ -161,18 +161,25 @@ EngineOptions ChooseLimits(const std::vector<Lanes>& devices, int64_t host_size)
 }
 
 // The library reads a message in full before we see any of it, and serves health checks and
-// reflection to anyone. Only its own quota bounds those. Past it, gRPC cancels calls.
-void LimitGrpc(grpc::ServerBuilder& builder, int64_t host_memory_limit) {
+// reflection to anyone. Only its own quota bounds those. That is a last resort: past it, gRPC
+// cancels calls, and refuses connections for some seconds.
+void LimitGrpc(grpc::ServerBuilder& builder, int64_t host_size) {
   constexpr int kMaxReflectionThreads = 16;
-  constexpr int64_t kLeastSize = 64 << 20;
+  const int64_t given = Bytes(FLAGS_host_memory_mb);
+  const int64_t least = std::min(int64_t{2} * kMaxMessageSize, host_size / 4);
   grpc::ResourceQuota quota;
-  quota.Resize(std::max(host_memory_limit / 2, kLeastSize)).SetMaxThreads(kMaxReflectionThreads);
+  quota.Resize(std::max(given > 0 ? given / 2 : host_size / 8, least));
+  quota.SetMaxThreads(kMaxReflectionThreads);
   builder.SetResourceQuota(quota);
   builder.SetMaxReceiveMessageSize(kMaxMessageSize);
+  // It would inflate a compressed message without limit, so ParseMessage does that instead.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ,
+                             0);  // It keeps statistics that no one reads.
 }
 
 absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Access& access,
-                                                     int64_t host_memory_limit) {
+                                                     int64_t host_size) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   const std::string address = absl::GetFlag(FLAGS_listen);
@@ -189,7 +196,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kPingMilliseconds / 2);
-  LimitGrpc(builder, host_memory_limit);
+  LimitGrpc(builder, host_size);
   builder.RegisterService(&service);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {
@@ -225,14 +232,16 @@ absl::Status Serve(DeviceOpener open, int64_t host_size) {
   BR_ASSIGN_OR_RETURN(const auto exposer, ServeMetrics(engine.metrics()));
   Service service(engine, access);
   BR_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
-                      Listen(service, access, options.host_memory_limit));
+                      Listen(service, access, host_size));
 
   if (absl::GetFlag(FLAGS_exit_with_stdin)) RequestStopWhenStdinCloses();
   const bool drains = WaitForStop(absl::GetFlag(FLAGS_exit_with_pid)) == StopCause::kSignal;
   server->GetHealthCheckService()->Shutdown();
-  engine.Drain();
-  server->Shutdown(std::chrono::system_clock::now() +
-                   std::chrono::seconds(drains ? absl::GetFlag(FLAGS_drain_seconds) : 0));
+  const absl::Duration patience = absl::Seconds(drains ? absl::GetFlag(FLAGS_drain_seconds) : 0);
+  engine.Drain(patience);
+  // Calls that the engine stops can say why. gRPC then cancels those that wait for their clients.
+  constexpr absl::Duration kTimeToSayWhy = absl::Milliseconds(300);
+  server->Shutdown(absl::ToChronoTime(absl::Now() + patience + kTimeToSayWhy));
   const absl::MutexLock lock(mutex);
   return fault;
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/time/clock.h"
+#include "server/errors.h"
+
 namespace bitraster {
 namespace {
 
@@ -14,41 +17,79 @@ constexpr int kMaxTurnsBetweenAudits = 100;
 
 }  // namespace
 
-absl::Status TurnQueue::Enter(const Call& call) {
-  const absl::MutexLock lock(mutex_);
-  if (!std::exchange(busy_, true)) return absl::OkStatus();
-  Waiter waiter;
-  Line(call.priority).push_back(&waiter);
-  absl::Status wanted;
-  while (!waiter.has_turn && wanted.ok()) {
-    const bool timed_out = waiter.woken.WaitWithTimeout(&mutex_, kWantedInterval);
-    if (timed_out && !waiter.has_turn) wanted = call.check_wanted();
+TurnQueue::~TurnQueue() {
+  {
+    const absl::MutexLock lock(mutex_);
+    stopping_ = true;
+    has_next_.Signal();
   }
-  if (!waiter.has_turn) Line(call.priority).remove(&waiter);
-  return wanted;
+  if (thread_.joinable()) thread_.join();
 }
 
-void TurnQueue::Leave(const Call& call, double seconds) {
+absl::Status TurnQueue::Take(const Call& call, absl::FunctionRef<absl::Status()> turn) {
+  Waiter waiter{call.priority, turn};
   const absl::MutexLock lock(mutex_);
-  if (call.priority == Priority::kAudit) {
+  if (!std::exchange(busy_, true)) {
+    Run(waiter);
+    if (next_ != nullptr) has_next_.Signal();
+    return waiter.status;
+  }
+  if (!thread_.joinable()) thread_ = std::thread(&TurnQueue::RunWaitingTurns, this);
+  Line(call.priority).push_back(&waiter);
+  while (waiter.state != Waiter::State::kDone) {
+    const bool timed_out = waiter.done.WaitWithTimeout(&mutex_, kWantedInterval);
+    if (!timed_out || waiter.state != Waiter::State::kWaiting) continue;
+    if (absl::Status wanted = call.check_wanted(); !wanted.ok()) {
+      Line(call.priority).remove(&waiter);
+      return wanted;
+    }
+  }
+  return waiter.status;
+}
+
+void TurnQueue::RunWaitingTurns() {
+  const absl::MutexLock lock(mutex_);
+  while (!stopping_) {
+    Waiter* waiter = std::exchange(next_, nullptr);
+    if (waiter == nullptr) {
+      has_next_.Wait(&mutex_);
+      continue;
+    }
+    Run(*waiter);
+    waiter->state = Waiter::State::kDone;
+    waiter->done.Signal();
+  }
+}
+
+void TurnQueue::Run(Waiter& waiter) {
+  mutex_.unlock();
+  const absl::Time start = absl::Now();
+  waiter.status = Attempt(waiter.turn);
+  const double seconds = absl::ToDoubleSeconds(absl::Now() - start);
+  mutex_.lock();
+  if (waiter.priority == Priority::kAudit) {
     turns_since_audit_ = 0;
   } else {
-    fits_lead_ = std::clamp(fits_lead_ + (call.priority == Priority::kFit ? seconds : -seconds),
+    fits_lead_ = std::clamp(fits_lead_ + (waiter.priority == Priority::kFit ? seconds : -seconds),
                             -kMaxLeadSeconds, kMaxLeadSeconds);
     turns_since_audit_ = std::min(turns_since_audit_ + 1, kMaxTurnsBetweenAudits);
   }
+  next_ = ChooseNext();
+  busy_ = next_ != nullptr;
+}
+
+TurnQueue::Waiter* TurnQueue::ChooseNext() {
   const Priority behind = fits_lead_ < 0 ? Priority::kFit : Priority::kCall;
   const Priority first = turns_since_audit_ == kMaxTurnsBetweenAudits ? Priority::kAudit : behind;
   for (const Priority priority :
        {first, behind, Priority::kCall, Priority::kFit, Priority::kAudit}) {
     if (Line(priority).empty()) continue;
-    Waiter& next = *Line(priority).front();
+    Waiter* next = Line(priority).front();
     Line(priority).pop_front();
-    next.has_turn = true;
-    next.woken.Signal();
-    return;
+    next->state = Waiter::State::kRunning;
+    return next;
   }
-  busy_ = false;
+  return nullptr;
 }
 
 }  // namespace bitraster

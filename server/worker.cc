@@ -60,24 +60,21 @@ absl::Status Worker::Lend(const Call& call, Inputs::Input& input) {
 absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, int64_t held_size,
                             Job job, v1::Report& report) {
   const absl::Time asked = absl::Now();
-  BR_RETURN_IF_ERROR(queue_.Enter(call));
-  const absl::Time started = absl::Now();
+  absl::Time started;
   absl::StatusOr<JobReport> ended;
-  {
-    const absl::Cleanup leave = [&] {
-      queue_.Leave(call, absl::ToDoubleSeconds(absl::Now() - started));
-    };
-    // Some lists are counted only as the job runs, so no estimate foresees every lack of memory.
-    const auto others_hold_its_memory = [&] {
-      return absl::IsResourceExhausted(ended.status()) && device_.is_out_of_memory() &&
-             device_.memory_needed() <= info().memory_limit - held_size;
-    };
+  // Some lists are counted only as the job runs, so no estimate foresees every lack of memory.
+  const auto others_hold_its_memory = [&] {
+    return absl::IsResourceExhausted(ended.status()) && device_.is_out_of_memory() &&
+           device_.memory_needed() <= info().memory_limit - held_size;
+  };
+  BR_RETURN_IF_ERROR(queue_.Take(call, [&] {
+    started = absl::Now();
     ended = RunOnce(call, options, job, /*with_all_memory=*/false);
     if (others_hold_its_memory() && call.priority != Call::Priority::kAudit)
       ended = RunOnce(call, options, job, /*with_all_memory=*/true);
-    if (others_hold_its_memory()) return WithReason(ended.status(), v1::ERROR_REASON_BUSY);
-  }
-  BR_RETURN_IF_ERROR(ended.status());
+    return others_hold_its_memory() ? WithReason(ended.status(), v1::ERROR_REASON_BUSY)
+                                    : ended.status();
+  }));
 
   if (call.priority != Call::Priority::kAudit)
     metrics_.RecordQueueTime(absl::ToDoubleSeconds(started - asked));

@@ -57,8 +57,8 @@ class Worker {
   // Completes another device's missing input, if this one has it cached.
   absl::Status Lend(const Call& call, Inputs::Input& input);
 
-  // Runs `job` with the lane to itself, and describes it in `report`. The call already holds
-  // `held_size` bytes of the device's memory.
+  // Runs `job` with the lane to itself, and describes it in `report`. It may run on another thread.
+  // The call already holds `held_size` bytes of the device's memory.
   //
   // If others hold the memory that it needs, `job` runs a second time, alone on the device and with
   // the cache emptied. If they still do, the error says that the server is busy.

@@ -14,7 +14,7 @@ BR_HD int ForEachSample(const Marcher& marcher, const Course& course, int limit,
   for (int first = 0;
        first < marcher.max_points && count < limit && course.At(first).t < course.ray().far;
        first += kWarpSize) {
-    if (marcher.interrupt.RequestedInWarpAt<16>(first / kWarpSize)) break;
+    if (marcher.interrupt.RequestedInWarpAt<64>(first / kWarpSize)) break;
     const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
     const uint32_t found = Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
     if (found == 0) continue;

@@ -37,7 +37,7 @@ def faint_tetrahedra(scale=1):
     vertices = np.float32([[-40, -40, 2], [90, -40, 2], [-40, 90, 2], [0, 0, 2.001]])
     tets = np.tile(np.int32([0, 1, 2, 3]), (4000 * scale, 1))
     field = br.Tets(vertices, tets, np.float32([-1, 1, 1, 1]), np.ones((len(tets), 1)), 10)
-    return br.tets.render(field, pinhole(1024, 1024, 1024)).alpha
+    return br.tets.render(field, pinhole(1024, 1024 * min(scale, 4), 4096)).alpha
 
 
 def fine_ray_steps(scale=1):
@@ -49,9 +49,10 @@ def fine_ray_steps(scale=1):
 
 def empty_marching(scale=1):
     count = 200_000 * scale
+    reach = 16 if scale > 1 else 1
     rays = br.Rays(np.tile([0, 0, -3], (count, 1)), np.tile([0, 0, 1], (count, 1)))
     empty = br.volume.occupancy(np.zeros((1, 4, 4, 4)), 1)
-    return br.volume.march(rays, empty, max_samples=1, max_steps=65536).positions
+    return br.volume.march(rays, empty, max_samples=1, max_steps=65536, bound=reach).positions
 
 
 def equally_near_points(scale=1):

@@ -24,7 +24,11 @@ def fill_cache(client, mebibytes):
     return residents
 
 
-@pytest.mark.parametrize(("scene", "side", "options"), [(ball(12), 200, {}), (cloud(10_000, radius=0.9), 512, {"cutoff": 1})], ids=["tets", "spheres"])
+@pytest.mark.parametrize(
+    ("scene", "side", "options"),
+    [(ball(12), 200, {}), (cloud(30_000, radius=0.9), 400, {"cutoff": 1})],
+    ids=["tets", "spheres"],
+)
 def test_lists_that_are_counted_as_a_job_runs_push_out_the_cache(scene, side, options):
     def render(client):
         return client.render(scene, views(1, side, side), outputs=["alpha"], **options)

@@ -105,7 +105,10 @@ def test_results_and_uploads_that_could_never_fit_name_the_flag():
             with raw.stream(channel, "RenderStream", opening(request)) as (replies, _):
                 error = raw.failure(list, replies)
             assert "--host_memory_mb" in error.details()
-            assert (error.code(), raw.reason_of(error)) == (grpc.StatusCode.RESOURCE_EXHAUSTED, None)
+            assert (error.code(), raw.reason_of(error)) == (
+                grpc.StatusCode.RESOURCE_EXHAUSTED,
+                None,
+            )
         with pytest.raises(br.LimitError, match="--host_memory_mb"):
             client.check(br.ops.normalize(br.ops.gather(np.ones((1, 3)), np.zeros(900_000, int))))
         assert_serves(client)
@@ -138,11 +141,17 @@ def test_large_calls_with_no_token_are_not_read(guarded, method):
     assert_serves(client)
 
 
+def answers(client):
+    with contextlib.suppress(br.UnavailableError):
+        return client.info()
+
+
 def test_health_checks_need_no_token_and_so_have_a_quota(guarded):
     server, client, _ = guarded
     before = raw.peak_mebibytes(server)
-    send_eight(server, "/grpc.health.v1.Health/Check", bytes(200 * MIB))
-    assert raw.peak_mebibytes(server) - before < 400
+    send_eight(server, "/grpc.health.v1.Health/Check", bytes(250 * MIB))
+    assert raw.peak_mebibytes(server) - before < 1100
+    assert wait_until(lambda: answers(client))
     assert_serves(client)
 
 
@@ -150,9 +159,28 @@ def test_a_message_that_would_swell_in_memory_is_refused_before_it_is_parsed():
     empty_outputs = b"\x12\x00" * (10 * MIB)
     with raw_serving("--host_memory_mb=256") as (server, client, channel):
         before = raw.peak_mebibytes(server)
-        assert "--host_memory_mb" in raw.failure(raw.call, channel, "Render", empty_outputs).details()
+        assert (
+            "--host_memory_mb" in raw.failure(raw.call, channel, "Render", empty_outputs).details()
+        )
         assert raw.peak_mebibytes(server) - before < 100
         assert_serves(client)
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_compressed_messages_are_read_but_inflate_only_to_the_limit(compression):
+    with raw_serving() as (server, _, channel):
+        plain, packed = (
+            service_pb2.RenderResponse.FromString(
+                raw.call(channel, "Render", echo(100_000), compression=chosen)
+            ).outputs
+            for chosen in (None, compression)
+        )
+        assert packed == plain
+        before = raw.peak_mebibytes(server)
+        options = {"request": bytes(300 * MIB), "compression": compression}
+        assert "inflates to more" in raw.failure(raw.call, channel, "Render", **options).details()
+        raw.failure(channel.unary_unary("/grpc.health.v1.Health/Check"), **options)
+        assert raw.peak_mebibytes(server) - before < 50
 
 
 @pytest.mark.parametrize("method", ["RenderStream", "BackwardStream", "Optimize", "Render"])
@@ -235,7 +263,9 @@ def test_a_fit_may_rest_between_commands_for_longer_than_the_stall_limit():
     ):
         time.sleep(2)
         send(fit_pb2.OptimizeRequest(run={"steps": 1}))
-        dones = (m.done for m in map(fit_pb2.OptimizeResponse.FromString, replies) if m.done.ByteSize())
+        dones = (
+            m.done for m in map(fit_pb2.OptimizeResponse.FromString, replies) if m.done.ByteSize()
+        )
         assert [next(dones).step for _ in range(2)] == [0, 1]
 
 

@@ -10,7 +10,10 @@ from bitraster.v1 import fit_pb2, service_pb2
 from tests.e2e import raw
 from tests.e2e.helpers import metric, serving, wait_until
 
-ECHO = {"graph": {"tensors": [{"name": "x", "dtype": "DATA_TYPE_UINT8"}]}, "outputs": [{"name": "x"}]}
+ECHO = {
+    "graph": {"tensors": [{"name": "x", "dtype": "DATA_TYPE_UINT8"}]},
+    "outputs": [{"name": "x"}],
+}
 
 
 def trailers_of_empty_call(address, headers):
@@ -20,7 +23,9 @@ def trailers_of_empty_call(address, headers):
     """
 
     def frame(kind, flags, stream, payload):
-        return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
+        return (
+            struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
+        )
 
     def literal(text):
         length, rest = min(len(text), 127), len(text) - 127
@@ -92,7 +97,12 @@ def test_reasons_say_what_to_do_next():
             with raw.stream(channel, "Optimize") as (late, send):
                 assert wait_until(lambda: metric(server, "bitraster_idle_calls") == 1)
                 server.process.terminate()
-                assert wait_until(lambda: raw.failure(raw.call, channel, "Render", b"").code() == grpc.StatusCode.UNAVAILABLE)
+                assert wait_until(
+                    lambda: (
+                        raw.failure(raw.call, channel, "Render", b"").code()
+                        == grpc.StatusCode.UNAVAILABLE
+                    )
+                )
                 send(fit_pb2.OptimizeRequest(start={}))
                 assert raw.reason_of(raw.failure(list, late)) == "SHUTTING_DOWN"
 

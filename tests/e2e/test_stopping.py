@@ -11,11 +11,15 @@ import sys
 import textwrap
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 
 import bitraster as br
+from bitraster.graph import Graph
 from bitraster.server_process import LocalServer
+from bitraster.v1 import service_pb2
+from tests.e2e import raw
 from tests.e2e.helpers import metric, serving, wait_until
 from tests.e2e.long_jobs import LONG_JOBS, full_screen_faces
 
@@ -67,12 +71,17 @@ def test_draining_ends_a_kernel_that_outlasts_it():
     with (
         concurrent.futures.ThreadPoolExecutor() as pool,
         serving("--device=cpu", "--drain_seconds=1") as (server, client),
+        raw.open_channel(server) as channel,
     ):
-        call = pool.submit(client.evaluate, full_screen_faces())
+        graph = Graph()
+        request = service_pb2.RenderRequest(outputs=[{"name": graph.name(full_screen_faces())}])
+        request.graph.operators.extend(graph.operators.values())
+        request.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())
+        call = pool.submit(raw.call, channel, "Render", request)
         assert wait_until(lambda: client.info().devices[0].memory_in_use_bytes > 8 << 20)
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
-        assert isinstance(call.exception(), br.UnavailableError)
+        assert call.exception().code() == grpc.StatusCode.UNAVAILABLE
 
 
 def start_python(code):

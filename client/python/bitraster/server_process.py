@@ -41,7 +41,11 @@ class LocalServer:
         defaults = [f"--device={device}", f"--listen=unix:{folder}/socket", "--metrics_listen="]
         # A forked child keeps standard input open, so the server also watches this process itself.
         # --undefok lets a server that lacks that flag start.
-        lifetime = ["--exit_with_stdin", f"--exit_with_pid={os.getpid()}", "--undefok=exit_with_pid"]
+        lifetime = [
+            "--exit_with_stdin",
+            f"--exit_with_pid={os.getpid()}",
+            "--undefok=exit_with_pid",
+        ]
         self.log_path = folder / "log"
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
