@@ -22,7 +22,7 @@ compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
     '-DCMAKE_CUDA_ARCHITECTURES=$(2)' $(3) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: build demo test sanitize fuzz conformance bench load lint format proto package check-install clean
+.PHONY: build demo test compat sanitize fuzz conformance bench load lint format proto package check-install clean
 
 build: $(TOOLCHAIN)/.created
 	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server _engine
@@ -38,6 +38,13 @@ test: build
 	build/bitraster-tests --gtest_brief=1
 	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES))
 	cd client/go && go test -count=1 -v ./...
+
+# Checks that what each release offered still works: see docs/compatibility.md.
+compat: build $(TOOLCHAIN)/bin/apidiff
+	$(PYTHON) -m pytest tests/compat $(OPTIONS)
+
+$(TOOLCHAIN)/bin/apidiff: $(TOOLCHAIN)/.created
+	GOBIN=$(TOOLCHAIN)/bin go install golang.org/x/exp/cmd/apidiff@v0.0.0-20260112195511-716be5621a96
 
 # The C++ tests and the fuzzers' corpus, under ASan and UBSan.
 sanitize: $(TOOLCHAIN)/.created

@@ -96,13 +96,17 @@ def fingerprints(renderer, run, runs):
 
 
 def assert_pinned(renderer, name, fingerprint):
-    """One file holds on every device. BITRASTER_PIN=1 rewrites it, for a new numerics version."""
+    """One file holds on every device. BITRASTER_PIN=1 adds a new name, and never changes one."""
     pinned = json.loads(PINNED.read_text())
-    if os.environ.get("BITRASTER_PIN"):
+    assert pinned["numerics_version"] == renderer.info().numerics_version
+    if name not in pinned:
+        assert os.environ.get("BITRASTER_PIN") == "1", f"pin {name!r} with BITRASTER_PIN=1"
         pinned[name] = fingerprint
         PINNED.write_text(json.dumps(pinned, indent=2) + "\n")
-    assert pinned["numerics_version"] == renderer.info().numerics_version
-    assert fingerprint == pinned[name]
+    assert fingerprint == pinned[name], (
+        f"{name!r} gives {fingerprint}, but is pinned to {pinned[name]}. A pinned fingerprint "
+        "never changes, even with BITRASTER_PIN=1: give a new scene a new name."
+    )
 
 
 def scrape(server):
