@@ -24,7 +24,11 @@ def write_json(path, data):
 def write_photos(folder):
     """Ten small views of a shape, with a NeRF-style transforms.json."""
     folder.mkdir()
-    camera = br.Camera.orbit(views=10, distance=3, height=16, width=16)
+    # No entry of a pose is zero. One that was would come out of the client's matrix inverse as
+    # rounding noise, which may differ between machines.
+    angles = 0.3 + 0.6 * np.arange(10)
+    eyes = 3 * np.column_stack([np.cos(angles), np.full(10, 0.3), np.sin(angles)])
+    camera = br.Camera.look_at(eyes, [0.1, 0.05, -0.07], [0.2, 1, 0.1], height=16, width=16)
     with br.local() as renderer:
         frame = renderer.render(br.shapes.blob(1), camera, dtype="uint8")
         poses = renderer.evaluate(camera.pose)[camera.pose] * [[1], [-1], [-1]]

@@ -23,6 +23,7 @@ SHELL_COMMANDS = {
 NOT_RUN = {
     r"pip install ": "It needs a package index. `make check-install` installs both packages.",
     r"kubectl ": "It needs a cluster, and runs nothing of ours.",
+    r"\S*python -m tests\.compat": "It needs the binaries of a release.",
     r"python -m tests\.benchmarks": "Benchmarks belong to the source tree, and are not an API.",
     r"\(cd client/go && go test .*-bench": "The same. test_go.py compiles this one.",
 }

@@ -38,8 +38,11 @@ def test_fit_reaches_its_target(run_example, name):
     assert low <= float(run_example(name, arguments).split()[-1]) <= high
 
 
-def test_demo(run_example, tmp_path):
-    run_example("demo.py")  # It fails unless its runs agree.
+def test_demo(release, current_client, tmp_path):
+    """It has no option for its size, and it fails unless its runs agree."""
+    examples = str(release.tree / "examples")
+    code = f"import sys; sys.path.append({examples!r}); import demo; demo.FIT_STEPS = 5"
+    current_client.python("-c", f"{code}; demo.main(None)", cwd=tmp_path)
     assert {path.name for path in tmp_path.glob("out/*")} == {"demo.png", "fit.png"}
 
 

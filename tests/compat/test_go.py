@@ -15,22 +15,30 @@ UNEXPORTED_DATA = (
 )
 
 
-def api_breaks(release, module, folder):
-    """What apidiff finds, in the packages that another module can import."""
-    for name, source in [("old", release.tree / "client/go"), ("new", module)]:
-        run("apidiff", "-m", "-w", folder / name, "bitraster", cwd=source)
-    return run("apidiff", "-m", "-incompatible", folder / "old", folder / "new").splitlines()
+def export_api(module, file):
+    run("apidiff", "-m", "-w", file, "bitraster", cwd=module)
+    return file
 
 
-def test_exported_api(release, tmp_path):
-    assert api_breaks(release, ROOT / "client/go", tmp_path) == []
+@pytest.fixture(scope="session")
+def released_api(release, tmp_path_factory):
+    return export_api(release.tree / "client/go", tmp_path_factory.mktemp("go") / "api")
 
 
-def test_a_renamed_function_is_noticed(release, tmp_path):
+def api_breaks(released_api, module, folder):
+    current_api = export_api(module, folder / "api")
+    return run("apidiff", "-m", "-incompatible", released_api, current_api).splitlines()
+
+
+def test_exported_api(released_api, tmp_path):
+    assert api_breaks(released_api, ROOT / "client/go", tmp_path) == []
+
+
+def test_a_renamed_function_is_noticed(release, released_api, tmp_path):
     module = shutil.copytree(release.tree / "client/go", tmp_path / "go")
     for file in module.glob("*.go"):
         file.write_text(file.read_text().replace("StepWith(", "StepUsing("))
-    (found,) = api_breaks(release, module, tmp_path)
+    (found,) = api_breaks(released_api, module, tmp_path)
     assert "(*Fit).StepWith: removed" in found
 
 
