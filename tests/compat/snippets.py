@@ -9,6 +9,7 @@ from tests.compat.releases import ROOT, run
 SMALL_FIT = "--steps=3 --size=16 --subdivisions=1"
 
 # How to run each shell command, by a pattern for its start: a replacement for what matches.
+# Those that would build or deploy only print what they would do.
 SHELL_COMMANDS = {
     r"bitraster fit \S+$": rf"\g<0> {SMALL_FIT}",
     r"bitraster render .*": r"\g<0> --size=32",
