@@ -65,6 +65,7 @@ bench: build
 	$(PYTHON) -m tests.benchmarks $(or $(MESHES),$(error name the folder: MESHES=folder)) $(OPTIONS)
 
 load: build $(TOOLCHAIN)/bin/ghz
+	cd client/go && go build -o $(TOOLCHAIN)/bin/bitraster-flood ./internal/flood
 	$(PYTHON) deploy/ghz/load.py $(MESH) $(OPTIONS)
 
 $(TOOLCHAIN)/bin/ghz: $(TOOLCHAIN)/.created

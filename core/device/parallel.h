@@ -90,7 +90,8 @@ template <int kLanes, typename Body>
 BR_HD bool StopsQueue([[maybe_unused]] const Body& body, [[maybe_unused]] int64_t round) {
   if constexpr (requires { body.interrupt; }) {
     static_assert(kLanes == kWarpSize);
-    return body.interrupt.template RequestedInWarpAt<4>(static_cast<int>(round));
+    constexpr int kPeriod = Lane::count() == 1 ? 2 : 8;  // A CPU's items are larger.
+    return body.interrupt.template RequestedInWarpAt<kPeriod>(static_cast<int>(round));
   } else {
     return false;
   }

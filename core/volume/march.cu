@@ -10,20 +10,22 @@ namespace {
 // Calls body(place on the ray, point) for each of at most `limit` samples, and returns their count.
 template <typename Body>
 BR_HD int ForEachSample(const Marcher& marcher, const Course& course, int limit, const Body& body) {
+  constexpr int kPointsBetweenChecks = 2048;
   int count = 0;
-  for (int first = 0;
-       first < marcher.max_points && count < limit && course.At(first).t < course.ray().far;
-       first += kWarpSize) {
-    if (marcher.interrupt.RequestedInWarpAt<64>(first / kWarpSize)) break;
-    const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
-    const uint32_t found = Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
-    if (found == 0) continue;
-    ForEachLane([&](int lane) {
-      const int place = count + CountLanesBefore(found, lane);
-      if (HasLane(found, lane) && place < limit) body(place, points[lane]);
-    });
-    count = Min(count + PopCount(found), limit);
-  }
+  int first = 0;
+  do {
+    for (const int end = Min(first + kPointsBetweenChecks, marcher.max_points); first < end; first += kWarpSize) {
+      if (count >= limit || !(course.At(first).t < course.ray().far)) return count;
+      const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
+      const uint32_t found = Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
+      if (found == 0) continue;
+      ForEachLane([&](int lane) {
+        const int place = count + CountLanesBefore(found, lane);
+        if (HasLane(found, lane) && place < limit) body(place, points[lane]);
+      });
+      count = Min(count + PopCount(found), limit);
+    }
+  } while (first < marcher.max_points && !marcher.interrupt.RequestedInWarp());
   return count;
 }
 

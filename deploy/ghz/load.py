@@ -12,16 +12,18 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 import bitraster as br
 from bitraster.fit_session import describe
 from bitraster.server_process import LocalServer
 from bitraster.tensors import to_numpy
+from bitraster.v1 import service_pb2
 
 SCENARIOS = ("Render", "Backward", "Optimize")
 PROTOS = Path(__file__).resolve().parents[2] / "proto"
@@ -77,6 +79,26 @@ def run_ghz(address: str, method: str, data: Any, arguments: argparse.Namespace)
     return report
 
 
+def run_flood(
+    address: str, method: str, data: Any, arguments: argparse.Namespace
+) -> dict[str, Any]:
+    request = ParseDict(data, getattr(service_pb2, f"{method}Request")())
+    options = {
+        "port": address.rpartition(":")[2],
+        "method": method,
+        "rate": arguments.rate,
+        "seconds": arguments.seconds,
+    }
+    report: dict[str, Any] = json.loads(
+        subprocess.check_output(
+            ["bitraster-flood", *(f"-{name}={value}" for name, value in options.items())],
+            input=request.SerializeToString(),
+        )
+    )
+    report["statusCodeDistribution"] = Counter(call["status"] for call in report["details"])
+    return report
+
+
 def audits(server: LocalServer) -> dict[str, int]:
     text = (
         urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -104,7 +126,8 @@ def main(arguments: argparse.Namespace) -> bool:
         print(renderer.info().devices[0].name)
     clean = True
     for method in arguments.scenarios:
-        report = run_ghz(server.address, method, requests[method], arguments)
+        run = run_flood if arguments.flood and method != "Optimize" else run_ghz
+        report = run(server.address, method, requests[method], arguments)
         statuses = report["statusCodeDistribution"]
         for status, count in statuses.items():
             ms = [call["latency"] / 1e6 for call in report["details"] if call["status"] == status]
@@ -129,4 +152,12 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, default=10, help="for each scenario")
     parser.add_argument("--size", type=int, default=256, help="of the image, in pixels")
     parser.add_argument("--flag", action="append", default=[], help="for the server")
-    sys.exit(not main(parser.parse_args()))
+    parser.add_argument(
+        "--flood",
+        action="store_true",
+        help="offer unary calls at the --rate without ghz, which is slower",
+    )
+    parsed = parser.parse_args()
+    if parsed.flood and parsed.rate <= 0:
+        parser.error("--flood needs a --rate")
+    sys.exit(not main(parsed))

@@ -38,3 +38,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Open fits and cached tensors fill {{ $labels.device }} on {{ $labels.instance }}."
+      - alert: BitrasterHostMemoryIsNearlyFull
+        expr: bitraster_host_memory_bytes / bitraster_host_memory_limit_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls on {{ $labels.instance }} wait for the host's memory. Raise --host_memory_mb."

@@ -49,10 +49,10 @@ def fine_ray_steps(scale=1):
 
 def empty_marching(scale=1):
     count = 200_000 * scale
-    reach = 16 if scale > 1 else 1
+    bound = min(scale, 8)
     rays = br.Rays(np.tile([0, 0, -3], (count, 1)), np.tile([0, 0, 1], (count, 1)))
     empty = br.volume.occupancy(np.zeros((1, 4, 4, 4)), 1)
-    return br.volume.march(rays, empty, max_samples=1, max_steps=65536, bound=reach).positions
+    return br.volume.march(rays, empty, max_samples=1, max_steps=65536, bound=bound).positions
 
 
 def equally_near_points(scale=1):
