@@ -125,10 +125,11 @@ class InterpolateImage : public Operator {
     Device& device = context.device();
     const Operands in = Read(context);
     const Upstream upstream{context.Upstream(image_), context.Upstream<Vec2>(slopes_)};
-    if (context.WantsGradient(weights_) || context.WantsGradient(weight_slopes_)) {
+    auto* d_weights = context.WriteGradient<Vec3>(weights_);
+    auto* d_weight_slopes = context.WriteGradient<Vector3<Vec2>>(weight_slopes_);
+    if (d_weights != nullptr || d_weight_slopes != nullptr) {
       ParallelForPixels(device, "interpolate_weights_backward", stack_,
-                        WriteWeightGradients{in, upstream, context.WriteGradient<Vec3>(weights_),
-                                             context.WriteGradient<Vector3<Vec2>>(weight_slopes_)});
+                        WriteWeightGradients{in, upstream, d_weights, d_weight_slopes});
     }
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, attribute_.values);

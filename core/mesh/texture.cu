@@ -87,12 +87,14 @@ class Texture : public Operator {
     const TextureSampler sampler = Read(context, context.Saved<Pyramids>());
     const float* upstream = context.Upstream(image_);
     const auto to_uv = [&] {
-      if (!context.WantsGradient(uv_) && !context.WantsGradient(uv_slopes_)) return;
+      float* d_uv = context.WriteGradient(uv_);
+      Vec2* d_slopes = context.WriteGradient<Vec2>(uv_slopes_);
+      if (d_uv == nullptr && d_slopes == nullptr) return;
       if (cube_) {
-        DifferentiateUv<0, true>(context, sampler);
+        DifferentiateUv<0, true>(context, sampler, d_uv, d_slopes);
       } else {
         WithChannelCount<3>(channels_, [&]<int kChannels>() {
-          DifferentiateUv<kChannels, false>(context, sampler);
+          DifferentiateUv<kChannels, false>(context, sampler, d_uv, d_slopes);
         });
       }
     };
@@ -109,12 +111,12 @@ class Texture : public Operator {
 
  private:
   template <int kChannels, bool kCube>
-  void DifferentiateUv(Context& context, const TextureSampler& sampler) const {
-    ParallelForPixels(context.device(), "texture_uv_backward", stack_,
-                      WriteUvGradients<kChannels, kCube>{sampler, context.Upstream(image_),
-                                                         context.WriteGradient(uv_),
-                                                         context.WriteGradient<Vec2>(uv_slopes_),
-                                                         covered_only_ && !context.is_observed()});
+  void DifferentiateUv(const Context& context, const TextureSampler& sampler, float* d_uv,
+                       Vec2* d_slopes) const {
+    ParallelForPixels(
+        context.device(), "texture_uv_backward", stack_,
+        WriteUvGradients<kChannels, kCube>{sampler, context.Upstream(image_), d_uv, d_slopes,
+                                           covered_only_ && !context.is_observed()});
   }
 
   void DeclareMaterial(Declaration& plan, const TextureMap& map) {

@@ -77,7 +77,7 @@ TensorMap Context::RunBackward(const Observer& observer) {
     }
     if (schedule_->runs_backward[step_] && device_.ok()) step.op->Backward(*this);
     for (const int id : step.inputs) {
-      if (observer && WantsGradient({id})) Show(observer, id, true);
+      if (observer && SendsGradientTo(id)) Show(observer, id, true);
     }
     saved_[step_].reset();
     for (const int id : step.outputs) {
@@ -134,8 +134,21 @@ bool Context::WantsGradient(Ref input) const {
   return input.exists() && schedule_->has_gradient[input.id] &&
          std::ranges::any_of(plan_.steps[step_].outputs, [&](int id) {
            return schedule_->has_gradient[id] &&
-                  std::ranges::count(plan_.slots[id].sources, input.id);
+                  std::ranges::binary_search(plan_.slots[id].sources, input.role, {}, &Ref::role);
          });
+}
+
+bool Context::SendsGradientTo(int id) const {
+  return schedule_->has_gradient[id] &&
+         std::ranges::any_of(plan_.steps[step_].outputs, [&](int output) {
+           return schedule_->has_gradient[output] &&
+                  std::ranges::count(plan_.slots[output].sources, id, &Ref::id);
+         });
+}
+
+void Context::AddZerosIfAliased(Ref input) {
+  if (input.exists() && SendsGradientTo(input.id))
+    AddGradient(input, FullTensor(device_, shape(input), 0));
 }
 
 void Context::AddGradient(Ref input, const Tensor& gradient) {
@@ -147,7 +160,8 @@ SumSlot Context::ReserveGradient(Sum& sum, Ref input) const {
 }
 
 void Context::AddGradient(Ref input, const Sum& sum, SumSlot slot) {
-  if (slot.wanted()) AddGradient(input, sum.Result(slot, shape(input)));
+  if (!slot.wanted()) return AddZerosIfAliased(input);
+  AddGradient(input, sum.Result(slot, shape(input)));
 }
 
 Counters Context::counters(int tally) const {

@@ -96,13 +96,17 @@ class Context {
   // Forward may then write gradients in place of Backward, while it has the inputs at hand.
   std::optional<float> ForeseenUpstream(Ref output) const;
 
-  // Backward must give a gradient to every input that wants one.
+  // Backward must give a gradient to every input that wants one. An input wants one only if it is
+  // a source of an output that has an upstream gradient, whatever other roles its tensor fills.
   bool WantsGradient(Ref input) const;
   void AddGradient(Ref input, const Tensor& gradient);
   // Allocates a gradient, if it is wanted, for the caller to fill completely.
   template <typename T = float>
   T* WriteGradient(Ref input) {
-    if (!WantsGradient(input)) return nullptr;
+    if (!WantsGradient(input)) {
+      AddZerosIfAliased(input);
+      return nullptr;
+    }
     const Tensor gradient(device_, {.shape = shape(input)});
     AddGradient(input, gradient);
     return gradient.data<T>();
@@ -124,6 +128,11 @@ class Context {
   RunResult RunForward(const Observer& observer, bool reads_counters_early = false);
   TensorMap RunBackward(const Observer& observer);
   void Show(const Observer& observer, int id, bool is_gradient) const;
+  // Whether the step sends a gradient to the tensor, in any of its roles.
+  bool SendsGradientTo(int id) const;
+  // An input that wants no gradient adds zeros to that of another role of its tensor. The count of
+  // terms decides how a sum is rounded, so these zeros decide bits.
+  void AddZerosIfAliased(Ref input);
   // Adds up what has been sent to a tensor's gradient.
   void Settle(int id);
 

@@ -1,6 +1,7 @@
 #include "core/pipeline/declaration.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -115,9 +116,10 @@ Shape Declaration::shape(std::string_view name) const {
 Ref Declaration::Output(std::string_view field, std::string_view name, const Shape& shape,
                         const std::vector<Ref>& sources) {
   const Ref ref = AddOutput(field, name, {.shape = shape});
-  for (const Ref source : sources) {
-    if (ref.exists() && source.exists()) listing_.plan.slots[ref.id].sources.push_back(source.id);
-  }
+  if (!ref.exists()) return ref;
+  std::vector<Ref>& kept = listing_.plan.slots[ref.id].sources;
+  std::ranges::copy_if(sources, std::back_inserter(kept), &Ref::exists);
+  std::ranges::sort(kept, {}, &Ref::role);  // For Context::WantsGradient to search.
   return ref;
 }
 
@@ -195,6 +197,7 @@ Ref Declaration::Input(std::string_view field, std::string_view name, DType dtyp
                          DescribePattern(pattern, known)));
     return {};
   }
+  ref.role = static_cast<int>(step_.inputs.size());
   step_.inputs.push_back(ref.id);
   return ref;
 }

@@ -18,6 +18,7 @@ class Declaration;
 struct Ref {
   int id = -1;
   int64_t view_stride = 0;  // Elements from one view's slice to the next; 0 if views share one.
+  int role = -1;            // Which of the operator's inputs it is. One tensor may fill several.
 
   bool exists() const { return id >= 0; }
 };

@@ -24,7 +24,7 @@ struct Plan {
     std::string name;  // Starts with '#' for a temporary.
     TensorType type;
     int producer = -1;         // The step that writes it; -1 for an input.
-    std::vector<int> sources;  // The tensors that its gradient reaches.
+    std::vector<Ref> sources;  // That step's inputs which its gradient reaches.
   };
 
   struct Step {

@@ -41,7 +41,7 @@ absl::Status TraceGradients(const Plan& plan, const Goal& goal, Schedule& schedu
   for (const Schedule::Seed& seed : schedule.seeds) reached[seed.tensor] = true;
   for (int id = count - 1; id >= 0; --id) {
     if (!reached[id]) continue;
-    for (const int source : plan.slots[id].sources) reached[source] = true;
+    for (const Ref source : plan.slots[id].sources) reached[source.id] = true;
   }
 
   schedule.has_gradient.resize(count);
@@ -61,7 +61,7 @@ absl::Status TraceGradients(const Plan& plan, const Goal& goal, Schedule& schedu
   for (int id = 0; id < count; ++id) {
     const Plan::Slot& slot = plan.slots[id];
     if (reached[id] &&
-        std::ranges::any_of(slot.sources, [&](int s) { return schedule.has_gradient[s]; })) {
+        std::ranges::any_of(slot.sources, [&](Ref s) { return schedule.has_gradient[s.id]; })) {
       schedule.has_gradient[id] = schedule.runs_backward[slot.producer] = true;
     }
   }

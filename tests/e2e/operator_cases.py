@@ -1,0 +1,513 @@
+"""Tiny calls of every operator, at sizes that let any two of its inputs be one tensor.
+
+Each input has a pattern such as "B,V,3|V,3": the shapes that it may take, the usual one first.
+"""
+
+import itertools
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bitraster.graph import Graph, Node
+from bitraster.v1 import graph_pb2, service_pb2
+from tests.e2e.helpers import noise
+from tests.e2e.scenes import length
+
+# The sizes that a letter may take, the usual one first.
+SIZES = {"B": (1, 3, 4, 2, 6), "C": (3, 4, 2, 6), "R": (3, 4), "K": (4,), "G": (4,)}
+OTHER_SIZES = (6, 4, 3, 2)
+
+
+def fractions(seed, shape, sizes):
+    """From 0.1 to 0.9, which nearly every input accepts."""
+    return np.asarray(0.5 + 0.4 * noise(seed, *shape), np.float32)
+
+
+def unit_vectors(seed, shape, sizes):
+    vectors = fractions(seed, shape, sizes)
+    return vectors / length(vectors)[..., None]
+
+
+def signed(seed, shape, sizes):
+    return noise(seed, *shape)
+
+
+def poses(seed, shape, sizes):
+    matrix = np.float32([[0.9, 0, 0, 0], [0, 0.9, 0, 0], [0, 0, 0.5, 0.7], [0, 0, 0, 0.9]])
+    return matrix[: shape[-2]] + fractions(seed, shape, sizes) / 32
+
+
+def lenses(seed, shape, sizes):
+    return fractions(seed, shape, sizes) / 8 + np.float32([sizes["W"], sizes["H"], 0, 0])
+
+
+def clip_positions(seed, shape, sizes):
+    return noise(seed, *shape) * np.float32([1, 1, 0.5, 0.1]) + np.float32([0, 0, 0, 1])
+
+
+def below(limit, lowest=0):
+    """Indices below a number, or below the size of a letter. They differ within a row."""
+
+    def indices(seed, shape, sizes):
+        count = sizes.get(limit, limit) - lowest
+        order = noise(seed, *shape[:-1], count).argsort(kind="stable")
+        return np.int32(lowest + order[..., np.arange(shape[-1]) % count])
+
+    return indices
+
+
+def filled(value):
+    return lambda seed, shape, sizes: np.full(shape, value, np.int32)
+
+
+def counting(seed, shape, sizes):
+    return np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    pattern: str
+    make: object = fractions
+
+    def shapes(self):
+        return [
+            [int(axis) if axis.isdigit() else axis for axis in shape.split(",") if axis]
+            for shape in self.pattern.split("|")
+        ]
+
+
+@dataclass(frozen=True)
+class Size:
+    letter: str
+
+
+OWN_FACE_IDS = object()  # Stands for the face ids of the case's own `mesh`.
+
+
+def _map(setting, change, path=()):
+    if isinstance(setting, dict):
+        return {name: _map(item, change, (*path, name)) for name, item in setting.items()}
+    if isinstance(setting, list):
+        return [_map(item, change, (*path, i)) for i, item in enumerate(setting)]
+    return change(path, setting)
+
+
+def _unify(first, second, sizes):
+    """Sizes of letters that make two shapes equal, or None."""
+    if len(first) != len(second):
+        return None
+    if not first:
+        return sizes
+    a, b = (
+        [x] if isinstance(x, int) else [sizes[x]] if x in sizes else SIZES.get(x, OTHER_SIZES)
+        for x in (first[0], second[0])
+    )
+    for size in (size for size in a if size in b):
+        bound = {x: size for x in (first[0], second[0]) if isinstance(x, str)}
+        if (found := _unify(first[1:], second[1:], sizes | bound)) is not None:
+            return found
+    return None
+
+
+def _path(text):
+    return tuple(int(step) if step.isdigit() else step for step in text.split("."))
+
+
+def label(path):
+    return ".".join(map(str, path))
+
+
+@dataclass
+class Case:
+    kind: str
+    differentiable: str
+    """The outputs that take an upstream gradient."""
+    settings: dict
+    other_outputs: str = ""
+    inputs: dict = field(init=False)
+
+    def __post_init__(self):
+        found = {}
+        _map(self.settings, found.__setitem__)
+        self.inputs = {path: item for path, item in found.items() if isinstance(item, Input)}
+
+    def call(self):
+        """With a different tensor for each input."""
+        return self._call({}, {})
+
+    def pairs(self):
+        """For each two inputs that can be one tensor: their paths, and a call where they fit."""
+        for (a, first), (b, second) in itertools.combinations(self.inputs.items(), 2):
+            for shapes in itertools.product(first.shapes(), second.shapes()):
+                if (sizes := _unify(*shapes, {})) is not None:
+                    call = self._call(sizes, dict(zip((a, b), shapes, strict=True)))
+                    if call.arrays[a].dtype == call.arrays[b].dtype:
+                        yield a, b, call
+                    break
+
+    def _call(self, bound, shapes):
+        sizes = {x: SIZES.get(x, OTHER_SIZES)[0] for x in "BCFGHIKLMNRVWXYZ"} | bound
+        arrays = {}
+        for path, item in self.inputs.items():
+            shape = [sizes.get(axis, axis) for axis in shapes.get(path, item.shapes()[0])]
+            arrays[path] = item.make(zlib.crc32(label(path).encode()), shape, sizes)
+        return Call(self, sizes, arrays)
+
+
+@dataclass
+class Call:
+    case: Case
+    sizes: dict
+    arrays: dict
+    """By the path of their field."""
+
+    def replace(self, arrays):
+        return Call(self.case, self.sizes, self.arrays | arrays)
+
+    def values(self):
+        """The outputs by name, those that take an upstream gradient first."""
+
+        def fill(path, item):
+            return (
+                self.sizes[item.letter] if isinstance(item, Size) else self.arrays.get(path, item)
+            )
+
+        settings = _map(self.case.settings, fill)
+        if settings.get("face_id") is OWN_FACE_IDS:
+            settings["face_id"] = Node("rasterize", mesh=settings["mesh"]).output("face_id")
+        node = Node(self.case.kind, **settings)
+        names = f"{self.case.differentiable} {self.case.other_outputs}".split()
+        return {name: node.output(*_path(name)) for name in names}
+
+    def request(self):
+        """With no upstream, gradients or outputs yet. A tensor has the name of its first field."""
+        graph = Graph()
+        for path, array in self.arrays.items():
+            graph.name(array, f"in.{label(path)}", array.dtype == np.int32)
+        for name, value in self.values().items():
+            graph.name(value, name)
+        tensors = [tensor.describe(name, True) for name, tensor in graph.tensors.items()]
+        for tensor in tensors:
+            tensor.digest = ""
+        return service_pb2.BackwardRequest(
+            graph=graph_pb2.Graph(tensors=tensors, operators=graph.operators.values()),
+            skip_missing_gradients=True,
+        )
+
+
+def camera(**settings):
+    return {
+        "height": Size("H"),
+        "width": Size("W"),
+        "intrinsics": Input("B,4|4", lenses),
+        "pose": Input("B,R,4|R,4", poses),
+    } | settings
+
+
+def mesh(in_clip_space=False):
+    faces = Input("F,3", below("V"))
+    if not in_clip_space:
+        return {"vertices": Input("B,V,3|V,3"), "faces": faces, "camera": camera()}
+    view = {"height": Size("H"), "width": Size("W"), "projection": "clip_space", "y_down": True}
+    return {"vertices": Input("B,V,4|V,4", clip_positions), "faces": faces, "camera": view}
+
+
+def attribute(channels="C", layout="vertex"):
+    rows = {"vertex": "V", "indexed": "N", "corner": "F,3", "face": "F"}[layout]
+    values = Input(f"B,{rows},{channels}|{rows},{channels}")
+    if layout == "indexed":
+        return {"values": values, "indices": Input("F,3", below("N"))}
+    return {"values": values, "layout": layout}
+
+
+def texture(cube=False, **settings):
+    shape = "6,X,X,C" if cube else "Y,X,C"
+    return {"texels": Input(f"{shape}|B,{shape}"), "boundary": "cube" if cube else None} | settings
+
+
+def lighting():
+    return {
+        "ambient": Input("C|B,C"),
+        "directions": Input("L,3|B,L,3", signed),
+        "colors": Input("L,C|B,L,C"),
+        "specular": Input("C|B,C"),
+        "shininess": Input("|B"),
+        "harmonics": Input("K,C|B,K,C"),
+        "two_sided": True,
+    }
+
+
+def grid(views=True):
+    return {
+        "vertices": Input("B,V,3|V,3" if views else "V,3"),
+        "tets": Input("N,4", below("V")),
+        "sdf": Input("B,V|V" if views else "V", signed),
+    }
+
+
+def rays(axes):
+    return {
+        "origins": Input(f"{axes},3"),
+        "directions": Input(f"{axes},3", unit_vectors),
+        "depth_scales": Input(axes),
+    }
+
+
+def marching(axes):
+    return {"occupancy": Input("1,2", filled(-1)), "max_steps": 12, "jitter": Input(axes)}
+
+
+def primitives(rows, corners):
+    return {
+        "vertices": Input(f"{rows},3"),
+        "indices": Input(f"I,{corners}", below(rows)) if corners else None,
+        "first": Input("2", counting),
+    }
+
+
+BACKGROUND = Input("C|H,W,C|B,H,W,C")
+FACE_IDS = Input("B,H,W", below("F", -1))
+IMAGE = Input("B,H,W,C")
+MATERIALS = Input("F", below(2))
+OPACITY = {"sharpness": Input("|B"), "alpha_threshold": 0}
+LOSS = "total per_item"
+RENDERED = "color alpha depth"
+
+
+def array_cases():
+    yield Case(
+        "concatenate",
+        "output",
+        {"parts": [{"tensor": Input("N,C")}, {"tensor": Input("M,C"), "copies": 2}]},
+    )
+    yield Case("normalize", "output", {"vectors": Input("N,3")})
+    yield Case(
+        "over",
+        "output",
+        {"image": Input("H,W,C"), "alpha": Input("H,W"), "background": Input("C|W,C|H,W,C")},
+    )
+    yield Case("ramp", "", {"start": 1, "end": 2, "steps": 3}, "output")
+    yield Case("gather", "output", {"values": Input("V,C"), "indices": Input("N", below("V"))})
+    vector, number = Input("N,3|3"), Input("N|")
+    yield Case("look_at", "pose", {"eye": vector, "target": vector, "up": vector})
+    yield Case(
+        "orbit",
+        "pose",
+        {"target": vector, "distance": number, "azimuth": number, "elevation": number},
+    )
+    yield Case("field_of_view", "intrinsics", {"degrees": number, "height": 3, "width": 4})
+    yield Case("pose", "matrix", {"rotation": Input("N,4"), "translation": vector, "scale": vector})
+    yield Case("transform", "output", {"points": Input("B,V,3|V,3"), "matrix": Input("B,R,4|R,4")})
+
+
+def mesh_cases():
+    images = f"{RENDERED} barycentrics normal position"
+    plain = {"mesh": mesh(), "attributes": attribute(layout="indexed")}
+    yield Case(
+        "render_mesh",
+        images,
+        plain | {"normals": attribute(3, "indexed"), "raster": {"peel": Input("B,H,W", filled(0))}},
+        "face_id",
+    )
+    yield Case(
+        "render_mesh",
+        f"{RENDERED} normal",
+        plain | {"normals": attribute(3), "lighting": lighting(), "background": BACKGROUND},
+    )
+    for method in ("antialias", "edge", "soft"):
+        silhouette = {"silhouette": {"method": method}}
+        yield Case(
+            "render_mesh",
+            RENDERED,
+            silhouette | {"mesh": mesh(True), "attributes": attribute(layout="face")},
+        )
+        yield Case(
+            "render_mesh",
+            "color alpha normal",
+            silhouette
+            | {"mesh": mesh(), "attributes": attribute(layout="corner"), "flat_shading": True},
+        )
+    textured = {
+        "mesh": mesh(),
+        "textures": [texture(), texture(filter="nearest")],
+        "face_materials": MATERIALS,
+    }
+    yield Case(
+        "render_mesh",
+        "color alpha",
+        textured
+        | {
+            "uv": attribute(2, "indexed"),
+            "normals": attribute(3),
+            "lighting": lighting(),
+            "background": BACKGROUND,
+        },
+        "textures.0.usage",
+    )
+    yield Case(
+        "render_mesh", RENDERED, {"mesh": mesh(), "textures": [texture(True)], "uv": attribute(3)}
+    )
+    rasterized = "barycentrics barycentric_slopes depth packed packed_slopes"
+    yield Case(
+        "rasterize",
+        rasterized,
+        {"mesh": mesh(), "raster": {"peel": Input("B,H,W", filled(0))}},
+        "face_id",
+    )
+    weights = {
+        "face_id": FACE_IDS,
+        "barycentrics": Input("B,H,W,3"),
+        "barycentric_slopes": Input("B,H,W,3,2"),
+    }
+    for layout in ("indexed", "corner", "face"):
+        values = {"attribute": attribute(layout=layout)}
+        yield Case(
+            "interpolate", "image slopes", values | weights | {"faces": Input("F,3", below("N"))}
+        )
+        for in_clip_space in (False, True):
+            yield Case(
+                "interpolate",
+                "image slopes",
+                values | {"mesh": mesh(in_clip_space), "face_id": OWN_FACE_IDS},
+            )
+    for cube, name in itertools.product(
+        (False, True), ("trilinear", "one_level", "bilinear", "nearest")
+    ):
+        uv = f"B,H,W,{2 + cube}"
+        yield Case(
+            "texture",
+            "image",
+            {
+                "textures": [texture(cube, filter=name)] * 2,
+                "uv": Input(uv),
+                "uv_slopes": Input(f"{uv},2"),
+                "face_id": FACE_IDS,
+                "face_materials": MATERIALS,
+            },
+            "textures.1.usage",
+        )
+    staged = {"mesh": mesh(), "face_id": OWN_FACE_IDS}
+    for kind in ("antialias", "edge_gradient"):
+        yield Case(
+            kind,
+            "images.0.output images.1.output alpha",
+            staged | {"images": [{"image": IMAGE}] * 2},
+        )
+    yield Case("soft_mask", "mask", staged | {"soft": {"sharpness": 9, "reach": 1}})
+    yield Case(
+        "normals",
+        "vertex_normals face_normals",
+        {"vertices": Input("V,3"), "faces": Input("F,3", below("V"))},
+    )
+    shaded = {"albedo": IMAGE, "normal": Input("B,H,W,3"), "to_eye": Input("B,H,W,3")}
+    yield Case("shade", "image", shaded | {"lighting": lighting()})
+    yield Case(
+        "shade", "image", shaded | {"lighting": lighting() | {"specular": None, "shininess": None}}
+    )
+    yield Case(
+        "composite", "output", {"image": IMAGE, "face_id": FACE_IDS, "background": BACKGROUND}
+    )
+
+
+def loss_cases():
+    comparison = {"values": Input("N,H,C"), "target": Input("N,H,C"), "mask": Input("N,H,C")}
+    for kind in ("difference_loss", "depth_loss", "iou_loss"):
+        yield Case(kind, LOSS, {"comparison": comparison})
+    yield Case("difference_loss", LOSS, {"comparison": comparison | {"mask": None}})
+    yield Case("total_variation_loss", LOSS, {"image": IMAGE})
+    faces = {"faces": Input("F,3", below("V"))}
+    yield Case("laplacian_loss", LOSS, faces | {"values": Input("2,V,C")})
+    for kind in ("edge_length_loss", "normal_consistency_loss"):
+        yield Case(kind, LOSS, faces | {"vertices": Input("2,V,3")})
+
+
+def system_cases():
+    features = Input("N,C|B,N,C")
+    spheres = {
+        "positions": Input("B,N,3|N,3"),
+        "radii": Input("N|B,N"),
+        "features": features,
+        "opacities": Input("N|B,N"),
+    }
+    yield Case(
+        "render_spheres",
+        RENDERED,
+        spheres | {"camera": camera(far=3), "background": BACKGROUND, "gamma": 0.5},
+        "sphere_id hit_count pixel_count left_out",
+    )
+    yield Case(
+        "render_tets",
+        f"{RENDERED} normal",
+        {
+            "grid": grid(),
+            "opacity": OPACITY,
+            "features": features,
+            "camera": camera(),
+            "background": BACKGROUND,
+        },
+        "hit_count",
+    )
+    yield Case("filter_tets", "", {"grid": grid(), "opacity": OPACITY}, "kept")
+    yield Case("tet_gradients", "gradients", {"grid": grid()})
+    yield Case(
+        "march_tets",
+        "mesh_vertices mesh_attributes",
+        {"grid": grid(False), "attributes": Input("V,C"), "max_vertices": 15, "max_faces": 12},
+        "mesh_faces counts",
+    )
+    for kind in ("eikonal_loss", "tet_normal_loss"):
+        yield Case(kind, LOSS, {"grid": grid()})
+
+    voxels = {"density": Input("X,Y,Z"), "features": Input("X,Y,Z,C")}
+    yield Case(
+        "render_volume",
+        RENDERED,
+        voxels
+        | {"camera": camera(), "marching": marching("B,H,W"), "background": Input("C|B,H,W,C")},
+    )
+    for axes in ("N", "N,H,W", "N,M,H,W"):
+        yield Case(
+            "render_volume",
+            RENDERED,
+            voxels
+            | {"rays": rays(axes), "marching": marching(axes), "background": Input(f"C|{axes},C")},
+        )
+    yield Case("camera_rays", "origins directions depth_scales", {"camera": camera()})
+    yield Case("ray_bounds", "", {"rays": rays("N")}, "near far")
+    cells = Input("1,G,G,G")
+    yield Case("pack_occupancy", "", {"grid": cells, "threshold": 0.5}, "occupancy")
+    yield Case("occupancy_points", "", {"cells": 4}, "points")
+    yield Case("update_occupancy", "", {"grid": cells, "densities": cells}, "output")
+    yield Case(
+        "march_rays",
+        "positions directions",
+        {"rays": rays("N"), "marching": marching("N"), "max_samples": 72},
+        "needed served counts offsets starts distances steps ray_ids",
+    )
+    yield Case(
+        "sample_voxels", "values", {"voxels": Input("X,Y,Z,C|X,Y,Z"), "points": Input("N,H,W,3")}
+    )
+    samples = dict.fromkeys(("densities", "steps", "distances"), Input("M"))
+    spans = {"counts": Input("2", filled(1)), "offsets": Input("2", counting)}
+    yield Case(
+        "composite_samples",
+        f"{RENDERED} weights",
+        samples | spans | {"features": Input("M,C"), "background": Input("C|2,C")},
+    )
+
+    for a, b in ((0, 0), (1, 1), (0, 2), (1, 3), (3, 1)):
+        sides = primitives("V", a), primitives("N", b)
+        yield Case(
+            "nearest",
+            "distances closest barycentrics",
+            {"queries": sides[0], "targets": sides[1]},
+            "ids",
+        )
+        yield Case("distance_loss", LOSS, {"a": sides[0], "b": sides[1]})
+    yield Case(
+        "sample_surface", "points", {"mesh": primitives("V", 3), "count": 4}, "first face_ids"
+    )
+
+
+CASES = [*array_cases(), *mesh_cases(), *loss_cases(), *system_cases()]
