@@ -24,13 +24,49 @@ struct MeshValues {
   }
 };
 
+// From the mean of each vertex's neighbours to the vertex. They are stored because the gradient
+// reads a vertex's offset once for each of its neighbours.
+class LaplacianOffsets : public Operator {
+ public:
+  LaplacianOffsets(std::string values, std::string faces, std::string offsets)
+      : values_name_(std::move(values)),
+        faces_name_(std::move(faces)),
+        offsets_name_(std::move(offsets)) {}
+
+  void Declare(Declaration& plan) override {
+    values_ = plan.Floats("values", values_name_, "B?,N,C");
+    vertex_count_ = plan.size('N');
+    faces_ = plan.Indices("faces", faces_name_, "F,3", 0, vertex_count_);
+    offsets_ = plan.Output("values", offsets_name_, plan.shape(values_), {});
+    plan.Scratch(Neighbours::kSizePerFace * plan.size('F'));
+  }
+
+  void Forward(Context& context) const override {
+    Device& device = context.device();
+    const int vertex_count = vertex_count_;
+    const auto channels = static_cast<int>(context.shape(values_).back());
+    const Neighbours neighbours = Neighbours::Of(device, context.tensor(faces_), vertex_count);
+    const float* values = context.Read(values_);
+    float* offsets = context.Write(offsets_);
+    ParallelFor(device, "laplacian", context.tensor(values_).count(), [=] BR_LAMBDA(int64_t i) {
+      const int vertex = static_cast<int>(i) / channels % vertex_count;
+      offsets[i] = neighbours.Laplacian(values + i - vertex * channels, channels, vertex) /
+                   ToFloat(Max(neighbours.Degree(vertex), 1));
+    });
+  }
+
+ private:
+  std::string values_name_, faces_name_, offsets_name_;
+  Ref values_, faces_, offsets_;
+  int vertex_count_ = 0;
+};
+
 struct LaplacianFormula : MeshValues {
   Neighbours neighbours;
+  PerView<float> offsets;
 
-  // From the mean of the vertex's neighbours to the vertex.
   BR_HD float Offset(int item, int vertex, int channel) const {
-    return neighbours.Laplacian(values[item] + channel, channels, vertex) /
-           ToFloat(Max(neighbours.Degree(vertex), 1));
+    return offsets[item][vertex * channels + channel];
   }
 
   BR_HD Ratio Term(int item, int vertex) const {
@@ -121,15 +157,20 @@ class MeshLoss : public RatioLoss<Formula> {
   MeshLoss(MeshLossNames names, Formula settings) : names_(std::move(names)), settings_(settings) {}
 
   void Declare(Declaration& plan) override {
-    values_ = plan.Floats(names_.field, names_.values,
-                          std::is_same_v<Formula, LaplacianFormula> ? "B?,N,C" : "B?,N,3");
+    values_ = plan.Floats(names_.field, names_.values, kOnOffsets ? "B?,N,C" : "B?,N,3");
     row_count_ = plan.size('N');
     faces_ =
         plan.Indices("faces", names_.faces, "F,3", 0, kOnFaces ? kMaxElementCount : row_count_);
     plan.Require(plan.size('F') <= kMaxFaceCount, "faces", "exceed the limit of 2^28",
                  absl::StatusCode::kResourceExhausted);
     settings_.channels = plan.size('C');
-    plan.Scratch(Neighbours::kSizePerFace * plan.size('F'));
+    if constexpr (kOnOffsets) {
+      const std::string offsets = plan.Temporary("offsets");
+      plan.Add(std::make_unique<LaplacianOffsets>(names_.values, names_.faces, offsets));
+      offsets_ = plan.Floats(names_.field, offsets, "B?,N,C");
+    } else {
+      plan.Scratch(Neighbours::kSizePerFace * plan.size('F'));
+    }
     this->DeclareOutputs(plan, names_.outputs, plan.size('B'), row_count_, {values_});
   }
 
@@ -137,6 +178,7 @@ class MeshLoss : public RatioLoss<Formula> {
   Formula Read(const Context& context) const override {
     Formula formula = settings_;
     formula.values = context.ReadPerView(values_);
+    if constexpr (kOnOffsets) formula.offsets = context.ReadPerView(offsets_);
     if constexpr (kOnFaces) {
       formula.adjacency =
           FoundAdjacency(context.device(), context.tensor(faces_)).get();  // Kept with the faces.
@@ -152,10 +194,11 @@ class MeshLoss : public RatioLoss<Formula> {
 
  private:
   static constexpr bool kOnFaces = std::is_same_v<Formula, NormalConsistencyFormula>;
+  static constexpr bool kOnOffsets = std::is_same_v<Formula, LaplacianFormula>;
 
   MeshLossNames names_;
   Formula settings_;
-  Ref values_, faces_;
+  Ref values_, faces_, offsets_;
   int row_count_ = 0;
 };
 
