@@ -17,6 +17,8 @@ struct Bounds {
     return {Lowest(t.x, Lowest(t.y, t.z)), Highest(t.x, Highest(t.y, t.z))};
   }
 
+  BR_HD float LongestSide() const { return LargestMagnitude(high - low); }
+
   // Never more than the distance that Closest computes between things within them: each component
   // of its offset is kept within the same differences, and rounding keeps order.
   BR_HD float SquaredDistance(const Bounds& other) const {
@@ -63,7 +65,7 @@ struct Closest {
   BR_HD static Closest Find(Vec3 p, const Triangle& t, int corners) {
     if (corners == 1) return {Dot(p - t.x, p - t.x), p - t.x, {1, 0, 0}, Part::kPoint, 1};
     const Bounds bounds = Bounds::Of(t);
-    const float scale = UnitScale(LargestMagnitude(bounds.high - bounds.low));
+    const float scale = UnitScale(bounds.LongestSide());
     const auto on = [&](Part part) {
       const Vec3 w = WeightsOn(part, p, t, scale);
       // From a corner that has weight: at a corner this is exact, so that neighbours tie there.
@@ -82,6 +84,25 @@ struct Closest {
     return w.x >= 0 && w.y >= 0 && w.z >= 0 && inside.distance <= best.distance ? inside : best;
   }
 };
+
+// Never more than the distance that Closest computes from a point within `box` to `t`.
+//
+// It is the width of the empty slab between the two along one direction, which bounds the true
+// distance whatever that direction is. With `reach` the largest difference of their coordinates,
+// rounding moves that width and Closest's offset by less than 2^-19 reach together, and twice that
+// is taken off. Where a square could overflow or underflow, the result is 0.
+BR_HD float SquaredSeparation(const Bounds& box, const Triangle& t, int corners) {
+  const Vec3 middle = Fma(box.low, 0.5f, box.high * 0.5f);
+  const Vec3 direction = Normalize(Closest::Find(middle, t, corners).offset).unit;
+  const Vec3 nearest{direction.x > 0 ? box.low.x : box.high.x,
+                     direction.y > 0 ? box.low.y : box.high.y,
+                     direction.z > 0 ? box.low.z : box.high.z};
+  const auto from = [&](Vec3 corner) { return Dot(direction, nearest - corner); };
+  const Bounds bounds = Bounds::Of(t);
+  const float reach = LargestMagnitude(Highest(box.high - bounds.low, bounds.high - box.low));
+  const float width = Min(from(t.x), Min(from(t.y), from(t.z))) - 0x1p-18f * reach;
+  return width > 0x1p-50f && reach < 0x1p60f ? width * width : 0;
+}
 
 }  // namespace bitraster
 

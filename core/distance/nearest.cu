@@ -1,3 +1,4 @@
+#include "core/distance/copies.h"
 #include "core/distance/tree.h"
 
 namespace bitraster {
@@ -17,21 +18,82 @@ struct Pairing {
   }
 };
 
+// The two kinds of query that Tree::Nearest takes.
+struct PointQuery {
+  const PrimitiveList& targets;
+  Vec3 point;
+
+  BR_HD PointQuery(const Pairing& pairing, int i)
+      : targets(pairing.targets), point(pairing.queries.At(i).x) {}
+
+  BR_HD float Distance(int target) const {
+    return Closest::Find(point, targets.At(target), targets.corners).distance;
+  }
+  BR_HD float Gap(const Bounds& node) const { return node.SquaredDistance({point, point}); }
+  BR_HD static float Tighten(const Bounds& /*node*/, float gap) { return gap; }
+};
+
+struct ShapeQuery {
+  const Pairing& pairing;
+  Triangle shape;
+  Bounds bounds;
+
+  BR_HD ShapeQuery(const Pairing& pairing, int i)
+      : pairing(pairing), shape(pairing.queries.At(i)), bounds(Bounds::Of(shape)) {}
+
+  BR_HD float Distance(int target) const {
+    return Closest::Find(pairing.targets.At(target).x, shape, pairing.queries.corners).distance;
+  }
+  BR_HD float Gap(const Bounds& node) const { return node.SquaredDistance(bounds); }
+  // The shape's own bounds cannot tell apart nodes that are much smaller than they are.
+  BR_HD float Tighten(const Bounds& node, float gap) const {
+    if (!(2 * node.LongestSide() < bounds.LongestSide())) return gap;
+    return Max(gap, SquaredSeparation(node, shape, pairing.queries.corners));
+  }
+};
+
+template <typename Query>
 struct FindNearest {
   Pairing pairing;
   Tree tree;
+  const int32_t* originals;  // Of the queries. Null if copies are searched too.
   int32_t* ids;
 
   BR_HD void operator()(int i) const {
-    const PrimitiveList& targets = pairing.targets;
-    const Triangle query = pairing.queries.At(i);
+    if (originals != nullptr && originals[i] != i) return;
     const int element = pairing.queries.ElementOf(i);
-    const int nearest = tree.Nearest(
-        Bounds::Of(query), targets.Start(element), targets.Start(element + 1),
-        [&](int target) { return pairing.Between(query, targets.At(target)).distance; });
+    const int nearest = tree.Nearest(Query(pairing, i), pairing.targets.Start(element),
+                                     pairing.targets.Start(element + 1));
     OneLane([&] { ids[i] = nearest; });
   }
 };
+
+// Copies and crowded cells can make a search compare every pair. Handling them takes a few passes
+// and a wait for the device, so it is left out where even every pair would not take long.
+bool HandlesCrowds(const Device& device, const Pairing& pairing) {
+  constexpr int64_t kFewPairsOnGpu = int64_t{1} << 35;
+  const int64_t queries = pairing.queries.count, targets = pairing.targets.count;
+  return Min(queries, targets) > kWarpSize &&
+         (!device.info().is_gpu || queries * targets > kFewPairsOnGpu);
+}
+
+void FindNearestIds(Device& device, const Pairing& pairing, int32_t* ids) {
+  const int count = pairing.queries.count;
+  const bool handles_crowds = HandlesCrowds(device, pairing);
+  const BuiltTree tree(device, pairing.targets, handles_crowds);
+  const Buffer<int32_t> found = handles_crowds ? FindOriginals(device, pairing.queries) : nullptr;
+  const int32_t* originals = found.get();
+  if (pairing.points_ask()) {
+    ParallelForWarps(device, "nearest", count,
+                     FindNearest<PointQuery>{pairing, tree.get(), originals, ids});
+  } else {
+    ParallelForWarps(device, "nearest", count,
+                     FindNearest<ShapeQuery>{pairing, tree.get(), originals, ids});
+  }
+  ParallelFor(device, "nearest_copies", handles_crowds ? count : 0, [=] BR_LAMBDA(int64_t i) {
+    if (originals[i] != i) ids[i] = ids[originals[i]];
+  });
+}
 
 struct Describe {
   Pairing pairing;
@@ -129,7 +191,7 @@ class Nearest : public Operator {
         plan.Output("barycentrics", s.barycentrics, {count, sizes.shapes().corners}, sources);
     ids_ = plan.IndexOutput("ids", s.ids, {count}, -1, sizes.targets.count);
     plan.Scratch(BuiltTree::kSizePerPrimitive * sizes.targets.count +
-                 count * int64_t{sizeof(int32_t)});
+                 count * (kOriginalsSizePerPrimitive + int64_t{sizeof(int32_t)}));
   }
 
   void Forward(Context& context) const override {
@@ -137,9 +199,7 @@ class Nearest : public Operator {
     const Pairing pairing{queries_.ReadChecked(context), targets_.ReadChecked(context)};
     const int count = pairing.queries.count;
     const Tensor ids = context.WriteAnyway(ids_, {DType::kInt32, {count}});
-    ParallelForWarps(
-        device, "nearest", count,
-        FindNearest{pairing, BuiltTree(device, pairing.targets).get(), ids.data<int32_t>()});
+    FindNearestIds(device, pairing, ids.data<int32_t>());
     ParallelFor(device, "nearest_results", count,
                 Describe{pairing, ids.data<int32_t>(), context.Write(distances_),
                          context.Write<Vec3>(closest_), context.Write(barycentrics_)});

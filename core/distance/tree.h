@@ -1,7 +1,7 @@
 // A spatial index for a warp to search. For .cu files only.
 //
-// Primitives are sorted by element, and then along a Hilbert curve. Each level has the bounds of 32
-// consecutive nodes of the one below. The order decides how fast a search is, but never its result.
+// The leaves are primitives in the order of curve.h. Each level has the bounds of 32 consecutive
+// nodes of the one below. The order decides how fast a search is, but never its result.
 
 #ifndef CORE_DISTANCE_TREE_H_
 #define CORE_DISTANCE_TREE_H_
@@ -15,63 +15,88 @@ namespace bitraster {
 struct Tree {
   static constexpr int kMaxLevels = 6;  // Enough for 2^30 primitives.
   static constexpr int kLog2Width = 5;
+  static constexpr uint32_t kNone = ~0u;
 
-  const int32_t* order;
+  // A node with only copies below it has empty bounds, and kNone for its index.
+  struct Level {
+    Bounds* bounds;
+    uint32_t* lowest;  // The lowest index of a primitive within each node.
+  };
+
   int level_count;  // The last has at most 32 nodes.
-  Bounds* levels[kMaxLevels];
+  Level levels[kMaxLevels];
 
   // The least of (squared distance, index) over the places from `begin` to `end`; -1 if there is
-  // none. measure(index) gives the distance to something within `bounds`.
-  template <typename Measure>
-  BR_HD int Nearest(const Bounds& bounds, int begin, int end, const Measure& measure) const {
-    Search<Measure> search{*this, bounds, begin, end, measure};
+  // none. A Query has:
+  //   BR_HD float Distance(int index) const;
+  //   // Each is at most the Distance of anything within the bounds. The second is used above the
+  //   // leaves, where it may take longer to be tighter than the first, which it is given.
+  //   BR_HD float Gap(const Bounds&) const;
+  //   BR_HD float Tighten(const Bounds&, float gap) const;
+  template <typename Query>
+  BR_HD int Nearest(const Query& query, int begin, int end) const {
+    Search<Query> search{*this, query, begin, end, BitsOf(Infinity()), kNone};
     if (begin < end) search.template Visit<kMaxLevels - 1>(0);
     return static_cast<int>(search.index);
   }
 
  private:
   // Distances are kept as bits, which order as the floats do.
-  template <typename Measure>
+  template <typename Query>
   struct Search {
-    static constexpr uint32_t kNone = ~0u;
-
     const Tree& tree;
-    Bounds bounds;
+    const Query& query;
     int begin, end;
-    const Measure& measure;
-    uint32_t distance = kNone - 1;
-    uint32_t index = kNone;
+    uint32_t distance;
+    uint32_t index;
 
-    // The children of `parent`, nearest first. One as near as the best may hold a lower index.
+    template <int kLevel>
+    BR_HD uint32_t GapTo(int node) const {
+      if (node < begin >> (kLog2Width * kLevel) || node > (end - 1) >> (kLog2Width * kLevel))
+        return kNone;
+      if (kLevel >= tree.level_count) return 0;
+      const Bounds bounds = tree.levels[kLevel].bounds[node];
+      const float gap = query.Gap(bounds);
+      return BitsOf(kLevel == 0 || BitsOf(gap) > distance ? gap : query.Tighten(bounds, gap));
+    }
+
+    // The children of `parent`, nearest first.
     template <int kLevel>
     BR_HD void Visit(int parent) {
-      auto gaps = MapLanes([&](int lane) {
-        const int node = parent * kWarpSize + lane;
-        if (node < begin >> (kLog2Width * kLevel) || node > (end - 1) >> (kLog2Width * kLevel))
-          return kNone;
-        return kLevel >= tree.level_count
-                   ? 0u
-                   : BitsOf(tree.levels[kLevel][node].SquaredDistance(bounds));
-      });
+      const int first = parent * kWarpSize;
+      auto gaps = MapLanes([&](int lane) { return GapTo<kLevel>(first + lane); });
       if constexpr (kLevel == 0) {
         if (Ballot([&](int lane) { return gaps[lane] <= distance; }) != 0)
-          MeasureLeaves(parent, gaps);
+          MeasureLeaves(first, gaps);
       } else {
         for (uint32_t least;
              (least = LeastOfLanes([&](int lane) { return gaps[lane]; })) <= distance;) {
-          const int nearest = LowestBit(Ballot([&](int lane) { return gaps[lane] == least; }));
-          ForEachLane([&](int lane) { gaps[lane] = lane == nearest ? kNone : gaps[lane]; });
-          Visit<kLevel - 1>(parent * kWarpSize + nearest);
+          uint32_t nearest = Ballot([&](int lane) { return gaps[lane] == least; });
+          if (least == distance) nearest = BreakTie(tree.levels[kLevel].lowest + first, nearest);
+          if (nearest == 0) return;
+          const int next = LowestBit(nearest);
+          ForEachLane([&](int lane) { gaps[lane] = lane == next ? kNone : gaps[lane]; });
+          Visit<kLevel - 1>(first + next);
         }
       }
     }
 
-    BR_HD void MeasureLeaves(int parent, const PerLane<uint32_t>& gaps) {
+    // A node that is just as near as the best can win only by a lower index. Returns the bit of the
+    // one among `tied` that has the lowest, or 0 if none can win.
+    BR_HD uint32_t BreakTie(const uint32_t* lowest, uint32_t tied) const {
+      const auto own =
+          MapLanes([&](int lane) { return HasLane(tied, lane) ? lowest[lane] : kNone; });
+      const uint32_t least = LeastOfLanes([&](int lane) { return own[lane]; });
+      return Ballot([&](int lane) { return own[lane] == least && least < index; });
+    }
+
+    BR_HD void MeasureLeaves(int first, const PerLane<uint32_t>& gaps) {
       PerLane<uint32_t> indices{};
       const auto distances = MapLanes([&](int lane) {
         if (gaps[lane] > distance) return kNone;
-        indices[lane] = tree.order[parent * kWarpSize + lane];
-        return Min(BitsOf(measure(static_cast<int>(indices[lane]))), BitsOf(Infinity()));
+        indices[lane] = tree.levels[0].lowest[first + lane];
+        if (indices[lane] == kNone) return kNone;
+        return Min(BitsOf(query.Distance(static_cast<int>(indices[lane]))), BitsOf(Infinity()));
       });
       const uint32_t least = LeastOfLanes([&](int lane) { return distances[lane]; });
       if (least > distance) return;
@@ -85,14 +110,17 @@ struct Tree {
 
 class BuiltTree {
  public:
+  // More than the sort takes, and than the tree and the search for copies do after it.
   static constexpr int64_t kSizePerPrimitive = Pairs::kSizeInSort + sizeof(Bounds) + 1;
 
-  BuiltTree(Device& device, const PrimitiveList& primitives);
+  // With `handles_crowds` it waits for the device, refines the order, and leaves out copies.
+  BuiltTree(Device& device, const PrimitiveList& primitives, bool handles_crowds);
 
   const Tree& get() const { return tree_; }
 
  private:
-  Buffer<int32_t> order_;
+  Buffer<int32_t> order_;  // The leaves' indices.
+  Buffer<uint32_t> lowest_;
   Buffer<Bounds> bounds_;
   Tree tree_{};
 };
