@@ -17,6 +17,11 @@ struct Bounds {
     return {Lowest(t.x, Lowest(t.y, t.z)), Highest(t.x, Highest(t.y, t.z))};
   }
 
+  BR_HD static Bounds Empty() {
+    const Vec3 far{Infinity(), Infinity(), Infinity()};
+    return {far, -far};
+  }
+
   BR_HD float LongestSide() const { return LargestMagnitude(high - low); }
 
   // Never more than the distance that Closest computes between things within them: each component
@@ -84,25 +89,6 @@ struct Closest {
     return w.x >= 0 && w.y >= 0 && w.z >= 0 && inside.distance <= best.distance ? inside : best;
   }
 };
-
-// Never more than the distance that Closest computes from a point within `box` to `t`.
-//
-// It is the width of the empty slab between the two along one direction, which bounds the true
-// distance whatever that direction is. With `reach` the largest difference of their coordinates,
-// rounding moves that width and Closest's offset by less than 2^-19 reach together, and twice that
-// is taken off. Where a square could overflow or underflow, the result is 0.
-BR_HD float SquaredSeparation(const Bounds& box, const Triangle& t, int corners) {
-  const Vec3 middle = Fma(box.low, 0.5f, box.high * 0.5f);
-  const Vec3 direction = Normalize(Closest::Find(middle, t, corners).offset).unit;
-  const Vec3 nearest{direction.x > 0 ? box.low.x : box.high.x,
-                     direction.y > 0 ? box.low.y : box.high.y,
-                     direction.z > 0 ? box.low.z : box.high.z};
-  const auto from = [&](Vec3 corner) { return Dot(direction, nearest - corner); };
-  const Bounds bounds = Bounds::Of(t);
-  const float reach = LargestMagnitude(Highest(box.high - bounds.low, bounds.high - box.low));
-  const float width = Min(from(t.x), Min(from(t.y), from(t.z))) - 0x1p-18f * reach;
-  return width > 0x1p-50f && reach < 0x1p60f ? width * width : 0;
-}
 
 }  // namespace bitraster
 

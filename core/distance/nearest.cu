@@ -18,7 +18,7 @@ struct Pairing {
   }
 };
 
-// The two kinds of query that Tree::Nearest takes.
+// The kinds of query that Tree::Nearest takes.
 struct PointQuery {
   const PrimitiveList& targets;
   Vec3 point;
@@ -30,7 +30,20 @@ struct PointQuery {
     return Closest::Find(point, targets.At(target), targets.corners).distance;
   }
   BR_HD float Gap(const Bounds& node) const { return node.SquaredDistance({point, point}); }
-  BR_HD static float Tighten(const Bounds& /*node*/, float gap) { return gap; }
+  BR_HD static float Tighten(const Tree::Level& /*level*/, int /*node*/, const Bounds& /*aligned*/,
+                             float gap) {
+    return gap;
+  }
+};
+
+// For a tree that has oriented bounds.
+struct OrientedPointQuery : PointQuery {
+  BR_HD OrientedPointQuery(const Pairing& pairing, int i) : PointQuery(pairing, i) {}
+
+  BR_HD float Tighten(const Tree::Level& level, int node, const Bounds& aligned, float gap) const {
+    if (level.oriented == nullptr || !level.oriented[node].exists) return gap;
+    return Max(gap, level.oriented[node].SquaredDistance(point, aligned));
+  }
 };
 
 struct ShapeQuery {
@@ -46,9 +59,10 @@ struct ShapeQuery {
   }
   BR_HD float Gap(const Bounds& node) const { return node.SquaredDistance(bounds); }
   // The shape's own bounds cannot tell apart nodes that are much smaller than they are.
-  BR_HD float Tighten(const Bounds& node, float gap) const {
-    if (!(2 * node.LongestSide() < bounds.LongestSide())) return gap;
-    return Max(gap, SquaredSeparation(node, shape, pairing.queries.corners));
+  BR_HD float Tighten(const Tree::Level& /*level*/, int /*node*/, const Bounds& aligned,
+                      float gap) const {
+    if (!(2 * aligned.LongestSide() < bounds.LongestSide())) return gap;
+    return Max(gap, SquaredSeparation(aligned, shape, pairing.queries.corners));
   }
 };
 
@@ -83,7 +97,10 @@ void FindNearestIds(Device& device, const Pairing& pairing, int32_t* ids) {
   const BuiltTree tree(device, pairing.targets, handles_crowds);
   const Buffer<int32_t> found = handles_crowds ? FindOriginals(device, pairing.queries) : nullptr;
   const int32_t* originals = found.get();
-  if (pairing.points_ask()) {
+  if (tree.get().levels[1].oriented != nullptr) {
+    ParallelForWarps(device, "nearest", count,
+                     FindNearest<OrientedPointQuery>{pairing, tree.get(), originals, ids});
+  } else if (pairing.points_ask()) {
     ParallelForWarps(device, "nearest", count,
                      FindNearest<PointQuery>{pairing, tree.get(), originals, ids});
   } else {

@@ -8,6 +8,7 @@
 
 #include "core/device/warps.h"
 #include "core/distance/primitives.h"
+#include "core/distance/separation.h"
 
 namespace bitraster {
 
@@ -20,7 +21,8 @@ struct Tree {
   // A node with only copies below it has empty bounds, and kNone for its index.
   struct Level {
     Bounds* bounds;
-    uint32_t* lowest;  // The lowest index of a primitive within each node.
+    uint32_t* lowest;          // The lowest index of a primitive within each node.
+    OrientedBounds* oriented;  // Null except on the two levels above the leaves of some trees.
   };
 
   int level_count;  // The last has at most 32 nodes.
@@ -29,10 +31,10 @@ struct Tree {
   // The least of (squared distance, index) over the places from `begin` to `end`; -1 if there is
   // none. A Query has:
   //   BR_HD float Distance(int index) const;
-  //   // Each is at most the Distance of anything within the bounds. The second is used above the
+  //   // Each is at most the Distance of anything within the node. The second is used above the
   //   // leaves, where it may take longer to be tighter than the first, which it is given.
   //   BR_HD float Gap(const Bounds&) const;
-  //   BR_HD float Tighten(const Bounds&, float gap) const;
+  //   BR_HD float Tighten(const Level&, int node, const Bounds&, float gap) const;
   template <typename Query>
   BR_HD int Nearest(const Query& query, int begin, int end) const {
     Search<Query> search{*this, query, begin, end, BitsOf(Infinity()), kNone};
@@ -57,7 +59,8 @@ struct Tree {
       if (kLevel >= tree.level_count) return 0;
       const Bounds bounds = tree.levels[kLevel].bounds[node];
       const float gap = query.Gap(bounds);
-      return BitsOf(kLevel == 0 || BitsOf(gap) > distance ? gap : query.Tighten(bounds, gap));
+      if (kLevel == 0 || BitsOf(gap) > distance) return BitsOf(gap);
+      return BitsOf(query.Tighten(tree.levels[kLevel], node, bounds, gap));
     }
 
     // The children of `parent`, nearest first.
@@ -113,15 +116,19 @@ class BuiltTree {
   // More than the sort takes, and than the tree and the search for copies do after it.
   static constexpr int64_t kSizePerPrimitive = Pairs::kSizeInSort + sizeof(Bounds) + 1;
 
-  // With `handles_crowds` it waits for the device, refines the order, and leaves out copies.
+  // With `handles_crowds` it waits for the device, refines the order, leaves out copies, and
+  // gives oriented bounds to bundles of slivers.
   BuiltTree(Device& device, const PrimitiveList& primitives, bool handles_crowds);
 
   const Tree& get() const { return tree_; }
 
  private:
+  void Orient(Device& device, const PrimitiveList& primitives);
+
   Buffer<int32_t> order_;  // The leaves' indices.
   Buffer<uint32_t> lowest_;
   Buffer<Bounds> bounds_;
+  Buffer<OrientedBounds> oriented_;
   Tree tree_{};
 };
 

@@ -170,6 +170,18 @@ def test_one_tensor_in_two_roles_acts_as_two_copies(channel, case):
             assert aliased.backward(upstream, [first])[first] == shared, where
 
 
+def test_a_role_without_a_gradient_still_counts_as_a_term(channel):
+    """Two terms are added as floats, and three in fixed point, which drops the 2^-40 here."""
+    call = next(case for case in CASES if case.kind == "march_rays").call()
+    asker = Asker(channel, call.replace({("rays", "origins"): call.arrays["rays", "directions"]}))
+    first_sample = np.zeros(asker.outputs["directions"].shape, np.float32)
+    first_sample[0] = 1
+    asker.add("one", first_sample)
+    asker.add("small", np.full(call.arrays["rays", "origins"].shape, 2**-24 + 2**-40, np.float32))
+    found = asker.backward([("directions", "one"), ("in.rays.origins", "small")])
+    assert floats(found["in.rays.origins"]).max() == 1
+
+
 @each(DIFFERENTIABLE)
 def test_a_missing_upstream_gradient_acts_as_zeros(channel, case):
     asker = Asker(channel, case.call())

@@ -12,7 +12,7 @@ from tests.e2e import naive_distance
 from tests.e2e.helpers import noise, pixel_camera, serving
 
 COUNT = 200_000  # Enough pairs that a GPU handles crowds too.
-CHECKED = (7, COUNT - 9)  # The queries that the reference answers too.
+CHECKED = (7, -9)  # The queries that the reference answers too.
 TRIANGLE = np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1]])
 
 
@@ -45,11 +45,27 @@ def with_outliers(corners, *distances):
 
 def clusters(seed):
     """Two tight ones, far apart and interleaved."""
-    return np.float32(1e-3) * scattered(seed) + np.float32(100) * np.resize(TRIANGLE[:2], (COUNT, 1, 3))
+    return np.float32(1e-3) * scattered(seed) + np.float32(100) * np.resize(
+        TRIANGLE[:2], (COUNT, 1, 3)
+    )
 
 
 def repeated(*primitives):
     return np.resize(np.float32(primitives), (COUNT, *np.shape(primitives)[1:]))
+
+
+def fan(count=COUNT):
+    """A flat disc of radius 1 around vertex 0."""
+    angles = np.arange(count) * (2 * np.pi / count)
+    rim = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    spokes = np.arange(count)
+    faces = np.column_stack([0 * spokes, 1 + spokes, 1 + (spokes + 1) % count])
+    return br.Mesh(np.float32([[0, 0, 0], *rim]), faces)
+
+
+def tilted_fan():
+    disc = fan(COUNT)
+    return (disc.vertices @ np.float32([[0.8, 0, 0.6], [0, 1, 0], [-0.6, 0, 0.8]]))[disc.faces]
 
 
 SEARCHES = {
@@ -74,6 +90,8 @@ SEARCHES = {
         (np.abs(scattered(1)) / np.abs(scattered(1)).sum(-1, keepdims=True)),
         repeated(TRIANGLE),
     ),
+    "a fan of slivers": lambda: (scattered(1)[: COUNT // 10], tilted_fan()),
+    "the spokes of a fan": lambda: (scattered(1)[: COUNT // 10], tilted_fan()[:, :2]),
     "identical faces ask": lambda: (repeated(TRIANGLE), scattered(3)),
     "faces ask of identical points": lambda: (scattered(1, 3), repeated(2 * TRIANGLE[:1])),
     "faces ask of a tight cluster": lambda: (
@@ -108,6 +126,21 @@ def test_a_search_does_not_compare_every_pair(client, name):
         assert not (targets[:winner] == targets[winner]).all((1, 2)).any()
 
 
+@pytest.mark.parametrize("name", SEARCHES)
+def test_pruning_changes_no_bit(cpu, name):
+    """A batch with one pair in each element has no search. A CPU handles crowds at any size."""
+    queries, targets = (np.float32(x).clip(-1e18, 1e18) for x in SEARCHES[name]())
+    queries, targets = queries[:40], targets[:1500]
+    each = np.arange(len(queries) * len(targets))
+    sides = soup(queries.repeat(len(targets), 0)), soup(np.tile(targets, (len(queries), 1, 1)))
+    pairs = distance.nearest(*(br.Primitives(x.vertices, x.indices, each) for x in sides))
+    nearest = distance.nearest(soup(queries), soup(targets))
+    found = cpu.evaluate(pairs.distances, nearest.distances, nearest.ids)
+    table = found[pairs.distances].reshape(len(queries), len(targets))
+    np.testing.assert_array_equal(found[nearest.ids], table.argmin(1))
+    np.testing.assert_array_equal(found[nearest.distances], table.min(1))
+
+
 def test_the_lowest_index_wins_among_distinct_targets_that_tie(client):
     """So far away, every distance rounds to the same float."""
     ids = distance.nearest(soup(np.float32(1e12) * (2 + scattered(1))), soup(scattered(3))).ids
@@ -129,15 +162,6 @@ def test_a_distance_loss_on_a_batch_of_collapsed_meshes(client):
     np.testing.assert_allclose(
         client.evaluate(loss)[loss], squares.mean(1) + squares.min(1), rtol=1e-5
     )
-
-
-def fan(count=COUNT):
-    """A flat disc of radius 1 around vertex 0."""
-    angles = np.arange(count) * (2 * np.pi / count)
-    rim = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
-    spokes = np.arange(count)
-    faces = np.column_stack([0 * spokes, 1 + spokes, 1 + (spokes + 1) % count])
-    return br.Mesh(np.float32([[0, 0, 0], *rim]), faces)
 
 
 def test_the_laplacian_at_a_vertex_of_high_degree(client):
