@@ -1,12 +1,16 @@
 #include "tests/fuzz/mutate.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 #include <span>
 
+#include "bitraster/v1/service.pb.h"
+
 namespace bitraster {
 namespace {
 
+using google::protobuf::DynamicCastMessage;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
@@ -32,19 +36,33 @@ constexpr float kFloats[] = {0,
                              std::numeric_limits<float>::infinity(),
                              std::numeric_limits<float>::quiet_NaN()};
 
+// A field that may name a tensor.
+struct Mention {
+  Message* message;
+  const FieldDescriptor* field;
+
+  std::string name() const { return message->GetReflection()->GetString(*message, field); }
+};
+
 struct Contents {
   std::vector<Message*> messages;
+  std::vector<const v1::Tensor*> tensors;
+  std::vector<Mention> mentions;
   std::vector<std::string> names{"", "new"};
 };
 
 void Collect(Message& message, Contents& contents) {
   contents.messages.push_back(&message);
+  const auto* tensor = DynamicCastMessage<v1::Tensor>(&message);
+  if (tensor != nullptr) contents.tensors.push_back(tensor);
   const auto& reflection = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
   for (const FieldDescriptor* field : fields) {
-    if (field->type() == FieldDescriptor::TYPE_STRING && !field->is_repeated())
+    if (field->type() == FieldDescriptor::TYPE_STRING && !field->is_repeated()) {
       contents.names.push_back(reflection.GetString(message, field));
+      if (tensor == nullptr) contents.mentions.push_back({&message, field});
+    }
     if (field->message_type() == nullptr) continue;
     if (!field->is_repeated()) Collect(*reflection.MutableMessage(&message, field), contents);
     for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
@@ -105,11 +123,45 @@ void MutateList(Message& message, const FieldDescriptor* field, const Contents& 
   }
 }
 
+// Makes a field name another tensor of the same type and shape, so that the request stays valid.
+// Returns false if none can.
+bool MakeAlias(const Contents& contents, std::mt19937& random) {
+  std::vector<std::pair<Mention, const v1::Tensor*>> moves;
+  for (const Mention& mention : contents.mentions) {
+    const auto old = std::ranges::find(contents.tensors, mention.name(), &v1::Tensor::name);
+    if (old == contents.tensors.end()) continue;
+    for (const v1::Tensor* other : contents.tensors) {
+      if (other != *old && other->dtype() == (*old)->dtype() &&
+          std::ranges::equal(other->shape(), (*old)->shape()))
+        moves.emplace_back(mention, other);
+    }
+  }
+  if (moves.empty()) return false;
+  const auto [mention, tensor] = Pick(moves, random);
+  mention.message->GetReflection()->SetString(mention.message, mention.field, tensor->name());
+  return true;
+}
+
+// Keeps some of a request's upstream gradients, but not all. Returns false if it has no two.
+bool DropUpstream(const Contents& contents, std::mt19937& random) {
+  for (Message* message : contents.messages) {
+    auto* request = DynamicCastMessage<v1::BackwardRequest>(message);
+    if (request == nullptr || request->upstream_size() < 2) continue;
+    auto& upstream = *request->mutable_upstream();
+    for (auto left = 1 + random() % (upstream.size() - 1); left > 0; --left)
+      upstream.DeleteSubrange(static_cast<int>(random() % upstream.size()), 1);
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void MutateField(Message& root, std::mt19937& random) {
   Contents contents;
   Collect(root, contents);
+  if (random() % 8 == 0 && MakeAlias(contents, random)) return;
+  if (random() % 16 == 0 && DropUpstream(contents, random)) return;
   Message& message = *Pick(contents.messages, random);
   const auto& descriptor = *message.GetDescriptor();
   if (descriptor.field_count() == 0) return;

@@ -9,7 +9,8 @@
 
 namespace bitraster {
 
-// Sets, clears or repeats one field, at any depth.
+// Sets, clears or repeats one field, at any depth. At times it instead gives one tensor a second
+// role, or drops some of the upstream gradients.
 void MutateField(google::protobuf::Message& message, std::mt19937& random);
 
 }  // namespace bitraster

@@ -8,11 +8,13 @@ from google.protobuf.proto import serialize_length_prefixed
 import bitraster as br
 from bitraster import losses, ops
 from bitraster.graph import Graph, float_leaves
-from bitraster.v1 import fit_pb2, graph_pb2, service_pb2
+from bitraster.v1 import fit_pb2, graph_pb2, service_pb2, tensor_pb2
 from tests.e2e.helpers import noise
+from tests.e2e.operator_cases import CASES
 from tests.e2e.scenes import ball, cloud, fog, views
 
 RENDER, BACKWARD, BACKWARD_STREAM, OPTIMIZE = range(4)
+MAX_SEED_SIZE = 16384  # The fuzzer would cut a longer one short.
 INTEGERS = {"sphere_id", "pixel_count", "hit_count", "kept", "ids"}
 MESH = br.shapes.blob(0)
 CAMERA = br.Camera.orbit(MESH, height=6, width=9, views=2)
@@ -165,6 +167,35 @@ def call_seeds(values):
     yield encode(BACKWARD_STREAM, part(request=backward), part(chunk=chunk))
 
 
+def backward_seed(call, upstream):
+    request = call.request()
+    request.upstream.extend(service_pb2.Upstream(tensor=name) for name in upstream)
+    for tensor in request.graph.tensors:
+        if tensor.dtype == tensor_pb2.DATA_TYPE_FLOAT32:
+            request.gradients.add(name=tensor.name)
+    return encode(BACKWARD, request)
+
+
+def alias_seeds():
+    """Each case whole, and some with one tensor in two roles and a single upstream gradient.
+
+    Aliases matter most where outputs have different sources, so those seeds are of operators with
+    several. Lights and cameras would add hundreds, and are left to the mutator.
+    """
+    seen = set()
+    for case in CASES:
+        outputs = case.differentiable.split()
+        if outputs:
+            yield backward_seed(case.call(), outputs)
+        for a, b, call in case.pairs() if len(outputs) > 1 else ():
+            if (case.kind, a, b) in seen or {"lighting", "camera", "background"} & {*a, *b}:
+                continue
+            seen.add((case.kind, a, b))
+            # Of the two arrays, rays accept only their own directions.
+            shared = call.arrays[b if b[-1] == "directions" else a]
+            yield backward_seed(call.replace({a: shared, b: shared}), outputs[:1])
+
+
 def fit_seed(problem):
     graph, message = problem.compile()
     message.graph.tensors.extend(tensors_of(graph))
@@ -201,5 +232,6 @@ def problems():
 def request_seeds():
     return [
         *(seed for values in (*mesh_values(), *system_values()) for seed in call_seeds(values)),
+        *(seed for seed in alias_seeds() if len(seed) <= MAX_SEED_SIZE),
         *map(fit_seed, problems()),
     ]
