@@ -18,7 +18,7 @@ struct Pairing {
   }
 };
 
-// The kinds of query that Tree::Nearest takes.
+// The two kinds of query that Tree::Nearest takes.
 struct PointQuery {
   const PrimitiveList& targets;
   Vec3 point;
@@ -30,16 +30,6 @@ struct PointQuery {
     return Closest::Find(point, targets.At(target), targets.corners).distance;
   }
   BR_HD float Gap(const Bounds& node) const { return node.SquaredDistance({point, point}); }
-  BR_HD static float Tighten(const Tree::Level& /*level*/, int /*node*/, const Bounds& /*aligned*/,
-                             float gap) {
-    return gap;
-  }
-};
-
-// For a tree that has oriented bounds.
-struct OrientedPointQuery : PointQuery {
-  BR_HD OrientedPointQuery(const Pairing& pairing, int i) : PointQuery(pairing, i) {}
-
   BR_HD float Tighten(const Tree::Level& level, int node, const Bounds& aligned, float gap) const {
     if (level.oriented == nullptr || !level.oriented[node].exists) return gap;
     return Max(gap, level.oriented[node].SquaredDistance(point, aligned));
@@ -66,7 +56,7 @@ struct ShapeQuery {
   }
 };
 
-template <typename Query>
+template <typename Query, bool kTightens>
 struct FindNearest {
   Pairing pairing;
   Tree tree;
@@ -76,8 +66,8 @@ struct FindNearest {
   BR_HD void operator()(int i) const {
     if (originals != nullptr && originals[i] != i) return;
     const int element = pairing.queries.ElementOf(i);
-    const int nearest = tree.Nearest(Query(pairing, i), pairing.targets.Start(element),
-                                     pairing.targets.Start(element + 1));
+    const int nearest = tree.Nearest<kTightens>(Query(pairing, i), pairing.targets.Start(element),
+                                                pairing.targets.Start(element + 1));
     OneLane([&] { ids[i] = nearest; });
   }
 };
@@ -97,15 +87,17 @@ void FindNearestIds(Device& device, const Pairing& pairing, int32_t* ids) {
   const BuiltTree tree(device, pairing.targets, handles_crowds);
   const Buffer<int32_t> found = handles_crowds ? FindOriginals(device, pairing.queries) : nullptr;
   const int32_t* originals = found.get();
-  if (tree.get().levels[1].oriented != nullptr) {
+  const auto search = [&]<typename Query, bool kTightens>() {
     ParallelForWarps(device, "nearest", count,
-                     FindNearest<OrientedPointQuery>{pairing, tree.get(), originals, ids});
-  } else if (pairing.points_ask()) {
-    ParallelForWarps(device, "nearest", count,
-                     FindNearest<PointQuery>{pairing, tree.get(), originals, ids});
+                     FindNearest<Query, kTightens>{pairing, tree.get(), originals, ids});
+  };
+  // Tighter bounds take registers, so a search that can do without has a kernel without them.
+  if (!pairing.points_ask()) {
+    handles_crowds ? search.operator()<ShapeQuery, true>() : search.operator()<ShapeQuery, false>();
+  } else if (tree.get().levels[1].oriented != nullptr) {
+    search.operator()<PointQuery, true>();
   } else {
-    ParallelForWarps(device, "nearest", count,
-                     FindNearest<ShapeQuery>{pairing, tree.get(), originals, ids});
+    search.operator()<PointQuery, false>();
   }
   ParallelFor(device, "nearest_copies", handles_crowds ? count : 0, [=] BR_LAMBDA(int64_t i) {
     if (originals[i] != i) ids[i] = ids[originals[i]];

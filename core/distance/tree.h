@@ -31,20 +31,20 @@ struct Tree {
   // The least of (squared distance, index) over the places from `begin` to `end`; -1 if there is
   // none. A Query has:
   //   BR_HD float Distance(int index) const;
-  //   // Each is at most the Distance of anything within the node. The second is used above the
-  //   // leaves, where it may take longer to be tighter than the first, which it is given.
+  //   // Each is at most the Distance of anything within the node. With kTightens, the second is
+  //   // used above the leaves. It is given the first, and may take longer to improve on it.
   //   BR_HD float Gap(const Bounds&) const;
   //   BR_HD float Tighten(const Level&, int node, const Bounds&, float gap) const;
-  template <typename Query>
+  template <bool kTightens, typename Query>
   BR_HD int Nearest(const Query& query, int begin, int end) const {
-    Search<Query> search{*this, query, begin, end, BitsOf(Infinity()), kNone};
+    Search<kTightens, Query> search{*this, query, begin, end, BitsOf(Infinity()), kNone};
     if (begin < end) search.template Visit<kMaxLevels - 1>(0);
     return static_cast<int>(search.index);
   }
 
  private:
   // Distances are kept as bits, which order as the floats do.
-  template <typename Query>
+  template <bool kTightens, typename Query>
   struct Search {
     const Tree& tree;
     const Query& query;
@@ -59,7 +59,7 @@ struct Tree {
       if (kLevel >= tree.level_count) return 0;
       const Bounds bounds = tree.levels[kLevel].bounds[node];
       const float gap = query.Gap(bounds);
-      if (kLevel == 0 || BitsOf(gap) > distance) return BitsOf(gap);
+      if (!kTightens || kLevel == 0 || BitsOf(gap) > distance) return BitsOf(gap);
       return BitsOf(query.Tighten(tree.levels[kLevel], node, bounds, gap));
     }
 
