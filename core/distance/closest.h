@@ -17,6 +17,13 @@ struct Bounds {
     return {Lowest(t.x, Lowest(t.y, t.z)), Highest(t.x, Highest(t.y, t.z))};
   }
 
+  BR_HD static Bounds Empty() {
+    const Vec3 far{Infinity(), Infinity(), Infinity()};
+    return {far, -far};
+  }
+
+  BR_HD float LongestSide() const { return LargestMagnitude(high - low); }
+
   // Never more than the distance that Closest computes between things within them: each component
   // of its offset is kept within the same differences, and rounding keeps order.
   BR_HD float SquaredDistance(const Bounds& other) const {
@@ -63,7 +70,7 @@ struct Closest {
   BR_HD static Closest Find(Vec3 p, const Triangle& t, int corners) {
     if (corners == 1) return {Dot(p - t.x, p - t.x), p - t.x, {1, 0, 0}, Part::kPoint, 1};
     const Bounds bounds = Bounds::Of(t);
-    const float scale = UnitScale(LargestMagnitude(bounds.high - bounds.low));
+    const float scale = UnitScale(bounds.LongestSide());
     const auto on = [&](Part part) {
       const Vec3 w = WeightsOn(part, p, t, scale);
       // From a corner that has weight: at a corner this is exact, so that neighbours tie there.
