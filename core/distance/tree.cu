@@ -103,6 +103,7 @@ BuiltTree::BuiltTree(Device& device, const PrimitiveList& primitives, bool handl
   lowest_ = device.Allocate<uint32_t>(parent_count);
   if (!device.ok()) return;
 
+  tree_.interrupt = device.interrupt_check();
   Tree::Level level{bounds_.get(), reinterpret_cast<uint32_t*>(order_.get())};
   for (int count = primitives.count;; count = DivideRoundingUp(count, kWarpSize)) {
     tree_.levels[tree_.level_count++] = level;

@@ -27,6 +27,7 @@ struct Tree {
 
   int level_count;  // The last has at most 32 nodes.
   Level levels[kMaxLevels];
+  InterruptCheck interrupt;
 
   // The least of (squared distance, index) over the places from `begin` to `end`; -1 if there is
   // none. A Query has:
@@ -72,8 +73,12 @@ struct Tree {
         if (Ballot([&](int lane) { return gaps[lane] <= distance; }) != 0)
           MeasureLeaves(first, gaps);
       } else {
-        for (uint32_t least;
-             (least = LeastOfLanes([&](int lane) { return gaps[lane]; })) <= distance;) {
+        for (uint32_t least, round = 0;
+             (least = LeastOfLanes([&](int lane) { return gaps[lane]; })) <= distance; ++round) {
+          if (kLevel == 2 && tree.interrupt.RequestedInWarpAt<4>(static_cast<int>(round))) {
+            end = begin;  // So the levels above find nothing more to visit.
+            return;
+          }
           uint32_t nearest = Ballot([&](int lane) { return gaps[lane] == least; });
           if (least == distance) nearest = BreakTie(tree.levels[kLevel].lowest + first, nearest);
           if (nearest == 0) return;

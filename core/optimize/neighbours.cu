@@ -49,7 +49,8 @@ Neighbours Neighbours::Of(Device& device, const Tensor& faces, int vertex_count)
   const Tensor table = faces.Derived(device, absl::StrCat("neighbours of ", vertex_count),
                                      [&] { return BuildTable(device, faces, vertex_count); });
   if (!device.ok()) return {};
-  return {table.data<int32_t>(), table.data<int32_t>() + vertex_count + 1};
+  return {table.data<int32_t>(), table.data<int32_t>() + vertex_count + 1,
+          device.interrupt_check()};
 }
 
 }  // namespace bitraster

@@ -16,12 +16,16 @@ struct Neighbours {
 
   const int32_t* offsets;  // One for each vertex, and one more.
   const int32_t* vertices;
+  InterruptCheck interrupt;
 
   BR_HD int Degree(int vertex) const { return offsets[vertex + 1] - offsets[vertex]; }
 
   template <typename Body>
   BR_HD void ForEach(int vertex, const Body& body) const {
-    for (int i = offsets[vertex], end = offsets[vertex + 1]; i < end; ++i) body(vertices[i]);
+    constexpr int kHighDegree = 1024;
+    const int first = offsets[vertex], end = offsets[vertex + 1];
+    if (end - first > kHighDegree && interrupt.Requested()) return;
+    for (int i = first; i < end; ++i) body(vertices[i]);
   }
 
   // The combinatorial Laplacian at `vertex`, of values that lie `stride` apart.

@@ -52,7 +52,7 @@ Tensor Smoother::Solve(Device& device, const Tensor& b) const {
   float rho = half_width_ / centre;
   Iterate kernel{neighbours_, vertex_count_,  static_cast<int>(b.shape().back()), smoothing_, 0,
                  1 / centre,  b.data<float>()};
-  for (int i = 0; i < iterations; ++i) {
+  for (int i = 0; i < iterations && device.ok(); ++i) {
     kernel.x = x.data<float>();
     kernel.previous_then_next = previous.data<float>();
     ParallelFor(device, "smooth", b.count(), kernel);

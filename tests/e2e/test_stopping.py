@@ -14,6 +14,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
+import torch
 
 import bitraster as br
 from bitraster.graph import Graph
@@ -137,13 +138,39 @@ def test_ctrl_c_stops_a_kernel_in_this_process(way):
     assert outcome(process) == (["stopped"], 0)
 
 
+@pytest.mark.usefixtures("gpu")
+def test_ctrl_c_stops_a_kernel_on_the_callers_stream():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a PyTorch with CUDA")
+    process = start_python("""
+        import torch, bitraster.torch
+        from tests.e2e.helpers import pixel_camera
+        renderer = br.embedded()
+        def cover(count):
+            mesh = repeated_face([[-9, -9, 1], [9000, -9, 1], [-9, 9000, 1]], count)
+            mesh = mesh.replace(vertices=torch.tensor(mesh.vertices, device="cuda"))
+            face_id = br.ops.rasterize(mesh, pixel_camera(4096, 4096)).face_id
+            return bitraster.torch.evaluate(renderer, face_id)[0]
+        earlier = cover(9)
+        threading.Thread(target=when_running).start()
+        try:
+            cover(3_000_000)
+        except KeyboardInterrupt:
+            print(earlier.abs().max().item(), cover(9).abs().max().item())
+    """)
+    assert process.stdout.readline() == "running\n"
+    process.send_signal(signal.SIGINT)
+    assert outcome(process) == (["0", "0"], 0)
+
+
 def test_a_handler_that_raises_nothing_lets_the_call_finish_and_may_call_too():
     process = start_python("""
         import signal, bitraster.torch
         from tests.e2e.helpers import pixel_camera
         renderer = br.embedded("cpu")
         call = lambda x: bitraster.torch.evaluate(renderer, x)[0]
-        signal.signal(signal.SIGINT, lambda *_: print(call(br.ops.normalize([0.0, 0, 2]))[2].item()))
+        short = br.ops.normalize([0.0, 0, 2])
+        signal.signal(signal.SIGINT, lambda *_: print(call(short)[2].item()))
         mesh = repeated_face([[-9, -9, 1], [5000, -9, 1], [-9, 5000, 1]], 400)
         threading.Thread(target=when_running).start()
         print(call(br.ops.rasterize(mesh, pixel_camera(1024, 1024)).face_id).abs().max().item())

@@ -13,7 +13,7 @@ from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES
 from tests.e2e.scenes import ball, cloud, fog, views
 
-RENDER, BACKWARD, BACKWARD_STREAM, OPTIMIZE = range(4)
+RENDER, BACKWARD, BACKWARD_STREAM, OPTIMIZE, CHECK, HEADERS = range(6)
 MAX_SEED_SIZE = 16384  # The fuzzer would cut a longer one short.
 INTEGERS = {"sphere_id", "pixel_count", "hit_count", "kept", "ids"}
 MESH = br.shapes.blob(0)
@@ -161,6 +161,7 @@ def call_seeds(values):
         skip_missing_gradients=True,
     )
     yield encode(BACKWARD, backward)
+    yield encode(CHECK, service_pb2.CheckDeterminismRequest(backward=backward, runs=2))
     chunk = backward.graph.tensors[-1].data
     backward.graph.tensors[-1].data = b""
     part = service_pb2.BackwardStreamRequest
@@ -229,9 +230,20 @@ def problems():
     )
 
 
+def header_seeds():
+    for headers in (
+        "x-request-id\nmine-7\n",
+        "x-request-id\ngrün\tund blau\nx-request-id\n\n",
+        "authorization\nBearer 0123456789abcdef\ngrpc-timeout\n1n\n",
+        "grpc-encoding\ngzip\nx-request-id-bin\nAAE\nuser-agent\nfuzzer\n",
+    ):
+        yield bytes([HEADERS]) + headers.encode()
+
+
 def request_seeds():
     return [
         *(seed for values in (*mesh_values(), *system_values()) for seed in call_seeds(values)),
         *(seed for seed in alias_seeds() if len(seed) <= MAX_SEED_SIZE),
         *map(fit_seed, problems()),
+        *header_seeds(),
     ]
