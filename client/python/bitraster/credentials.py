@@ -5,13 +5,27 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 
 from bitraster.errors import InvalidArgumentError
 
 File = str | os.PathLike[str]
+
+
+class Tls(NamedTuple):
+    """The contents of the files."""
+
+    ca: bytes | None
+    key: bytes | None
+    cert: bytes | None
+
+
+def open_channel(target: str, tls: Tls | None, options: list[tuple[str, Any]]) -> grpc.Channel:
+    if tls is None:
+        return grpc.insecure_channel(target, options)
+    return grpc.secure_channel(target, grpc.ssl_channel_credentials(*tls), options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +59,12 @@ class Credentials:
         return [("authorization", f"Bearer {token}")] if token else []
 
     def open_channel(self, address: str, options: list[tuple[str, Any]]) -> grpc.Channel:
+        return open_channel(address, self.read_tls(), options)
+
+    def read_tls(self) -> Tls | None:
+        """Reads the files. Returns None if TLS is off."""
         if not (self.tls or self.ca or self.cert or self.key):
-            return grpc.insecure_channel(address, options)
+            return None
         if (self.cert is None) != (self.key is None):
             raise InvalidArgumentError("mutual TLS needs both cert and key")
         try:
@@ -56,4 +74,4 @@ class Credentials:
             ]
         except OSError as error:
             raise InvalidArgumentError(f"cannot read {error.filename}: {error.strerror}") from None
-        return grpc.secure_channel(address, grpc.ssl_channel_credentials(*files), options)
+        return Tls(*files)

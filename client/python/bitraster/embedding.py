@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
+from collections.abc import Iterable
 from typing import Any
 
-from bitraster import errors
-from bitraster.transport import Stream, Transport, chunks_of, message_types, reply_parser
+from bitraster import errors, forking, relay
+from bitraster.connection import Connection, Pipe, State
+from bitraster.targets import Targets
+from bitraster.transport import Transport
 
 
 def load_engine() -> Any:
+    forking.note_use(forking.Library.ENGINE)
     try:
         return importlib.import_module("bitraster._engine")
     except ImportError as error:
@@ -19,46 +24,56 @@ def load_engine() -> Any:
         ) from None
 
 
-class _Pipe(Stream):
+class _EnginePipe(Pipe):
     def __init__(self, engine: Any, method: str) -> None:
-        self.request_type, self._parse = message_types(method)[0], reply_parser(method)
-        self.pipe = load_engine().Pipe(engine, method)
+        forking.never_destroy_in_a_child(self)
+        self._pipe = load_engine().Pipe(engine, method)
 
-    def send(self, **fields: object) -> None:
-        self.pipe.send(self.request_type(**fields).SerializeToString())
+    def send(self, messages: Iterable[bytes]) -> None:
+        for message in messages:
+            self._pipe.send(message)
 
-    def send_chunks(self, data: bytes) -> None:
-        for chunk in chunks_of(data):
-            self.send(chunk=chunk)
+    def end_sending(self) -> None:
+        self._pipe.end_sending()
 
-    def next_reply(self) -> Any:
-        reply = self.pipe.receive()
-        return None if reply is None else self._parse(reply)
+    def receive(self) -> bytes | None:
+        reply: bytes | None = self._pipe.receive()
+        return reply
 
-    def finish(self) -> None:
-        self.pipe.end_sending()
-        self.next_reply()
+    def has_ended(self) -> bool:
+        return False
+
+    def cancel(self) -> None:
+        self._pipe.cancel()
+
+
+class _EngineConnection(Connection):
+    def __init__(self, device: str) -> None:
+        forking.never_destroy_in_a_child(self)
+        self._engine = load_engine().Engine.open(device)
+
+    def state(self) -> State:
+        return State.READY
+
+    def wait(self, timeout: float) -> None:
+        """It is always ready."""
+
+    def open(self, method: str, timeout: float | None) -> Pipe:
+        if self._engine is None:
+            raise ValueError("the renderer is closed")
+        return _EnginePipe(self._engine, method)
 
     def close(self) -> None:
-        self.pipe.cancel()
+        self._engine = None
 
 
 class EmbeddedTransport(Transport):
     retry_pauses = ()
 
     def __init__(self, device: str) -> None:
-        super().__init__("this process")
-        self._engine = load_engine().Engine.open(device)
+        def connect(target: str) -> Connection:
+            make = functools.partial(_EngineConnection, device)
+            return relay.connect(forking.Library.ENGINE, make)
 
-    def close(self) -> None:
-        self._engine = None
-
-    def open_stream(self, method: str, *, timed: bool = False) -> _Pipe:
-        if self._engine is None:
-            raise ValueError("the renderer is closed")
-        return _Pipe(self._engine, method)
-
-    def unary(self, method: str, request: Any) -> Any:
-        stream = self.open_stream(method)
-        stream.pipe.send(request.SerializeToString())
-        return stream.receive()
+        address = "this process"
+        super().__init__(address, Targets(address), connect, timeout=None, may_return=False)

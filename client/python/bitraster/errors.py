@@ -6,6 +6,9 @@ import grpc
 class BitrasterError(Exception):
     """A call failed. The server is still serving, unless this is an UnavailableError."""
 
+    _code: grpc.StatusCode | None = None
+    _reason = 0
+
 
 class InvalidArgumentError(BitrasterError, ValueError):
     """An input is wrong. The message names it."""
@@ -53,19 +56,11 @@ _BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
 }
 
 
-def is_broken_connection(error: BaseException) -> bool:
-    """Whether the same call may succeed on another server, or on this one once it is back."""
-    codes = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-    return isinstance(error, UnavailableError) or (
-        isinstance(error, grpc.RpcError) and error.code() in codes
-    )
-
-
 def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
     """The exception for a gRPC status."""
     status, details = error.code(), error.details()
     if status == grpc.StatusCode.DEADLINE_EXCEEDED:
-        return UnavailableError(f"{address} did not answer in time: raise the timeout")
+        return UnavailableError(f"{address} did not answer in time: raise the timeout ({details})")
     if status == grpc.StatusCode.UNAVAILABLE:
         return UnavailableError(
             f"no Bitraster server answers at {address}: start bitraster-server there, "
@@ -74,9 +69,12 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
     return from_code(status.value[0], details)
 
 
-def from_code(code: int, details: str) -> BitrasterError:
-    """The exception for a status by its number."""
+def from_code(code: int, details: str, reason: int = 0) -> BitrasterError:
+    """The exception for a status by its number, with the number of any ErrorReason."""
     status = next(status for status in grpc.StatusCode if status.value[0] == code)
     if status in _BY_STATUS:
-        return _BY_STATUS[status](details)
-    return BitrasterError(f"{status.name}: {details}")
+        error = _BY_STATUS[status](details)
+    else:
+        error = BitrasterError(f"{status.name}: {details}")
+    error._code, error._reason = status, reason
+    return error

@@ -11,13 +11,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from bitraster import errors
+import grpc
+
+from bitraster import errors, reasons
 from bitraster.calls import Caller
 from bitraster.tensors import Array, Packed
 from bitraster.transport import Stream
 from bitraster.v1 import fit_pb2
 
-_RETRY_SECONDS = 0.1
+_MIN_PAUSE_SECONDS = 0.1
+_MAX_PAUSE_SECONDS = 1.0
 _MAX_CHANGES = 16
 
 
@@ -26,6 +29,11 @@ class Command:
     step: int | None
     fields: Mapping[str, Any]
     tensors: Mapping[str, Packed] = field(default_factory=dict)
+
+    @property
+    def last_step(self) -> int:
+        """The step that it leads to."""
+        return (self.step or 0) + int(self.fields.get("run", {}).get("steps", 0))
 
 
 @dataclass
@@ -37,11 +45,10 @@ class Reply:
 
     @property
     def error(self) -> errors.BitrasterError | None:
-        return (
-            errors.from_code(self.done.error_code, self.done.error_message)
-            if self.done.error_code
-            else None
-        )
+        done = self.done
+        if not done.error_code:
+            return None
+        return errors.from_code(done.error_code, done.error_message, done.error_reason)
 
     def checked(self) -> Reply:
         if self.error:
@@ -62,7 +69,7 @@ class Session:
         checkpoint: bytes,
         patience: Callable[[], float],
     ) -> None:
-        """`patience` gives the seconds for which to wait for a server to come back."""
+        """`patience` gives the seconds for which to wait for a server that is gone or busy."""
         problem.graph.tensors.extend(describe(tensors))
         self._caller, self._problem, self._tensors, self._patience = (
             caller,
@@ -73,21 +80,29 @@ class Session:
         self._checkpoint = checkpoint
         self._changes: list[Command] = []
         self._stream: Stream | None = None
-        self._opening = False
+        self._stream_is_idle = False  # Every reply has been read, so it can take a command.
+        self._replayed: int | None = None  # How many changes a new server has had, until all.
         self._handed_over: Reply | None = None
+        self._attempts = caller.transport.attempts(timed=False)
+        self._strike_step = 0  # A strike counts until the fit gets this far.
+        self._has_started = False
         self.done = fit_pb2.Done()
         """The last reply's."""
-        self._retrying(0, lambda: None)
+        self._retrying(None)
+        self._has_started = True
 
     def close(self) -> None:
         """Frees the fit on the server. Another command would bring it back."""
         if self._stream is not None:
             self._stream.close()
-        self._stream = None
+        self._stream, self._stream_is_idle = None, False
 
     def send(self, command: Command) -> Reply:
         """For a command that changes nothing but the step."""
-        reply: Reply = self._retrying(command.step or 0, lambda: self._at_its_step(command))
+        if self._stream is not None and self._stream.is_inherited:
+            self.close()  # A forked child goes on with a copy of the fit.
+        reply = self._retrying(command)
+        assert reply is not None
         return reply
 
     def change(self, command: Command) -> Reply:
@@ -113,39 +128,81 @@ class Session:
         self._changes = []
         return self._checkpoint
 
-    def _retrying(self, step: int, action: Callable[[], Reply | None]) -> Any:
-        broken_at = None
+    def _retrying(self, command: Command | None) -> Reply | None:
+        """Brings a server to the fit's state if there is need, and sends any command."""
+        first_failed_at = None
         with self._caller.transport.translating_errors():
             while True:
+                reply, was_open = None, self._stream is not None
                 try:
-                    self._open(step)
-                    return action()
+                    self._open(0 if command is None else command.step or 0)
+                    reply = None if command is None else self._at_its_step(command)
+                    if reply is not None and reasons.is_busy(reply.error):
+                        reply.checked()
+                    if self.done.step >= self._strike_step or not self._attempts.has_strike:
+                        self._attempts.forget()
+                    return reply
                 except BaseException as error:
-                    self.close()  # Even Ctrl-C leaves the stream at an unknown point.
-                    broken_at = broken_at or time.monotonic()
-                    waited = time.monotonic() - broken_at
-                    if not errors.is_broken_connection(error) or waited >= self._patience():
+                    self._note_failure(error, command)
+                    is_refused = reasons.is_busy(error)
+                    if is_refused and self._stream is None and self._attempts.has_untried_replica():
+                        continue
+                    first_failed_at = first_failed_at or time.monotonic()
+                    waited = time.monotonic() - first_failed_at
+                    if not self._may_pass(error, was_open) or waited >= self._patience():
+                        if is_refused and reply is not None:
+                            return reply  # The fit is intact, and its caller may want to save it.
                         raise
-                time.sleep(_RETRY_SECONDS)
+                time.sleep(min(_MIN_PAUSE_SECONDS + waited / 10, _MAX_PAUSE_SECONDS))
+
+    def _note_failure(self, error: BaseException, command: Command | None) -> None:
+        """Keeps the fit's place on a server that only refused a command."""
+        is_full = reasons.code_of(error) == grpc.StatusCode.RESOURCE_EXHAUSTED
+        if not (is_full and self._stream_is_idle):
+            self.close()  # Even Ctrl-C leaves the stream at an unknown point.
+        if not self._attempts.has_strike:
+            self._strike_step = 0 if command is None else command.last_step
+        self._attempts.note_failure(error)
+
+    def _may_pass(self, error: BaseException, was_open: bool) -> bool:
+        """Whether waiting can mend `error`."""
+        if reasons.code_of(error) == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            # Besides BUSY, this is gRPC ending the stream for want of memory, or a refusal of work
+            # that has fitted once. Any other limit comes back in a reply, and is not raised here.
+            return self._has_started
+        if not _is_interruption(error):
+            return False
+        if self._caller.transport.may_return:
+            return True
+        # A private server can drop a fit and live on. If it cannot be reached again, it is gone.
+        return isinstance(error, grpc.RpcError) and (
+            was_open or error.code() != grpc.StatusCode.UNAVAILABLE
+        )
 
     def _open(self, step: int) -> None:
         """Brings a server to `step` at the latest."""
         if self._stream is not None:
-            return
-        handed, self._handed_over = self._handed_over, None
-        if handed is not None and handed.done.step <= step:
-            self._checkpoint, self._changes = handed.checkpoint, []
-        self._stream = self._caller.transport.open_stream("Optimize")
-        self._opening = True
-        start = {
-            "problem": self._problem,
-            "checkpoint_size": len(self._checkpoint),
-            "options": self._caller.options,
-        }
-        self._exchange(Command(None, {"start": start}, self._tensors)).checked()
-        for command in self._changes:
-            self._at_its_step(command).checked()
-        self._opening = False
+            self._attempts.reached_server = not self._stream.has_ended()
+        else:
+            handed, self._handed_over = self._handed_over, None
+            if handed is not None and handed.done.step <= step:
+                self._checkpoint, self._changes = handed.checkpoint, []
+            with self._attempts.next_replica() as replica:
+                self._stream = Stream(replica, "Optimize", timeout=None)
+            self._replayed = 0
+            start = {
+                "problem": self._problem,
+                "checkpoint_size": len(self._checkpoint),
+                "options": self._caller.options,
+            }
+            if error := self._exchange(Command(None, {"start": start}, self._tensors)).error:
+                self.close()
+                raise error
+        if self._replayed is not None:
+            for command in self._changes[self._replayed :]:
+                self._at_its_step(command).checked()
+                self._replayed += 1
+            self._replayed = None
 
     def _at_its_step(self, command: Command) -> Reply:
         if command.step is not None and command.step > self.done.step:
@@ -157,6 +214,7 @@ class Session:
     def _exchange(self, command: Command) -> Reply:
         stream = self._stream
         assert stream is not None
+        self._stream_is_idle = False
         stream.send(step=command.step, **command.fields)
         records: list[fit_pb2.StepRecord] = []
         while not (message := stream.receive()).HasField("done"):
@@ -170,12 +228,27 @@ class Session:
         stream.receive_into(memoryview(checkpoint))
         arrays = [stream.receive_array(result) for result in self.done.outputs]
         reply = Reply(self.done, records, arrays, bytes(checkpoint))
-        if not isinstance(reply.error, errors.UnavailableError):
-            return reply
-        # The server is shutting down. Its checkpoint lacks any change that is still being replayed.
-        self._handed_over = None if self._opening else reply
-        self.close()
-        if not records or command.step is None:
-            raise reply.error
-        reply.done.error_code = 0  # A short run. The next command will move the fit.
+        error = reply.error
+        # A run that was cut short stands as far as it got, and the next command goes on from there.
+        is_short_run = bool(records) and command.step is not None
+        if error is not None and _is_interruption(error):
+            # A stopping server hands over a checkpoint, which lacks any change not yet replayed.
+            is_restored = self._replayed is None
+            self._handed_over = reply if is_restored and checkpoint else None
+            self.close()
+            if not (is_short_run and is_restored) or reasons.is_server_death(error):
+                raise error
+        else:
+            self._stream_is_idle = True
+            if not (is_short_run and reasons.is_busy(error)):
+                return reply
+        reply.done.error_code = 0
         return reply
+
+
+def _is_interruption(error: BaseException) -> bool:
+    """A fit sets no deadline, so one that passes is the server's, for a client that stalled."""
+    return (
+        reasons.is_broken_connection(error)
+        or reasons.code_of(error) == grpc.StatusCode.DEADLINE_EXCEEDED
+    )

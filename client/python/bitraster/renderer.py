@@ -207,10 +207,8 @@ class Renderer:
 
         It takes a checkpoint every `checkpoint_seconds`, and writes each to the file `checkpoint`.
         `resume=True` continues from that file if it exists; `resume` may also be a checkpoint.
-        If the connection breaks, it waits up to `patience` seconds for a server and goes on.
+        Once it has started, it waits up to `patience` seconds for a server that is gone or busy.
         """
-        # No one restarts a private server.
-        may_return = self._server is None and isinstance(self.caller.transport, GrpcTransport)
         return Fit(
             self.caller,
             problem,
@@ -218,7 +216,7 @@ class Renderer:
             checkpoint=None if checkpoint is None else Path(checkpoint),
             resume=resume,
             checkpoint_seconds=checkpoint_seconds,
-            patience=lambda: patience if may_return else 0,
+            patience=lambda: patience,
         )
 
 
@@ -231,7 +229,8 @@ def connect(
 ) -> Renderer:
     """Connects to HOST:PORT or unix:PATH; by default $BITRASTER_ADDRESS, or else 127.0.0.1:50051.
 
-    Calls take turns among the addresses that a name has, and one that breaks off is made again.
+    Calls take turns among the addresses that a name has, which is looked up again every 5 seconds.
+    One that breaks off is made again, unless two servers have died while running it.
     `credentials` come from the environment by default. `timeout` bounds each attempt, in seconds.
     With `numerics_version`, a server that would give other bits refuses the calls.
     """
@@ -249,12 +248,10 @@ def local(
 ) -> Renderer:
     """Starts a private server on "auto", "cpu" or "cuda:N". It never outlives this process."""
     server = LocalServer(device, flags)
-    return Renderer(
-        connect(
-            server.address, credentials=Credentials(), numerics_version=numerics_version
-        ).caller,
-        server,
-    )
+    transport = GrpcTransport(server.address, None, Credentials(), may_return=False)
+    transport.server_info()
+    options = call_pb2.CallOptions(numerics_version=numerics_version)
+    return Renderer(Caller(transport, options), server)
 
 
 def embedded(device: str = "auto", *, numerics_version: int = 0) -> Renderer:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
+from bitraster import forking
 from bitraster.calls import Caller, counts_of, stats_of, warn_of_omissions
 from bitraster.camera import Camera
 from bitraster.embedding import EmbeddedTransport
@@ -88,7 +89,8 @@ class _Function(torch.autograd.Function):
 
 
 def is_in_process(renderer: Renderer) -> bool:
-    return type(renderer.caller.transport) is EmbeddedTransport
+    is_embedded = type(renderer.caller.transport) is EmbeddedTransport
+    return is_embedded and not forking.is_inherited(forking.Library.ENGINE)
 
 
 def run(

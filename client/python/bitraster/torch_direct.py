@@ -13,6 +13,7 @@ import torch
 from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
+from bitraster import forking
 from bitraster.embedding import load_engine
 from bitraster.graph import Data, Graph, Node, Value
 from bitraster.outline import Outline
@@ -75,6 +76,14 @@ _residents: weakref.WeakKeyDictionary[Resident, dict[object, Any]] = weakref.Wea
 def _place(ordinal: int | None, stream: int) -> Any:
     """The streams of one GPU share its memory, and its check of known answers."""
     return load_engine().Place.open(ordinal, stream, _place(ordinal, 0) if stream else None)
+
+
+forking.never_destroy_in_a_child(_place)
+
+
+def _check_not_inherited() -> None:
+    if forking.is_inherited(forking.Library.ENGINE):
+        raise forking.inherited_error("the result of a forward pass")
 
 
 def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
@@ -173,6 +182,7 @@ class DirectCall:
 
 
 def _read_results(recording: Any, values: Sequence[Value]) -> Results:
+    _check_not_inherited()
     response = service_pb2.RenderResponse.FromString(recording.summarize())
     pairs = zip(values, response.outputs, strict=True)
     return Results(
@@ -181,6 +191,7 @@ def _read_results(recording: Any, values: Sequence[Value]) -> Results:
 
 
 def _differentiate(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    _check_not_inherited()
     given = context.saved_tensors
     capsules = context.recording.backward(
         [None if x is None else to_dlpack(x.contiguous()) for x in upstream]

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import abc
 import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import grpc
 import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
-from bitraster import errors
+from bitraster import errors, forking, reasons
+from bitraster.attempts import Attempts
+from bitraster.connection import Connection, Pipe
 from bitraster.graph import Graph
+from bitraster.replicas import Replica, Replicas
+from bitraster.targets import Targets
 from bitraster.tensors import Array, Packed, from_data_type
-from bitraster.v1 import service_pb2
+from bitraster.v1 import error_pb2, service_pb2
 
 CHUNK_SIZE = 1 << 20
 _MAX_UNARY_SIZE = 2 << 20
-_MAX_KNOWN_DIGESTS = 4096
 Result = TypeVar("Result")
+_Reply = tuple[Any, dict[tuple[str, str], Array]]
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
 
 
@@ -62,25 +65,50 @@ def reply_parser(method: str) -> Callable[[bytes], Any]:
     return parse
 
 
-class Stream(abc.ABC):
-    """Both directions of one streaming call."""
+class Stream:
+    """Both directions of one streaming call. It keeps its replica's connection open."""
 
-    @abc.abstractmethod
-    def send(self, **fields: object) -> None: ...
+    def __init__(self, replica: Replica, method: str, timeout: float | None) -> None:
+        self._request_type, self._parse = message_types(method)[0], reply_parser(method)
+        self._depth = forking.depth()
+        self._own_pipe = replica.connection.open(method, timeout)
+        self._replica, self._user = replica, object()
+        replica.users.add(self._user)
 
-    @abc.abstractmethod
-    def send_chunks(self, data: bytes) -> None: ...
+    @property
+    def is_inherited(self) -> bool:
+        return self._depth != forking.depth()
 
-    @abc.abstractmethod
+    @property
+    def _pipe(self) -> Pipe:
+        if self.is_inherited:
+            raise forking.inherited_error("the stream")
+        return self._own_pipe
+
+    def send(self, **fields: object) -> None:
+        self._pipe.send([self._request_type(**fields).SerializeToString()])
+
+    def send_chunks(self, data: bytes) -> None:
+        request_type = self._request_type
+        self._pipe.send(request_type(chunk=x).SerializeToString() for x in chunks_of(data))
+
     def next_reply(self) -> Any:
         """None at the end."""
+        reply = self._pipe.receive()
+        return None if reply is None else self._parse(reply)
 
-    @abc.abstractmethod
+    def has_ended(self) -> bool:
+        return self._pipe.has_ended()
+
     def finish(self) -> None:
         """Waits for the server to end the call."""
+        self._pipe.end_sending()
+        self.next_reply()
 
-    @abc.abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        if not self.is_inherited:
+            self._pipe.cancel()
+            self._replica.users.discard(self._user)
 
     def receive(self) -> Any:
         reply = self.next_reply()
@@ -112,24 +140,56 @@ def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str,
                 yield (group, result.name), result
 
 
-class Transport(abc.ABC):
-    """Thread-safe."""
+class Transport:
+    """Thread-safe. After a fork, the child makes connections of its own."""
 
     retry_pauses: tuple[float, ...] = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # In seconds.
 
-    def __init__(self, address: str) -> None:
+    def __init__(
+        self,
+        address: str,
+        targets: Targets,
+        connect: Callable[[str], Connection],
+        *,
+        timeout: float | None,
+        may_return: bool,
+    ) -> None:
         self.address = address
-        self._known_digests: set[str] = set()  # A guess at what the server holds.
+        self.may_return = may_return
+        """Whether a server that has gone is worth waiting for. No one restarts a private one."""
+        self._timeout = timeout
+        self._replicas = forking.PerProcess(lambda: Replicas(targets, connect))
+        self._is_closed = False
 
-    @abc.abstractmethod
-    def close(self) -> None: ...
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Renderer cannot be pickled: a process that is not forked must make its own, as a "
+            "Dataset can in its first __getitem__"
+        )
 
-    @abc.abstractmethod
+    def close(self) -> None:
+        self._is_closed = True
+        if replicas := self._replicas.peek():
+            replicas.close()
+
+    def attempts(self, *, timed: bool) -> Attempts:
+        """Begins a request. Any timeout applies only if it is `timed`."""
+        return Attempts(self._own_replicas, self._timeout if timed else None)
+
+    def _own_replicas(self) -> Replicas:
+        if self._is_closed:
+            raise ValueError("the renderer is closed")
+        return self._replicas.get()
+
     def open_stream(self, method: str, *, timed: bool = False) -> Stream:
-        """Any timeout applies only if it is `timed`."""
+        """One attempt, on the next replica."""
+        with self.attempts(timed=timed).next_replica() as replica:
+            return Stream(replica, method, self._timeout if timed else None)
 
-    @abc.abstractmethod
-    def unary(self, method: str, request: Any) -> Any: ...
+    def unary(self, method: str, request: Any) -> Any:
+        """One attempt, on the next replica."""
+        with self.attempts(timed=True).next_replica() as replica:
+            return self._unary(replica, method, request)
 
     @contextlib.contextmanager
     def translating_errors(self) -> Iterator[None]:
@@ -139,34 +199,32 @@ class Transport(abc.ABC):
             raise errors.from_rpc_error(error, self.address) from None
 
     def server_info(self) -> service_pb2.GetServerInfoResponse:
-        with self.translating_errors():
-            info: service_pb2.GetServerInfoResponse = self.unary(
-                "GetServerInfo", service_pb2.GetServerInfoRequest()
-            )
+        """Tries another replica if one breaks off, but does not wait for a server to start."""
+        request = service_pb2.GetServerInfoRequest()
+        info: service_pb2.GetServerInfoResponse = self._retrying(
+            lambda replica: self._unary(replica, "GetServerInfo", request), self.retry_pauses[:2]
+        )
         return info
 
-    def call(
-        self, method: str, request: Any, graph: Graph
-    ) -> tuple[Any, dict[tuple[str, str], Array]]:
+    def call(self, method: str, request: Any, graph: Graph) -> _Reply:
         """Adds `graph` to `request`. Returns the response, and its arrays by group and name."""
         request.graph.operators.extend(graph.operators.values())
-        unsent = {name for name, t in graph.tensors.items() if t.digest not in self._known_digests}
-        size = sum(len(graph.tensors[name].data) for name in unsent)
+        result_size = 0
         if not all(output.fingerprint_only for output in request.outputs):
-            size += 64 * graph.largest_image()  # Only the server knows the results' shapes.
+            result_size = 64 * graph.largest_image()  # Only the server knows the results' shapes.
 
-        def attempt() -> tuple[Any, dict[tuple[str, str], Array]]:
-            request.graph.ClearField("tensors")
-            reply = (
-                self._try_unary(method, request, graph, unsent) if size <= _MAX_UNARY_SIZE else None
-            )
-            return reply or self._stream(method, request, graph)
+        def attempt(replica: Replica) -> _Reply:
+            unsent = {name for name, t in graph.tensors.items() if t.digest not in replica.digests}
+            size = result_size + sum(len(graph.tensors[name].data) for name in unsent)
+            reply = None
+            if size <= _MAX_UNARY_SIZE:
+                reply = self._try_unary(replica, method, request, graph, unsent)
+            # A stream asks for the tensors that its server lacks, so it cannot miss.
+            reply = reply or self._stream(replica, method, request, graph)
+            replica.digests.note_success(_digests_of(graph))
+            return reply
 
-        reply = self._retrying(attempt)
-        if len(self._known_digests) > _MAX_KNOWN_DIGESTS:
-            self._known_digests.clear()
-        self._known_digests.update(t.digest for t in graph.tensors.values() if t.cached)
-        return reply
+        return self._retrying(attempt, self.retry_pauses)
 
     def check(
         self, request: service_pb2.CheckDeterminismRequest, graph: Graph
@@ -175,34 +233,47 @@ class Transport(abc.ABC):
         inner.graph.operators.extend(graph.operators.values())
         inner.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())
         response: service_pb2.CheckDeterminismResponse = self._retrying(
-            lambda: self.unary("CheckDeterminism", request)
+            lambda replica: self._unary(replica, "CheckDeterminism", request), self.retry_pauses
         )
         return response
 
-    def _retrying(self, attempt: Callable[[], Result]) -> Result:
-        """Calls are pure, so one that broke off can simply be made again."""
+    def _retrying(self, attempt: Callable[[Replica], Result], pauses: Iterable[float]) -> Result:
+        """Calls are pure, so one that broke off or was refused can simply be made again."""
+        attempts, pauses = self.attempts(timed=True), iter(pauses)
         with self.translating_errors():
-            for pause in self.retry_pauses:
+            while True:
                 try:
-                    return attempt()
-                except (grpc.RpcError, errors.UnavailableError) as error:
-                    if not errors.is_broken_connection(error):
+                    with attempts.next_replica() as replica:
+                        return attempt(replica)
+                except (grpc.RpcError, errors.BitrasterError) as error:
+                    attempts.note_failure(error)
+                    if reasons.is_busy(error) and attempts.has_untried_replica():
+                        continue
+                    pause = next(pauses, None)
+                    if pause is None or not reasons.is_broken_connection(error):
                         raise
                 time.sleep(pause)
-            return attempt()
+
+    def _unary(self, replica: Replica, method: str, request: Any) -> Any:
+        reply = replica.connection.unary(method, request.SerializeToString(), self._timeout)
+        return reply_parser(method)(reply)
 
     def _try_unary(
-        self, method: str, request: Any, graph: Graph, unsent: set[str]
-    ) -> tuple[Any, dict[tuple[str, str], Array]] | None:
+        self, replica: Replica, method: str, request: Any, graph: Graph, unsent: set[str]
+    ) -> _Reply | None:
+        """None if the call needs a stream."""
+        request.graph.ClearField("tensors")
         request.graph.tensors.extend(
             t.describe(name, name in unsent) for name, t in graph.tensors.items()
         )
         try:
-            response = self.unary(method, request)
+            response = self._unary(replica, method, request)
         except (grpc.RpcError, errors.BitrasterError) as error:
-            if "use the streaming call" not in str(error):
+            reason = reasons.reason_of(error)
+            if reason == error_pb2.ERROR_REASON_DIGEST_NOT_CACHED:
+                replica.digests.note_miss(_digests_of(graph))
+            elif reason != error_pb2.ERROR_REASON_RESPONSE_TOO_LARGE:
                 raise
-            request.graph.ClearField("tensors")
             return None
         return response, {
             key: np.frombuffer(bytearray(result.data), from_data_type(result.dtype)).reshape(
@@ -211,11 +282,10 @@ class Transport(abc.ABC):
             for key, result in _results_with_data(request, response)
         }
 
-    def _stream(
-        self, method: str, request: Any, graph: Graph
-    ) -> tuple[Any, dict[tuple[str, str], Array]]:
+    def _stream(self, replica: Replica, method: str, request: Any, graph: Graph) -> _Reply:
+        request.graph.ClearField("tensors")
         request.graph.tensors.extend(t.describe(name, False) for name, t in graph.tensors.items())
-        with contextlib.closing(self.open_stream(f"{method}Stream", timed=True)) as stream:
+        with contextlib.closing(Stream(replica, f"{method}Stream", self._timeout)) as stream:
             stream.send(request=request)
             stream.send_needed(graph.tensors)
             response = stream.receive().response
@@ -225,3 +295,7 @@ class Transport(abc.ABC):
             }
             stream.finish()
         return response, arrays
+
+
+def _digests_of(graph: Graph) -> Iterator[str]:
+    return (tensor.digest for tensor in graph.tensors.values() if tensor.cached)

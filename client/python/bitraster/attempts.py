@@ -1,0 +1,95 @@
+"""Which replica a request goes to next, and when it has done too much harm to go on."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import grpc
+
+from bitraster import errors, reasons
+from bitraster.connection import State
+from bitraster.replicas import Replica, Replicas
+from bitraster.v1.error_pb2 import ERROR_REASON_DEVICE_FAULT
+
+_PROBE_SECONDS = 5.0
+_DYING_SECONDS = 0.5  # A server whose device has failed stops listening well within this.
+
+
+class _Strike(NamedTuple):
+    replica: Replica | None
+    """None if any replica may be the same server, still answering under another address."""
+    time: float
+
+
+class Attempts:
+    """One request's attempts. A strike is one during which its server died."""
+
+    def __init__(self, replicas: Callable[[], Replicas], timeout: float | None) -> None:
+        """`replicas` gives those of the process that calls it."""
+        self._replicas, self._timeout = replicas, timeout
+        self.reached_server = False
+        """Whether the current attempt began on a connection that was alive."""
+        self._replica: Replica | None = None
+        self._failed: set[Replica] = set()
+        self._strike: _Strike | None = None
+
+    @property
+    def has_strike(self) -> bool:
+        return self._strike is not None
+
+    def forget(self) -> None:
+        self._failed.clear()
+        self._strike = None
+
+    @contextlib.contextmanager
+    def next_replica(self) -> Iterator[Replica]:
+        """Its connection stays open within the block."""
+        self.reached_server, self._replica, user = False, None, object()
+        replica = self._replica = self._replicas().take(user, self._failed, self._timeout)
+        try:
+            if self._strike is None:
+                self.reached_server = replica.connection.state() is State.READY
+            else:
+                if self._strike.replica in (replica, None):
+                    time.sleep(max(0, self._strike.time + _DYING_SECONDS - time.monotonic()))
+                _probe(replica)
+                self.reached_server = True
+            yield replica
+        finally:
+            replica.users.discard(user)
+
+    def note_failure(self, error: BaseException) -> None:
+        """Raises at the second strike."""
+        if self._replica is not None:
+            self._failed.add(self._replica)
+        if not (self.reached_server and reasons.is_server_death(error)):
+            return
+        if self._strike is None:
+            is_fault = reasons.reason_of(error) == ERROR_REASON_DEVICE_FAULT
+            self._strike = _Strike(None if is_fault else self._replica, time.monotonic())
+            return
+        self.forget()
+        raise errors.UnavailableError(
+            "two servers died while running this request, so it was not sent to more: it may be "
+            f"the cause ({error.details() if isinstance(error, grpc.RpcError) else error})"
+        ) from None
+
+    def has_untried_replica(self) -> bool:
+        return self._replicas().has_ready(besides=self._failed)
+
+
+def _probe(replica: Replica) -> None:
+    """Raises unless a server answers, so that a second strike is always a second death.
+
+    A connection can look ready after its server has gone, and a proxy's always does.
+    """
+    try:
+        replica.connection.unary("GetServerInfo", b"", _PROBE_SECONDS)
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+            raise reasons.CallError(grpc.StatusCode.UNAVAILABLE, error.details()) from None
+        if reasons.is_broken_connection(error):
+            raise

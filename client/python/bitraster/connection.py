@@ -1,0 +1,63 @@
+"""The way to one server, in serialized messages: over gRPC, in this process, or through a relay."""
+
+from __future__ import annotations
+
+import abc
+import enum
+from collections.abc import Iterable
+
+
+class State(enum.Enum):
+    READY = enum.auto()
+    CONNECTING = enum.auto()
+    DOWN = enum.auto()
+    """The last try to connect failed. More follow, and meanwhile calls fail at once."""
+
+
+class Pipe(abc.ABC):
+    """Both directions of one call."""
+
+    @abc.abstractmethod
+    def send(self, messages: Iterable[bytes]) -> None:
+        """Queues them. A failure is raised by `receive`."""
+
+    @abc.abstractmethod
+    def end_sending(self) -> None: ...
+
+    @abc.abstractmethod
+    def receive(self) -> bytes | None:
+        """The next reply, or None if the call has ended well."""
+
+    @abc.abstractmethod
+    def has_ended(self) -> bool:
+        """Whether the server is known to have left a call that is waiting for its client."""
+
+    @abc.abstractmethod
+    def cancel(self) -> None: ...
+
+
+class Connection(abc.ABC):
+    """Thread-safe. Timeouts are in seconds."""
+
+    @abc.abstractmethod
+    def state(self) -> State:
+        """Also starts to connect, if there is need."""
+
+    @abc.abstractmethod
+    def wait(self, timeout: float) -> None:
+        """Gives a connection that is not ready some time to become so."""
+
+    @abc.abstractmethod
+    def open(self, method: str, timeout: float | None) -> Pipe: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
+        pipe = self.open(method, timeout)
+        try:
+            pipe.send([request])
+            pipe.end_sending()
+            return b"".join(iter(pipe.receive, None))
+        finally:
+            pipe.cancel()

@@ -1,0 +1,191 @@
+"""The servers behind one address: a connection to each, and whose turn it is."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+
+from grpc import StatusCode
+
+from bitraster.connection import Connection, State
+from bitraster.reasons import CallError
+from bitraster.targets import Targets
+
+LOOKUP_SECONDS = 5.0
+_URGENT_LOOKUP_SECONDS = 0.25  # While no replica is ready.
+_CONNECT_SECONDS = 20.0  # As long as gRPC gives one try.
+_FIRST_CONNECT_SECONDS = 0.5  # A new replica may be this slow without being passed over as down.
+_POLL_SECONDS = 0.005
+_MAX_KNOWN_DIGESTS = 4096
+
+
+class KnownDigests:
+    """A guess at which tensors a replica holds."""
+
+    def __init__(self) -> None:
+        self._digests: set[str] = set()
+        self._misses = 0
+        self._calls_to_ignore = 0
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._digests
+
+    def note_success(self, digests: Iterable[str]) -> None:
+        if self._calls_to_ignore > 0:
+            self._calls_to_ignore -= 1
+            return
+        if len(self._digests) > _MAX_KNOWN_DIGESTS:
+            self._digests.clear()
+        self._digests.update(digests)
+
+    def note_miss(self, digests: Iterable[str]) -> None:
+        # A proxy may deal one connection's calls out in turn, so that the same server gets every
+        # miss and never the data. Sending it with a varying number of later calls breaks the cycle.
+        self._digests.difference_update(digests)
+        self._calls_to_ignore = self._misses % 4
+        self._misses += 1
+
+
+class Replica:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.digests = KnownDigests()
+        self.opened_at = time.monotonic()
+        self.users: set[object] = set()
+        """A token for each call and stream. Finalizers remove theirs, so that takes no lock."""
+
+
+class Replicas:
+    """Thread-safe. It has a thread only while it looks up a name."""
+
+    def __init__(self, targets: Targets, connect: Callable[[str], Connection]) -> None:
+        self._targets, self._connect = targets, connect
+        self._lock = threading.Lock()  # Guards the rest.
+        self._open: dict[str, Replica] = {}  # By target, with unlisted ones that are still in use.
+        self._listed: list[Replica] = []
+        self._turn = secrets.randbelow(1 << 16)  # So that clients of one call each spread out too.
+        self._looked_up_at = -math.inf
+        self._is_looking_up = False
+        self._lookup_problem = "the lookup has not answered"
+        self._is_closed = False
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            closing, self._open, self._listed = self._open, {}, []
+        for replica in closing.values():
+            replica.connection.close()
+
+    def take(self, user: object, avoid: Collection[Replica], timeout: float | None) -> Replica:
+        """Adds `user` to the next ready replica, which is one to `avoid` only if no other is ready.
+
+        If none is ready and none is connecting, it gives one that is down, whose call will say why.
+        """
+        self._look_up_if_older(LOOKUP_SECONDS)
+        replica, state = self._next(user, avoid)
+        if replica is not None and state is State.READY:
+            return replica
+        started = time.monotonic()
+        self._look_up_if_older(_URGENT_LOOKUP_SECONDS)
+        while True:
+            if replica is not None:
+                replica.users.discard(user)
+            expects_answer = self._is_looking_up
+            replica, state = self._next(user, avoid)
+            waited = time.monotonic() - started
+            may_change = state is State.CONNECTING or (state is State.DOWN and expects_answer)
+            if not may_change or waited > _CONNECT_SECONDS:
+                break
+            if timeout is not None and waited > timeout:
+                if replica is not None:
+                    replica.users.discard(user)
+                raise CallError(StatusCode.DEADLINE_EXCEEDED, "no connection was made")
+            if replica is not None and state is State.CONNECTING:
+                self._look_up_if_older(_URGENT_LOOKUP_SECONDS)
+                replica.connection.wait(_POLL_SECONDS)
+            else:
+                time.sleep(_POLL_SECONDS / 5)
+        if replica is None:
+            raise CallError(StatusCode.UNAVAILABLE, self._lookup_problem)
+        return replica
+
+    def has_ready(self, besides: Collection[Replica]) -> bool:
+        while True:
+            with self._lock:
+                states = {x: x.connection.state() for x in self._listed if x not in besides}
+            if State.READY in states.values():
+                return True
+            new_since = time.monotonic() - _FIRST_CONNECT_SECONDS
+            if not any(
+                s is State.CONNECTING and x.opened_at > new_since for x, s in states.items()
+            ):
+                return False
+            time.sleep(_POLL_SECONDS)
+
+    def _next(self, user: object, avoid: Collection[Replica]) -> tuple[Replica | None, State]:
+        """The first in turn of the best kind: ready, ready but to avoid, connecting, or down."""
+        with self._lock:
+            if self._is_closed:
+                raise ValueError("the renderer is closed")
+            if not self._listed:
+                self._follow_targets()
+            best: tuple[int, int, State] | None = None
+            count = len(self._listed)
+            for turn in range(self._turn, self._turn + count):
+                replica = self._listed[turn % count]
+                state = replica.connection.state()
+                if state is State.READY:
+                    rank = 1 if replica in avoid else 0
+                else:
+                    rank = 2 if state is State.CONNECTING else 3
+                if best is None or rank < best[0]:
+                    best = rank, turn, state
+                if rank == 0:
+                    break
+            if best is None:
+                return None, State.DOWN
+            _, turn, state = best
+            self._turn = turn + 1
+            replica = self._listed[turn % count]
+            replica.users.add(user)
+            return replica, state
+
+    def _follow_targets(self) -> None:
+        """Needs the lock."""
+        targets = self._targets.latest
+        for target in targets:
+            if target not in self._open:
+                self._open[target] = Replica(self._connect(target))
+        self._listed = [self._open[target] for target in targets]
+
+    def _look_up_if_older(self, seconds: float) -> None:
+        if self._targets.name is None or time.monotonic() - self._looked_up_at < seconds:
+            return
+        with self._lock:
+            if self._is_looking_up or self._is_closed:
+                return
+            self._is_looking_up, self._looked_up_at = True, time.monotonic()
+        try:
+            threading.Thread(target=self._look_up, name="bitraster-lookup", daemon=True).start()
+        except RuntimeError:  # The interpreter is exiting, or is out of threads.
+            self._look_up()
+
+    def _look_up(self) -> None:
+        try:
+            try:
+                self._targets.look_up()
+            except (OSError, UnicodeError) as error:
+                self._lookup_problem = f"cannot look up {self._targets.name}: {error}"
+            with self._lock:
+                if self._is_closed:
+                    return
+                self._follow_targets()
+                unused = [t for t, x in self._open.items() if x not in self._listed and not x.users]
+                closing = [self._open.pop(target) for target in unused]
+        finally:
+            self._is_looking_up = False
+        for replica in closing:
+            replica.connection.close()

@@ -1,0 +1,52 @@
+"""From the address that a user gives to a gRPC target for each replica."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+import socket
+
+_NAME = re.compile(r"(?:dns:(?:/|///)?)?(?P<host>[\w.-]+)(?::(?P<port>\d+|https?))?")
+_SCHEMES = ("dns", "ipv4", "ipv6", "unix", "unix-abstract", "vsock", "xds")
+_DEFAULT_PORT = "443"  # gRPC's.
+
+
+class Targets:
+    """A list of addresses is split, and a name is looked up. Anything else is one target."""
+
+    def __init__(self, address: str) -> None:
+        self.latest = [address]
+        """Sorted. For a name, the last answer."""
+        self.name: str | None = None
+        """What to look up, with any port. Servers and their certificates are known by it."""
+        scheme, _, rest = address.partition(":")
+        parts = _NAME.fullmatch(address)
+        if scheme in ("ipv4", "ipv6") and "," in rest:
+            self.latest = sorted({f"{scheme}:{x.lstrip('/')}" for x in rest.split(",") if x})
+        elif parts and parts["host"] not in _SCHEMES and not _is_ip_address(parts["host"]):
+            self._host = parts["host"]
+            port = parts["port"] or _DEFAULT_PORT
+            self._port = {"http": "80", "https": "443"}.get(port, port)
+            self.name = address[parts.start("host") :]
+            self.latest = []
+
+    def look_up(self) -> None:
+        """Updates `latest`, or leaves it and raises OSError or UnicodeError."""
+        answers = socket.getaddrinfo(self._host, None, type=socket.SOCK_STREAM)
+        hosts = {str(answer[4][0]) for answer in answers}
+        if self._host.lower() == "localhost":  # /etc/hosts often lists only one of them.
+            hosts |= {"127.0.0.1", "::1"}
+        if not hosts:
+            raise OSError("it has no address")
+        self.latest = sorted(
+            f"ipv6:[{host}]:{self._port}" if ":" in host else f"ipv4:{host}:{self._port}"
+            for host in hosts
+        )
+
+
+def _is_ip_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
