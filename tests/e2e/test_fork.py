@@ -1,4 +1,4 @@
-"""A forked child can use renderers, and cannot disturb its parent. The cases are in fork_cases.py."""
+"""A forked child can use renderers, and cannot disturb its parent. See fork_cases.py."""
 
 import contextlib
 import importlib.util

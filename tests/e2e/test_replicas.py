@@ -54,7 +54,7 @@ class Cluster:
         """Renders, by each listed server."""
         counts = [
             sum(
-                metric(self.servers[x], f'bitraster_calls_total{{code="{code}",method="{m}"}}')
+                metric(self.servers[x], f'bitraster_calls_total{{method="{m}",status="{code}"}}')
                 for m in ("Render", "RenderStream")
             )
             for x in self.listed
@@ -147,9 +147,10 @@ def test_rolling_updates_fail_no_call_and_no_fit(cluster, cpu, monkeypatch, look
     def fit():
         with client.optimize(quadratic(), steps=10**6) as running:
             for step in running:
-                running.parameters()
+                assert running.parameters().fingerprint == step.fingerprint
                 if finished.wait(0.002):
-                    return step
+                    break
+        return step
 
     cameras = [CAMERA, br.Camera.orbit(BLOB, height=200, width=200)]  # The second one streams.
     cluster.start(1, 2, 3)
@@ -237,8 +238,9 @@ def test_each_form_of_address(cluster, tmp_path):
     forms = [f"{x}{host}:{port}" for x in ("", "dns:", "dns:///") for host in (NAME, "127.0.0.1")]
     forms += [f"localhost:{port}", f"ipv4:127.0.0.1:{port}"]
     forms += [f"ipv4:127.0.0.2:{port},127.0.0.1:{port}", f"ipv4:///127.0.0.1:{port},127.0.0.2:1"]
-    cluster.servers["unix"] = LocalServer("cpu", [f"--listen=unix:{tmp_path}/a,b"])
-    for address in [*forms, f"unix:{tmp_path}/a,b", f"unix://{tmp_path}/a,b"]:
+    cluster.servers["unix"] = LocalServer("cpu", [f"--listen=unix:{tmp_path}/a"])
+    forms += [f"unix:{tmp_path}/a", f"unix://{tmp_path}/a", f"unix://{tmp_path}/b,{tmp_path}/a"]
+    for address in forms:
         with br.connect(address) as client:
             assert all(client.render(MESH, CAMERA).alpha.any() for _ in range(3))
 

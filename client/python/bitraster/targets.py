@@ -7,7 +7,8 @@ import re
 import socket
 
 _NAME = re.compile(r"(?:dns:(?:/|///)?)?(?P<host>[\w.-]+)(?::(?P<port>\d+|https?))?")
-_SCHEMES = ("dns", "ipv4", "ipv6", "unix", "unix-abstract", "vsock", "xds")
+_LIST_SCHEMES = ("ipv4", "ipv6", "unix", "unix-abstract")
+_SCHEMES = (*_LIST_SCHEMES, "dns", "vsock", "xds")
 _DEFAULT_PORT = "443"  # gRPC's.
 
 
@@ -21,8 +22,9 @@ class Targets:
         """What to look up, with any port. Servers and their certificates are known by it."""
         scheme, _, rest = address.partition(":")
         parts = _NAME.fullmatch(address)
-        if scheme in ("ipv4", "ipv6") and "," in rest:
-            self.latest = sorted({f"{scheme}:{x.lstrip('/')}" for x in rest.split(",") if x})
+        if scheme in _LIST_SCHEMES and "," in rest:
+            items = rest.lstrip("/") if scheme.startswith("ip") else rest
+            self.latest = sorted({f"{scheme}:{item}" for item in items.split(",") if item})
         elif parts and parts["host"] not in _SCHEMES and not _is_ip_address(parts["host"]):
             self._host = parts["host"]
             port = parts["port"] or _DEFAULT_PORT
