@@ -63,6 +63,15 @@ class _EngineConnection(Connection):
             raise ValueError("the renderer is closed")
         return _EnginePipe(self._engine, method)
 
+    def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
+        """The engine replies only if the call succeeds, so there is no status to wait for."""
+        pipe = self.open(method, timeout)
+        try:
+            pipe.send([request])
+            return pipe.receive() or b""
+        finally:
+            pipe.cancel()
+
     def close(self) -> None:
         self._engine = None
 
