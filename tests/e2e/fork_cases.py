@@ -4,8 +4,10 @@ import contextlib
 import gc
 import os
 import pickle
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 import warnings
 from pathlib import Path
@@ -99,9 +101,15 @@ def inherited_fit(kind):
         with renderer.optimize(PROBLEM, steps=10, patience=0) as fit:
             list(fit)
             fit.steps = 20
-            in_child(lambda: None)
             in_child(lambda: check([step.fingerprint for step in fit] == expected[10:]))
             assert [step.fingerprint for step in fit] == expected[10:]
+        path = Path(tempfile.mkdtemp()) / "checkpoint"
+        with renderer.optimize(PROBLEM, steps=5, patience=0, checkpoint=path) as fit:
+            for step in fit:
+                if step.number == 4:
+                    in_child(lambda: None)  # It leaves this block through SystemExit.
+                    assert not path.exists()
+        shutil.rmtree(path.parent)
 
 
 def other_threads_in_calls(kind):
@@ -118,10 +126,9 @@ def other_threads_in_calls(kind):
     threads = [threading.Thread(target=keep_working) for _ in range(2)]
     for thread in threads:
         thread.start()
-    for _ in range(int(os.environ.get("FORKS", 1))):
-        in_child(lambda: check(work(renderer) == expected))
+    in_child(lambda: check(work(renderer) == expected))
+    for _ in range(3):
         in_child(renderer.close)
-        in_child(lambda: None)
     finished.set()
     for thread in threads:
         thread.join()

@@ -99,8 +99,8 @@ class Session:
 
     def send(self, command: Command) -> Reply:
         """For a command that changes nothing but the step."""
-        if self._stream is not None and self._stream.is_inherited:
-            self.close()  # A forked child goes on with a copy of the fit.
+        if not self.is_open:
+            self.close()  # A forked child lets go of its parent's stream, and opens a copy.
         reply = self._retrying(command)
         assert reply is not None
         return reply
@@ -114,7 +114,8 @@ class Session:
 
     @property
     def is_open(self) -> bool:
-        return self._stream is not None
+        """Whether this process has the fit on a server."""
+        return self._stream is not None and not self._stream.is_inherited
 
     @property
     def last_checkpoint(self) -> bytes:
