@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -219,6 +220,23 @@ def test_replicas_that_are_down_or_silent_get_no_calls(cluster):
             assert cluster.shares(client, 30) == [30]
         with pytest.raises(br.UnavailableError, match="did not answer in time"):
             br.connect(f"127.0.0.2:{cluster.port}", timeout=0.1)
+
+
+def test_a_replica_that_falls_silent_costs_one_timeout(cluster):
+    cluster.start(1, 2)
+    with br.connect(cluster.address, timeout=3) as client:
+        wait_for_all(cluster, client)
+        cluster.servers[2].process.send_signal(signal.SIGSTOP)
+        timeouts = 0
+        try:
+            for _ in range(8):
+                try:
+                    client.render(MESH, CAMERA)
+                except br.UnavailableError:
+                    timeouts += 1
+        finally:
+            cluster.servers[2].process.send_signal(signal.SIGCONT)
+    assert timeouts == 1
 
 
 def test_lookups_are_rate_limited_while_no_replica_is_ready(cluster):

@@ -134,6 +134,8 @@ def test_a_short_run_does_not_clear_a_strike(replicas):
         return None
 
     def on_reply(reply):
+        for record in reply.progress.steps:
+            record.seconds = 0  # Or a slow machine would make the client ask for short runs.
         if shortened and reply.done.step == shortened[0]:
             reply.done.error_code, reply.done.error_reason = 8, error_pb2.ERROR_REASON_BUSY
             shortened[0] = -1

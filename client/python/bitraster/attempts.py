@@ -15,6 +15,7 @@ from bitraster.replicas import Replica, Replicas
 from bitraster.v1.error_pb2 import ERROR_REASON_DEVICE_FAULT
 
 _PROBE_SECONDS = 5.0
+_SUSPECT_SECONDS = 20.0  # By then gRPC has dropped a connection whose packets go unanswered.
 _DYING_SECONDS = 0.5  # A server whose device has failed stops listening well within this.
 
 
@@ -65,6 +66,9 @@ class Attempts:
         """Raises at the second strike."""
         if self._replica is not None:
             self._failed.add(self._replica)
+            is_late = reasons.code_of(error) == grpc.StatusCode.DEADLINE_EXCEEDED
+            if is_late and self._timeout is not None:
+                self._replica.suspect_until = time.monotonic() + _SUSPECT_SECONDS
         if not (self.reached_server and reasons.is_server_death(error)):
             return
         if self._strike is None:

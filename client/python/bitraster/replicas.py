@@ -54,6 +54,8 @@ class Replica:
         self.connection = connection
         self.digests = KnownDigests()
         self.opened_at = time.monotonic()
+        self.suspect_until = 0.0
+        """After a call to it has timed out, it is used only if no other is ready."""
         self.users: set[object] = set()
         """A token for each call and stream. Finalizers remove theirs, so that takes no lock."""
 
@@ -138,7 +140,7 @@ class Replicas:
                 replica = self._listed[turn % count]
                 state = replica.connection.state()
                 if state is State.READY:
-                    rank = 1 if replica in avoid else 0
+                    rank = 1 if replica in avoid or replica.suspect_until > time.monotonic() else 0
                 else:
                     rank = 2 if state is State.CONNECTING else 3
                 if best is None or rank < best[0]:
