@@ -41,7 +41,8 @@ void Raise(const absl::Status& status) {
   if (status.ok()) return;
   const nanobind::object error =
       nanobind::module_::import_("bitraster.errors")
-          .attr("from_code")(static_cast<int>(status.code()), std::string(status.message()));
+          .attr("from_code")(static_cast<int>(status.code()), std::string(status.message()),
+                             static_cast<int>(ReasonOf(status)));
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nanobind::python_error();
 }

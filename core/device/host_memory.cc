@@ -5,13 +5,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <vector>
 
 #include "absl/base/config.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
@@ -24,12 +26,22 @@ constexpr int64_t kMinMappedSize = INT64_MAX;
 constexpr int64_t kMinMappedSize = 128 << 10;
 #endif
 
+// Empty if there is no such file. Streams would crash in the Python extension, whose own copy of
+// the C++ library shares locales with the one that the process has loaded.
+std::string ReadSmallFile(const std::string& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  std::string text(64 << 10, '\0');
+  text.resize(file == nullptr ? 0 : std::fread(text.data(), 1, text.size(), file.get()));
+  return text;
+}
+
 // The lowest limit from `group` up to the top of its hierarchy. Inside a container only the top is
 // mounted, and it holds the container's own limit.
 int64_t LowestGroupLimit(const std::string& mount, std::string_view group, std::string_view file) {
   int64_t lowest = INT64_MAX;
   while (true) {
-    if (int64_t limit = 0; std::ifstream(absl::StrCat(mount, group, "/", file)) >> limit)
+    if (int64_t limit = 0;
+        absl::SimpleAtoi(ReadSmallFile(absl::StrCat(mount, group, "/", file)), &limit))
       lowest = std::min(lowest, limit);
     const size_t slash = group.rfind('/');
     if (slash == std::string_view::npos) return lowest;
@@ -96,8 +108,8 @@ class KeptBlocks {
 int64_t FindHostMemorySize(const std::string& root) {
   int64_t size = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
   const std::string mounts = root + "/sys/fs/cgroup";
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
+  const std::string groups = ReadSmallFile(root + "/proc/self/cgroup");
+  for (const std::string_view line : absl::StrSplit(groups, '\n')) {
     // A line is "id:controllers:path". Version 2 has one hierarchy, which lists no controllers.
     const std::vector<std::string_view> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;

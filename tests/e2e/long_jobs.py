@@ -59,7 +59,7 @@ def equally_near_points(scale=1):
     """An exact search from the centre of a sphere can rule nothing out."""
     around = noise(1, 100_000 * scale, 3)
     around /= np.linalg.norm(around, axis=1, keepdims=True)
-    return br.distance.nearest(1e-6 * noise(2, 200_000, 3), around).ids
+    return br.distance.nearest(1e-6 * noise(2, 200_000 * min(scale, 5), 3), around).ids
 
 
 LONG_JOBS = {

@@ -142,7 +142,7 @@ def test_large_calls_with_no_token_are_not_read(guarded, method):
 
 
 def answers(client):
-    with contextlib.suppress(br.UnavailableError):
+    with contextlib.suppress(br.UnavailableError, br.LimitError):
         return client.info()
 
 

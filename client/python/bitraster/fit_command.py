@@ -232,8 +232,7 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
         checkpoint=None,  # The folder writes it, together with the history.
         resume=checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False,
         checkpoint_seconds=math.inf,
-        # No one restarts a private server.
-        patience=lambda: _PATIENCE_SECONDS if arguments.server and not stop.requested else 0,
+        patience=lambda: 0 if stop.requested else _PATIENCE_SECONDS,
     )
     with fit:
         history = _history_so_far(fit, shape, folder, arguments.resume)

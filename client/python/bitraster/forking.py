@@ -12,7 +12,7 @@ import enum
 import os
 import weakref
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from bitraster.errors import UnavailableError
 
@@ -71,6 +71,20 @@ class PerProcess(Generic[T]):
 
     def peek(self) -> T | None:
         return self._by_depth.get(_depth)
+
+
+class cached_property(Generic[T]):
+    """As in functools, which before Python 3.12 takes a lock that a fork can leave held."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 def _after_fork_in_child() -> None:

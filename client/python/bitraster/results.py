@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 from bitraster.errors import InvalidArgumentError
+from bitraster.forking import cached_property
 from bitraster.graph import Data
 from bitraster.tensors import Array
 from bitraster.v1.call_pb2 import Report
@@ -129,7 +129,7 @@ class Frame(Generic[ArrayT]):
         """Covered pixels, and why things were not drawn."""
         self._read_results = read_results
 
-    @functools.cached_property
+    @cached_property
     def _results(self) -> Results:
         return self._read_results()
 

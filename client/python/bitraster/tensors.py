@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bitraster.errors import InvalidArgumentError
+from bitraster.forking import cached_property
 from bitraster.v1 import tensor_pb2
 
 Array = NDArray[Any]
@@ -85,7 +85,7 @@ class Packed:
         array = convert(to_numpy(data, name), name, indices)
         return Packed(array.dtype.name, array.shape, array.tobytes(), cached=indices)
 
-    @functools.cached_property
+    @cached_property
     def digest(self) -> str:
         """Empty unless the tensor is cached."""
         if not self.cached:
@@ -102,7 +102,7 @@ class Packed:
             message.data = self.data
         return message
 
-    @functools.cached_property
+    @cached_property
     def _header(self) -> tensor_pb2.Tensor:
         return tensor_pb2.Tensor(
             dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
