@@ -105,7 +105,7 @@ target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 if(NOT BITRASTER_SANITIZE)
   find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB}/nanobind/cmake)
-  file(GLOB embedded_sources CONFIGURE_DEPENDS embedded/*.cc)
+  file(GLOB embedded_sources CONFIGURE_DEPENDS embedded/*.cc embedded/*.c)
   nanobind_add_module(_engine STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${embedded_sources})
   target_link_libraries(_engine PRIVATE bitraster_engine)
   # Abseil knows a type by the address of a symbol, which must be the one that its libraries see.

@@ -71,7 +71,7 @@ load: build $(TOOLCHAIN)/bin/ghz
 $(TOOLCHAIN)/bin/ghz: $(TOOLCHAIN)/.created
 	GOBIN=$(TOOLCHAIN)/bin go install github.com/bojand/ghz/cmd/ghz@v0.121.0
 
-SOURCES = $(shell find core embedded server tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
+SOURCES = $(shell find core embedded server tests -name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu')
 
 lint: build
 	clang-format --dry-run --Werror $(SOURCES)

@@ -22,7 +22,7 @@ Activity::Activity() {
   ++activity_count;
   if (!is_exiting) return;
   --activity_count;
-  SleepForever();
+  while (true) pause();
 }
 
 Activity::~Activity() { --activity_count; }
@@ -35,10 +35,6 @@ void Activity::StopAll() {
   is_exiting = true;
   const absl::Time deadline = absl::Now() + absl::Seconds(5);
   while (activity_count > 0 && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(1));
-}
-
-void SleepForever() {
-  while (true) pause();
 }
 
 }  // namespace bitraster

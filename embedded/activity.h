@@ -22,9 +22,6 @@ class Activity {
   static void StopAll();
 };
 
-// For a thread that must not go on while its process exits.
-[[noreturn]] void SleepForever();
-
 }  // namespace bitraster
 
 #endif  // EMBEDDED_ACTIVITY_H_

@@ -8,6 +8,7 @@
 
 #include "absl/time/clock.h"
 #include "embedded/activity.h"
+#include "embedded/restore_thread.h"
 #include "server/errors.h"
 
 namespace bitraster {
@@ -24,16 +25,6 @@ struct UnlockedCall {
 };
 
 thread_local UnlockedCall* unlocked_call = nullptr;
-
-// While Python is exiting, it ends a daemon thread that asks for the lock, by unwinding its stack.
-// Our frames would then release Python's objects without the lock, or abort the process.
-void RestoreThread(PyThreadState* state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    SleepForever();
-  }
-}
 
 }  // namespace
 
@@ -57,7 +48,7 @@ void RunUnlocked(absl::FunctionRef<absl::Status()> work) {
       status = Attempt(work);
       unlocked_call = nullptr;
     }
-    RestoreThread(call.state);
+    BitrasterRestoreThread(call.state);
     if (!call.is_interrupted) return Raise(status);
     // The handler could not run within the job, since it might call the engine itself.
     PyErr_SetInterruptEx(SIGINT);
@@ -70,7 +61,7 @@ absl::Status CheckNotInterrupted() {
   UnlockedCall* call = unlocked_call;
   if (call == nullptr || gettid() != getpid() || absl::Now() < call->next_signal_check)
     return Activity::CheckNotExiting();
-  RestoreThread(call->state);
+  BitrasterRestoreThread(call->state);
   call->is_interrupted = PyOS_InterruptOccurred() != 0;
   call->state = PyEval_SaveThread();
   call->next_signal_check = absl::Now() + kTimeBetweenSignalChecks;

@@ -25,6 +25,13 @@ render_and_fit() {
 install platform "$packages"/bitraster-*manylinux*.whl
 render_and_fit platform
 platform/bin/python -c 'import bitraster as br; print(br.embedded().info().version)'
+# The wheel has its own C++ runtime, which must cope with a thread that Python ends as it exits.
+platform/bin/python - <<'END'
+import threading, time, bitraster as br
+renderer = br.embedded()
+threading.Thread(target=lambda: all(iter(renderer.info, None)), daemon=True).start()
+time.sleep(0.5)
+END
 
 install client "git+file://$checkout#subdirectory=client/python"
 if client/bin/bitraster render blob.ply 2>complaint; then exit 1; fi

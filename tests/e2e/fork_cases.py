@@ -194,6 +194,8 @@ class Gradients:
         faces = torch.tensor(MESH.faces, dtype=torch.int32)
         raster, _ = dr.rasterize(dr.RasterizeCudaContext(), clip, faces, (8, 8))
         image, _ = dr.interpolate(vertices, raster, faces)
+        if not torch.is_grad_enabled():
+            return image
         (first,) = torch.autograd.grad(frame.color.sum(), vertices)
         (second,) = torch.autograd.grad(image.sum(), vertices)
         return torch.cat([x.detach().flatten() for x in (frame.color, image, first, second)])
@@ -203,15 +205,18 @@ def data_loaders(kind, contexts=("fork",)):
     import torch
 
     dataset = Gradients(kind)
-    expected = torch.stack([dataset[0], dataset[1]])
+    with torch.no_grad():  # With CUDA, PyTorch itself refuses autograd in a fork after it has run.
+        dataset[0]
+    found = []
     for context in contexts:
         loader = torch.utils.data.DataLoader(
             dataset if context == "fork" else Gradients(kind),
             num_workers=2 if context == "fork" else 1,
             multiprocessing_context=context,
         )
-        assert torch.equal(torch.cat(list(loader)), expected)
-    assert torch.equal(dataset[0], expected[0])
+        found.append(torch.cat(list(loader)))
+    expected = torch.stack([dataset[0], dataset[1]])
+    assert all(torch.equal(batches, expected) for batches in found)
     with pytest.raises(TypeError, match="must make its own"):
         pickle.dumps(dataset)
 
