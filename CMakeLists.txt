@@ -98,6 +98,12 @@ add_library(bitraster_serving STATIC ${grpc_sources})
 target_link_libraries(bitraster_serving PUBLIC bitraster_engine gRPC::grpc++ gRPC::grpc++_reflection
                       prometheus-cpp::pull absl::flags absl::flags_parse absl::log_initialize)
 set_target_properties(bitraster_engine bitraster_serving PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Only the fuzzer calls the service from C++, but clang-tidy reads it from any build.
+protobuf_generate(OUT_VAR client_stub PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
+                  PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
+                  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+add_custom_target(bitraster_client_stub DEPENDS ${client_stub})
+add_dependencies(bitraster_serving bitraster_client_stub)
 add_executable(bitraster-server server/main.cc)
 target_link_libraries(bitraster-server PRIVATE bitraster_serving)
 

@@ -180,8 +180,16 @@ def test_a_handler_that_raises_nothing_lets_the_call_finish_and_may_call_too():
     assert outcome(process) == (["1.0", "0"], 0)
 
 
-@pytest.mark.parametrize("job", ["full_screen_faces()", "br.ops.normalize([0.0, 3, 4])"])
-@pytest.mark.parametrize("way", IN_PROCESS_CALLS)
+# PyTorch itself aborts if Python exits while a daemon thread is in one of its own functions, even
+# `torch.ones(3) + 1`. So with it, only a thread that stays in the engine can be tested.
+@pytest.mark.parametrize(
+    ("way", "job"),
+    [
+        ("NumPy", "br.ops.normalize([0.0, 3, 4])"),
+        ("NumPy", "full_screen_faces()"),
+        ("PyTorch", "full_screen_faces()"),
+    ],
+)
 def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_call(way, job):
     process = start_python(f"""
         renderer = br.embedded("cpu")

@@ -24,10 +24,7 @@ function(add_fuzzers)
   target_compile_options(bitraster_core PRIVATE ${as_cuda})
   target_compile_options(bitraster-tests PRIVATE ${sanitizers})
   target_compile_options(bitraster_proto PRIVATE -O0)
-  add_executable(fuzz-requests tests/fuzz/requests.cc tests/fuzz/headers.cc tests/fuzz/mutate.cc)
-  protobuf_generate(TARGET fuzz-requests PROTOS proto/bitraster/v1/service.proto IMPORT_DIRS proto
-                    PROTOC_OUT_DIR ${generated} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
-                    PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+  add_executable(fuzz-requests tests/fuzz/requests.cc tests/fuzz/headers.cc tests/fuzz/mutate.cc ${client_stub})
   set_target_properties(fuzz-requests PROPERTIES UNITY_BUILD ON)
   target_link_libraries(fuzz-requests PRIVATE bitraster_serving -fsanitize=fuzzer)
   add_executable(fuzz-checkpoints tests/fuzz/checkpoints.cc)
