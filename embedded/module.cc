@@ -176,8 +176,8 @@ Compiled Compile(const nb::bytes& request, std::vector<std::string> inputs, bool
 std::shared_ptr<Engine> OpenEngine(const std::string& id) {
   std::vector<Lanes> devices(1);
   devices[0].push_back(Unlocked([&] { return OpenChecked(id, {}); }));
-  return std::make_shared<Engine>(std::move(devices),
-                                  EngineOptions{.worker = {.profile_every = 0}});
+  return std::make_shared<Engine>(
+      std::move(devices), EngineOptions{.worker = {.profile_every = 0, .has_neighbours = false}});
 }
 
 nb::object Receive(Pipe& pipe) {

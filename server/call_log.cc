@@ -46,7 +46,7 @@ std::string DetailsOf(const absl::Status& status) {
 bool CallLog::Ration::Take() {
   const int64_t now = absl::ToUnixSeconds(absl::Now());
   if (second_ != now && second_.exchange(now) != now) taken_ = 0;
-  return taken_ < lines_per_second_ && taken_++ < lines_per_second_;
+  return taken_++ < lines_per_second_;
 }
 
 grpc::Status CallLog::Report(const char* method, grpc::ServerContextBase& context,

@@ -72,8 +72,9 @@ absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, in
     ended = RunOnce(call, options, job, /*with_all_memory=*/false);
     if (others_hold_its_memory() && call.priority != Call::Priority::kAudit)
       ended = RunOnce(call, options, job, /*with_all_memory=*/true);
-    return others_hold_its_memory() ? WithReason(ended.status(), v1::ERROR_REASON_BUSY)
-                                    : ended.status();
+    return others_hold_its_memory() && options_.has_neighbours
+               ? WithReason(ended.status(), v1::ERROR_REASON_BUSY)
+               : ended.status();
   }));
 
   if (call.priority != Call::Priority::kAudit)

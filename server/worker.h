@@ -16,6 +16,9 @@ namespace bitraster {
 
 struct WorkerOptions {
   int profile_every = 16;  // One job in this many has its kernels timed for the metrics. 0: none.
+  // Whether memory that a job lacks may be freed while it waits. Within a caller's own process, it
+  // is the caller that holds it.
+  bool has_neighbours = true;
   // Told when the device has failed for good.
   std::function<void(const absl::Status&)> on_fault = [](const absl::Status&) {};
 };

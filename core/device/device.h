@@ -64,7 +64,7 @@ struct KernelTime {
 struct JobOptions {
   LaunchShape launch_shape;
   bool time_kernels = false;
-  // If set, it is asked about every 10 ms, from any thread. An error from it stops the job.
+  // If set, it is asked every 10 to 50 ms, from any thread. An error from it stops the job.
   std::function<absl::Status()> check_wanted;
 };
 

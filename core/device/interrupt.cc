@@ -1,5 +1,6 @@
 #include "core/device/interrupt.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace bitraster {
@@ -19,22 +20,24 @@ void Interrupt::Arm(std::function<absl::Status()> check_wanted) {
   check_wanted_ = std::move(check_wanted);
   reason_ = absl::OkStatus();
   is_requested_ = false;
-  next_check_ = check_wanted_ ? SteadyNanoseconds() + kNanosecondsBetweenChecks : INT64_MAX;
+  first_check_ = check_wanted_ ? SteadyNanoseconds() + kNanosecondsBetweenChecks : INT64_MAX;
 }
 
 void Interrupt::Disarm() {
   const std::lock_guard lock(mutex_);
   check_wanted_ = nullptr;
-  next_check_ = INT64_MAX;
+  first_check_ = INT64_MAX;
 }
 
 bool Interrupt::Poll() {
   if (is_requested_) return true;
-  if (is_shielded_ || SteadyNanoseconds() < next_check_) return false;
+  // Each thread asks for itself, since some can see what others cannot, such as Python's signals.
+  static thread_local int64_t next_check = 0;
+  if (is_shielded_ || SteadyNanoseconds() < std::max(first_check_.load(), next_check)) return false;
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || !check_wanted_ || is_requested_) return is_requested_;
   reason_ = check_wanted_();
-  next_check_ = SteadyNanoseconds() + kNanosecondsBetweenChecks;
+  next_check = SteadyNanoseconds() + kNanosecondsBetweenChecks;
   if (reason_.ok()) return false;
   is_requested_ = true;  // First, so that whoever sees a kernel's early end also sees this.
   if (mirror_ != nullptr) std::atomic_ref(*mirror_).store(1);

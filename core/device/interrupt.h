@@ -38,7 +38,7 @@ class Interrupt {
  private:
   std::atomic<bool> is_requested_ = false;
   std::atomic<bool> is_shielded_ = false;
-  std::atomic<int64_t> next_check_ = INT64_MAX;  // On the steady clock, in nanoseconds.
+  std::atomic<int64_t> first_check_ = INT64_MAX;  // On the steady clock, in nanoseconds.
   uint32_t* mirror_ = nullptr;
 
   mutable std::mutex mutex_;  // Guards the rest.
