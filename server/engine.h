@@ -46,6 +46,8 @@ class Engine {
   Call NewCall(std::string identity, Call::Priority priority,
                std::function<absl::Status()> check_wanted);
 
+  // Fits apart.
+  int open_call_count() const { return calls_; }
   // Whether Admit would refuse any call now. It is cheap, and needs no request.
   absl::Status CheckRoom(Call::Priority priority) const;
   // Refuses at once if there is no room. Otherwise checks `request` for unknown fields and

@@ -62,7 +62,10 @@ absl::Status GrpcCall::Admit() {
             ? ShuttingDown()
             : status);
   };
-  if (method_.kind == Method::Kind::kInstant) {
+  // Waking another thread adds a fifth to a short call. gRPC can spare one of its own, so a unary
+  // call that has the server to itself stays on this one.
+  if (method_.kind == Method::Kind::kInstant ||
+      (method_.kind == Method::Kind::kUnary && service_.engine_.open_call_count() == 1)) {
     run();
   } else {
     service_.threads_.Run(std::move(run));

@@ -1,7 +1,7 @@
 // One gRPC call, from its headers to its status.
 //
-// It has no thread until its first message has been admitted. Its work then runs on one of the
-// service's threads, where the MessageStream methods wait for gRPC's callbacks.
+// It has no thread until its first message has been admitted. Its work then runs on a thread that
+// may block, where the MessageStream methods wait for gRPC's callbacks.
 
 #ifndef SERVER_GRPC_CALL_H_
 #define SERVER_GRPC_CALL_H_
