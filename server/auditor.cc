@@ -63,7 +63,8 @@ void Auditor::Repeat(const Audit& audit) {
   const auto job = [&](Device& device) {
     return audit.task.Compute(*audit.worker, device, audit.tensors, again, downloads);
   };
-  const absl::Status status = audit.worker->RunJob(call, options, 0, job, *again.mutable_report());
+  const absl::Status status =
+      audit.worker->RunJob(call, options, [] { return 0; }, job, *again.mutable_report());
   if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status) || absl::IsCancelled(status))
     return metrics_.RecordAudit(Metrics::Audit::kSkipped);
   if (Fingerprints(again) == audit.fingerprints)

@@ -52,7 +52,7 @@ bool CallLog::Ration::Take() {
 grpc::Status CallLog::Report(const char* method, grpc::ServerContextBase& context,
                              const absl::Status& status) {
   const auto given = context.client_metadata().find(kRequestIdKey);
-  const std::string id = given == context.client_metadata().end()
+  const std::string id = given == context.client_metadata().end() || given->second.empty()
                              ? absl::StrCat(getpid(), "-", ++unnamed_count_)
                              : AsHeaderValue({given->second.data(), given->second.size()});
   context.AddTrailingMetadata(kRequestIdKey, id);

@@ -115,7 +115,8 @@ class Checker {
                                               : Task::Observers{.results = results_.Begin(device)};
         return task_.Compute(worker, device, get_tensors(device), result, downloads, observers);
       };
-      status = worker.RunJob(call_, options, held_size, job, *result.mutable_report());
+      status =
+          worker.RunJob(call_, options, [&] { return held_size; }, job, *result.mutable_report());
     }
     if (response_.runs() == 0) {
       response_.set_output_fingerprint(result.output_fingerprint());
@@ -136,9 +137,8 @@ class Checker {
 
 }  // namespace
 
-absl::Status CheckDeterminism(const Call& call, const Task& task, const Inputs& inputs,
-                              uint32_t runs, Worker& worker, Worker* cpu,
-                              v1::CheckDeterminismResponse& response) {
+absl::Status CheckDeterminism(const Call& call, const Task& task, Inputs& inputs, uint32_t runs,
+                              Worker& worker, Worker* cpu, v1::CheckDeterminismResponse& response) {
   HostClaim claim(call.host_account);
   if (cpu != nullptr) BR_RETURN_IF_ERROR(claim.Resize(inputs.size(), call));
   TensorMap tensors;
@@ -152,7 +152,8 @@ absl::Status CheckDeterminism(const Call& call, const Task& task, const Inputs& 
     return absl::OkStatus();
   };
   v1::Report ignored;
-  BR_RETURN_IF_ERROR(worker.RunJob(call, {}, inputs.cached_size(), upload, ignored));
+  BR_RETURN_IF_ERROR(
+      worker.RunJob(call, {}, [&] { return inputs.cached_size(); }, upload, ignored));
 
   Checker checker(call, task, response);
   while (response.runs() < runs && !response.has_difference()) {

@@ -10,9 +10,8 @@ namespace bitraster {
 inline constexpr uint32_t kMaxCheckedRuns = 1000;
 
 // Each run has its own launch shape. One more is on `cpu`, unless it is null.
-absl::Status CheckDeterminism(const Call& call, const Task& task, const Inputs& inputs,
-                              uint32_t runs, Worker& worker, Worker* cpu,
-                              v1::CheckDeterminismResponse& response);
+absl::Status CheckDeterminism(const Call& call, const Task& task, Inputs& inputs, uint32_t runs,
+                              Worker& worker, Worker* cpu, v1::CheckDeterminismResponse& response);
 
 }  // namespace bitraster
 

@@ -78,6 +78,14 @@ absl::StatusOr<std::string> Downloads::Deliver(Device& device, std::string_view 
         (!std::exchange(source.is_sent, true) || form_ == Form::kInMessage))
       size += source.tensor.type().size();
   }
+  // Small results arrive with their fingerprints, and need no wait of their own.
+  constexpr int64_t kMaxEarlySize = 48 << 10;
+  std::vector<Device::Readback> early(deliveries.size());
+  for (size_t i = 0; i < sent.size() && form_ == Form::kInMessage && size <= kMaxEarlySize; ++i) {
+    const Tensor& tensor = deliveries[i].tensor;
+    if (sent[i] != nullptr)
+      early[i] = device.StartDownload(tensor.data<void>(), tensor.type().size());
+  }
   BR_RETURN_IF_ERROR(CheckFinite(device, what, clamped));
   BR_ASSIGN_OR_RETURN(const uint64_t fingerprint, Fingerprint(device, what, deliveries));
   BR_RETURN_IF_ERROR(MakeRoom(size));
@@ -90,6 +98,11 @@ absl::StatusOr<std::string> Downloads::Deliver(Device& device, std::string_view 
     result.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
     result.set_fingerprint(FormatFingerprint(deliveries[i].fingerprint));
     if (sent[i] == nullptr) continue;
+    if (early[i]) {
+      result.mutable_data()->resize(tensor.type().size());
+      early[i](result.mutable_data()->data());
+      continue;
+    }
     if (form_ == Form::kInMessage) {
       result.set_data(DownloadTensor(device, tensor));
       continue;

@@ -181,8 +181,8 @@ class FitSession {
       fit_ = std::make_unique<Fit>(std::move(fit));
       return absl::OkStatus();
     };
-    return Changed(
-        worker_.RunJob(call_, options_, inputs.cached_size(), create, *done().mutable_report()));
+    return Changed(worker_.RunJob(
+        call_, options_, [&] { return inputs.cached_size(); }, create, *done().mutable_report()));
   }
 
   FitFootprint Footprint(const FitState& state) const {
@@ -334,8 +334,8 @@ class FitSession {
         lacked_memory = device.is_out_of_memory();
         return status;
       };
-      absl::Status status =
-          worker_.RunJob(call_, options_, held_size, attempt, *done().mutable_report());
+      absl::Status status = worker_.RunJob(
+          call_, options_, [&] { return held_size; }, attempt, *done().mutable_report());
       if (!IsBusy(status) || !lacked_memory || absl::Now() > deadline) return status;
       if (engine_.draining()) return ShuttingDown();
       absl::SleepFor(kPauseForMemory);

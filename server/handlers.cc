@@ -40,8 +40,7 @@ absl::Status ReceiveNothing(Inputs& /*inputs*/) { return absl::OkStatus(); }
 // Lets `receive` complete the inputs of `request`, and then calls `use`.
 template <typename Request>
 absl::Status Prepare(Engine& engine, const Call& call, Worker& worker, const Request& request,
-                     Receive receive,
-                     absl::FunctionRef<absl::Status(const Task&, const Inputs&)> use) {
+                     Receive receive, absl::FunctionRef<absl::Status(const Task&, Inputs&)> use) {
   BR_ASSIGN_OR_RETURN(const Task task, Task::From(request));
   BR_ASSIGN_OR_RETURN(Inputs inputs, engine.Resolve(call, worker, request.graph().tensors()));
   BR_RETURN_IF_ERROR(receive(inputs));
@@ -63,7 +62,7 @@ template <typename Request, typename Response>
 absl::Status Execute(Engine& engine, const Call& call, Worker& worker, const Request& request,
                      Receive receive, Response& response, Downloads& downloads) {
   v1::BackwardResponse computed;
-  const auto compute = [&](const Task& task, const Inputs& inputs) {
+  const auto compute = [&](const Task& task, Inputs& inputs) {
     const auto job = [&](Device& device) -> absl::Status {
       const TensorMap tensors = worker.Upload(inputs);
       BR_RETURN_IF_ERROR(task.Compute(worker, device, tensors, computed, downloads));
@@ -71,8 +70,9 @@ absl::Status Execute(Engine& engine, const Call& call, Worker& worker, const Req
       return absl::OkStatus();
     };
     return downloads.Collect([&] {
-      return worker.RunJob(call, request.options(), inputs.cached_size(), job,
-                           *computed.mutable_report());
+      return worker.RunJob(
+          call, request.options(), [&] { return inputs.cached_size(); }, job,
+          *computed.mutable_report());
     });
   };
   BR_RETURN_IF_ERROR(Prepare(engine, call, worker, request, receive, compute));
@@ -135,7 +135,7 @@ absl::StatusOr<Method::Work> AdmitCheck(Engine& engine, const Call& call, Method
       Worker* cpu = first->message.against_cpu() ? &engine.cpu() : nullptr;
       v1::CheckDeterminismResponse response;
       BR_RETURN_IF_ERROR(Prepare(engine, call, *first->worker, checked, ReceiveNothing,
-                                 [&](const Task& task, const Inputs& inputs) {
+                                 [&](const Task& task, Inputs& inputs) {
                                    return CheckDeterminism(call, task, inputs, runs, *first->worker,
                                                            cpu, response);
                                  }));

@@ -95,15 +95,22 @@ absl::Status Inputs::Check() {
   return absl::OkStatus();
 }
 
-TensorMap Inputs::Upload(Device& device, TensorCache& cache) const {
+TensorMap Inputs::Upload(Device& device, TensorCache& cache) {
   TensorMap tensors;
-  for (const Input& input : inputs_) {
+  for (Input& input : inputs_) {
     Tensor& tensor = tensors[input.message->name()] = input.cached;
     if (tensor.exists()) continue;
     tensor = UploadTensor(device, input.type, input.bytes());
-    if (input.message->digest().empty()) continue;
-    device.Synchronize();  // Other lanes may read it at once.
-    if (device.ok()) cache.Insert({identity_, input.message->digest()}, {input.type.dtype, tensor});
+    const std::string& digest = input.message->digest();
+    const bool frees_much = input.streamed.size() > HostBudget::kAllowance;
+    if (digest.empty() && !frees_much) continue;
+    device.Synchronize();  // Other lanes or a later job may read it, whatever becomes of this job.
+    if (!device.ok()) continue;
+    if (!digest.empty()) cache.Insert({identity_, digest}, {input.type.dtype, tensor});
+    if (!frees_much) continue;
+    input.cached = tensor;
+    input.streamed = {};
+    upload_size_ -= tensor.type().size();
   }
   return tensors;
 }

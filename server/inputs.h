@@ -61,7 +61,9 @@ class Inputs {
   int cache_hits() const { return cache_hits_; }
   int cache_misses() const { return cache_misses_; }
 
-  TensorMap Upload(Device& device, TensorCache& cache) const;
+  // A large tensor that was streamed gives up its memory on the host, which the results may need,
+  // and counts as cached from then on.
+  TensorMap Upload(Device& device, TensorCache& cache);
 
  private:
   std::vector<Input> inputs_;

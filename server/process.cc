@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
@@ -53,7 +54,13 @@ StopCause WaitForStop(pid_t parent) {
   return parent_is_gone() ? StopCause::kParentGone : StopCause::kSignal;
 }
 
-absl::Status CheckSocketIsFree(std::string_view address) {
+absl::Status CheckCanListen(std::string_view address) {
+  if (int64_t port = 0; !address.starts_with("unix") &&
+                        absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) &&
+                        port > UINT16_MAX) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot listen on ", address, ": a port is at most ", UINT16_MAX));
+  }
   std::string_view path = address;
   if (!absl::ConsumePrefix(&path, "unix://") && !absl::ConsumePrefix(&path, "unix:"))
     return absl::OkStatus();

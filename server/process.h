@@ -22,8 +22,9 @@ enum class StopCause : uint8_t { kSignal, kParentGone };
 // Waits for SIGINT or SIGTERM, or if `parent` is not 0, until that process has ended.
 StopCause WaitForStop(pid_t parent);
 
-// gRPC replaces whatever is at a Unix socket's path, even the socket of a server that is running.
-absl::Status CheckSocketIsFree(std::string_view address);
+// Refuses what gRPC would wrongly accept: it replaces the Unix socket of a server that is running,
+// and it wraps a port that is too large.
+absl::Status CheckCanListen(std::string_view address);
 
 }  // namespace bitraster
 

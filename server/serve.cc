@@ -108,7 +108,10 @@ absl::StatusOr<Lanes> OpenLanes(DeviceOpener open, const std::string& id, Device
   Lanes lanes;
   BR_ASSIGN_OR_RETURN(lanes.emplace_back(), open(id, options));
   Device& first = *lanes[0];
-  BR_RETURN_IF_ERROR(CheckBeforeUse(first));
+  const absl::Status checked = CheckBeforeUse(first);
+  if (first.is_out_of_memory())
+    return WithContext("the self-check at start-up does not fit: raise --memory_limit_mb", checked);
+  BR_RETURN_IF_ERROR(checked);
   int count = absl::GetFlag(FLAGS_lanes);
   if (count == 0) count = first.info().is_gpu ? kGpuLanes : 1;
   options.sibling = &first;
@@ -183,7 +186,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   const std::string address = absl::GetFlag(FLAGS_listen);
-  BR_RETURN_IF_ERROR(CheckSocketIsFree(address));
+  BR_RETURN_IF_ERROR(CheckCanListen(address));
   int port = 0;
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, access.credentials(), &port);

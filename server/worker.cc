@@ -53,28 +53,36 @@ absl::Status Worker::Lend(const Call& call, Inputs::Input& input) {
     return absl::OkStatus();
   };
   v1::Report ignored;
-  BR_RETURN_IF_ERROR(RunJob(call, {}, entry->tensor.footprint(), job, ignored));
+  BR_RETURN_IF_ERROR(RunJob(call, {}, [&] { return entry->tensor.footprint(); }, job, ignored));
   return input.streamed.Append(bytes.view, call);
 }
 
-absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, int64_t held_size,
+absl::Status Worker::RunJob(const Call& call, const v1::CallOptions& options, HeldSize held_size,
                             Job job, v1::Report& report) {
   const absl::Time asked = absl::Now();
   absl::Time started;
   absl::StatusOr<JobReport> ended;
   // Some lists are counted only as the job runs, so no estimate foresees every lack of memory.
+  int64_t held = 0;
+  const auto run = [&](bool with_all_memory) {
+    held = held_size();
+    ended = RunOnce(call, options, job, with_all_memory);
+  };
   const auto others_hold_its_memory = [&] {
     return absl::IsResourceExhausted(ended.status()) && device_.is_out_of_memory() &&
-           device_.memory_needed() <= info().memory_limit - held_size;
+           device_.memory_needed() <= info().memory_limit - held;
   };
   BR_RETURN_IF_ERROR(queue_.Take(call, [&] {
     started = absl::Now();
-    ended = RunOnce(call, options, job, /*with_all_memory=*/false);
+    run(/*with_all_memory=*/false);
     if (others_hold_its_memory() && call.priority != Call::Priority::kAudit)
-      ended = RunOnce(call, options, job, /*with_all_memory=*/true);
-    return others_hold_its_memory() && options_.has_neighbours
-               ? WithReason(ended.status(), v1::ERROR_REASON_BUSY)
-               : ended.status();
+      run(/*with_all_memory=*/true);
+    if (!others_hold_its_memory() || !options_.has_neighbours) return ended.status();
+    return WithReason(
+        absl::ResourceExhaustedError(absl::StrCat(ended.status().message(),
+                                                  "; or try later, since the server is busy: other "
+                                                  "calls, fits or processes hold the rest")),
+        v1::ERROR_REASON_BUSY);
   }));
 
   if (call.priority != Call::Priority::kAudit)
@@ -119,7 +127,7 @@ void Worker::LeaveGate() {
   if (std::exchange(admission_, Admission::kNone) != Admission::kNone) shared_.gate.Leave();
 }
 
-TensorMap Worker::Upload(const Inputs& inputs) {
+TensorMap Worker::Upload(Inputs& inputs) {
   MakeRoom(inputs.upload_size());
   return inputs.Upload(device_, shared_.cache);
 }

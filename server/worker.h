@@ -46,6 +46,8 @@ struct SharedDevice {
 class Worker {
  public:
   using Job = absl::FunctionRef<absl::Status(Device&)>;
+  // The bytes of the device's memory that a call holds already.
+  using HeldSize = absl::FunctionRef<int64_t()>;
 
   Worker(SharedDevice& shared, int lane, WorkerOptions options, Metrics& metrics);
 
@@ -61,16 +63,15 @@ class Worker {
   absl::Status Lend(const Call& call, Inputs::Input& input);
 
   // Runs `job` with the lane to itself, and describes it in `report`. It may run on another thread.
-  // The call already holds `held_size` bytes of the device's memory.
   //
   // If others hold the memory that it needs, `job` runs a second time, alone on the device and with
   // the cache emptied. If they still do, the error says that the server is busy.
-  absl::Status RunJob(const Call& call, const v1::CallOptions& options, int64_t held_size, Job job,
+  absl::Status RunJob(const Call& call, const v1::CallOptions& options, HeldSize held_size, Job job,
                       v1::Report& report);
 
   // These two are for use within a job.
   PlanCache& plans() { return plans_; }
-  TensorMap Upload(const Inputs& inputs);
+  TensorMap Upload(Inputs& inputs);
   // Waits for other lanes' jobs, and gives up the cache, if `size` more bytes may not fit beside
   // them.
   void MakeRoom(int64_t size);

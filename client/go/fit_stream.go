@@ -98,6 +98,7 @@ func (f *Fit) atItsStep(c command) (outcome, error) {
 func (f *Fit) catchUpAndExchange(c command) (outcome, error) {
 	if step := c.request.GetStep(); step > f.serverStep {
 		if result, err := f.exchange(command{request: runCommand(step-f.serverStep, nil)}); err != nil {
+			f.retrier.excuseOnce(err)
 			return result, err
 		}
 	}
@@ -151,6 +152,7 @@ func (f *Fit) takeRecords(records []*pb.StepRecord, onStep func(*pb.StepRecord))
 		f.furthestReplay = 0
 		f.retrier.renewPatience()
 		f.retrier.hasStrike = f.retrier.hasStrike && f.step < f.suspectStep
+		f.retrier.hasExcused = f.retrier.hasExcused && f.retrier.hasStrike
 	} else if last.Step > f.furthestReplay {
 		f.furthestReplay = last.Step
 		f.retrier.renewPatience()

@@ -146,6 +146,20 @@ func TestAFitSurvivesSeparateKills(t *testing.T) {
 	}
 }
 
+func TestOneDeathDuringAReplayIsExcused(t *testing.T) {
+	t.Parallel()
+	backend := serve(t)
+	relays := startRelays(t, 5, backend, failAtSteps(errDie, 300, 100))
+	got, err := runFit(t, connectToRelays(t, relays), 400, FitOptions{})
+	if err != nil || !slices.Equal(got, undisturbedFit(t, backend, 400)) || countDead(relays) != 2 {
+		t.Error(err, len(got), countDead(relays))
+	}
+	relays = startRelays(t, 5, backend, failAtSteps(errDie, 300, 100, 100, 100))
+	if _, err := runFit(t, connectToRelays(t, relays), 400, FitOptions{}); !saysTwoDied(err) || countDead(relays) != 3 {
+		t.Error(err, countDead(relays))
+	}
+}
+
 // Each server reports more of the fatal turn than the last did, which must not pass for progress.
 func TestAStepKillsAtMostTwoServers(t *testing.T) {
 	t.Parallel()

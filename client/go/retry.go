@@ -52,6 +52,7 @@ type retrier struct {
 	failingSince time.Time // The first failure since the last progress.
 	wasSent      bool      // This attempt's request went out on a connection.
 	hasStrike    bool      // A server died while it had this request, which may have killed it.
+	hasExcused   bool      // Another died during work that had succeeded before.
 }
 
 func (c *Client) newRetrier() *retrier {
@@ -60,7 +61,7 @@ func (c *Client) newRetrier() *retrier {
 
 // do repeats attempt, which must make its RPCs through r and with the context that it is given.
 func (r *retrier) do(ctx context.Context, attempt func(context.Context) error) error {
-	r.hasStrike = false
+	r.hasStrike, r.hasExcused = false, false
 	r.renewPatience()
 	routed := r.route.attachTo(ctx)
 	var refusal error // From a replica that was busy.
@@ -99,6 +100,14 @@ func (r *retrier) do(ctx context.Context, attempt func(context.Context) error) e
 		case !r.waitForNextRound(ctx, err):
 			return err
 		}
+	}
+}
+
+// excuseOnce is for the failure of work that has succeeded before, and so is hardly to blame for one
+// server's death.
+func (r *retrier) excuseOnce(err error) {
+	if isServerDeath(err) && !r.hasExcused {
+		r.hasExcused, r.wasSent = true, false
 	}
 }
 

@@ -86,6 +86,17 @@ def test_a_newcomer_is_refused_rather_than_take_a_running_fits_memory(renderer):
             assert len(list(later)) == 1
 
 
+def test_a_call_is_told_whether_it_could_fit_later():
+    def refusal(side):
+        with pytest.raises(br.LimitError, match="the job needs") as caught:
+            client.render(MESH, br.Camera.orbit(MESH, height=side, width=side), outputs=["alpha"])
+        return caught.value.busy, "try later" in str(caught.value)
+
+    with serving("--memory_limit_mb=64") as (_, client), client.optimize(target_fit(48)):
+        assert refusal(1024) == (True, True)
+        assert refusal(4096) == (False, False)
+
+
 def test_fits_that_share_a_resident_tensor_reserve_it_once():
     target = br.Resident(np.zeros((1, 10 * MIB), np.float32))
     with (

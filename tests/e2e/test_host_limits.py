@@ -252,6 +252,14 @@ def test_uploads_that_wait_for_each_other_do_not_both_fail():
         assert outcomes == {3 * MIB, "BUSY"}
 
 
+def test_calls_whose_uploads_and_results_do_not_fit_together_take_turns():
+    with (
+        serving("--host_memory_mb=32") as (_, client),
+        concurrent.futures.ThreadPoolExecutor(4) as pool,
+    ):
+        assert len(list(pool.map(lambda _: assert_serves(client, MIB), range(12)))) == 12
+
+
 def test_a_fit_may_rest_between_commands_for_longer_than_the_stall_limit():
     x = np.zeros(4)
     graph, problem = br.Problem({"l2": br.losses.l2(x, noise(1, 4))}, [br.Sgd(x, 0.1)]).compile()

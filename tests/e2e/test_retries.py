@@ -161,6 +161,24 @@ def test_a_fit_survives_any_number_of_separate_deaths(replicas, expected):
     assert deaths(proxies) == 4
 
 
+@pytest.mark.parametrize("deaths_in_replay", [1, 3])
+def test_one_death_during_a_replay_is_excused(replicas, expected, deaths_in_replay):
+    def on_request(proxy, method, request):
+        is_replay = request.HasField("run") and not request.HasField("step")
+        if (is_replay and deaths(proxies) <= deaths_in_replay) or (
+            deaths(proxies) == 0 and runs_step(25)(request)
+        ):
+            kill(proxy, "crash")
+
+    proxies, client = replicas(5, on_request)
+    if deaths_in_replay == 1:
+        assert (run(client), deaths(proxies)) == (expected, 2)
+        return
+    with pytest.raises(br.UnavailableError, match="servers died"):
+        run(client, patience=5)
+    assert deaths(proxies) == 3
+
+
 def test_a_death_while_a_fit_is_idle_is_no_strike(replicas):
     proxies, client = replicas(3)
     with client.optimize(PROBLEM, steps=1) as fit:

@@ -225,6 +225,7 @@ def test_reflection_lets_grpcurl_make_a_call(server):
         ("cuda:99", [], r"cannot use cuda:99: .*driver: .*architectures built: \d"),
         ("tpu", [], "use auto, cpu or cuda:N"),
         ("cpu", ["--listen={address}"], "cannot listen on"),
+        ("cpu", ["--listen=127.0.0.1:99999"], "a port is at most 65535"),
         ("cpu", ["--metrics_listen={address}"], "cannot serve metrics on"),
     ],
 )

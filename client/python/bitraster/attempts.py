@@ -36,6 +36,7 @@ class Attempts:
         self._replica: Replica | None = None
         self._failed: set[Replica] = set()
         self._strike: _Strike | None = None
+        self._has_excused = False
 
     @property
     def has_strike(self) -> bool:
@@ -44,6 +45,17 @@ class Attempts:
     def forget(self) -> None:
         self._failed.clear()
         self._strike = None
+        self._has_excused = False
+
+    @contextlib.contextmanager
+    def repeating(self) -> Iterator[None]:
+        """For work that has succeeded before, and so is hardly to blame for one server's death."""
+        try:
+            yield
+        except (grpc.RpcError, errors.UnavailableError) as error:
+            if reasons.is_server_death(error) and not self._has_excused:
+                self._has_excused, self.reached_server = True, False
+            raise
 
     @contextlib.contextmanager
     def next_replica(self) -> Iterator[Replica]:

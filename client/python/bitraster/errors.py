@@ -2,6 +2,8 @@
 
 import grpc
 
+from bitraster.v1 import error_pb2
+
 
 class BitrasterError(Exception):
     """A call failed. The server is still serving, unless this is an UnavailableError."""
@@ -16,6 +18,9 @@ class InvalidArgumentError(BitrasterError, ValueError):
 
 class LimitError(BitrasterError):
     """A job exceeds a limit, or the server is busy. The message names the limit."""
+
+    busy = False
+    """Whether other calls or fits hold what the request needs, so that it may succeed later."""
 
 
 class OutOfRangeError(BitrasterError, ArithmeticError):
@@ -56,8 +61,8 @@ _BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
 }
 
 
-def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
-    """The exception for a gRPC status."""
+def from_rpc_error(error: grpc.RpcError, address: str, reason: int = 0) -> BitrasterError:
+    """The exception for a gRPC status, with the number of any ErrorReason."""
     status, details = error.code(), error.details()
     if status == grpc.StatusCode.DEADLINE_EXCEEDED:
         return UnavailableError(f"{address} did not answer in time: raise the timeout ({details})")
@@ -66,7 +71,7 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> BitrasterError:
             f"no Bitraster server answers at {address}: start bitraster-server there, "
             f"check any TLS settings, or use bitraster.local() ({details})"
         )
-    return from_code(status.value[0], details)
+    return from_code(status.value[0], details, reason)
 
 
 def from_code(code: int, details: str, reason: int = 0) -> BitrasterError:
@@ -77,4 +82,6 @@ def from_code(code: int, details: str, reason: int = 0) -> BitrasterError:
     else:
         error = BitrasterError(f"{status.name}: {details}")
     error._code, error._reason = status, reason
+    if isinstance(error, LimitError):
+        error.busy = reason == error_pb2.ERROR_REASON_BUSY
     return error

@@ -207,9 +207,9 @@ class Session:
 
     def _at_its_step(self, command: Command) -> Reply:
         if command.step is not None and command.step > self.done.step:
-            self._exchange(
-                Command(None, {"run": {"steps": command.step - self.done.step}})
-            ).checked()
+            catch_up = Command(None, {"run": {"steps": command.step - self.done.step}})
+            with self._attempts.repeating():
+                self._exchange(catch_up).checked()
         return self._exchange(command)
 
     def _exchange(self, command: Command) -> Reply:

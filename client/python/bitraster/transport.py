@@ -196,7 +196,7 @@ class Transport:
         try:
             yield
         except grpc.RpcError as error:
-            raise errors.from_rpc_error(error, self.address) from None
+            raise errors.from_rpc_error(error, self.address, reasons.reason_of(error)) from None
 
     def server_info(self) -> service_pb2.GetServerInfoResponse:
         """Tries another replica if one breaks off, but does not wait for a server to start."""
