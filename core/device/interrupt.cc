@@ -1,7 +1,7 @@
 #include "core/device/interrupt.h"
 
 #include <algorithm>
-#include <chrono>
+#include <ctime>
 
 namespace bitraster {
 namespace {
@@ -9,8 +9,11 @@ namespace {
 // Asking can cost as much as a short job's kernels, so a short job never asks.
 constexpr int64_t kNanosecondsBetweenChecks = 10'000'000;
 
+// A CPU's loops read it very often. This clock ticks only every few milliseconds, but costs little.
 int64_t SteadyNanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 }  // namespace
