@@ -88,9 +88,12 @@ def test_draining_ends_a_kernel_that_outlasts_it():
 def start_python(code):
     """`when_running()` prints a line once the process has computed for a while."""
     preamble = """
-        import os, sys, threading, time
+        import os, signal, sys, threading, time
         import bitraster as br
         from tests.e2e.long_jobs import full_screen_faces, repeated_face
+
+        # A shell starts its background jobs with Ctrl-C ignored, and children inherit that.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
         def when_running():
             start = time.process_time()
@@ -165,7 +168,7 @@ def test_ctrl_c_stops_a_kernel_on_the_callers_stream():
 
 def test_a_handler_that_raises_nothing_lets_the_call_finish_and_may_call_too():
     process = start_python("""
-        import signal, bitraster.torch
+        import bitraster.torch
         from tests.e2e.helpers import pixel_camera
         renderer = br.embedded("cpu")
         call = lambda x: bitraster.torch.evaluate(renderer, x)[0]
