@@ -14,10 +14,12 @@ BR_HD int ForEachSample(const Marcher& marcher, const Course& course, int limit,
   int count = 0;
   int first = 0;
   do {
-    for (const int end = Min(first + kPointsBetweenChecks, marcher.max_points); first < end; first += kWarpSize) {
+    for (const int end = Min(first + kPointsBetweenChecks, marcher.max_points); first < end;
+         first += kWarpSize) {
       if (count >= limit || !(course.At(first).t < course.ray().far)) return count;
       const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
-      const uint32_t found = Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
+      const uint32_t found =
+          Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
       if (found == 0) continue;
       ForEachLane([&](int lane) {
         const int place = count + CountLanesBefore(found, lane);
