@@ -2,9 +2,7 @@
 
 import concurrent.futures
 import contextlib
-import os
 import time
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -14,6 +12,7 @@ import bitraster as br
 from bitraster.cli import main
 from bitraster.server_process import LocalServer
 from bitraster.v1 import service_pb2
+from tests.e2e import raw
 from tests.e2e.helpers import metric, noise, serving, wait_until
 
 MESH = br.shapes.blob(2)
@@ -127,11 +126,6 @@ def test_excess_is_refused_and_a_vanished_client_frees_its_place():
 
 
 def test_memory_is_flat_over_ten_thousand_calls():
-    def resident_size():
-        return int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * os.sysconf(
-            "SC_PAGE_SIZE"
-        )
-
     mesh = br.shapes.blob(0)
     color = br.ops.render_mesh(mesh, br.Camera.orbit(mesh, height=8, width=8)).color
     with serving("--audit_fraction=0.1") as (server, client):
@@ -139,7 +133,7 @@ def test_memory_is_flat_over_ten_thousand_calls():
         for calls in (1000, 9000):
             for _ in range(calls):
                 client.gradients({color: None}, [mesh.vertices])
-            sizes.append(resident_size())
+            sizes.append(raw.process_status(server, "VmRSS") << 10)
         assert sizes[1] - sizes[0] < 4 << 20
         assert client.info().devices[0].memory_in_use_bytes < 1 << 16
         assert metric(server, 'bitraster_cache_lookups_total{result="hit"}') == 9999
