@@ -20,7 +20,7 @@ import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 import bitraster as br
-from bitraster.fit_session import describe
+from bitraster._transport.fit_session import describe
 from bitraster.server_process import LocalServer
 from bitraster.tensors import to_numpy
 from bitraster.v1 import service_pb2

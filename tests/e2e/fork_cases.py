@@ -89,7 +89,7 @@ def parent_that_has_closed(kind):
 def parent_that_never_began(kind):
     def child():
         assert work(make())
-        assert not children_named("bitraster.relay")
+        assert not children_named("bitraster._transport.relay")
 
     make = opener(kind)
     in_child(child)
@@ -148,7 +148,7 @@ def children_named(word):
 def relay_that_is_killed(kind):
     def child():
         assert work(renderer) == expected
-        (relay,) = children_named("bitraster.relay")
+        (relay,) = children_named("bitraster._transport.relay")
         os.kill(relay, signal.SIGKILL)
         assert work(renderer) == expected
 
@@ -164,7 +164,7 @@ def child_that_is_killed(kind):
         if (pid := os.fork()) == 0:
             os.dup2(write_end, 2)
             fit = renderer.optimize(PROBLEM)
-            os.write(2, b"%d" % (fit.step + len(children_named("bitraster.relay"))))
+            os.write(2, b"%d" % (fit.step + len(children_named("bitraster._transport.relay"))))
             os.kill(os.getpid(), signal.SIGKILL)
         os.close(write_end)
         with os.fdopen(read_end) as pipe:

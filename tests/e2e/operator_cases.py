@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bitraster.graph import Graph, Node
+from bitraster._graph.graph import Graph, Node
 from bitraster.v1 import graph_pb2, service_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import length

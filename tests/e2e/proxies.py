@@ -8,7 +8,7 @@ import threading
 
 import grpc
 
-from bitraster.transport import message_types
+from bitraster._transport.transport import message_types
 from bitraster.v1 import error_pb2
 
 

@@ -13,8 +13,10 @@ import torch
 import bitraster as br
 import bitraster.compat.nvdiffrast as dr
 import bitraster.torch
-from bitraster import compat, outline, torch_direct
-from bitraster.graph import Graph
+from bitraster import compat
+from bitraster._graph import outline
+from bitraster._graph.graph import Graph
+from bitraster._torch import direct as torch_direct
 from tests.e2e.helpers import noise, pinhole
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Converting a tensor")

@@ -120,9 +120,9 @@ def test_the_file_stays_put_when_the_directory_changes(renderer, file, monkeypat
 
 def test_what_a_killed_writer_left_is_removed(renderer, file):
     script = f"""
-import os, pathlib, bitraster.checkpoints
+import os, pathlib, bitraster._io.checkpoints
 os.fsync = lambda _: os.kill(os.getpid(), 9)
-bitraster.checkpoints.write_checkpoint(pathlib.Path({str(file)!r}), b"half")
+bitraster._io.checkpoints.write_checkpoint(pathlib.Path({str(file)!r}), b"half")
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     assert len(list(file.parent.iterdir())) == 1

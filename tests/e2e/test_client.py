@@ -12,7 +12,7 @@ from PIL import Image
 
 import bitraster as br
 import bitraster.torch
-from bitraster.cli import main
+from bitraster._cli.main import main
 from tests.e2e.helpers import noise, run_example
 
 MESH = br.shapes.blob(2)

@@ -9,9 +9,9 @@ import torch
 import bitraster as br
 import bitraster.torch
 from bitraster import ops
-from bitraster.outline import Outline
-from bitraster.scenes import Drawing
-from bitraster.torch_direct import Pass, Program
+from bitraster._graph.outline import Outline
+from bitraster._graph.scenes import Drawing
+from bitraster._torch.direct import Pass, Program
 from tests.e2e import test_reproducible as reproducible
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views

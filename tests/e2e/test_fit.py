@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import bitraster as br
-from bitraster.fit_session import describe
+from bitraster._transport.fit_session import describe
 from bitraster.server_process import LocalServer
 from tests.e2e.helpers import assert_pinned, metric, noise, pixel_camera, rectangle, wait_until
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import bitraster as br
-from bitraster.cli import main
+from bitraster._cli.main import main
 from bitraster.shape_fitting import views_around
 from tests.e2e.helpers import run_example
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bitraster import fit_command
-from bitraster.cli import main
+from bitraster._cli import fit_command
+from bitraster._cli.main import main
 from bitraster.server_process import LocalServer
 from tests.e2e.test_fit_command import write_dataset
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import bitraster as br
-from bitraster.cli import main
+from bitraster._cli.main import main
 from bitraster.server_process import LocalServer
 from bitraster.v1 import service_pb2
 from tests.e2e import raw

@@ -81,7 +81,7 @@ def cluster(monkeypatch):
 
 @pytest.fixture
 def frequent_lookups(monkeypatch):
-    monkeypatch.setattr("bitraster.replicas.LOOKUP_SECONDS", 0.1)
+    monkeypatch.setattr("bitraster._transport.replicas.LOOKUP_SECONDS", 0.1)
 
 
 def quadratic():
@@ -136,7 +136,9 @@ def test_servers_behind_a_proxy_all_get_the_data(cluster, count):
 @pytest.mark.parametrize("lookup_seconds", [0.1, 1000])
 def test_rolling_updates_fail_no_call_and_no_fit(cluster, cpu, monkeypatch, lookup_seconds):
     """With rare lookups, the client learns of new addresses only when every old one has gone."""
-    monkeypatch.setattr("bitraster.replicas.LOOKUP_SECONDS", lookup_seconds, raising=False)
+    monkeypatch.setattr(
+        "bitraster._transport.replicas.LOOKUP_SECONDS", lookup_seconds, raising=False
+    )
     finished = threading.Event()
 
     def calls(camera):

@@ -225,8 +225,8 @@ def test_calls_that_drains_cut_off_are_no_strikes(monkeypatch):
         yield data
 
     with br.connect("ipv4:" + ",".join(server.address for server in servers)) as client:
-        monkeypatch.setattr("bitraster.transport._MAX_UNARY_SIZE", -1)
-        monkeypatch.setattr("bitraster.transport.chunks_of", stop_two_then_send)
+        monkeypatch.setattr("bitraster._transport.transport._MAX_UNARY_SIZE", -1)
+        monkeypatch.setattr("bitraster._transport.transport.chunks_of", stop_two_then_send)
         value = br.ops.normalize([[2, 0, 0]])
         assert client.evaluate(value)[value].tolist() == [[1, 0, 0]]
     assert len(running) == 1

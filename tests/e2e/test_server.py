@@ -135,8 +135,8 @@ def test_unary_and_streaming_calls_agree(renderer, monkeypatch):
         )
 
     unary = both()
-    monkeypatch.setattr("bitraster.transport._MAX_UNARY_SIZE", -1)
-    monkeypatch.setattr("bitraster.transport.CHUNK_SIZE", 1001)
+    monkeypatch.setattr("bitraster._transport.transport._MAX_UNARY_SIZE", -1)
+    monkeypatch.setattr("bitraster._transport.transport.CHUNK_SIZE", 1001)
     assert both() == unary
 
 

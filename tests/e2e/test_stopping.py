@@ -17,7 +17,7 @@ import pytest
 import torch
 
 import bitraster as br
-from bitraster.graph import Graph
+from bitraster._graph.graph import Graph
 from bitraster.server_process import LocalServer
 from bitraster.v1 import service_pb2
 from tests.e2e import raw

@@ -9,8 +9,8 @@ import torch
 import bitraster as br
 import bitraster.torch
 from bitraster import distance, spheres, tets, volume
-from bitraster.graph import float_leaves, unique
-from bitraster.scenes import tensors_of
+from bitraster._graph.graph import Graph, float_leaves, unique
+from bitraster._graph.scenes import tensors_of
 from tests.e2e.helpers import assert_pinned, fingerprints, noise, pinhole, pixel_camera
 from tests.e2e.scenes import ball, cloud, fog, length, views
 
@@ -133,7 +133,7 @@ def test_every_run_and_device_gives_the_pinned_bits(renderer, runs, name):
     def run(renderer):
         outputs = [*floats, *others]
         found = renderer.caller.backward(
-            br.graph.Graph(),
+            Graph(),
             upstream,
             wrt,
             outputs=outputs,

@@ -7,7 +7,7 @@ from google.protobuf.proto import serialize_length_prefixed
 
 import bitraster as br
 from bitraster import losses, ops
-from bitraster.graph import Graph, float_leaves
+from bitraster._graph.graph import Graph, Node, float_leaves
 from bitraster.v1 import fit_pb2, graph_pb2, service_pb2, tensor_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES
@@ -57,7 +57,7 @@ def mesh_values():
         ops.edge_gradient(raster, image).image,
         ops.soft_mask(raster),
     ]
-    packed = br.graph.Node("rasterize", **raster.face_id.node.settings)
+    packed = Node("rasterize", **raster.face_id.node.settings)
     yield [packed.output("packed"), packed.output("packed_slopes"), ops.gather(uv, MESH.faces)]
     a, b = noise(1, 2, 3, 3, 2), noise(2, 2, 3, 3, 2)
     yield [

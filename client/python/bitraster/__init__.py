@@ -1,6 +1,8 @@
 """A differentiable renderer that gives the same bits on every run and every device."""
 
 from bitraster import distance, losses, ops, shapes, spheres, tets, volume
+from bitraster._graph.graph import Data, Value
+from bitraster._io.mesh_files import load_mesh, load_spheres, save_mesh
 from bitraster.camera import Camera
 from bitraster.credentials import Credentials
 from bitraster.distance import Primitives
@@ -17,9 +19,7 @@ from bitraster.errors import (
     VersionError,
 )
 from bitraster.fit import Fit, Step
-from bitraster.graph import Data, Value
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
-from bitraster.mesh_files import load_mesh, load_spheres, save_mesh
 from bitraster.problem import Adam, LargeSteps, MiniBatch, Problem, Schedule, Sgd, Update, ramp
 from bitraster.renderer import Renderer, connect, embedded, local
 from bitraster.results import Frame, Gradients, Results, SceneGradients

@@ -1,5 +1,5 @@
 import sys
 
-from bitraster.cli import main
+from bitraster._cli.main import main
 
 sys.exit(main())

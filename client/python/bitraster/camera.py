@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitraster.bounds import Bounded
+from bitraster._graph.bounds import Bounded
+from bitraster._graph.graph import Data, Node, Value
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Node, Value
 from bitraster.tensors import Array, to_numpy
 
 

@@ -15,12 +15,12 @@ from typing import Self
 
 from numpy.typing import DTypeLike
 
-from bitraster.calls import Caller, counts_of, warn_of_omissions
-from bitraster.checkpoints import checkpoint_to_resume, step_of, write_checkpoint
+from bitraster._graph.calls import Caller, counts_of, warn_of_omissions
+from bitraster._graph.graph import Data, Value
+from bitraster._io.checkpoints import checkpoint_to_resume, step_of, write_checkpoint
+from bitraster._io.files import remove_partial_files
+from bitraster._transport.fit_session import Command, Session, describe
 from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
-from bitraster.files import remove_partial_files
-from bitraster.fit_session import Command, Session, describe
-from bitraster.graph import Data, Value
 from bitraster.problem import Problem
 from bitraster.results import Entry, Results
 from bitraster.tensors import Packed, to_data_type

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from bitraster.graph import Data, Node, Value
+from bitraster._graph.graph import Data, Node, Value
 from bitraster.mesh import Mesh
 
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bitraster.bounds import bounding_sphere
+from bitraster._graph.bounds import bounding_sphere
+from bitraster._graph.graph import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Node, Value, shape_of
 from bitraster.tensors import Array, to_numpy
 
 GREY = 0.8

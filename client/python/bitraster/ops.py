@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
+from bitraster._graph.graph import Data, Node, Value, shape_of
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Node, Value, shape_of
 from bitraster.mesh import GREY, Attribute, Lighting, Mesh, SoftMask, Texture
 
 

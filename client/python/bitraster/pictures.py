@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from bitraster._graph.graph import Value
 from bitraster.camera import Camera
-from bitraster.graph import Value
 from bitraster.mesh import Lighting, Mesh
 from bitraster.renderer import Renderer
 from bitraster.tensors import Array, to_numpy

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from bitraster._graph.graph import Data, Graph, Node, Value
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Graph, Node, Value
 from bitraster.losses import Loss
 from bitraster.v1 import fit_pb2
 

@@ -9,18 +9,18 @@ from typing import Any, Self, TypeVar
 
 from numpy.typing import DTypeLike
 
-from bitraster.calls import Caller, counts_of, stats_of
+from bitraster._graph.calls import Caller, counts_of, stats_of
+from bitraster._graph.graph import Data, Node, Value
+from bitraster._graph.outline import graph_of
+from bitraster._graph.scenes import Drawing, Scene, tensors_by_field, tensors_of
+from bitraster._transport.channel import GrpcTransport
+from bitraster._transport.embedding import EmbeddedTransport
 from bitraster.camera import Camera
-from bitraster.channel import GrpcTransport
 from bitraster.credentials import Credentials
-from bitraster.embedding import EmbeddedTransport
 from bitraster.errors import InvalidArgumentError, VersionError
 from bitraster.fit import Fit
-from bitraster.graph import Data, Node, Value
-from bitraster.outline import graph_of
 from bitraster.problem import Problem
 from bitraster.results import Frame, Gradients, Results, SceneGradients, Stats
-from bitraster.scenes import Drawing, Scene, tensors_by_field, tensors_of
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Array
 from bitraster.v1 import call_pb2, service_pb2

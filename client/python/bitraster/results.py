@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
+from bitraster._graph.graph import Data
+from bitraster._transport.forking import cached_property
 from bitraster.errors import InvalidArgumentError
-from bitraster.forking import cached_property
-from bitraster.graph import Data
 from bitraster.tensors import Array
 from bitraster.v1.call_pb2 import Report
 

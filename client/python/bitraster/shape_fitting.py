@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from bitraster import losses, ops, shapes
-from bitraster.bounds import Bounded
+from bitraster._graph.bounds import Bounded
+from bitraster._graph.graph import Data, Value
+from bitraster._io.posed_images import PosedImages
 from bitraster.camera import Camera
-from bitraster.graph import Data, Value
 from bitraster.mesh import Lighting, Mesh
 from bitraster.pictures import studio_lighting
-from bitraster.posed_images import PosedImages
 from bitraster.problem import Adam, LargeSteps, MiniBatch, Parameter, Problem, Schedule
 from bitraster.renderer import Renderer
 from bitraster.results import Results

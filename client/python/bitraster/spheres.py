@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bitraster.bounds import bounding_sphere
+from bitraster._graph.bounds import bounding_sphere
+from bitraster._graph.graph import Data, Node, Value, shape_of
 from bitraster.camera import Camera
-from bitraster.graph import Data, Node, Value, shape_of
 from bitraster.mesh import grey
 from bitraster.tensors import Array, to_numpy
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from bitraster._transport.forking import cached_property
 from bitraster.errors import InvalidArgumentError
-from bitraster.forking import cached_property
 from bitraster.v1 import tensor_pb2
 
 Array = NDArray[Any]

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bitraster.bounds import bounding_sphere
+from bitraster._graph.bounds import bounding_sphere
+from bitraster._graph.graph import Data, Evaluator, Node, Value, shape_of
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Evaluator, Node, Value, shape_of
 from bitraster.losses import Loss
 from bitraster.mesh import Mesh, grey
 from bitraster.tensors import Array

@@ -13,16 +13,16 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
-from bitraster import forking
-from bitraster.calls import Caller, counts_of, stats_of, warn_of_omissions
+from bitraster._graph.calls import Caller, counts_of, stats_of, warn_of_omissions
+from bitraster._graph.graph import Data, Graph, Value, float_leaves, unique
+from bitraster._graph.outline import graph_of
+from bitraster._graph.scenes import Drawing, Scene
+from bitraster._torch.direct import DirectCall
+from bitraster._transport import forking
+from bitraster._transport.embedding import EmbeddedTransport
 from bitraster.camera import Camera
-from bitraster.embedding import EmbeddedTransport
-from bitraster.graph import Data, Graph, Value, float_leaves, unique
-from bitraster.outline import graph_of
 from bitraster.renderer import Renderer, frame_of
 from bitraster.results import Frame, Results
-from bitraster.scenes import Drawing, Scene
-from bitraster.torch_direct import DirectCall
 
 
 class _RemoteCall:

@@ -9,8 +9,8 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from bitraster._graph.graph import Data, Evaluator, Node, Value, shape_of
 from bitraster.camera import Camera
-from bitraster.graph import Data, Evaluator, Node, Value, shape_of
 from bitraster.tensors import Array
 
 

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import torch
 
 import bitraster.torch
-from bitraster.calls import warn_of_omissions
-from bitraster.graph import Node, Value
-from bitraster.outline import Outline
+from bitraster._graph.calls import warn_of_omissions
+from bitraster._graph.graph import Node, Value
+from bitraster._graph.outline import Outline
+from bitraster._torch.direct import Pass, Program
 from bitraster.renderer import Renderer, connect, embedded
-from bitraster.torch_direct import Pass, Program
 from bitraster.v1.call_pb2 import CallOptions
 
 _chosen: Renderer | None = None

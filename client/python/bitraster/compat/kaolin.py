@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from bitraster import ops
+from bitraster._graph.graph import Node
 from bitraster.camera import Camera
 from bitraster.compat import compute
-from bitraster.graph import Node
 from bitraster.tensors import Resident
 
 # A power of two that brings any depth into clip space, where it only orders the faces.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from bitraster import ops
+from bitraster._graph.graph import Data, Node, Value
 from bitraster.camera import Camera
-from bitraster.graph import Data, Node, Value
 from bitraster.mesh import Texture
 
 

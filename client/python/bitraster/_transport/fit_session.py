@@ -13,10 +13,11 @@ from typing import Any
 
 import grpc
 
-from bitraster import errors, reasons
-from bitraster.calls import Caller
+from bitraster import errors
+from bitraster._graph.calls import Caller
+from bitraster._transport import reasons
+from bitraster._transport.transport import Stream
 from bitraster.tensors import Array, Packed
-from bitraster.transport import Stream
 from bitraster.v1 import fit_pb2
 
 _MIN_PAUSE_SECONDS = 0.1

@@ -10,11 +10,11 @@ from typing import Any
 
 import grpc
 
-from bitraster import forking, relay
-from bitraster.connection import Connection, Pipe, State
+from bitraster._transport import forking, relay
+from bitraster._transport.connection import Connection, Pipe, State
+from bitraster._transport.targets import Targets
+from bitraster._transport.transport import SERVICE, Transport
 from bitraster.credentials import Credentials, Tls, open_channel
-from bitraster.targets import Targets
-from bitraster.transport import SERVICE, Transport
 
 _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.max_receive_message_length", -1),

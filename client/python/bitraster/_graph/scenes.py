@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from bitraster import ops, spheres, tets, volume
+from bitraster._graph.graph import Data, Value, float_leaves, unique
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Value, float_leaves, unique
 from bitraster.mesh import Attribute, Mesh, Texture
 
 Scene: TypeAlias = Mesh | spheres.Spheres | tets.Tets | volume.Volume

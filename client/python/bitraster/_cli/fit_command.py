@@ -13,18 +13,18 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from bitraster.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
+from bitraster._cli.fit_history import History
+from bitraster._cli.stop_signals import StopSignals
+from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
+from bitraster._io.files import remove_partial_files, replacing
+from bitraster._io.mesh_files import load_mesh, save_mesh
+from bitraster._io.posed_images import load_posed_images
 from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
-from bitraster.files import remove_partial_files, replacing
 from bitraster.fit import Fit
-from bitraster.fit_history import History
-from bitraster.mesh_files import load_mesh, save_mesh
 from bitraster.pictures import plot_losses, save_gif
-from bitraster.posed_images import load_posed_images
 from bitraster.renderer import Renderer
 from bitraster.results import Results
 from bitraster.shape_fitting import ShapeFit, fit_to_images, fit_to_mesh
-from bitraster.stop_signals import StopSignals
 from bitraster.tensors import Array
 
 _GIF_FRAMES = 50

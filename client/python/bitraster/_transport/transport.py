@@ -13,12 +13,13 @@ import grpc
 import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
-from bitraster import errors, forking, reasons
-from bitraster.attempts import Attempts
-from bitraster.connection import Connection, Pipe
-from bitraster.graph import Graph
-from bitraster.replicas import Replica, Replicas
-from bitraster.targets import Targets
+from bitraster import errors
+from bitraster._graph.graph import Graph
+from bitraster._transport import forking, reasons
+from bitraster._transport.attempts import Attempts
+from bitraster._transport.connection import Connection, Pipe
+from bitraster._transport.replicas import Replica, Replicas
+from bitraster._transport.targets import Targets
 from bitraster.tensors import Array, Packed, from_data_type
 from bitraster.v1 import error_pb2, service_pb2
 

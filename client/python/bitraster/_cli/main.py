@@ -11,10 +11,10 @@ from pathlib import Path
 from PIL import Image
 
 import bitraster as br
-from bitraster import check_command, fit_command
+from bitraster._cli import check_command, fit_command
+from bitraster._cli.stop_signals import StopSignals, shielding_children_from_hangup
+from bitraster._cli.terminal import tolerating_lost_terminal
 from bitraster.pictures import photograph, save_gif
-from bitraster.stop_signals import StopSignals, shielding_children_from_hangup
-from bitraster.terminal import tolerating_lost_terminal
 
 _TURNTABLE_VIEWS = 48
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from bitraster._graph.graph import Data, Graph, Node, Value, unique
+from bitraster._transport.transport import Transport
 from bitraster.errors import BlankImageWarning, InvalidArgumentError, SampleBudgetWarning
-from bitraster.graph import Data, Graph, Node, Value, unique
 from bitraster.results import Counts, Entry, Gradients, Results, Stats
 from bitraster.tensors import Array, to_data_type
-from bitraster.transport import Transport
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
 _COVERAGE = ("covered_pixels", "rays_with_samples")

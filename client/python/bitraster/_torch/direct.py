@@ -13,10 +13,10 @@ import torch
 from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
-from bitraster import forking
-from bitraster.embedding import load_engine
-from bitraster.graph import Data, Graph, Node, Value
-from bitraster.outline import Outline
+from bitraster._graph.graph import Data, Graph, Node, Value
+from bitraster._graph.outline import Outline
+from bitraster._transport import forking
+from bitraster._transport.embedding import load_engine
 from bitraster.results import Counts, Entry, Results
 from bitraster.tensors import Resident, convert, to_numpy
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2

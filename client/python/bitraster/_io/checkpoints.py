@@ -6,8 +6,8 @@ import hashlib
 import struct
 from pathlib import Path
 
+from bitraster._io.files import replacing
 from bitraster.errors import InvalidArgumentError
-from bitraster.files import replacing
 
 _HEADER = struct.Struct("<8sIIQQ")  # It ends with the step.
 _SIZE = struct.Struct("<Q")

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.message_factory import GetMessageClass
 
-from bitraster.graph import INDEX_FIELDS, Data, Graph, Node, Value, assign_scalar
+from bitraster._graph.graph import INDEX_FIELDS, Data, Graph, Node, Value, assign_scalar
 from bitraster.v1 import graph_pb2
 
 _SCALAR, _FLOATS, _INDICES = range(3)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Iterable
 
 from grpc import StatusCode
 
-from bitraster.connection import Connection, State
-from bitraster.reasons import CallError
-from bitraster.targets import Targets
+from bitraster._transport.connection import Connection, State
+from bitraster._transport.reasons import CallError
+from bitraster._transport.targets import Targets
 
 LOOKUP_SECONDS = 5.0
 _URGENT_LOOKUP_SECONDS = 0.25  # While no replica is ready.

@@ -21,10 +21,10 @@ from typing import Any
 
 import grpc
 
-from bitraster import forking
-from bitraster.connection import Connection, Pipe, State
+from bitraster._transport import forking
+from bitraster._transport.connection import Connection, Pipe, State
+from bitraster._transport.reasons import CallError
 from bitraster.errors import UnavailableError
-from bitraster.reasons import CallError
 
 
 def connect(library: forking.Library, make: Callable[[], Connection]) -> Connection:
@@ -59,7 +59,7 @@ class _Relay:
 
     @staticmethod
     def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
-        program = "import sys; sys.path[:] = sys.argv[1:]; import bitraster.relay as r; r.serve()"
+        program = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as r; r.serve()"
         ours, theirs = socket.socketpair()
         _own_sockets.add(ours)
         with theirs:

@@ -9,10 +9,10 @@ import numpy as np
 from google.protobuf import json_format
 
 from bitraster import ops, shapes
+from bitraster._graph.graph import Graph
+from bitraster._io.mesh_files import load_mesh
 from bitraster.camera import Camera
 from bitraster.errors import BitrasterError, InvalidArgumentError
-from bitraster.graph import Graph
-from bitraster.mesh_files import load_mesh
 from bitraster.pictures import studio_lighting
 from bitraster.renderer import Renderer
 from bitraster.v1 import service_pb2

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import grpc
 
-from bitraster import errors, reasons
-from bitraster.connection import State
-from bitraster.replicas import Replica, Replicas
+from bitraster import errors
+from bitraster._transport import reasons
+from bitraster._transport.connection import State
+from bitraster._transport.replicas import Replica, Replicas
 from bitraster.v1.error_pb2 import ERROR_REASON_DEVICE_FAULT
 
 _PROBE_SECONDS = 5.0

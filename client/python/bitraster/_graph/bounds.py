@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from bitraster._graph.graph import Data, Value
 from bitraster.errors import InvalidArgumentError
-from bitraster.graph import Data, Value
 from bitraster.tensors import Array, to_numpy
 
 

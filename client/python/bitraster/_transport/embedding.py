@@ -7,10 +7,11 @@ import importlib
 from collections.abc import Iterable
 from typing import Any
 
-from bitraster import errors, forking, relay
-from bitraster.connection import Connection, Pipe, State
-from bitraster.targets import Targets
-from bitraster.transport import Transport
+from bitraster import errors
+from bitraster._transport import forking, relay
+from bitraster._transport.connection import Connection, Pipe, State
+from bitraster._transport.targets import Targets
+from bitraster._transport.transport import Transport
 
 
 def load_engine() -> Any:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from bitraster.bounds import bounding_sphere
+from bitraster._graph.bounds import bounding_sphere
+from bitraster._io.obj_file import image_to_texels, read_obj
 from bitraster.errors import MeshFileError
 from bitraster.mesh import Attribute, Mesh
-from bitraster.obj_file import image_to_texels, read_obj
 from bitraster.spheres import Spheres
 from bitraster.tensors import Array, to_numpy
 

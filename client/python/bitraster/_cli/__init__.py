@@ -1,0 +1,1 @@
+"""The `bitraster` command."""

@@ -1,0 +1,1 @@
+"""The engine on PyTorch's own memory and stream."""

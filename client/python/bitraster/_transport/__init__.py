@@ -1,0 +1,1 @@
+"""How messages reach a server: over gRPC, in this process, or through a relay."""
