@@ -8,11 +8,17 @@ from grpc_tools import protoc
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = Path("bitraster/v1")
+WELL_KNOWN = Path(protoc.__file__).with_name("_proto")
 
 
 def generate(folder: Path) -> dict[str, bytes]:
     protos = sorted(str(path) for path in (ROOT / "proto" / PACKAGE).glob("*.proto"))
-    options = [f"-I{ROOT / 'proto'}", f"--python_out={folder}", f"--pyi_out={folder}"]
+    options = [
+        f"-I{ROOT / 'proto'}",
+        f"-I{WELL_KNOWN}",
+        f"--python_out={folder}",
+        f"--pyi_out={folder}",
+    ]
     if protoc.main(["protoc", *options, *protos]) != 0:
         sys.exit("protoc failed")
     return read_modules(folder)

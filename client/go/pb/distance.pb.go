@@ -349,31 +349,31 @@ var File_bitraster_v1_distance_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_distance_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbitraster/v1/distance.proto\x12\fbitraster.v1\"X\n" +
+	"\x1bbitraster/v1/distance.proto\x12\fbitraster.v1\x1a\x1abitraster/v1/options.proto\"q\n" +
 	"\n" +
-	"Primitives\x12\x1a\n" +
-	"\bvertices\x18\x01 \x01(\tR\bvertices\x12\x18\n" +
-	"\aindices\x18\x02 \x01(\tR\aindices\x12\x14\n" +
-	"\x05first\x18\x03 \x01(\tR\x05first\"\xdf\x01\n" +
+	"Primitives\x12#\n" +
+	"\bvertices\x18\x01 \x01(\tB\a\xca\xf3\x18\x03_,3R\bvertices\x12!\n" +
+	"\aindices\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03_,_R\aindices\x12\x1b\n" +
+	"\x05first\x18\x03 \x01(\tB\x05\xd2\xf3\x18\x01BR\x05first\"\xff\x01\n" +
 	"\aNearest\x122\n" +
 	"\aqueries\x18\x01 \x01(\v2\x18.bitraster.v1.PrimitivesR\aqueries\x122\n" +
-	"\atargets\x18\x02 \x01(\v2\x18.bitraster.v1.PrimitivesR\atargets\x12\x1c\n" +
-	"\tdistances\x18\x14 \x01(\tR\tdistances\x12\x10\n" +
-	"\x03ids\x18\x15 \x01(\tR\x03ids\x12\x18\n" +
-	"\aclosest\x18\x16 \x01(\tR\aclosest\x12\"\n" +
-	"\fbarycentrics\x18\x17 \x01(\tR\fbarycentrics\"\x8f\x01\n" +
+	"\atargets\x18\x02 \x01(\v2\x18.bitraster.v1.PrimitivesR\atargets\x12#\n" +
+	"\tdistances\x18\x14 \x01(\tB\x05\xda\xf3\x18\x01NR\tdistances\x12\x17\n" +
+	"\x03ids\x18\x15 \x01(\tB\x05\xe2\xf3\x18\x01NR\x03ids\x12!\n" +
+	"\aclosest\x18\x16 \x01(\tB\a\xda\xf3\x18\x03N,3R\aclosest\x12+\n" +
+	"\fbarycentrics\x18\x17 \x01(\tB\a\xda\xf3\x18\x03N,_R\fbarycentrics\"\x9c\x01\n" +
 	"\fDistanceLoss\x12&\n" +
 	"\x01a\x18\x01 \x01(\v2\x18.bitraster.v1.PrimitivesR\x01a\x12&\n" +
-	"\x01b\x18\x02 \x01(\v2\x18.bitraster.v1.PrimitivesR\x01b\x12\x14\n" +
-	"\x05total\x18\x14 \x01(\tR\x05total\x12\x19\n" +
-	"\bper_item\x18\x15 \x01(\tR\aperItem\"\xb0\x01\n" +
+	"\x01b\x18\x02 \x01(\v2\x18.bitraster.v1.PrimitivesR\x01b\x12\x1a\n" +
+	"\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00R\x05total\x12 \n" +
+	"\bper_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01BR\aperItem\"\xc7\x01\n" +
 	"\rSampleSurface\x12,\n" +
 	"\x04mesh\x18\x01 \x01(\v2\x18.bitraster.v1.PrimitivesR\x04mesh\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x12\n" +
-	"\x04seed\x18\x03 \x01(\x04R\x04seed\x12\x16\n" +
-	"\x06points\x18\x14 \x01(\tR\x06points\x12\x14\n" +
-	"\x05first\x18\x15 \x01(\tR\x05first\x12\x19\n" +
-	"\bface_ids\x18\x16 \x01(\tR\afaceIdsB\x80\x01\n" +
+	"\x04seed\x18\x03 \x01(\x04R\x04seed\x12\x1f\n" +
+	"\x06points\x18\x14 \x01(\tB\a\xda\xf3\x18\x03_,3R\x06points\x12\x1b\n" +
+	"\x05first\x18\x15 \x01(\tB\x05\xe2\xf3\x18\x01BR\x05first\x12 \n" +
+	"\bface_ids\x18\x16 \x01(\tB\x05\xe2\xf3\x18\x01_R\afaceIdsB\x80\x01\n" +
 	"\x10com.bitraster.v1B\rDistanceProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (
@@ -413,6 +413,7 @@ func file_bitraster_v1_distance_proto_init() {
 	if File_bitraster_v1_distance_proto != nil {
 		return
 	}
+	file_bitraster_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

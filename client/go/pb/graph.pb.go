@@ -1367,7 +1367,7 @@ var File_bitraster_v1_graph_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\n" +
-	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
+	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
 	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xa8\x16\n" +
@@ -1426,36 +1426,37 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\anearest\x18\x8c\x01 \x01(\v2\x15.bitraster.v1.NearestH\x00R\anearest\x12B\n" +
 	"\rdistance_loss\x18\x8d\x01 \x01(\v2\x1a.bitraster.v1.DistanceLossH\x00R\fdistanceLoss\x12E\n" +
 	"\x0esample_surface\x18\x8e\x01 \x01(\v2\x1b.bitraster.v1.SampleSurfaceH\x00R\rsampleSurfaceB\x06\n" +
-	"\x04kind\"\xc5\x01\n" +
+	"\x04kind\"\xed\x01\n" +
 	"\vConcatenate\x124\n" +
-	"\x05parts\x18\x01 \x03(\v2\x1e.bitraster.v1.Concatenate.PartR\x05parts\x12\x17\n" +
-	"\x04axis\x18\x02 \x01(\x11H\x00R\x04axis\x88\x01\x01\x12\x16\n" +
-	"\x06output\x18\x03 \x01(\tR\x06output\x1aF\n" +
-	"\x04Part\x12\x16\n" +
-	"\x06tensor\x18\x01 \x01(\tR\x06tensor\x12\x1b\n" +
-	"\x06copies\x18\x02 \x01(\rH\x00R\x06copies\x88\x01\x01B\t\n" +
+	"\x05parts\x18\x01 \x03(\v2\x1e.bitraster.v1.Concatenate.PartR\x05parts\x12$\n" +
+	"\x04axis\x18\x02 \x01(\x11B\v\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\x00\xc0H\x00R\x04axis\x88\x01\x01\x12\x1d\n" +
+	"\x06output\x18\x03 \x01(\tB\x05\xda\xf3\x18\x01*R\x06output\x1aZ\n" +
+	"\x04Part\x12\x1d\n" +
+	"\x06tensor\x18\x01 \x01(\tB\x05\xca\xf3\x18\x01*R\x06tensor\x12(\n" +
+	"\x06copies\x18\x02 \x01(\rB\v\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x00R\x06copies\x88\x01\x01B\t\n" +
 	"\a_copiesB\a\n" +
-	"\x05_axis\"=\n" +
-	"\tNormalize\x12\x18\n" +
-	"\avectors\x18\x01 \x01(\tR\avectors\x12\x16\n" +
-	"\x06output\x18\x02 \x01(\tR\x06output\"R\n" +
-	"\x06Gather\x12\x16\n" +
-	"\x06values\x18\x01 \x01(\tR\x06values\x12\x18\n" +
-	"\aindices\x18\x02 \x01(\tR\aindices\x12\x16\n" +
-	"\x06output\x18\x03 \x01(\tR\x06output\"j\n" +
-	"\x04Over\x12\x14\n" +
-	"\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n" +
-	"\x05alpha\x18\x02 \x01(\tR\x05alpha\x12\x1e\n" +
+	"\x05_axis\"Q\n" +
+	"\tNormalize\x12\"\n" +
+	"\avectors\x18\x01 \x01(\tB\b\xca\xf3\x18\x04*A,3R\avectors\x12 \n" +
+	"\x06output\x18\x02 \x01(\tB\b\xda\xf3\x18\x04*A,3R\x06output\"s\n" +
+	"\x06Gather\x12\"\n" +
+	"\x06values\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06*A,V,CR\x06values\x12 \n" +
+	"\aindices\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02*IR\aindices\x12#\n" +
+	"\x06output\x18\x03 \x01(\tB\v\xda\xf3\x18\a*A,*I,CR\x06output\"\x8f\x01\n" +
+	"\x04Over\x12\x1e\n" +
+	"\x05image\x18\x01 \x01(\tB\b\xca\xf3\x18\x04*A,CR\x05image\x12\x1c\n" +
+	"\x05alpha\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02*AR\x05alpha\x12'\n" +
 	"\n" +
-	"background\x18\x03 \x01(\tR\n" +
-	"background\x12\x16\n" +
-	"\x06output\x18\x04 \x01(\tR\x06output\"\x87\x01\n" +
+	"background\x18\x03 \x01(\tB\a\xca\xf3\x18\x03*,CR\n" +
+	"background\x12 \n" +
+	"\x06output\x18\x04 \x01(\tB\b\xda\xf3\x18\x04*A,CR\x06output\"\x8d\x01\n" +
 	"\x04Ramp\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x02R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x02R\x03end\x12\x14\n" +
 	"\x05steps\x18\x03 \x01(\x04R\x05steps\x12)\n" +
-	"\x05curve\x18\x04 \x01(\x0e2\x13.bitraster.v1.DecayR\x05curve\x12\x16\n" +
-	"\x06output\x18\x05 \x01(\tR\x06output*Y\n" +
+	"\x05curve\x18\x04 \x01(\x0e2\x13.bitraster.v1.DecayR\x05curve\x12\x1c\n" +
+	"\x06output\x18\x05 \x01(\tB\x04\xda\xf3\x18\x00R\x06output*Y\n" +
 	"\x05Decay\x12\x15\n" +
 	"\x11DECAY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11DECAY_EXPONENTIAL\x10\x01\x12\x10\n" +
@@ -1598,6 +1599,7 @@ func file_bitraster_v1_graph_proto_init() {
 	file_bitraster_v1_distance_proto_init()
 	file_bitraster_v1_losses_proto_init()
 	file_bitraster_v1_mesh_proto_init()
+	file_bitraster_v1_options_proto_init()
 	file_bitraster_v1_spheres_proto_init()
 	file_bitraster_v1_tensor_proto_init()
 	file_bitraster_v1_tets_proto_init()

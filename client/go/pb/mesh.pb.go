@@ -1874,24 +1874,24 @@ var File_bitraster_v1_mesh_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\n" +
-	"\x17bitraster/v1/mesh.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\"j\n" +
-	"\bMeshView\x12\x1a\n" +
-	"\bvertices\x18\x01 \x01(\tR\bvertices\x12\x14\n" +
-	"\x05faces\x18\x02 \x01(\tR\x05faces\x12,\n" +
-	"\x06camera\x18\x03 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\"k\n" +
-	"\tAttribute\x12\x16\n" +
-	"\x06values\x18\x01 \x01(\tR\x06values\x12,\n" +
-	"\x06layout\x18\x02 \x01(\x0e2\x14.bitraster.v1.LayoutR\x06layout\x12\x18\n" +
-	"\aindices\x18\x03 \x01(\tR\aindices\"\xac\x01\n" +
+	"\x17bitraster/v1/mesh.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1abitraster/v1/options.proto\"\x86\x01\n" +
+	"\bMeshView\x12-\n" +
+	"\bvertices\x18\x01 \x01(\tB\x11\xca\xf3\x18\rB?,V,3|B?,V,4R\bvertices\x12\x1d\n" +
+	"\x05faces\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12,\n" +
+	"\x06camera\x18\x03 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\"\x89\x01\n" +
+	"\tAttribute\x12+\n" +
+	"\x06values\x18\x01 \x01(\tB\x13\xca\xf3\x18\x0fB?,_,_|B?,F,3,_R\x06values\x12,\n" +
+	"\x06layout\x18\x02 \x01(\x0e2\x14.bitraster.v1.LayoutR\x06layout\x12!\n" +
+	"\aindices\x18\x03 \x01(\tB\a\xd2\xf3\x18\x03F,3R\aindices\"\xc4\x01\n" +
 	"\rRasterOptions\x12&\n" +
-	"\x04cull\x18\x01 \x01(\x0e2\x12.bitraster.v1.CullR\x04cull\x12(\n" +
-	"\rsubpixel_bits\x18\x02 \x01(\rH\x00R\fsubpixelBits\x88\x01\x01\x12#\n" +
-	"\rscreen_affine\x18\x03 \x01(\bR\fscreenAffine\x12\x12\n" +
-	"\x04peel\x18\x04 \x01(\tR\x04peelB\x10\n" +
-	"\x0e_subpixel_bits\"\x84\x01\n" +
-	"\x0fSoftMaskOptions\x12!\n" +
-	"\tsharpness\x18\x01 \x01(\x02H\x00R\tsharpness\x88\x01\x01\x12\x19\n" +
-	"\x05reach\x18\x02 \x01(\x02H\x01R\x05reach\x88\x01\x01\x12\x1b\n" +
+	"\x04cull\x18\x01 \x01(\x0e2\x12.bitraster.v1.CullR\x04cull\x125\n" +
+	"\rsubpixel_bits\x18\x02 \x01(\rB\v\xf1\xf3\x18\x00\x00\x00\x00\x00\x00 @H\x00R\fsubpixelBits\x88\x01\x01\x12#\n" +
+	"\rscreen_affine\x18\x03 \x01(\bR\fscreenAffine\x12\x1d\n" +
+	"\x04peel\x18\x04 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x04peelB\x10\n" +
+	"\x0e_subpixel_bits\"\x9e\x01\n" +
+	"\x0fSoftMaskOptions\x12.\n" +
+	"\tsharpness\x18\x01 \x01(\x02B\v\xf1\xf3\x18\x00\x00\x00\x00\x00X\xbb@H\x00R\tsharpness\x88\x01\x01\x12&\n" +
+	"\x05reach\x18\x02 \x01(\x02B\v\xf1\xf3\x18{\x14\xaeG\xe1z\x94?H\x01R\x05reach\x88\x01\x01\x12\x1b\n" +
 	"\tmax_faces\x18\x03 \x01(\rR\bmaxFacesB\f\n" +
 	"\n" +
 	"_sharpnessB\b\n" +
@@ -1899,26 +1899,29 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x11SilhouetteOptions\x126\n" +
 	"\x06method\x18\x01 \x01(\x0e2\x1e.bitraster.v1.SilhouetteMethodR\x06method\x12\"\n" +
 	"\rown_face_only\x18\x02 \x01(\bR\vownFaceOnly\x121\n" +
-	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\xcc\x01\n" +
+	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\xec\x01\n" +
 	"\n" +
-	"TextureMap\x12\x16\n" +
-	"\x06texels\x18\x01 \x01(\tR\x06texels\x12,\n" +
+	"TextureMap\x12/\n" +
+	"\x06texels\x18\x01 \x01(\tB\x17\xca\xf3\x18\x13B?,_,_,C|B?,6,_,_,CR\x06texels\x12,\n" +
 	"\x06filter\x18\x02 \x01(\x0e2\x14.bitraster.v1.FilterR\x06filter\x122\n" +
-	"\bboundary\x18\x03 \x01(\x0e2\x16.bitraster.v1.BoundaryR\bboundary\x12\x14\n" +
-	"\x05usage\x18\x04 \x01(\tR\x05usage\x12 \n" +
+	"\bboundary\x18\x03 \x01(\x0e2\x16.bitraster.v1.BoundaryR\bboundary\x12\x1b\n" +
+	"\x05usage\x18\x04 \x01(\tB\x05\xda\xf3\x18\x01*R\x05usage\x12 \n" +
 	"\tmax_level\x18\x05 \x01(\rH\x00R\bmaxLevel\x88\x01\x01B\f\n" +
 	"\n" +
-	"_max_level\"\xd1\x01\n" +
-	"\bLighting\x12\x18\n" +
-	"\aambient\x18\x01 \x01(\tR\aambient\x12\x1e\n" +
+	"_max_level\"\x91\x02\n" +
+	"\bLighting\x12\"\n" +
+	"\aambient\x18\x01 \x01(\tB\b\xca\xf3\x18\x04B?,CR\aambient\x12*\n" +
 	"\n" +
-	"directions\x18\x02 \x01(\tR\n" +
-	"directions\x12\x16\n" +
-	"\x06colors\x18\x03 \x01(\tR\x06colors\x12\x1a\n" +
-	"\bspecular\x18\x04 \x01(\tR\bspecular\x12\x1c\n" +
-	"\tshininess\x18\x05 \x01(\tR\tshininess\x12\x1c\n" +
-	"\tharmonics\x18\x06 \x01(\tR\tharmonics\x12\x1b\n" +
-	"\ttwo_sided\x18\a \x01(\bR\btwoSided\"\xca\x05\n" +
+	"directions\x18\x02 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,L,3R\n" +
+	"directions\x12\"\n" +
+	"\x06colors\x18\x03 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,L,CR\x06colors\x12$\n" +
+	"\bspecular\x18\x04 \x01(\tB\b\xca\xf3\x18\x04B?,CR\bspecular\x12$\n" +
+	"\tshininess\x18\x05 \x01(\tB\x06\xca\xf3\x18\x02B?R\tshininess\x12(\n" +
+	"\tharmonics\x18\x06 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,K,CR\tharmonics\x12\x1b\n" +
+	"\ttwo_sided\x18\a \x01(\bR\btwoSided\"\xbc\x06\n" +
 	"\n" +
 	"RenderMesh\x12*\n" +
 	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x123\n" +
@@ -1930,85 +1933,90 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"attributes\x18\x04 \x01(\v2\x17.bitraster.v1.AttributeR\n" +
 	"attributes\x12'\n" +
 	"\x02uv\x18\x05 \x01(\v2\x17.bitraster.v1.AttributeR\x02uv\x124\n" +
-	"\btextures\x18\x06 \x03(\v2\x18.bitraster.v1.TextureMapR\btextures\x12%\n" +
-	"\x0eface_materials\x18\a \x01(\tR\rfaceMaterials\x121\n" +
+	"\btextures\x18\x06 \x03(\v2\x18.bitraster.v1.TextureMapR\btextures\x12,\n" +
+	"\x0eface_materials\x18\a \x01(\tB\x05\xd2\xf3\x18\x01FR\rfaceMaterials\x121\n" +
 	"\anormals\x18\b \x01(\v2\x17.bitraster.v1.AttributeR\anormals\x12!\n" +
-	"\fflat_shading\x18\t \x01(\bR\vflatShading\x122\n" +
+	"\fflat_shading\x18\t \x01(\bR\vflatShading\x128\n" +
 	"\blighting\x18\n" +
-	" \x01(\v2\x16.bitraster.v1.LightingR\blighting\x12\x1e\n" +
+	" \x01(\v2\x16.bitraster.v1.LightingB\x04\xf8\xf3\x18\x01R\blighting\x12.\n" +
 	"\n" +
-	"background\x18\v \x01(\tR\n" +
-	"background\x12\x14\n" +
-	"\x05color\x18\x14 \x01(\tR\x05color\x12\x14\n" +
-	"\x05alpha\x18\x15 \x01(\tR\x05alpha\x12\x14\n" +
-	"\x05depth\x18\x16 \x01(\tR\x05depth\x12\x17\n" +
-	"\aface_id\x18\x17 \x01(\tR\x06faceId\x12\"\n" +
-	"\fbarycentrics\x18\x18 \x01(\tR\fbarycentrics\x12\x16\n" +
-	"\x06normal\x18\x19 \x01(\tR\x06normal\x12\x1a\n" +
-	"\bposition\x18\x1a \x01(\tR\bposition\"\xab\x02\n" +
+	"background\x18\v \x01(\tB\x0e\xca\xf3\x18\n" +
+	"C|B?,H,W,CR\n" +
+	"background\x12!\n" +
+	"\x05color\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05color\x12\x1f\n" +
+	"\x05alpha\x18\x15 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05alpha\x12\x1f\n" +
+	"\x05depth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05depth\x12\"\n" +
+	"\aface_id\x18\x17 \x01(\tB\t\xe2\xf3\x18\x05B,H,WR\x06faceId\x12/\n" +
+	"\fbarycentrics\x18\x18 \x01(\tB\v\xda\xf3\x18\aB,H,W,3R\fbarycentrics\x12#\n" +
+	"\x06normal\x18\x19 \x01(\tB\v\xda\xf3\x18\aB,H,W,3R\x06normal\x12'\n" +
+	"\bposition\x18\x1a \x01(\tB\v\xda\xf3\x18\aB,H,W,3R\bposition\"\xf7\x02\n" +
 	"\tRasterize\x12*\n" +
 	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x123\n" +
-	"\x06raster\x18\x02 \x01(\v2\x1b.bitraster.v1.RasterOptionsR\x06raster\x12\x17\n" +
-	"\aface_id\x18\x14 \x01(\tR\x06faceId\x12\"\n" +
-	"\fbarycentrics\x18\x15 \x01(\tR\fbarycentrics\x12-\n" +
-	"\x12barycentric_slopes\x18\x16 \x01(\tR\x11barycentricSlopes\x12\x14\n" +
-	"\x05depth\x18\x17 \x01(\tR\x05depth\x12\x16\n" +
-	"\x06packed\x18\x18 \x01(\tR\x06packed\x12#\n" +
-	"\rpacked_slopes\x18\x19 \x01(\tR\fpackedSlopes\"\xa0\x02\n" +
+	"\x06raster\x18\x02 \x01(\v2\x1b.bitraster.v1.RasterOptionsR\x06raster\x12\"\n" +
+	"\aface_id\x18\x14 \x01(\tB\t\xe2\xf3\x18\x05B,H,WR\x06faceId\x12/\n" +
+	"\fbarycentrics\x18\x15 \x01(\tB\v\xda\xf3\x18\aB,H,W,3R\fbarycentrics\x12<\n" +
+	"\x12barycentric_slopes\x18\x16 \x01(\tB\r\xda\xf3\x18\tB,H,W,3,2R\x11barycentricSlopes\x12\x1f\n" +
+	"\x05depth\x18\x17 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05depth\x12#\n" +
+	"\x06packed\x18\x18 \x01(\tB\v\xda\xf3\x18\aB,H,W,4R\x06packed\x120\n" +
+	"\rpacked_slopes\x18\x19 \x01(\tB\v\xda\xf3\x18\aB,H,W,4R\fpackedSlopes\"\xf2\x02\n" +
 	"\vInterpolate\x125\n" +
-	"\tattribute\x18\x01 \x01(\v2\x17.bitraster.v1.AttributeR\tattribute\x12\x14\n" +
-	"\x05faces\x18\x02 \x01(\tR\x05faces\x12\x17\n" +
-	"\aface_id\x18\x03 \x01(\tR\x06faceId\x12\"\n" +
-	"\fbarycentrics\x18\x04 \x01(\tR\fbarycentrics\x12-\n" +
-	"\x12barycentric_slopes\x18\x05 \x01(\tR\x11barycentricSlopes\x12*\n" +
-	"\x04mesh\x18\x06 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\x14\n" +
-	"\x05image\x18\x14 \x01(\tR\x05image\x12\x16\n" +
-	"\x06slopes\x18\x15 \x01(\tR\x06slopes\"\xc2\x01\n" +
+	"\tattribute\x18\x01 \x01(\v2\x17.bitraster.v1.AttributeR\tattribute\x12\x1d\n" +
+	"\x05faces\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12\"\n" +
+	"\aface_id\x18\x03 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x12/\n" +
+	"\fbarycentrics\x18\x04 \x01(\tB\v\xca\xf3\x18\aB,H,W,3R\fbarycentrics\x12<\n" +
+	"\x12barycentric_slopes\x18\x05 \x01(\tB\r\xca\xf3\x18\tB,H,W,3,2R\x11barycentricSlopes\x120\n" +
+	"\x04mesh\x18\x06 \x01(\v2\x16.bitraster.v1.MeshViewB\x04\xf8\xf3\x18\x01R\x04mesh\x12!\n" +
+	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\x12%\n" +
+	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\x8f\x02\n" +
 	"\aTexture\x124\n" +
-	"\btextures\x18\x01 \x03(\v2\x18.bitraster.v1.TextureMapR\btextures\x12\x0e\n" +
-	"\x02uv\x18\x02 \x01(\tR\x02uv\x12\x1b\n" +
-	"\tuv_slopes\x18\x03 \x01(\tR\buvSlopes\x12\x17\n" +
-	"\aface_id\x18\x04 \x01(\tR\x06faceId\x12%\n" +
-	"\x0eface_materials\x18\x05 \x01(\tR\rfaceMaterials\x12\x14\n" +
-	"\x05image\x18\x14 \x01(\tR\x05image\">\n" +
-	"\x0eImageAndOutput\x12\x14\n" +
-	"\x05image\x18\x01 \x01(\tR\x05image\x12\x16\n" +
-	"\x06output\x18\x02 \x01(\tR\x06output\"\xc0\x01\n" +
+	"\btextures\x18\x01 \x03(\v2\x18.bitraster.v1.TextureMapR\btextures\x12#\n" +
+	"\x02uv\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0fB,H,W,2|B,H,W,3R\x02uv\x124\n" +
+	"\tuv_slopes\x18\x03 \x01(\tB\x17\xca\xf3\x18\x13B,H,W,2,2|B,H,W,3,2R\buvSlopes\x12\"\n" +
+	"\aface_id\x18\x04 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x12,\n" +
+	"\x0eface_materials\x18\x05 \x01(\tB\x05\xd2\xf3\x18\x01FR\rfaceMaterials\x12!\n" +
+	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\"X\n" +
+	"\x0eImageAndOutput\x12!\n" +
+	"\x05image\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,_R\x05image\x12#\n" +
+	"\x06output\x18\x02 \x01(\tB\v\xda\xf3\x18\aB,H,W,_R\x06output\"\xd6\x01\n" +
 	"\tAntialias\x12*\n" +
-	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\x17\n" +
-	"\aface_id\x18\x02 \x01(\tR\x06faceId\x124\n" +
+	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\"\n" +
+	"\aface_id\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x124\n" +
 	"\x06images\x18\x03 \x03(\v2\x1c.bitraster.v1.ImageAndOutputR\x06images\x12\"\n" +
-	"\rown_face_only\x18\x04 \x01(\bR\vownFaceOnly\x12\x14\n" +
-	"\x05alpha\x18\x14 \x01(\tR\x05alpha\"\xc3\x01\n" +
+	"\rown_face_only\x18\x04 \x01(\bR\vownFaceOnly\x12\x1f\n" +
+	"\x05alpha\x18\x14 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05alpha\"\xd9\x01\n" +
 	"\fEdgeGradient\x12*\n" +
-	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\x17\n" +
-	"\aface_id\x18\x02 \x01(\tR\x06faceId\x124\n" +
+	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\"\n" +
+	"\aface_id\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x124\n" +
 	"\x06images\x18\x03 \x03(\v2\x1c.bitraster.v1.ImageAndOutputR\x06images\x12\"\n" +
-	"\rown_face_only\x18\x04 \x01(\bR\vownFaceOnly\x12\x14\n" +
-	"\x05alpha\x18\x14 \x01(\tR\x05alpha\"\x96\x01\n" +
+	"\rown_face_only\x18\x04 \x01(\bR\vownFaceOnly\x12\x1f\n" +
+	"\x05alpha\x18\x14 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05alpha\"\xac\x01\n" +
 	"\bSoftMask\x12*\n" +
-	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\x17\n" +
-	"\aface_id\x18\x02 \x01(\tR\x06faceId\x121\n" +
-	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\x12\x12\n" +
-	"\x04mask\x18\x14 \x01(\tR\x04mask\"\x85\x01\n" +
-	"\aNormals\x12\x1a\n" +
-	"\bvertices\x18\x01 \x01(\tR\bvertices\x12\x14\n" +
-	"\x05faces\x18\x02 \x01(\tR\x05faces\x12%\n" +
-	"\x0evertex_normals\x18\x14 \x01(\tR\rvertexNormals\x12!\n" +
-	"\fface_normals\x18\x15 \x01(\tR\vfaceNormals\"\x98\x01\n" +
-	"\x05Shade\x12\x16\n" +
-	"\x06albedo\x18\x01 \x01(\tR\x06albedo\x12\x16\n" +
-	"\x06normal\x18\x02 \x01(\tR\x06normal\x12\x15\n" +
-	"\x06to_eye\x18\x03 \x01(\tR\x05toEye\x122\n" +
-	"\blighting\x18\x04 \x01(\v2\x16.bitraster.v1.LightingR\blighting\x12\x14\n" +
-	"\x05image\x18\x14 \x01(\tR\x05image\"r\n" +
-	"\tComposite\x12\x14\n" +
-	"\x05image\x18\x01 \x01(\tR\x05image\x12\x17\n" +
-	"\aface_id\x18\x02 \x01(\tR\x06faceId\x12\x1e\n" +
+	"\x04mesh\x18\x01 \x01(\v2\x16.bitraster.v1.MeshViewR\x04mesh\x12\"\n" +
+	"\aface_id\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x121\n" +
+	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\x12\x1d\n" +
+	"\x04mask\x18\x14 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x04mask\"\xb2\x01\n" +
+	"\aNormals\x12&\n" +
+	"\bvertices\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,V,3R\bvertices\x12\x1d\n" +
+	"\x05faces\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x121\n" +
+	"\x0evertex_normals\x18\x14 \x01(\tB\n" +
+	"\xda\xf3\x18\x06B?,V,3R\rvertexNormals\x12-\n" +
+	"\fface_normals\x18\x15 \x01(\tB\n" +
+	"\xda\xf3\x18\x06B?,F,3R\vfaceNormals\"\xcc\x01\n" +
+	"\x05Shade\x12#\n" +
+	"\x06albedo\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,CR\x06albedo\x12#\n" +
+	"\x06normal\x18\x02 \x01(\tB\v\xca\xf3\x18\aB,H,W,3R\x06normal\x12\"\n" +
+	"\x06to_eye\x18\x03 \x01(\tB\v\xca\xf3\x18\aB,H,W,3R\x05toEye\x122\n" +
+	"\blighting\x18\x04 \x01(\v2\x16.bitraster.v1.LightingR\blighting\x12!\n" +
+	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\"\xa7\x01\n" +
+	"\tComposite\x12!\n" +
+	"\x05image\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,CR\x05image\x12\"\n" +
+	"\aface_id\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x12.\n" +
 	"\n" +
-	"background\x18\x03 \x01(\tR\n" +
-	"background\x12\x16\n" +
-	"\x06output\x18\x14 \x01(\tR\x06output*W\n" +
+	"background\x18\x03 \x01(\tB\x0e\xca\xf3\x18\n" +
+	"C|B?,H,W,CR\n" +
+	"background\x12#\n" +
+	"\x06output\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x06output*W\n" +
 	"\x06Layout\x12\x16\n" +
 	"\x12LAYOUT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rLAYOUT_VERTEX\x10\x01\x12\x11\n" +
@@ -2121,6 +2129,7 @@ func file_bitraster_v1_mesh_proto_init() {
 		return
 	}
 	file_bitraster_v1_camera_proto_init()
+	file_bitraster_v1_options_proto_init()
 	file_bitraster_v1_mesh_proto_msgTypes[2].OneofWrappers = []any{}
 	file_bitraster_v1_mesh_proto_msgTypes[3].OneofWrappers = []any{}
 	file_bitraster_v1_mesh_proto_msgTypes[5].OneofWrappers = []any{}

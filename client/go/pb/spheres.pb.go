@@ -236,30 +236,33 @@ var File_bitraster_v1_spheres_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_spheres_proto_rawDesc = "" +
 	"\n" +
-	"\x1abitraster/v1/spheres.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\"\xc3\x04\n" +
-	"\rRenderSpheres\x12\x1c\n" +
-	"\tpositions\x18\x01 \x01(\tR\tpositions\x12\x14\n" +
-	"\x05radii\x18\x02 \x01(\tR\x05radii\x12\x1a\n" +
-	"\bfeatures\x18\x03 \x01(\tR\bfeatures\x12\x1c\n" +
-	"\topacities\x18\x04 \x01(\tR\topacities\x12,\n" +
-	"\x06camera\x18\x05 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12\x1e\n" +
+	"\x1abitraster/v1/spheres.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1abitraster/v1/options.proto\"\xed\x05\n" +
+	"\rRenderSpheres\x12(\n" +
+	"\tpositions\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,N,3R\tpositions\x12\x1e\n" +
+	"\x05radii\x18\x02 \x01(\tB\b\xca\xf3\x18\x04B?,NR\x05radii\x12&\n" +
+	"\bfeatures\x18\x03 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,N,CR\bfeatures\x12&\n" +
+	"\topacities\x18\x04 \x01(\tB\b\xca\xf3\x18\x04B?,NR\topacities\x12,\n" +
+	"\x06camera\x18\x05 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12.\n" +
 	"\n" +
-	"background\x18\x06 \x01(\tR\n" +
-	"background\x12\x19\n" +
-	"\x05gamma\x18\a \x01(\x02H\x00R\x05gamma\x88\x01\x01\x12)\n" +
+	"background\x18\x06 \x01(\tB\x0e\xca\xf3\x18\n" +
+	"C|B?,H,W,CR\n" +
+	"background\x12&\n" +
+	"\x05gamma\x18\a \x01(\x02B\v\xf1\xf3\x18{\x14\xaeG\xe1z\x84?H\x00R\x05gamma\x88\x01\x01\x12)\n" +
 	"\x10background_depth\x18\b \x01(\x02R\x0fbackgroundDepth\x12\x16\n" +
 	"\x06cutoff\x18\t \x01(\x02R\x06cutoff\x12+\n" +
 	"\x11average_gradients\x18\n" +
-	" \x01(\bR\x10averageGradients\x12\x1d\n" +
-	"\anearest\x18\v \x01(\rH\x01R\anearest\x88\x01\x01\x12\x14\n" +
-	"\x05color\x18\x14 \x01(\tR\x05color\x12\x14\n" +
-	"\x05alpha\x18\x15 \x01(\tR\x05alpha\x12\x14\n" +
-	"\x05depth\x18\x16 \x01(\tR\x05depth\x12\x1b\n" +
-	"\tsphere_id\x18\x17 \x01(\tR\bsphereId\x12\x1b\n" +
-	"\thit_count\x18\x18 \x01(\tR\bhitCount\x12\x1f\n" +
-	"\vpixel_count\x18\x19 \x01(\tR\n" +
-	"pixelCount\x12\x19\n" +
-	"\bleft_out\x18\x1a \x01(\tR\aleftOutB\b\n" +
+	" \x01(\bR\x10averageGradients\x12/\n" +
+	"\anearest\x18\v \x01(\rB\x10\xea\xf3\x18\x01K\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x01R\anearest\x88\x01\x01\x12!\n" +
+	"\x05color\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05color\x12\x1f\n" +
+	"\x05alpha\x18\x15 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05alpha\x12\x1f\n" +
+	"\x05depth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05depth\x12(\n" +
+	"\tsphere_id\x18\x17 \x01(\tB\v\xe2\xf3\x18\aB,H,W,KR\bsphereId\x12&\n" +
+	"\thit_count\x18\x18 \x01(\tB\t\xe2\xf3\x18\x05B,H,WR\bhitCount\x12(\n" +
+	"\vpixel_count\x18\x19 \x01(\tB\a\xe2\xf3\x18\x03B,NR\n" +
+	"pixelCount\x12$\n" +
+	"\bleft_out\x18\x1a \x01(\tB\t\xda\xf3\x18\x05B,H,WR\aleftOutB\b\n" +
 	"\x06_gammaB\n" +
 	"\n" +
 	"\b_nearestB\x7f\n" +
@@ -297,6 +300,7 @@ func file_bitraster_v1_spheres_proto_init() {
 		return
 	}
 	file_bitraster_v1_camera_proto_init()
+	file_bitraster_v1_options_proto_init()
 	file_bitraster_v1_spheres_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -634,58 +634,62 @@ var File_bitraster_v1_tets_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_tets_proto_rawDesc = "" +
 	"\n" +
-	"\x17bitraster/v1/tets.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\"K\n" +
-	"\aTetGrid\x12\x1a\n" +
-	"\bvertices\x18\x01 \x01(\tR\bvertices\x12\x12\n" +
-	"\x04tets\x18\x02 \x01(\tR\x04tets\x12\x10\n" +
-	"\x03sdf\x18\x03 \x01(\tR\x03sdf\"l\n" +
+	"\x17bitraster/v1/tets.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1abitraster/v1/options.proto\"j\n" +
+	"\aTetGrid\x12&\n" +
+	"\bvertices\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,V,3R\bvertices\x12\x1b\n" +
+	"\x04tets\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03N,4R\x04tets\x12\x1a\n" +
+	"\x03sdf\x18\x03 \x01(\tB\b\xca\xf3\x18\x04B?,VR\x03sdf\"\x81\x01\n" +
 	"\n" +
-	"TetOpacity\x12\x1c\n" +
-	"\tsharpness\x18\x01 \x01(\tR\tsharpness\x12,\n" +
-	"\x0falpha_threshold\x18\x02 \x01(\x02H\x00R\x0ealphaThreshold\x88\x01\x01B\x12\n" +
-	"\x10_alpha_threshold\"\xcc\x02\n" +
+	"TetOpacity\x12$\n" +
+	"\tsharpness\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02B?R\tsharpness\x129\n" +
+	"\x0falpha_threshold\x18\x02 \x01(\x02B\v\xf1\xf3\x18\a!\b\x10\x10\x10p?H\x00R\x0ealphaThreshold\x88\x01\x01B\x12\n" +
+	"\x10_alpha_threshold\"\xa3\x03\n" +
 	"\n" +
 	"RenderTets\x12)\n" +
 	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x122\n" +
-	"\aopacity\x18\x02 \x01(\v2\x18.bitraster.v1.TetOpacityR\aopacity\x12\x1a\n" +
-	"\bfeatures\x18\x03 \x01(\tR\bfeatures\x12,\n" +
-	"\x06camera\x18\x04 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12\x1e\n" +
+	"\aopacity\x18\x02 \x01(\v2\x18.bitraster.v1.TetOpacityR\aopacity\x12&\n" +
+	"\bfeatures\x18\x03 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,N,CR\bfeatures\x12,\n" +
+	"\x06camera\x18\x04 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12.\n" +
 	"\n" +
-	"background\x18\x05 \x01(\tR\n" +
-	"background\x12\x14\n" +
-	"\x05color\x18\x14 \x01(\tR\x05color\x12\x14\n" +
-	"\x05alpha\x18\x15 \x01(\tR\x05alpha\x12\x14\n" +
-	"\x05depth\x18\x16 \x01(\tR\x05depth\x12\x16\n" +
-	"\x06normal\x18\x17 \x01(\tR\x06normal\x12\x1b\n" +
-	"\thit_count\x18\x18 \x01(\tR\bhitCount\"\x7f\n" +
+	"background\x18\x05 \x01(\tB\x0e\xca\xf3\x18\n" +
+	"C|B?,H,W,CR\n" +
+	"background\x12!\n" +
+	"\x05color\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05color\x12\x1f\n" +
+	"\x05alpha\x18\x15 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05alpha\x12\x1f\n" +
+	"\x05depth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05depth\x12#\n" +
+	"\x06normal\x18\x17 \x01(\tB\v\xda\xf3\x18\aB,H,W,3R\x06normal\x12&\n" +
+	"\thit_count\x18\x18 \x01(\tB\t\xe2\xf3\x18\x05B,H,WR\bhitCount\"\x89\x01\n" +
 	"\n" +
 	"FilterTets\x12)\n" +
 	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x122\n" +
-	"\aopacity\x18\x02 \x01(\v2\x18.bitraster.v1.TetOpacityR\aopacity\x12\x12\n" +
-	"\x04kept\x18\x14 \x01(\tR\x04kept\"W\n" +
+	"\aopacity\x18\x02 \x01(\v2\x18.bitraster.v1.TetOpacityR\aopacity\x12\x1c\n" +
+	"\x04kept\x18\x14 \x01(\tB\b\xe2\xf3\x18\x04B?,NR\x04kept\"c\n" +
 	"\fTetGradients\x12)\n" +
-	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12\x1c\n" +
-	"\tgradients\x18\x14 \x01(\tR\tgradients\"\x9b\x02\n" +
+	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12(\n" +
+	"\tgradients\x18\x14 \x01(\tB\n" +
+	"\xda\xf3\x18\x06B?,N,3R\tgradients\"\xd4\x02\n" +
 	"\tMarchTets\x12)\n" +
-	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12\x1e\n" +
+	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12'\n" +
 	"\n" +
-	"attributes\x18\x02 \x01(\tR\n" +
-	"attributes\x12!\n" +
-	"\fmax_vertices\x18\x03 \x01(\rR\vmaxVertices\x12\x1b\n" +
-	"\tmax_faces\x18\x04 \x01(\rR\bmaxFaces\x12#\n" +
-	"\rmesh_vertices\x18\x14 \x01(\tR\fmeshVertices\x12\x1d\n" +
+	"attributes\x18\x02 \x01(\tB\a\xca\xf3\x18\x03V,CR\n" +
+	"attributes\x12(\n" +
+	"\fmax_vertices\x18\x03 \x01(\rB\x05\xea\xf3\x18\x01MR\vmaxVertices\x12\"\n" +
+	"\tmax_faces\x18\x04 \x01(\rB\x05\xea\xf3\x18\x01FR\bmaxFaces\x12,\n" +
+	"\rmesh_vertices\x18\x14 \x01(\tB\a\xda\xf3\x18\x03M,3R\fmeshVertices\x12&\n" +
 	"\n" +
-	"mesh_faces\x18\x15 \x01(\tR\tmeshFaces\x12'\n" +
-	"\x0fmesh_attributes\x18\x16 \x01(\tR\x0emeshAttributes\x12\x16\n" +
-	"\x06counts\x18\x17 \x01(\tR\x06counts\"i\n" +
+	"mesh_faces\x18\x15 \x01(\tB\a\xe2\xf3\x18\x03F,3R\tmeshFaces\x120\n" +
+	"\x0fmesh_attributes\x18\x16 \x01(\tB\a\xda\xf3\x18\x03M,CR\x0emeshAttributes\x12\x1d\n" +
+	"\x06counts\x18\x17 \x01(\tB\x05\xe2\xf3\x18\x012R\x06counts\"v\n" +
 	"\vEikonalLoss\x12)\n" +
-	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12\x14\n" +
-	"\x05total\x18\x14 \x01(\tR\x05total\x12\x19\n" +
-	"\bper_item\x18\x15 \x01(\tR\aperItem\"k\n" +
+	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12\x1a\n" +
+	"\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00R\x05total\x12 \n" +
+	"\bper_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01BR\aperItem\"x\n" +
 	"\rTetNormalLoss\x12)\n" +
-	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12\x14\n" +
-	"\x05total\x18\x14 \x01(\tR\x05total\x12\x19\n" +
-	"\bper_item\x18\x15 \x01(\tR\aperItemB|\n" +
+	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x12\x1a\n" +
+	"\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00R\x05total\x12 \n" +
+	"\bper_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01BR\aperItemB|\n" +
 	"\x10com.bitraster.v1B\tTetsProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (
@@ -735,6 +739,7 @@ func file_bitraster_v1_tets_proto_init() {
 		return
 	}
 	file_bitraster_v1_camera_proto_init()
+	file_bitraster_v1_options_proto_init()
 	file_bitraster_v1_tets_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -22,21 +22,46 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from bitraster.v1 import options_pb2 as bitraster_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x62itraster/v1/distance.proto\x12\x0c\x62itraster.v1\">\n\nPrimitives\x12\x10\n\x08vertices\x18\x01 \x01(\t\x12\x0f\n\x07indices\x18\x02 \x01(\t\x12\r\n\x05\x66irst\x18\x03 \x01(\t\"\xa6\x01\n\x07Nearest\x12)\n\x07queries\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12)\n\x07targets\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12\x11\n\tdistances\x18\x14 \x01(\t\x12\x0b\n\x03ids\x18\x15 \x01(\t\x12\x0f\n\x07\x63losest\x18\x16 \x01(\t\x12\x14\n\x0c\x62\x61rycentrics\x18\x17 \x01(\t\"y\n\x0c\x44istanceLoss\x12#\n\x01\x61\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12#\n\x01\x62\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t\"\x85\x01\n\rSampleSurface\x12&\n\x04mesh\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\x04\x12\x0e\n\x06points\x18\x14 \x01(\t\x12\r\n\x05\x66irst\x18\x15 \x01(\t\x12\x10\n\x08\x66\x61\x63\x65_ids\x18\x16 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x62itraster/v1/distance.proto\x12\x0c\x62itraster.v1\x1a\x1a\x62itraster/v1/options.proto\"W\n\nPrimitives\x12\x19\n\x08vertices\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03_,3\x12\x18\n\x07indices\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03_,_\x12\x14\n\x05\x66irst\x18\x03 \x01(\tB\x05\xd2\xf3\x18\x01\x42\"\xc6\x01\n\x07Nearest\x12)\n\x07queries\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12)\n\x07targets\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12\x18\n\tdistances\x18\x14 \x01(\tB\x05\xda\xf3\x18\x01N\x12\x12\n\x03ids\x18\x15 \x01(\tB\x05\xe2\xf3\x18\x01N\x12\x18\n\x07\x63losest\x18\x16 \x01(\tB\x07\xda\xf3\x18\x03N,3\x12\x1d\n\x0c\x62\x61rycentrics\x18\x17 \x01(\tB\x07\xda\xf3\x18\x03N,_\"\x86\x01\n\x0c\x44istanceLoss\x12#\n\x01\x61\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12#\n\x01\x62\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\"\x9c\x01\n\rSampleSurface\x12&\n\x04mesh\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Primitives\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\x04\x12\x17\n\x06points\x18\x14 \x01(\tB\x07\xda\xf3\x18\x03_,3\x12\x14\n\x05\x66irst\x18\x15 \x01(\tB\x05\xe2\xf3\x18\x01\x42\x12\x17\n\x08\x66\x61\x63\x65_ids\x18\x16 \x01(\tB\x05\xe2\xf3\x18\x01_b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.distance_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PRIMITIVES']._serialized_start=45
-  _globals['_PRIMITIVES']._serialized_end=107
-  _globals['_NEAREST']._serialized_start=110
-  _globals['_NEAREST']._serialized_end=276
-  _globals['_DISTANCELOSS']._serialized_start=278
-  _globals['_DISTANCELOSS']._serialized_end=399
-  _globals['_SAMPLESURFACE']._serialized_start=402
-  _globals['_SAMPLESURFACE']._serialized_end=535
+  _globals['_PRIMITIVES'].fields_by_name['vertices']._loaded_options = None
+  _globals['_PRIMITIVES'].fields_by_name['vertices']._serialized_options = b'\312\363\030\003_,3'
+  _globals['_PRIMITIVES'].fields_by_name['indices']._loaded_options = None
+  _globals['_PRIMITIVES'].fields_by_name['indices']._serialized_options = b'\322\363\030\003_,_'
+  _globals['_PRIMITIVES'].fields_by_name['first']._loaded_options = None
+  _globals['_PRIMITIVES'].fields_by_name['first']._serialized_options = b'\322\363\030\001B'
+  _globals['_NEAREST'].fields_by_name['distances']._loaded_options = None
+  _globals['_NEAREST'].fields_by_name['distances']._serialized_options = b'\332\363\030\001N'
+  _globals['_NEAREST'].fields_by_name['ids']._loaded_options = None
+  _globals['_NEAREST'].fields_by_name['ids']._serialized_options = b'\342\363\030\001N'
+  _globals['_NEAREST'].fields_by_name['closest']._loaded_options = None
+  _globals['_NEAREST'].fields_by_name['closest']._serialized_options = b'\332\363\030\003N,3'
+  _globals['_NEAREST'].fields_by_name['barycentrics']._loaded_options = None
+  _globals['_NEAREST'].fields_by_name['barycentrics']._serialized_options = b'\332\363\030\003N,_'
+  _globals['_DISTANCELOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_DISTANCELOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_DISTANCELOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_DISTANCELOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_SAMPLESURFACE'].fields_by_name['points']._loaded_options = None
+  _globals['_SAMPLESURFACE'].fields_by_name['points']._serialized_options = b'\332\363\030\003_,3'
+  _globals['_SAMPLESURFACE'].fields_by_name['first']._loaded_options = None
+  _globals['_SAMPLESURFACE'].fields_by_name['first']._serialized_options = b'\342\363\030\001B'
+  _globals['_SAMPLESURFACE'].fields_by_name['face_ids']._loaded_options = None
+  _globals['_SAMPLESURFACE'].fields_by_name['face_ids']._serialized_options = b'\342\363\030\001_'
+  _globals['_PRIMITIVES']._serialized_start=73
+  _globals['_PRIMITIVES']._serialized_end=160
+  _globals['_NEAREST']._serialized_start=163
+  _globals['_NEAREST']._serialized_end=361
+  _globals['_DISTANCELOSS']._serialized_start=364
+  _globals['_DISTANCELOSS']._serialized_end=498
+  _globals['_SAMPLESURFACE']._serialized_start=501
+  _globals['_SAMPLESURFACE']._serialized_end=657
 # @@protoc_insertion_point(module_scope)

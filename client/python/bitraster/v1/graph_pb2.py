@@ -26,35 +26,64 @@ from bitraster.v1 import camera_pb2 as bitraster_dot_v1_dot_camera__pb2
 from bitraster.v1 import distance_pb2 as bitraster_dot_v1_dot_distance__pb2
 from bitraster.v1 import losses_pb2 as bitraster_dot_v1_dot_losses__pb2
 from bitraster.v1 import mesh_pb2 as bitraster_dot_v1_dot_mesh__pb2
+from bitraster.v1 import options_pb2 as bitraster_dot_v1_dot_options__pb2
 from bitraster.v1 import spheres_pb2 as bitraster_dot_v1_dot_spheres__pb2
 from bitraster.v1 import tensor_pb2 as bitraster_dot_v1_dot_tensor__pb2
 from bitraster.v1 import tets_pb2 as bitraster_dot_v1_dot_tets__pb2
 from bitraster.v1 import volume_pb2 as bitraster_dot_v1_dot_volume__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62itraster/v1/graph.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\x1a\x1b\x62itraster/v1/distance.proto\x1a\x19\x62itraster/v1/losses.proto\x1a\x17\x62itraster/v1/mesh.proto\x1a\x1a\x62itraster/v1/spheres.proto\x1a\x19\x62itraster/v1/tensor.proto\x1a\x17\x62itraster/v1/tets.proto\x1a\x19\x62itraster/v1/volume.proto\"Y\n\x05Graph\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Tensor\x12)\n\toperators\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.Operator\"\xf3\x11\n\x08Operator\x12\x30\n\x0b\x63oncatenate\x18\x01 \x01(\x0b\x32\x19.bitraster.v1.ConcatenateH\x00\x12,\n\tnormalize\x18\x02 \x01(\x0b\x32\x17.bitraster.v1.NormalizeH\x00\x12\"\n\x04over\x18\x03 \x01(\x0b\x32\x12.bitraster.v1.OverH\x00\x12\"\n\x04ramp\x18\x04 \x01(\x0b\x32\x12.bitraster.v1.RampH\x00\x12&\n\x06gather\x18\x05 \x01(\x0b\x32\x14.bitraster.v1.GatherH\x00\x12\'\n\x07look_at\x18\x14 \x01(\x0b\x32\x14.bitraster.v1.LookAtH\x00\x12$\n\x05orbit\x18\x15 \x01(\x0b\x32\x13.bitraster.v1.OrbitH\x00\x12\x32\n\rfield_of_view\x18\x16 \x01(\x0b\x32\x19.bitraster.v1.FieldOfViewH\x00\x12\"\n\x04pose\x18\x17 \x01(\x0b\x32\x12.bitraster.v1.PoseH\x00\x12,\n\ttransform\x18\x18 \x01(\x0b\x32\x17.bitraster.v1.TransformH\x00\x12/\n\x0brender_mesh\x18( \x01(\x0b\x32\x18.bitraster.v1.RenderMeshH\x00\x12,\n\trasterize\x18) \x01(\x0b\x32\x17.bitraster.v1.RasterizeH\x00\x12\x30\n\x0binterpolate\x18* \x01(\x0b\x32\x19.bitraster.v1.InterpolateH\x00\x12(\n\x07texture\x18+ \x01(\x0b\x32\x15.bitraster.v1.TextureH\x00\x12,\n\tantialias\x18, \x01(\x0b\x32\x17.bitraster.v1.AntialiasH\x00\x12\x33\n\redge_gradient\x18- \x01(\x0b\x32\x1a.bitraster.v1.EdgeGradientH\x00\x12+\n\tsoft_mask\x18. \x01(\x0b\x32\x16.bitraster.v1.SoftMaskH\x00\x12(\n\x07normals\x18/ \x01(\x0b\x32\x15.bitraster.v1.NormalsH\x00\x12$\n\x05shade\x18\x30 \x01(\x0b\x32\x13.bitraster.v1.ShadeH\x00\x12,\n\tcomposite\x18\x31 \x01(\x0b\x32\x17.bitraster.v1.CompositeH\x00\x12\x37\n\x0f\x64ifference_loss\x18< \x01(\x0b\x32\x1c.bitraster.v1.DifferenceLossH\x00\x12-\n\ndepth_loss\x18= \x01(\x0b\x32\x17.bitraster.v1.DepthLossH\x00\x12)\n\x08iou_loss\x18> \x01(\x0b\x32\x15.bitraster.v1.IouLossH\x00\x12@\n\x14total_variation_loss\x18? \x01(\x0b\x32 .bitraster.v1.TotalVariationLossH\x00\x12\x35\n\x0elaplacian_loss\x18@ \x01(\x0b\x32\x1b.bitraster.v1.LaplacianLossH\x00\x12\x38\n\x10\x65\x64ge_length_loss\x18\x41 \x01(\x0b\x32\x1c.bitraster.v1.EdgeLengthLossH\x00\x12\x46\n\x17normal_consistency_loss\x18\x42 \x01(\x0b\x32#.bitraster.v1.NormalConsistencyLossH\x00\x12\x35\n\x0erender_spheres\x18P \x01(\x0b\x32\x1b.bitraster.v1.RenderSpheresH\x00\x12/\n\x0brender_tets\x18\x64 \x01(\x0b\x32\x18.bitraster.v1.RenderTetsH\x00\x12/\n\x0b\x66ilter_tets\x18\x65 \x01(\x0b\x32\x18.bitraster.v1.FilterTetsH\x00\x12\x33\n\rtet_gradients\x18\x66 \x01(\x0b\x32\x1a.bitraster.v1.TetGradientsH\x00\x12-\n\nmarch_tets\x18g \x01(\x0b\x32\x17.bitraster.v1.MarchTetsH\x00\x12\x31\n\x0c\x65ikonal_loss\x18h \x01(\x0b\x32\x19.bitraster.v1.EikonalLossH\x00\x12\x36\n\x0ftet_normal_loss\x18i \x01(\x0b\x32\x1b.bitraster.v1.TetNormalLossH\x00\x12\x33\n\rrender_volume\x18x \x01(\x0b\x32\x1a.bitraster.v1.RenderVolumeH\x00\x12/\n\x0b\x63\x61mera_rays\x18y \x01(\x0b\x32\x18.bitraster.v1.CameraRaysH\x00\x12-\n\nray_bounds\x18z \x01(\x0b\x32\x17.bitraster.v1.RayBoundsH\x00\x12\x35\n\x0epack_occupancy\x18{ \x01(\x0b\x32\x1b.bitraster.v1.PackOccupancyH\x00\x12\x39\n\x10occupancy_points\x18| \x01(\x0b\x32\x1d.bitraster.v1.OccupancyPointsH\x00\x12\x39\n\x10update_occupancy\x18} \x01(\x0b\x32\x1d.bitraster.v1.UpdateOccupancyH\x00\x12-\n\nmarch_rays\x18~ \x01(\x0b\x32\x17.bitraster.v1.MarchRaysH\x00\x12\x33\n\rsample_voxels\x18\x7f \x01(\x0b\x32\x1a.bitraster.v1.SampleVoxelsH\x00\x12<\n\x11\x63omposite_samples\x18\x80\x01 \x01(\x0b\x32\x1e.bitraster.v1.CompositeSamplesH\x00\x12)\n\x07nearest\x18\x8c\x01 \x01(\x0b\x32\x15.bitraster.v1.NearestH\x00\x12\x34\n\rdistance_loss\x18\x8d\x01 \x01(\x0b\x32\x1a.bitraster.v1.DistanceLossH\x00\x12\x36\n\x0esample_surface\x18\x8e\x01 \x01(\x0b\x32\x1b.bitraster.v1.SampleSurfaceH\x00\x42\x06\n\x04kind\"\xa0\x01\n\x0b\x43oncatenate\x12-\n\x05parts\x18\x01 \x03(\x0b\x32\x1e.bitraster.v1.Concatenate.Part\x12\x11\n\x04\x61xis\x18\x02 \x01(\x11H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x03 \x01(\t\x1a\x36\n\x04Part\x12\x0e\n\x06tensor\x18\x01 \x01(\t\x12\x13\n\x06\x63opies\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\t\n\x07_copiesB\x07\n\x05_axis\",\n\tNormalize\x12\x0f\n\x07vectors\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\"9\n\x06Gather\x12\x0e\n\x06values\x18\x01 \x01(\t\x12\x0f\n\x07indices\x18\x02 \x01(\t\x12\x0e\n\x06output\x18\x03 \x01(\t\"H\n\x04Over\x12\r\n\x05image\x18\x01 \x01(\t\x12\r\n\x05\x61lpha\x18\x02 \x01(\t\x12\x12\n\nbackground\x18\x03 \x01(\t\x12\x0e\n\x06output\x18\x04 \x01(\t\"e\n\x04Ramp\x12\r\n\x05start\x18\x01 \x01(\x02\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x02\x12\r\n\x05steps\x18\x03 \x01(\x04\x12\"\n\x05\x63urve\x18\x04 \x01(\x0e\x32\x13.bitraster.v1.Decay\x12\x0e\n\x06output\x18\x05 \x01(\t*Y\n\x05\x44\x65\x63\x61y\x12\x15\n\x11\x44\x45\x43\x41Y_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44\x45\x43\x41Y_EXPONENTIAL\x10\x01\x12\x10\n\x0c\x44\x45\x43\x41Y_COSINE\x10\x02\x12\x10\n\x0c\x44\x45\x43\x41Y_LINEAR\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62itraster/v1/graph.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\x1a\x1b\x62itraster/v1/distance.proto\x1a\x19\x62itraster/v1/losses.proto\x1a\x17\x62itraster/v1/mesh.proto\x1a\x1a\x62itraster/v1/options.proto\x1a\x1a\x62itraster/v1/spheres.proto\x1a\x19\x62itraster/v1/tensor.proto\x1a\x17\x62itraster/v1/tets.proto\x1a\x19\x62itraster/v1/volume.proto\"Y\n\x05Graph\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.bitraster.v1.Tensor\x12)\n\toperators\x18\x02 \x03(\x0b\x32\x16.bitraster.v1.Operator\"\xf3\x11\n\x08Operator\x12\x30\n\x0b\x63oncatenate\x18\x01 \x01(\x0b\x32\x19.bitraster.v1.ConcatenateH\x00\x12,\n\tnormalize\x18\x02 \x01(\x0b\x32\x17.bitraster.v1.NormalizeH\x00\x12\"\n\x04over\x18\x03 \x01(\x0b\x32\x12.bitraster.v1.OverH\x00\x12\"\n\x04ramp\x18\x04 \x01(\x0b\x32\x12.bitraster.v1.RampH\x00\x12&\n\x06gather\x18\x05 \x01(\x0b\x32\x14.bitraster.v1.GatherH\x00\x12\'\n\x07look_at\x18\x14 \x01(\x0b\x32\x14.bitraster.v1.LookAtH\x00\x12$\n\x05orbit\x18\x15 \x01(\x0b\x32\x13.bitraster.v1.OrbitH\x00\x12\x32\n\rfield_of_view\x18\x16 \x01(\x0b\x32\x19.bitraster.v1.FieldOfViewH\x00\x12\"\n\x04pose\x18\x17 \x01(\x0b\x32\x12.bitraster.v1.PoseH\x00\x12,\n\ttransform\x18\x18 \x01(\x0b\x32\x17.bitraster.v1.TransformH\x00\x12/\n\x0brender_mesh\x18( \x01(\x0b\x32\x18.bitraster.v1.RenderMeshH\x00\x12,\n\trasterize\x18) \x01(\x0b\x32\x17.bitraster.v1.RasterizeH\x00\x12\x30\n\x0binterpolate\x18* \x01(\x0b\x32\x19.bitraster.v1.InterpolateH\x00\x12(\n\x07texture\x18+ \x01(\x0b\x32\x15.bitraster.v1.TextureH\x00\x12,\n\tantialias\x18, \x01(\x0b\x32\x17.bitraster.v1.AntialiasH\x00\x12\x33\n\redge_gradient\x18- \x01(\x0b\x32\x1a.bitraster.v1.EdgeGradientH\x00\x12+\n\tsoft_mask\x18. \x01(\x0b\x32\x16.bitraster.v1.SoftMaskH\x00\x12(\n\x07normals\x18/ \x01(\x0b\x32\x15.bitraster.v1.NormalsH\x00\x12$\n\x05shade\x18\x30 \x01(\x0b\x32\x13.bitraster.v1.ShadeH\x00\x12,\n\tcomposite\x18\x31 \x01(\x0b\x32\x17.bitraster.v1.CompositeH\x00\x12\x37\n\x0f\x64ifference_loss\x18< \x01(\x0b\x32\x1c.bitraster.v1.DifferenceLossH\x00\x12-\n\ndepth_loss\x18= \x01(\x0b\x32\x17.bitraster.v1.DepthLossH\x00\x12)\n\x08iou_loss\x18> \x01(\x0b\x32\x15.bitraster.v1.IouLossH\x00\x12@\n\x14total_variation_loss\x18? \x01(\x0b\x32 .bitraster.v1.TotalVariationLossH\x00\x12\x35\n\x0elaplacian_loss\x18@ \x01(\x0b\x32\x1b.bitraster.v1.LaplacianLossH\x00\x12\x38\n\x10\x65\x64ge_length_loss\x18\x41 \x01(\x0b\x32\x1c.bitraster.v1.EdgeLengthLossH\x00\x12\x46\n\x17normal_consistency_loss\x18\x42 \x01(\x0b\x32#.bitraster.v1.NormalConsistencyLossH\x00\x12\x35\n\x0erender_spheres\x18P \x01(\x0b\x32\x1b.bitraster.v1.RenderSpheresH\x00\x12/\n\x0brender_tets\x18\x64 \x01(\x0b\x32\x18.bitraster.v1.RenderTetsH\x00\x12/\n\x0b\x66ilter_tets\x18\x65 \x01(\x0b\x32\x18.bitraster.v1.FilterTetsH\x00\x12\x33\n\rtet_gradients\x18\x66 \x01(\x0b\x32\x1a.bitraster.v1.TetGradientsH\x00\x12-\n\nmarch_tets\x18g \x01(\x0b\x32\x17.bitraster.v1.MarchTetsH\x00\x12\x31\n\x0c\x65ikonal_loss\x18h \x01(\x0b\x32\x19.bitraster.v1.EikonalLossH\x00\x12\x36\n\x0ftet_normal_loss\x18i \x01(\x0b\x32\x1b.bitraster.v1.TetNormalLossH\x00\x12\x33\n\rrender_volume\x18x \x01(\x0b\x32\x1a.bitraster.v1.RenderVolumeH\x00\x12/\n\x0b\x63\x61mera_rays\x18y \x01(\x0b\x32\x18.bitraster.v1.CameraRaysH\x00\x12-\n\nray_bounds\x18z \x01(\x0b\x32\x17.bitraster.v1.RayBoundsH\x00\x12\x35\n\x0epack_occupancy\x18{ \x01(\x0b\x32\x1b.bitraster.v1.PackOccupancyH\x00\x12\x39\n\x10occupancy_points\x18| \x01(\x0b\x32\x1d.bitraster.v1.OccupancyPointsH\x00\x12\x39\n\x10update_occupancy\x18} \x01(\x0b\x32\x1d.bitraster.v1.UpdateOccupancyH\x00\x12-\n\nmarch_rays\x18~ \x01(\x0b\x32\x17.bitraster.v1.MarchRaysH\x00\x12\x33\n\rsample_voxels\x18\x7f \x01(\x0b\x32\x1a.bitraster.v1.SampleVoxelsH\x00\x12<\n\x11\x63omposite_samples\x18\x80\x01 \x01(\x0b\x32\x1e.bitraster.v1.CompositeSamplesH\x00\x12)\n\x07nearest\x18\x8c\x01 \x01(\x0b\x32\x15.bitraster.v1.NearestH\x00\x12\x34\n\rdistance_loss\x18\x8d\x01 \x01(\x0b\x32\x1a.bitraster.v1.DistanceLossH\x00\x12\x36\n\x0esample_surface\x18\x8e\x01 \x01(\x0b\x32\x1b.bitraster.v1.SampleSurfaceH\x00\x42\x06\n\x04kind\"\xc8\x01\n\x0b\x43oncatenate\x12-\n\x05parts\x18\x01 \x03(\x0b\x32\x1e.bitraster.v1.Concatenate.Part\x12\x1e\n\x04\x61xis\x18\x02 \x01(\x11\x42\x0b\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\x00\xc0H\x00\x88\x01\x01\x12\x15\n\x06output\x18\x03 \x01(\tB\x05\xda\xf3\x18\x01*\x1aJ\n\x04Part\x12\x15\n\x06tensor\x18\x01 \x01(\tB\x05\xca\xf3\x18\x01*\x12 \n\x06\x63opies\x18\x02 \x01(\rB\x0b\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x00\x88\x01\x01\x42\t\n\x07_copiesB\x07\n\x05_axis\"@\n\tNormalize\x12\x19\n\x07vectors\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04*A,3\x12\x18\n\x06output\x18\x02 \x01(\tB\x08\xda\xf3\x18\x04*A,3\"Z\n\x06Gather\x12\x1a\n\x06values\x18\x01 \x01(\tB\n\xca\xf3\x18\x06*A,V,C\x12\x17\n\x07indices\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02*I\x12\x1b\n\x06output\x18\x03 \x01(\tB\x0b\xda\xf3\x18\x07*A,*I,C\"m\n\x04Over\x12\x17\n\x05image\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04*A,C\x12\x15\n\x05\x61lpha\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02*A\x12\x1b\n\nbackground\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03*,C\x12\x18\n\x06output\x18\x04 \x01(\tB\x08\xda\xf3\x18\x04*A,C\"k\n\x04Ramp\x12\r\n\x05start\x18\x01 \x01(\x02\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x02\x12\r\n\x05steps\x18\x03 \x01(\x04\x12\"\n\x05\x63urve\x18\x04 \x01(\x0e\x32\x13.bitraster.v1.Decay\x12\x14\n\x06output\x18\x05 \x01(\tB\x04\xda\xf3\x18\x00*Y\n\x05\x44\x65\x63\x61y\x12\x15\n\x11\x44\x45\x43\x41Y_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44\x45\x43\x41Y_EXPONENTIAL\x10\x01\x12\x10\n\x0c\x44\x45\x43\x41Y_COSINE\x10\x02\x12\x10\n\x0c\x44\x45\x43\x41Y_LINEAR\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.graph_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DECAY']._serialized_start=3087
-  _globals['_DECAY']._serialized_end=3176
-  _globals['_GRAPH']._serialized_start=257
-  _globals['_GRAPH']._serialized_end=346
-  _globals['_OPERATOR']._serialized_start=349
-  _globals['_OPERATOR']._serialized_end=2640
-  _globals['_CONCATENATE']._serialized_start=2643
-  _globals['_CONCATENATE']._serialized_end=2803
-  _globals['_CONCATENATE_PART']._serialized_start=2740
-  _globals['_CONCATENATE_PART']._serialized_end=2794
-  _globals['_NORMALIZE']._serialized_start=2805
-  _globals['_NORMALIZE']._serialized_end=2849
-  _globals['_GATHER']._serialized_start=2851
-  _globals['_GATHER']._serialized_end=2908
-  _globals['_OVER']._serialized_start=2910
-  _globals['_OVER']._serialized_end=2982
-  _globals['_RAMP']._serialized_start=2984
-  _globals['_RAMP']._serialized_end=3085
+  _globals['_CONCATENATE_PART'].fields_by_name['tensor']._loaded_options = None
+  _globals['_CONCATENATE_PART'].fields_by_name['tensor']._serialized_options = b'\312\363\030\001*'
+  _globals['_CONCATENATE_PART'].fields_by_name['copies']._loaded_options = None
+  _globals['_CONCATENATE_PART'].fields_by_name['copies']._serialized_options = b'\361\363\030\000\000\000\000\000\000\360?'
+  _globals['_CONCATENATE'].fields_by_name['axis']._loaded_options = None
+  _globals['_CONCATENATE'].fields_by_name['axis']._serialized_options = b'\361\363\030\000\000\000\000\000\000\000\300'
+  _globals['_CONCATENATE'].fields_by_name['output']._loaded_options = None
+  _globals['_CONCATENATE'].fields_by_name['output']._serialized_options = b'\332\363\030\001*'
+  _globals['_NORMALIZE'].fields_by_name['vectors']._loaded_options = None
+  _globals['_NORMALIZE'].fields_by_name['vectors']._serialized_options = b'\312\363\030\004*A,3'
+  _globals['_NORMALIZE'].fields_by_name['output']._loaded_options = None
+  _globals['_NORMALIZE'].fields_by_name['output']._serialized_options = b'\332\363\030\004*A,3'
+  _globals['_GATHER'].fields_by_name['values']._loaded_options = None
+  _globals['_GATHER'].fields_by_name['values']._serialized_options = b'\312\363\030\006*A,V,C'
+  _globals['_GATHER'].fields_by_name['indices']._loaded_options = None
+  _globals['_GATHER'].fields_by_name['indices']._serialized_options = b'\322\363\030\002*I'
+  _globals['_GATHER'].fields_by_name['output']._loaded_options = None
+  _globals['_GATHER'].fields_by_name['output']._serialized_options = b'\332\363\030\007*A,*I,C'
+  _globals['_OVER'].fields_by_name['image']._loaded_options = None
+  _globals['_OVER'].fields_by_name['image']._serialized_options = b'\312\363\030\004*A,C'
+  _globals['_OVER'].fields_by_name['alpha']._loaded_options = None
+  _globals['_OVER'].fields_by_name['alpha']._serialized_options = b'\312\363\030\002*A'
+  _globals['_OVER'].fields_by_name['background']._loaded_options = None
+  _globals['_OVER'].fields_by_name['background']._serialized_options = b'\312\363\030\003*,C'
+  _globals['_OVER'].fields_by_name['output']._loaded_options = None
+  _globals['_OVER'].fields_by_name['output']._serialized_options = b'\332\363\030\004*A,C'
+  _globals['_RAMP'].fields_by_name['output']._loaded_options = None
+  _globals['_RAMP'].fields_by_name['output']._serialized_options = b'\332\363\030\000'
+  _globals['_DECAY']._serialized_start=3251
+  _globals['_DECAY']._serialized_end=3340
+  _globals['_GRAPH']._serialized_start=285
+  _globals['_GRAPH']._serialized_end=374
+  _globals['_OPERATOR']._serialized_start=377
+  _globals['_OPERATOR']._serialized_end=2668
+  _globals['_CONCATENATE']._serialized_start=2671
+  _globals['_CONCATENATE']._serialized_end=2871
+  _globals['_CONCATENATE_PART']._serialized_start=2788
+  _globals['_CONCATENATE_PART']._serialized_end=2862
+  _globals['_NORMALIZE']._serialized_start=2873
+  _globals['_NORMALIZE']._serialized_end=2937
+  _globals['_GATHER']._serialized_start=2939
+  _globals['_GATHER']._serialized_end=3029
+  _globals['_OVER']._serialized_start=3031
+  _globals['_OVER']._serialized_end=3140
+  _globals['_RAMP']._serialized_start=3142
+  _globals['_RAMP']._serialized_end=3249
 # @@protoc_insertion_point(module_scope)

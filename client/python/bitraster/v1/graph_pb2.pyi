@@ -2,6 +2,7 @@ from bitraster.v1 import camera_pb2 as _camera_pb2
 from bitraster.v1 import distance_pb2 as _distance_pb2
 from bitraster.v1 import losses_pb2 as _losses_pb2
 from bitraster.v1 import mesh_pb2 as _mesh_pb2
+from bitraster.v1 import options_pb2 as _options_pb2
 from bitraster.v1 import spheres_pb2 as _spheres_pb2
 from bitraster.v1 import tensor_pb2 as _tensor_pb2
 from bitraster.v1 import tets_pb2 as _tets_pb2

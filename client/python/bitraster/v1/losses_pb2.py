@@ -22,31 +22,84 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from bitraster.v1 import options_pb2 as bitraster_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62itraster/v1/losses.proto\x12\x0c\x62itraster.v1\":\n\nComparison\x12\x0e\n\x06values\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x0c\n\x04mask\x18\x03 \x01(\t\"\xa5\x01\n\x0e\x44ifferenceLoss\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Comparison\x12&\n\x07penalty\x18\x02 \x01(\x0e\x32\x15.bitraster.v1.Penalty\x12\x12\n\x05\x64\x65lta\x18\x03 \x01(\x02H\x00\x88\x01\x01\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\tB\x08\n\x06_delta\"\xa0\x01\n\tDepthLoss\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Comparison\x12&\n\x07penalty\x18\x02 \x01(\x0e\x32\x15.bitraster.v1.Penalty\x12\x12\n\x05\x64\x65lta\x18\x03 \x01(\x02H\x00\x88\x01\x01\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\tB\x08\n\x06_delta\"X\n\x07IouLoss\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Comparison\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t\"D\n\x12TotalVariationLoss\x12\r\n\x05image\x18\x01 \x01(\t\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t\"O\n\rLaplacianLoss\x12\x0e\n\x06values\x18\x01 \x01(\t\x12\r\n\x05\x66\x61\x63\x65s\x18\x02 \x01(\t\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t\"b\n\x0e\x45\x64geLengthLoss\x12\x10\n\x08vertices\x18\x01 \x01(\t\x12\r\n\x05\x66\x61\x63\x65s\x18\x02 \x01(\t\x12\x0e\n\x06length\x18\x03 \x01(\x02\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t\"Y\n\x15NormalConsistencyLoss\x12\x10\n\x08vertices\x18\x01 \x01(\t\x12\r\n\x05\x66\x61\x63\x65s\x18\x02 \x01(\t\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t*U\n\x07Penalty\x12\x17\n\x13PENALTY_UNSPECIFIED\x10\x00\x12\x0e\n\nPENALTY_L2\x10\x01\x12\x0e\n\nPENALTY_L1\x10\x02\x12\x11\n\rPENALTY_HUBER\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62itraster/v1/losses.proto\x12\x0c\x62itraster.v1\x1a\x1a\x62itraster/v1/options.proto\"U\n\nComparison\x12\x17\n\x06values\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,_\x12\x17\n\x06target\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03*,_\x12\x15\n\x04mask\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03*,_\"\xbf\x01\n\x0e\x44ifferenceLoss\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Comparison\x12&\n\x07penalty\x18\x02 \x01(\x0e\x32\x15.bitraster.v1.Penalty\x12\x1f\n\x05\x64\x65lta\x18\x03 \x01(\x02\x42\x0b\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x00\x88\x01\x01\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\x42\x08\n\x06_delta\"\xba\x01\n\tDepthLoss\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Comparison\x12&\n\x07penalty\x18\x02 \x01(\x0e\x32\x15.bitraster.v1.Penalty\x12\x1f\n\x05\x64\x65lta\x18\x03 \x01(\x02\x42\x0b\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x00\x88\x01\x01\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\x42\x08\n\x06_delta\"e\n\x07IouLoss\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.bitraster.v1.Comparison\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\"^\n\x12TotalVariationLoss\x12\x1a\n\x05image\x18\x01 \x01(\tB\x0b\xca\xf3\x18\x07*,H,W,C\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\"q\n\rLaplacianLoss\x12\x1a\n\x06values\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,V,C\x12\x16\n\x05\x66\x61\x63\x65s\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03\x46,3\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\"\x84\x01\n\x0e\x45\x64geLengthLoss\x12\x1c\n\x08vertices\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,V,3\x12\x16\n\x05\x66\x61\x63\x65s\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03\x46,3\x12\x0e\n\x06length\x18\x03 \x01(\x02\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\"{\n\x15NormalConsistencyLoss\x12\x1c\n\x08vertices\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,V,3\x12\x16\n\x05\x66\x61\x63\x65s\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03\x46,3\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42*U\n\x07Penalty\x12\x17\n\x13PENALTY_UNSPECIFIED\x10\x00\x12\x0e\n\nPENALTY_L2\x10\x01\x12\x0e\n\nPENALTY_L1\x10\x02\x12\x11\n\rPENALTY_HUBER\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.losses_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PENALTY']._serialized_start=866
-  _globals['_PENALTY']._serialized_end=951
-  _globals['_COMPARISON']._serialized_start=43
-  _globals['_COMPARISON']._serialized_end=101
-  _globals['_DIFFERENCELOSS']._serialized_start=104
-  _globals['_DIFFERENCELOSS']._serialized_end=269
-  _globals['_DEPTHLOSS']._serialized_start=272
-  _globals['_DEPTHLOSS']._serialized_end=432
-  _globals['_IOULOSS']._serialized_start=434
-  _globals['_IOULOSS']._serialized_end=522
-  _globals['_TOTALVARIATIONLOSS']._serialized_start=524
-  _globals['_TOTALVARIATIONLOSS']._serialized_end=592
-  _globals['_LAPLACIANLOSS']._serialized_start=594
-  _globals['_LAPLACIANLOSS']._serialized_end=673
-  _globals['_EDGELENGTHLOSS']._serialized_start=675
-  _globals['_EDGELENGTHLOSS']._serialized_end=773
-  _globals['_NORMALCONSISTENCYLOSS']._serialized_start=775
-  _globals['_NORMALCONSISTENCYLOSS']._serialized_end=864
+  _globals['_COMPARISON'].fields_by_name['values']._loaded_options = None
+  _globals['_COMPARISON'].fields_by_name['values']._serialized_options = b'\312\363\030\003*,_'
+  _globals['_COMPARISON'].fields_by_name['target']._loaded_options = None
+  _globals['_COMPARISON'].fields_by_name['target']._serialized_options = b'\312\363\030\003*,_'
+  _globals['_COMPARISON'].fields_by_name['mask']._loaded_options = None
+  _globals['_COMPARISON'].fields_by_name['mask']._serialized_options = b'\312\363\030\003*,_'
+  _globals['_DIFFERENCELOSS'].fields_by_name['delta']._loaded_options = None
+  _globals['_DIFFERENCELOSS'].fields_by_name['delta']._serialized_options = b'\361\363\030\000\000\000\000\000\000\360?'
+  _globals['_DIFFERENCELOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_DIFFERENCELOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_DIFFERENCELOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_DIFFERENCELOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_DEPTHLOSS'].fields_by_name['delta']._loaded_options = None
+  _globals['_DEPTHLOSS'].fields_by_name['delta']._serialized_options = b'\361\363\030\000\000\000\000\000\000\360?'
+  _globals['_DEPTHLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_DEPTHLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_DEPTHLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_DEPTHLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_IOULOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_IOULOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_IOULOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_IOULOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_TOTALVARIATIONLOSS'].fields_by_name['image']._loaded_options = None
+  _globals['_TOTALVARIATIONLOSS'].fields_by_name['image']._serialized_options = b'\312\363\030\007*,H,W,C'
+  _globals['_TOTALVARIATIONLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_TOTALVARIATIONLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_TOTALVARIATIONLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_TOTALVARIATIONLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_LAPLACIANLOSS'].fields_by_name['values']._loaded_options = None
+  _globals['_LAPLACIANLOSS'].fields_by_name['values']._serialized_options = b'\312\363\030\006B?,V,C'
+  _globals['_LAPLACIANLOSS'].fields_by_name['faces']._loaded_options = None
+  _globals['_LAPLACIANLOSS'].fields_by_name['faces']._serialized_options = b'\322\363\030\003F,3'
+  _globals['_LAPLACIANLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_LAPLACIANLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_LAPLACIANLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_LAPLACIANLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_EDGELENGTHLOSS'].fields_by_name['vertices']._loaded_options = None
+  _globals['_EDGELENGTHLOSS'].fields_by_name['vertices']._serialized_options = b'\312\363\030\006B?,V,3'
+  _globals['_EDGELENGTHLOSS'].fields_by_name['faces']._loaded_options = None
+  _globals['_EDGELENGTHLOSS'].fields_by_name['faces']._serialized_options = b'\322\363\030\003F,3'
+  _globals['_EDGELENGTHLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_EDGELENGTHLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_EDGELENGTHLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_EDGELENGTHLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['vertices']._loaded_options = None
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['vertices']._serialized_options = b'\312\363\030\006B?,V,3'
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['faces']._loaded_options = None
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['faces']._serialized_options = b'\322\363\030\003F,3'
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_NORMALCONSISTENCYLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_PENALTY']._serialized_start=1115
+  _globals['_PENALTY']._serialized_end=1200
+  _globals['_COMPARISON']._serialized_start=71
+  _globals['_COMPARISON']._serialized_end=156
+  _globals['_DIFFERENCELOSS']._serialized_start=159
+  _globals['_DIFFERENCELOSS']._serialized_end=350
+  _globals['_DEPTHLOSS']._serialized_start=353
+  _globals['_DEPTHLOSS']._serialized_end=539
+  _globals['_IOULOSS']._serialized_start=541
+  _globals['_IOULOSS']._serialized_end=642
+  _globals['_TOTALVARIATIONLOSS']._serialized_start=644
+  _globals['_TOTALVARIATIONLOSS']._serialized_end=738
+  _globals['_LAPLACIANLOSS']._serialized_start=740
+  _globals['_LAPLACIANLOSS']._serialized_end=853
+  _globals['_EDGELENGTHLOSS']._serialized_start=856
+  _globals['_EDGELENGTHLOSS']._serialized_end=988
+  _globals['_NORMALCONSISTENCYLOSS']._serialized_start=990
+  _globals['_NORMALCONSISTENCYLOSS']._serialized_end=1113
 # @@protoc_insertion_point(module_scope)

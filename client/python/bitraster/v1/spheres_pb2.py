@@ -23,15 +23,44 @@ _sym_db = _symbol_database.Default()
 
 
 from bitraster.v1 import camera_pb2 as bitraster_dot_v1_dot_camera__pb2
+from bitraster.v1 import options_pb2 as bitraster_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x62itraster/v1/spheres.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\"\x8f\x03\n\rRenderSpheres\x12\x11\n\tpositions\x18\x01 \x01(\t\x12\r\n\x05radii\x18\x02 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x01(\t\x12\x11\n\topacities\x18\x04 \x01(\t\x12$\n\x06\x63\x61mera\x18\x05 \x01(\x0b\x32\x14.bitraster.v1.Camera\x12\x12\n\nbackground\x18\x06 \x01(\t\x12\x12\n\x05gamma\x18\x07 \x01(\x02H\x00\x88\x01\x01\x12\x18\n\x10\x62\x61\x63kground_depth\x18\x08 \x01(\x02\x12\x0e\n\x06\x63utoff\x18\t \x01(\x02\x12\x19\n\x11\x61verage_gradients\x18\n \x01(\x08\x12\x14\n\x07nearest\x18\x0b \x01(\rH\x01\x88\x01\x01\x12\r\n\x05\x63olor\x18\x14 \x01(\t\x12\r\n\x05\x61lpha\x18\x15 \x01(\t\x12\r\n\x05\x64\x65pth\x18\x16 \x01(\t\x12\x11\n\tsphere_id\x18\x17 \x01(\t\x12\x11\n\thit_count\x18\x18 \x01(\t\x12\x13\n\x0bpixel_count\x18\x19 \x01(\t\x12\x10\n\x08left_out\x18\x1a \x01(\tB\x08\n\x06_gammaB\n\n\x08_nearestb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x62itraster/v1/spheres.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\x1a\x1a\x62itraster/v1/options.proto\"\xb9\x04\n\rRenderSpheres\x12\x1d\n\tpositions\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,N,3\x12\x17\n\x05radii\x18\x02 \x01(\tB\x08\xca\xf3\x18\x04\x42?,N\x12\x1c\n\x08\x66\x65\x61tures\x18\x03 \x01(\tB\n\xca\xf3\x18\x06\x42?,N,C\x12\x1b\n\topacities\x18\x04 \x01(\tB\x08\xca\xf3\x18\x04\x42?,N\x12$\n\x06\x63\x61mera\x18\x05 \x01(\x0b\x32\x14.bitraster.v1.Camera\x12\"\n\nbackground\x18\x06 \x01(\tB\x0e\xca\xf3\x18\nC|B?,H,W,C\x12\x1f\n\x05gamma\x18\x07 \x01(\x02\x42\x0b\xf1\xf3\x18{\x14\xaeG\xe1z\x84?H\x00\x88\x01\x01\x12\x18\n\x10\x62\x61\x63kground_depth\x18\x08 \x01(\x02\x12\x0e\n\x06\x63utoff\x18\t \x01(\x02\x12\x19\n\x11\x61verage_gradients\x18\n \x01(\x08\x12&\n\x07nearest\x18\x0b \x01(\rB\x10\xea\xf3\x18\x01K\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x01\x88\x01\x01\x12\x1a\n\x05\x63olor\x18\x14 \x01(\tB\x0b\xda\xf3\x18\x07\x42,H,W,C\x12\x18\n\x05\x61lpha\x18\x15 \x01(\tB\t\xda\xf3\x18\x05\x42,H,W\x12\x18\n\x05\x64\x65pth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05\x42,H,W\x12\x1e\n\tsphere_id\x18\x17 \x01(\tB\x0b\xe2\xf3\x18\x07\x42,H,W,K\x12\x1c\n\thit_count\x18\x18 \x01(\tB\t\xe2\xf3\x18\x05\x42,H,W\x12\x1c\n\x0bpixel_count\x18\x19 \x01(\tB\x07\xe2\xf3\x18\x03\x42,N\x12\x1b\n\x08left_out\x18\x1a \x01(\tB\t\xda\xf3\x18\x05\x42,H,WB\x08\n\x06_gammaB\n\n\x08_nearestb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.spheres_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RENDERSPHERES']._serialized_start=72
-  _globals['_RENDERSPHERES']._serialized_end=471
+  _globals['_RENDERSPHERES'].fields_by_name['positions']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['positions']._serialized_options = b'\312\363\030\006B?,N,3'
+  _globals['_RENDERSPHERES'].fields_by_name['radii']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['radii']._serialized_options = b'\312\363\030\004B?,N'
+  _globals['_RENDERSPHERES'].fields_by_name['features']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['features']._serialized_options = b'\312\363\030\006B?,N,C'
+  _globals['_RENDERSPHERES'].fields_by_name['opacities']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['opacities']._serialized_options = b'\312\363\030\004B?,N'
+  _globals['_RENDERSPHERES'].fields_by_name['background']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['background']._serialized_options = b'\312\363\030\nC|B?,H,W,C'
+  _globals['_RENDERSPHERES'].fields_by_name['gamma']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['gamma']._serialized_options = b'\361\363\030{\024\256G\341z\204?'
+  _globals['_RENDERSPHERES'].fields_by_name['nearest']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['nearest']._serialized_options = b'\352\363\030\001K\361\363\030\000\000\000\000\000\000\360?'
+  _globals['_RENDERSPHERES'].fields_by_name['color']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['color']._serialized_options = b'\332\363\030\007B,H,W,C'
+  _globals['_RENDERSPHERES'].fields_by_name['alpha']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['alpha']._serialized_options = b'\332\363\030\005B,H,W'
+  _globals['_RENDERSPHERES'].fields_by_name['depth']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['depth']._serialized_options = b'\332\363\030\005B,H,W'
+  _globals['_RENDERSPHERES'].fields_by_name['sphere_id']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['sphere_id']._serialized_options = b'\342\363\030\007B,H,W,K'
+  _globals['_RENDERSPHERES'].fields_by_name['hit_count']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['hit_count']._serialized_options = b'\342\363\030\005B,H,W'
+  _globals['_RENDERSPHERES'].fields_by_name['pixel_count']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['pixel_count']._serialized_options = b'\342\363\030\003B,N'
+  _globals['_RENDERSPHERES'].fields_by_name['left_out']._loaded_options = None
+  _globals['_RENDERSPHERES'].fields_by_name['left_out']._serialized_options = b'\332\363\030\005B,H,W'
+  _globals['_RENDERSPHERES']._serialized_start=100
+  _globals['_RENDERSPHERES']._serialized_end=669
 # @@protoc_insertion_point(module_scope)

@@ -23,29 +23,80 @@ _sym_db = _symbol_database.Default()
 
 
 from bitraster.v1 import camera_pb2 as bitraster_dot_v1_dot_camera__pb2
+from bitraster.v1 import options_pb2 as bitraster_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62itraster/v1/tets.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\"6\n\x07TetGrid\x12\x10\n\x08vertices\x18\x01 \x01(\t\x12\x0c\n\x04tets\x18\x02 \x01(\t\x12\x0b\n\x03sdf\x18\x03 \x01(\t\"Q\n\nTetOpacity\x12\x11\n\tsharpness\x18\x01 \x01(\t\x12\x1c\n\x0f\x61lpha_threshold\x18\x02 \x01(\x02H\x00\x88\x01\x01\x42\x12\n\x10_alpha_threshold\"\xf8\x01\n\nRenderTets\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12)\n\x07opacity\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.TetOpacity\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x01(\t\x12$\n\x06\x63\x61mera\x18\x04 \x01(\x0b\x32\x14.bitraster.v1.Camera\x12\x12\n\nbackground\x18\x05 \x01(\t\x12\r\n\x05\x63olor\x18\x14 \x01(\t\x12\r\n\x05\x61lpha\x18\x15 \x01(\t\x12\r\n\x05\x64\x65pth\x18\x16 \x01(\t\x12\x0e\n\x06normal\x18\x17 \x01(\t\x12\x11\n\thit_count\x18\x18 \x01(\t\"j\n\nFilterTets\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12)\n\x07opacity\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.TetOpacity\x12\x0c\n\x04kept\x18\x14 \x01(\t\"F\n\x0cTetGradients\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\x11\n\tgradients\x18\x14 \x01(\t\"\xc1\x01\n\tMarchTets\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\x12\n\nattributes\x18\x02 \x01(\t\x12\x14\n\x0cmax_vertices\x18\x03 \x01(\r\x12\x11\n\tmax_faces\x18\x04 \x01(\r\x12\x15\n\rmesh_vertices\x18\x14 \x01(\t\x12\x12\n\nmesh_faces\x18\x15 \x01(\t\x12\x17\n\x0fmesh_attributes\x18\x16 \x01(\t\x12\x0e\n\x06\x63ounts\x18\x17 \x01(\t\"S\n\x0b\x45ikonalLoss\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\t\"U\n\rTetNormalLoss\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\r\n\x05total\x18\x14 \x01(\t\x12\x10\n\x08per_item\x18\x15 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62itraster/v1/tets.proto\x12\x0c\x62itraster.v1\x1a\x19\x62itraster/v1/camera.proto\x1a\x1a\x62itraster/v1/options.proto\"U\n\x07TetGrid\x12\x1c\n\x08vertices\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,V,3\x12\x15\n\x04tets\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03N,4\x12\x15\n\x03sdf\x18\x03 \x01(\tB\x08\xca\xf3\x18\x04\x42?,V\"f\n\nTetOpacity\x12\x19\n\tsharpness\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\x42?\x12)\n\x0f\x61lpha_threshold\x18\x02 \x01(\x02\x42\x0b\xf1\xf3\x18\x07!\x08\x10\x10\x10p?H\x00\x88\x01\x01\x42\x12\n\x10_alpha_threshold\"\xcf\x02\n\nRenderTets\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12)\n\x07opacity\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.TetOpacity\x12\x1c\n\x08\x66\x65\x61tures\x18\x03 \x01(\tB\n\xca\xf3\x18\x06\x42?,N,C\x12$\n\x06\x63\x61mera\x18\x04 \x01(\x0b\x32\x14.bitraster.v1.Camera\x12\"\n\nbackground\x18\x05 \x01(\tB\x0e\xca\xf3\x18\nC|B?,H,W,C\x12\x1a\n\x05\x63olor\x18\x14 \x01(\tB\x0b\xda\xf3\x18\x07\x42,H,W,C\x12\x18\n\x05\x61lpha\x18\x15 \x01(\tB\t\xda\xf3\x18\x05\x42,H,W\x12\x18\n\x05\x64\x65pth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05\x42,H,W\x12\x1b\n\x06normal\x18\x17 \x01(\tB\x0b\xda\xf3\x18\x07\x42,H,W,3\x12\x1c\n\thit_count\x18\x18 \x01(\tB\t\xe2\xf3\x18\x05\x42,H,W\"t\n\nFilterTets\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12)\n\x07opacity\x18\x02 \x01(\x0b\x32\x18.bitraster.v1.TetOpacity\x12\x16\n\x04kept\x18\x14 \x01(\tB\x08\xe2\xf3\x18\x04\x42?,N\"R\n\x0cTetGradients\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\x1d\n\tgradients\x18\x14 \x01(\tB\n\xda\xf3\x18\x06\x42?,N,3\"\xfa\x01\n\tMarchTets\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\x1b\n\nattributes\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03V,C\x12\x1b\n\x0cmax_vertices\x18\x03 \x01(\rB\x05\xea\xf3\x18\x01M\x12\x18\n\tmax_faces\x18\x04 \x01(\rB\x05\xea\xf3\x18\x01\x46\x12\x1e\n\rmesh_vertices\x18\x14 \x01(\tB\x07\xda\xf3\x18\x03M,3\x12\x1b\n\nmesh_faces\x18\x15 \x01(\tB\x07\xe2\xf3\x18\x03\x46,3\x12 \n\x0fmesh_attributes\x18\x16 \x01(\tB\x07\xda\xf3\x18\x03M,C\x12\x15\n\x06\x63ounts\x18\x17 \x01(\tB\x05\xe2\xf3\x18\x01\x32\"`\n\x0b\x45ikonalLoss\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\"b\n\rTetNormalLoss\x12#\n\x04grid\x18\x01 \x01(\x0b\x32\x15.bitraster.v1.TetGrid\x12\x13\n\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00\x12\x17\n\x08per_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01\x42\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.tets_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TETGRID']._serialized_start=68
-  _globals['_TETGRID']._serialized_end=122
-  _globals['_TETOPACITY']._serialized_start=124
-  _globals['_TETOPACITY']._serialized_end=205
-  _globals['_RENDERTETS']._serialized_start=208
-  _globals['_RENDERTETS']._serialized_end=456
-  _globals['_FILTERTETS']._serialized_start=458
-  _globals['_FILTERTETS']._serialized_end=564
-  _globals['_TETGRADIENTS']._serialized_start=566
-  _globals['_TETGRADIENTS']._serialized_end=636
-  _globals['_MARCHTETS']._serialized_start=639
-  _globals['_MARCHTETS']._serialized_end=832
-  _globals['_EIKONALLOSS']._serialized_start=834
-  _globals['_EIKONALLOSS']._serialized_end=917
-  _globals['_TETNORMALLOSS']._serialized_start=919
-  _globals['_TETNORMALLOSS']._serialized_end=1004
+  _globals['_TETGRID'].fields_by_name['vertices']._loaded_options = None
+  _globals['_TETGRID'].fields_by_name['vertices']._serialized_options = b'\312\363\030\006B?,V,3'
+  _globals['_TETGRID'].fields_by_name['tets']._loaded_options = None
+  _globals['_TETGRID'].fields_by_name['tets']._serialized_options = b'\322\363\030\003N,4'
+  _globals['_TETGRID'].fields_by_name['sdf']._loaded_options = None
+  _globals['_TETGRID'].fields_by_name['sdf']._serialized_options = b'\312\363\030\004B?,V'
+  _globals['_TETOPACITY'].fields_by_name['sharpness']._loaded_options = None
+  _globals['_TETOPACITY'].fields_by_name['sharpness']._serialized_options = b'\312\363\030\002B?'
+  _globals['_TETOPACITY'].fields_by_name['alpha_threshold']._loaded_options = None
+  _globals['_TETOPACITY'].fields_by_name['alpha_threshold']._serialized_options = b'\361\363\030\007!\010\020\020\020p?'
+  _globals['_RENDERTETS'].fields_by_name['features']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['features']._serialized_options = b'\312\363\030\006B?,N,C'
+  _globals['_RENDERTETS'].fields_by_name['background']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['background']._serialized_options = b'\312\363\030\nC|B?,H,W,C'
+  _globals['_RENDERTETS'].fields_by_name['color']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['color']._serialized_options = b'\332\363\030\007B,H,W,C'
+  _globals['_RENDERTETS'].fields_by_name['alpha']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['alpha']._serialized_options = b'\332\363\030\005B,H,W'
+  _globals['_RENDERTETS'].fields_by_name['depth']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['depth']._serialized_options = b'\332\363\030\005B,H,W'
+  _globals['_RENDERTETS'].fields_by_name['normal']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['normal']._serialized_options = b'\332\363\030\007B,H,W,3'
+  _globals['_RENDERTETS'].fields_by_name['hit_count']._loaded_options = None
+  _globals['_RENDERTETS'].fields_by_name['hit_count']._serialized_options = b'\342\363\030\005B,H,W'
+  _globals['_FILTERTETS'].fields_by_name['kept']._loaded_options = None
+  _globals['_FILTERTETS'].fields_by_name['kept']._serialized_options = b'\342\363\030\004B?,N'
+  _globals['_TETGRADIENTS'].fields_by_name['gradients']._loaded_options = None
+  _globals['_TETGRADIENTS'].fields_by_name['gradients']._serialized_options = b'\332\363\030\006B?,N,3'
+  _globals['_MARCHTETS'].fields_by_name['attributes']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['attributes']._serialized_options = b'\312\363\030\003V,C'
+  _globals['_MARCHTETS'].fields_by_name['max_vertices']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['max_vertices']._serialized_options = b'\352\363\030\001M'
+  _globals['_MARCHTETS'].fields_by_name['max_faces']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['max_faces']._serialized_options = b'\352\363\030\001F'
+  _globals['_MARCHTETS'].fields_by_name['mesh_vertices']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['mesh_vertices']._serialized_options = b'\332\363\030\003M,3'
+  _globals['_MARCHTETS'].fields_by_name['mesh_faces']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['mesh_faces']._serialized_options = b'\342\363\030\003F,3'
+  _globals['_MARCHTETS'].fields_by_name['mesh_attributes']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['mesh_attributes']._serialized_options = b'\332\363\030\003M,C'
+  _globals['_MARCHTETS'].fields_by_name['counts']._loaded_options = None
+  _globals['_MARCHTETS'].fields_by_name['counts']._serialized_options = b'\342\363\030\0012'
+  _globals['_EIKONALLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_EIKONALLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_EIKONALLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_EIKONALLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_TETNORMALLOSS'].fields_by_name['total']._loaded_options = None
+  _globals['_TETNORMALLOSS'].fields_by_name['total']._serialized_options = b'\332\363\030\000'
+  _globals['_TETNORMALLOSS'].fields_by_name['per_item']._loaded_options = None
+  _globals['_TETNORMALLOSS'].fields_by_name['per_item']._serialized_options = b'\332\363\030\001B'
+  _globals['_TETGRID']._serialized_start=96
+  _globals['_TETGRID']._serialized_end=181
+  _globals['_TETOPACITY']._serialized_start=183
+  _globals['_TETOPACITY']._serialized_end=285
+  _globals['_RENDERTETS']._serialized_start=288
+  _globals['_RENDERTETS']._serialized_end=623
+  _globals['_FILTERTETS']._serialized_start=625
+  _globals['_FILTERTETS']._serialized_end=741
+  _globals['_TETGRADIENTS']._serialized_start=743
+  _globals['_TETGRADIENTS']._serialized_end=825
+  _globals['_MARCHTETS']._serialized_start=828
+  _globals['_MARCHTETS']._serialized_end=1078
+  _globals['_EIKONALLOSS']._serialized_start=1080
+  _globals['_EIKONALLOSS']._serialized_end=1176
+  _globals['_TETNORMALLOSS']._serialized_start=1178
+  _globals['_TETNORMALLOSS']._serialized_end=1276
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,5 @@
 from bitraster.v1 import camera_pb2 as _camera_pb2
+from bitraster.v1 import options_pb2 as _options_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Mapping as _Mapping
