@@ -4,28 +4,19 @@ TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/bin:$(PATH)
 export CGO_ENABLED := 0
 PYTHON := $(TOOLCHAIN)/bin/python
-HOST_PREFIX := $(TOOLCHAIN)/bin/x86_64-conda-linux-gnu-
 
 # Everyday builds hold code for this machine's first GPU, or for an H100 where there is none.
 ARCHITECTURES ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null \
                         | grep -Em1 '^[0-9]+\.[0-9]$$' | tr -d .),90)
-RELEASE_ARCHITECTURES := 75-real;80-real;86-real;89-real;90-real;100-real;120
-CLANG_FLAGS := --target=x86_64-conda-linux-gnu --gcc-toolchain=$(TOOLCHAIN) \
-    --sysroot=$(TOOLCHAIN)/x86_64-conda-linux-gnu/sysroot
 JOBS ?= $(shell nproc)
 
-# $(call compile,folder,architectures,more options)
-compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(TOOLCHAIN) \
-    -DCMAKE_C_COMPILER=$(HOST_PREFIX)gcc -DCMAKE_CXX_COMPILER=$(HOST_PREFIX)g++ \
-    -DCMAKE_CUDA_COMPILER=$(TOOLCHAIN)/bin/nvcc -DCMAKE_CUDA_HOST_COMPILER=$(HOST_PREFIX)g++ \
-    -DPython_EXECUTABLE=$(PYTHON) \
-    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache \
-    '-DCMAKE_CUDA_ARCHITECTURES=$(2)' $(3) && cmake --build $(1) -j $(JOBS)
+# $(call compile,preset,options): see CMakePresets.json.
+compile = cmake --preset $(1) --log-level=WARNING $(2) && cmake --build --preset $(1) -j $(JOBS)
 
-.PHONY: build demo test compat sanitize fuzz conformance bench load lint format proto package check-install clean
+.PHONY: build docs demo test compat sanitize fuzz conformance bench load lint format proto package check-install clean
 
 build: $(TOOLCHAIN)/.created
-	$(call compile,build,$(ARCHITECTURES)) --target bitraster-server _engine
+	$(call compile,default,'-DCMAKE_CUDA_ARCHITECTURES=$(ARCHITECTURES)') --target bitraster-server _engine
 	ln -sf ../../../build/_engine.abi3.so client/python/bitraster/
 	ln -sf $(CURDIR)/build/bitraster-server $(TOOLCHAIN)/bin/
 
@@ -34,9 +25,9 @@ demo: build
 
 # With REFERENCES=folder and MESHES=folder it also runs the tests that need those files.
 test: build
-	cmake --build build -j $(JOBS)
+	cmake --build --preset default -j $(JOBS)
 	build/bitraster-tests --gtest_brief=1
-	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES))
+	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES)) $(OPTIONS)
 	cd client/go && go test -count=1 -v ./...
 
 # Checks that what each release offered still works: see docs/compatibility.md.
@@ -48,10 +39,7 @@ $(TOOLCHAIN)/bin/apidiff: $(TOOLCHAIN)/.created
 
 # The C++ tests and the fuzzers' corpus, under ASan and UBSan.
 sanitize: $(TOOLCHAIN)/.created
-	cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(TOOLCHAIN) \
-	    -DBITRASTER_SANITIZE=ON -DCMAKE_C_COMPILER=$(HOST_PREFIX)gcc -DCMAKE_CXX_COMPILER=clang++-22 \
-	    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache '-DCMAKE_CXX_FLAGS=$(CLANG_FLAGS)'
-	cmake --build build/sanitize -j $(JOBS) --target bitraster-tests fuzz-requests fuzz-checkpoints
+	$(call compile,sanitize) --target bitraster-tests fuzz-requests fuzz-checkpoints
 	build/sanitize/bitraster-tests --gtest_brief=1
 	$(PYTHON) -m tests.fuzz build/sanitize
 
@@ -71,7 +59,7 @@ load: build $(TOOLCHAIN)/bin/ghz
 $(TOOLCHAIN)/bin/ghz: $(TOOLCHAIN)/.created
 	GOBIN=$(TOOLCHAIN)/bin go install github.com/bojand/ghz/cmd/ghz@v0.121.0
 
-SOURCES = $(shell find core embedded server tests -name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu')
+SOURCES = $(shell find core embedded engine examples server tests -name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu')
 
 lint: build
 	clang-format --dry-run --Werror $(SOURCES)
@@ -80,8 +68,9 @@ lint: build
 	mypy
 	cd client/go && go vet ./... && test -z "$$(gofmt -l .)"
 	cd client/go && buf generate --output ../../build/go && diff -r pb ../../build/go/pb
-	$(PYTHON) tools/generate_stubs.py --check
-	$(PYTHON) tools/tidy.py build
+	$(PYTHON) tools/generate.py --check
+	$(PYTHON) tools/lint_cpp.py tidy build
+	$(PYTHON) tools/lint_cpp.py alone build
 
 format: $(TOOLCHAIN)/.created
 	clang-format -i $(SOURCES)
@@ -90,17 +79,18 @@ format: $(TOOLCHAIN)/.created
 	gofmt -w client/go
 
 proto: $(TOOLCHAIN)/.created
-	$(PYTHON) tools/generate_stubs.py
+	$(PYTHON) tools/generate.py
 	cd client/go && buf generate
 
 package: $(TOOLCHAIN)/.created
-	$(call compile,build/release,$(RELEASE_ARCHITECTURES),-DBUILD_TESTING=OFF)
+	$(call compile,release)
 	$(PYTHON) tools/bundle.py build/release dist
 
 # Packs the everyday build in the same way, and installs that.
 check-install: build
 	$(PYTHON) tools/bundle.py build build/packages
 	tools/check_install.sh build/packages
+	tools/check_cpp_package.sh build
 
 clean:
 	rm -rf build dist out

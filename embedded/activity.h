@@ -8,7 +8,7 @@
 
 namespace bitraster {
 
-// Marks work for as long as it lives. One that begins after StopAll never gets going.
+// Marks work for as long as it lives. After StopAll, the constructor blocks forever.
 class Activity {
  public:
   Activity();

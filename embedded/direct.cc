@@ -2,9 +2,10 @@
 
 #include <set>
 
-#include "core/device/status_macros.h"
-#include "core/device/transfer.h"
-#include "server/errors.h"
+#include "core/base/status_macros.h"
+#include "core/pipeline/report.h"
+#include "core/pipeline/transfer.h"
+#include "engine/errors.h"
 
 namespace bitraster {
 
@@ -17,86 +18,85 @@ absl::StatusOr<Tensor> Direct::Keep(const std::string& name, const Tensor& on_ho
   return kept;
 }
 
-absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(const std::shared_ptr<const Program>& program,
-                                                      const std::vector<Argument>& arguments) {
-  auto pass = TryForward(program, arguments, /*is_hopeful=*/true);
+absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(
+    const std::shared_ptr<const DirectRequest>& source, const std::vector<Argument>& arguments) {
+  auto pass = TryForward(source, arguments, InputCheck::Policy::kSpeculative);
   if (pass.ok() || absl::IsCancelled(pass.status())) return pass;
-  return TryForward(program, arguments, /*is_hopeful=*/false);
+  return TryForward(source, arguments, InputCheck::Policy::kBeforeRunning);
 }
 
 absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
-    const std::shared_ptr<const Program>& program, const std::vector<Argument>& arguments,
-    bool is_hopeful) {
-  auto pass = std::make_unique<Pass>(Pass{program});
+    const std::shared_ptr<const DirectRequest>& source, const std::vector<Argument>& arguments,
+    InputCheck::Policy policy) {
+  auto pass = std::make_unique<Pass>(Pass{source});
   const auto job = [&]() -> absl::Status {
-    Admission admission(*device_, tables_, std::ssize(arguments), is_hopeful);
+    InputCheck check(*device_, tables_, std::ssize(arguments), policy);
     TensorMap tensors;
     std::vector<Tensor> given;
     for (const Argument& argument : arguments) {
-      const std::string& name = program->inputs.at(given.size());
+      const std::string& name = source->inputs.at(given.size());
       Tensor& tensor = tensors[name] = given.emplace_back(argument.tensor);
-      if (argument.place == Argument::Place::kHost) {
+      if (argument.location == Argument::Location::kHost) {
         BR_ASSIGN_OR_RETURN(tensor, Upload(name, argument.tensor));
-      } else if (argument.place == Argument::Place::kDevice) {
-        BR_ASSIGN_OR_RETURN(tensor, admission.Admit(name, argument.tensor));
+      } else if (argument.location == Argument::Location::kDevice) {
+        BR_ASSIGN_OR_RETURN(tensor, check.Check(name, argument.tensor));
       }
     }
-    admission.Close();
+    check.Close();
     BR_RETURN_IF_ERROR(Prepare(arguments, tensors, *pass));
-    const bool is_timed = program->request.options().profile();
+    const bool is_timed = source->request.options().profile();
     if (is_timed) device_->StartClock();
-    const RunResult& run =
-        pass->recording.emplace(*device_, *pass->plan, pass->schedule, tensors).forward();
+    Execution& run = pass->execution.emplace(*device_, pass->program, tensors,
+                                             ExecutionOptions{.defers_backward = true});
     if (is_timed) device_->StopClock();
     BR_RETURN_IF_ERROR(device_->status());
     for (const std::string& name : pass->goal.outputs)
-      pass->outputs.push_back(run.outputs.at(name));
+      pass->outputs.push_back(run.outputs().at(name));
     for (const auto& [name, tensor] : tensors) given.push_back(tensor);
     Separate(pass->outputs, given);
 
-    if (!program->is_stage) {
+    if (!source->is_stage) {
       pass->inspector.emplace(*device_, std::ssize(pass->outputs));
       for (const Tensor& output : pass->outputs)
-        pass->inspector->Queue(output, Scrutiny::kFingerprint);
+        pass->inspector->Queue(output, InspectionKind::kFingerprint);
     }
-    if (!admission.Confirm()) return absl::AbortedError("an input is not what was hoped");
-    BR_ASSIGN_OR_RETURN(pass->counts, ReadCounters(*device_, *pass->plan, pass->schedule, run));
+    if (!check.Confirm()) return absl::AbortedError("speculative validation failed");
+    BR_ASSIGN_OR_RETURN(pass->counts, run.ReadCounts());
     return absl::OkStatus();
   };
-  BR_ASSIGN_OR_RETURN(pass->report, RunJob(program->request.options(), job));
-  if (pass->schedule.gradients.empty()) pass->recording.reset();
+  BR_ASSIGN_OR_RETURN(pass->report, RunJob(source->request.options(), job));
+  if (pass->program->gradients.empty()) pass->execution.reset();
   return pass;
 }
 
 absl::Status Direct::Prepare(const std::vector<Argument>& arguments, const TensorMap& tensors,
                              Pass& pass) {
-  const Program& program = *pass.program;
-  BR_ASSIGN_OR_RETURN(pass.plan,
-                      plans_.Get(*device_, tensors, program.request.graph().operators()));
+  const DirectRequest& source = *pass.source;
+  BR_ASSIGN_OR_RETURN(const auto plan,
+                      plans_.Get(*device_, tensors, source.request.graph().operators()));
   pass.goal.skip_missing_gradients = true;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].wants_gradient) pass.goal.gradients.push_back(program.inputs[i]);
+    if (arguments[i].wants_gradient) pass.goal.gradients.push_back(source.inputs[i]);
   }
-  for (const v1::OutputRequest& output : program.request.outputs()) {
-    BR_ASSIGN_OR_RETURN(const int id, pass.plan->Find(output.name()));
+  for (const v1::OutputRequest& output : source.request.outputs()) {
+    BR_ASSIGN_OR_RETURN(const int id, plan->Find(output.name()));
     pass.goal.outputs.push_back(output.name());
-    if (pass.plan->slots[id].type.dtype == DType::kFloat32)
+    if (plan->slots[id].type.dtype == DType::kFloat32)
       pass.goal.upstream.push_back({output.name()});
   }
-  BR_ASSIGN_OR_RETURN(pass.schedule, Schedule::Create(*pass.plan, pass.goal));
+  BR_ASSIGN_OR_RETURN(pass.program, Program::Compile(plan, pass.goal));
   return absl::OkStatus();
 }
 
 absl::StatusOr<v1::RenderResponse> Direct::Summarize(Pass& pass) {
   v1::RenderResponse summary;
-  Describe(pass.report, device_->info(), pass.program->request.options(),
-           *summary.mutable_report());
+  Describe(pass.report, device_->info(), pass.source->request.options(), *summary.mutable_report());
   AddCounts(pass.counts, *summary.mutable_report());
   const auto job = [&]() -> absl::Status {
     if (!pass.inspector) return absl::OkStatus();
     for (const Inspection& found : pass.inspector->Finish()) {
-      const int id = pass.schedule.outputs.at(summary.outputs_size());
-      const Plan::Slot& slot = pass.plan->slots[id];
+      const int id = pass.program->outputs.at(summary.outputs_size());
+      const Plan::Slot& slot = pass.program->plan->slots[id];
       BR_RETURN_IF_ERROR(CheckOverflow("output", slot.name, slot.type, found));
       summary.add_outputs()->set_fingerprint(FormatFingerprint(found.fingerprint));
     }
@@ -108,9 +108,9 @@ absl::StatusOr<v1::RenderResponse> Direct::Summarize(Pass& pass) {
 
 absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
                                                      const std::vector<Tensor>& upstream) {
-  const Program& program = *pass.program;
-  std::vector<Tensor> gradients(program.inputs.size());
-  if (!pass.recording) return gradients;
+  const DirectRequest& source = *pass.source;
+  std::vector<Tensor> gradients(source.inputs.size());
+  if (!pass.execution) return gradients;
   const auto job = [&]() -> absl::Status {
     Goal goal = pass.goal;
     goal.upstream.clear();
@@ -122,21 +122,23 @@ absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
       goal.upstream.push_back({.tensor = goal.outputs.at(i), .given = given.back()});
       names.push_back("d_" + goal.outputs[i]);
     }
-    BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(*pass.plan, goal));
+    BR_ASSIGN_OR_RETURN(const TensorMap by_name, pass.execution->Backward(goal));
     std::vector<Delivery> deliveries;
-    for (const auto& [name, gradient] : pass.recording->Backward(schedule)) {
-      gradients[std::ranges::find(program.inputs, name) - program.inputs.begin()] = gradient;
+    for (const auto& [name, gradient] : by_name) {
+      gradients[std::ranges::find(source.inputs, name) - source.inputs.begin()] = gradient;
       deliveries.push_back({name, gradient});
     }
     Separate(gradients, given);
-    if (program.is_stage) return absl::OkStatus();
+    if (source.is_stage) return absl::OkStatus();
     absl::Status finite = CheckFinite(*device_, "the gradient of", deliveries);
     // Upstream gradients are large, so they are read again only to explain a failure.
     for (size_t i = 0; i < given.size() && !finite.ok(); ++i)
-      BR_RETURN_IF_ERROR(Admission(*device_, tables_, 0, false).Admit(names[i], given[i]).status());
+      BR_RETURN_IF_ERROR(InputCheck(*device_, tables_, 0, InputCheck::Policy::kBeforeRunning)
+                             .Check(names[i], given[i])
+                             .status());
     return finite;
   };
-  BR_RETURN_IF_ERROR(RunJob(program.request.options(), job).status());
+  BR_RETURN_IF_ERROR(RunJob(source.request.options(), job).status());
   return gradients;
 }
 

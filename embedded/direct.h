@@ -3,14 +3,14 @@
 #ifndef EMBEDDED_DIRECT_H_
 #define EMBEDDED_DIRECT_H_
 
-#include "core/pipeline/context.h"
-#include "embedded/admission.h"
-#include "server/task.h"
+#include "core/pipeline/execution.h"
+#include "core/pipeline/input_check.h"
+#include "engine/task.h"
 
 namespace bitraster {
 
-// A request without its tensors, which come in the order of `inputs`.
-struct Program {
+// An in-process request without its tensors, which come in the order of `inputs`.
+struct DirectRequest {
   v1::RenderRequest request;
   std::vector<std::string> inputs;
   // Like one of PyTorch's own operators, a stage lets NaN and Inf pass into its results. So it does
@@ -19,24 +19,23 @@ struct Program {
 };
 
 struct Argument {
-  enum class Place : uint8_t {
+  enum class Location : uint8_t {
     kHost,     // Bytes of any of the API's types, which are copied.
     kDevice,   // float32 or int32, which is read where it lies.
     kChecked,  // From Direct::Keep, or an output that nothing has changed.
   };
 
   Tensor tensor;
-  Place place;
+  Location location;
   bool wants_gradient = false;
 };
 
 // A forward pass, and what its backward pass needs.
 struct Pass {
-  std::shared_ptr<const Program> program;
-  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<const DirectRequest> source;
   Goal goal;
-  Schedule schedule;
-  std::optional<Recording> recording;
+  std::shared_ptr<const Program> program;
+  std::optional<Execution> execution;  // Kept only if a gradient may be asked for.
   std::vector<Tensor> outputs;
   std::vector<Count> counts;
   JobReport report;
@@ -47,7 +46,7 @@ struct Pass {
 // inputs are checked and the counts are known, and Backward, except for a stage, until the end.
 class Direct {
  public:
-  // `check_wanted` is that of every job.
+  // Every job polls `check_wanted`, and stops if it gives an error.
   Direct(std::unique_ptr<Device> device, std::function<absl::Status()> check_wanted)
       : device_(std::move(device)), check_wanted_(std::move(check_wanted)) {}
 
@@ -56,13 +55,13 @@ class Direct {
   // Checks and uploads host bytes once, for any number of passes.
   absl::StatusOr<Tensor> Keep(const std::string& name, const Tensor& on_host);
 
-  absl::StatusOr<std::unique_ptr<Pass>> Forward(const std::shared_ptr<const Program>& program,
+  absl::StatusOr<std::unique_ptr<Pass>> Forward(const std::shared_ptr<const DirectRequest>& source,
                                                 const std::vector<Argument>& arguments);
 
-  // The report and the outputs' fingerprints, or an overflow. Waits for the outputs.
+  // Returns the report and the outputs' fingerprints, or an overflow. Waits for the outputs.
   absl::StatusOr<v1::RenderResponse> Summarize(Pass& pass);
 
-  // From a gradient for each output to one for each input. Any of them may be absent.
+  // Takes a gradient for each output, and returns one for each input. Any of them may be absent.
   absl::StatusOr<std::vector<Tensor>> Backward(const Pass& pass,
                                                const std::vector<Tensor>& upstream);
 
@@ -70,9 +69,9 @@ class Direct {
   absl::StatusOr<JobReport> RunJob(const v1::CallOptions& options,
                                    absl::FunctionRef<absl::Status()> job);
   absl::StatusOr<Tensor> Upload(const std::string& name, const Tensor& on_host);
-  absl::StatusOr<std::unique_ptr<Pass>> TryForward(const std::shared_ptr<const Program>& program,
-                                                   const std::vector<Argument>& arguments,
-                                                   bool is_hopeful);
+  absl::StatusOr<std::unique_ptr<Pass>> TryForward(
+      const std::shared_ptr<const DirectRequest>& source, const std::vector<Argument>& arguments,
+      InputCheck::Policy policy);
   absl::Status Prepare(const std::vector<Argument>& arguments, const TensorMap& tensors,
                        Pass& pass);
   // Copies any of `results` that shares its memory with another, or with one of `given`.
@@ -80,10 +79,10 @@ class Direct {
 
   const std::unique_ptr<Device> device_;
   const std::function<absl::Status()> check_wanted_;
-  absl::Mutex mutex_;  // Held for each job. It guards the rest.
-  absl::Status fault_;
-  KeptTables tables_;
-  PlanCache plans_;
+  absl::Mutex mutex_;  // Held for each job.
+  absl::Status fault_ ABSL_GUARDED_BY(mutex_);
+  IndexTableCache tables_ ABSL_GUARDED_BY(mutex_);
+  PlanCache plans_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace bitraster

@@ -9,7 +9,7 @@
 #include "absl/time/clock.h"
 #include "embedded/activity.h"
 #include "embedded/restore_thread.h"
-#include "server/errors.h"
+#include "engine/errors.h"
 
 namespace bitraster {
 namespace {

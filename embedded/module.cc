@@ -1,4 +1,5 @@
-// bitraster._engine. Arrays pass through DLPack, so it needs neither PyTorch nor NumPy.
+// bitraster._engine, which _engine.pyi describes. Arrays pass through DLPack, so it needs neither
+// PyTorch nor NumPy.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -12,7 +13,7 @@
 #include "embedded/direct.h"
 #include "embedded/interpreter.h"
 #include "embedded/pipe.h"
-#include "server/operators.h"
+#include "engine/convert/known_fields.h"
 
 namespace bitraster {
 namespace {
@@ -29,7 +30,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenChecked(const std::string& id,
 }
 
 // A Direct, which each array that it gave out keeps alive.
-struct Place {
+struct DeviceHandle {
   std::shared_ptr<Direct> direct;
   int kind;  // DLPack's.
   int ordinal;
@@ -40,18 +41,18 @@ struct Place {
   }
 };
 
-struct Held {
+struct OwnedTensor {
   std::shared_ptr<Direct> direct;
   Tensor tensor;
 };
 
-// A pass shares the program, and must not hold on to a Python object.
-struct Compiled {
-  std::shared_ptr<const Program> program;
+// A pass shares the request, and must not hold on to a Python object.
+struct SharedRequest {
+  std::shared_ptr<const DirectRequest> request;
 };
 
-struct HeldPass {
-  Place place;
+struct OwnedPass {
+  DeviceHandle handle;
   std::shared_ptr<Pass> pass;
 };
 
@@ -74,31 +75,31 @@ Tensor ImportFromHost(const Array& array) {
   return Import(array);
 }
 
-bool IsReadInPlace(const Place& place, const Array& array) {
-  return place.Holds(array) &&
+bool IsReadInPlace(const DeviceHandle& handle, const Array& array) {
+  return handle.Holds(array) &&
          (array.dtype() == nb::dtype<float>() || array.dtype() == nb::dtype<int32_t>());
 }
 
 // As DLPack capsules, with None for those that are absent.
-nb::list Export(const Place& place, const std::vector<Tensor>& tensors) {
+nb::list Export(const DeviceHandle& handle, const std::vector<Tensor>& tensors) {
   nb::list exported;
   for (const Tensor& tensor : tensors) {
     if (!tensor.exists()) {
       exported.append(nb::none());
       continue;
     }
-    const nb::capsule owner(new Held{place.direct, tensor},
-                            [](void* held) noexcept { delete static_cast<Held*>(held); });
+    const nb::capsule owner(new OwnedTensor{handle.direct, tensor},
+                            [](void* held) noexcept { delete static_cast<OwnedTensor*>(held); });
     const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
     exported.append(nb::ndarray<>(
         tensor.data<void>(), shape.size(), shape.data(), owner, nullptr,
         tensor.type().dtype == DType::kInt32 ? nb::dtype<int32_t>() : nb::dtype<float>(),
-        place.kind, place.ordinal));
+        handle.kind, handle.ordinal));
   }
   return exported;
 }
 
-Place OpenPlace(std::optional<int> ordinal, uintptr_t stream, const Place* sibling) {
+DeviceHandle OpenHandle(std::optional<int> ordinal, uintptr_t stream, const DeviceHandle* sibling) {
   const DeviceOptions options{.sibling = sibling == nullptr ? nullptr : &sibling->direct->device(),
                               .stream = std::bit_cast<void*>(stream)};
   const std::string id = ordinal ? "cuda:" + std::to_string(*ordinal) : "cpu";
@@ -109,75 +110,77 @@ Place OpenPlace(std::optional<int> ordinal, uintptr_t stream, const Place* sibli
 
 // A DLPack capsule lends its memory until the backward pass; any other array is copied. Returns the
 // outputs, the counts, and the pass.
-nb::tuple Forward(const Place& place, const Compiled& compiled, const nb::list& arrays,
+nb::tuple Forward(const DeviceHandle& handle, const SharedRequest& shared, const nb::list& arrays,
                   const std::vector<bool>& wants_gradient) {
   std::vector<Argument> arguments;
   arguments.reserve(arrays.size());
   for (const nb::handle item : arrays) {
-    if (nb::isinstance<Held>(item)) {
-      arguments.push_back({nb::cast<const Held&>(item).tensor, Argument::Place::kChecked});
+    if (nb::isinstance<OwnedTensor>(item)) {
+      arguments.push_back(
+          {nb::cast<const OwnedTensor&>(item).tensor, Argument::Location::kChecked});
       continue;
     }
     const bool is_lent = PyCapsule_CheckExact(item.ptr());
     const auto array = nb::cast<Array>(item, false);
     const bool wants = wants_gradient.at(arguments.size());
-    if (is_lent && IsReadInPlace(place, array)) {
-      arguments.push_back({Import(array), Argument::Place::kDevice, wants});
+    if (is_lent && IsReadInPlace(handle, array)) {
+      arguments.push_back({Import(array), Argument::Location::kDevice, wants});
     } else {
-      arguments.push_back({ImportFromHost(array), Argument::Place::kHost, wants});
+      arguments.push_back({ImportFromHost(array), Argument::Location::kHost, wants});
     }
   }
-  HeldPass held{place,
-                Unlocked([&] { return place.direct->Forward(compiled.program, arguments); })};
+  OwnedPass held{handle,
+                 Unlocked([&] { return handle.direct->Forward(shared.request, arguments); })};
   nb::list counts;
   for (const Count& count : held.pass->counts)
     counts.append(nb::make_tuple(count.operator_index, count.name, count.per_view));
-  const nb::list outputs = Export(place, held.pass->outputs);
+  const nb::list outputs = Export(handle, held.pass->outputs);
   for (Tensor& output : held.pass->outputs) {
-    if (!compiled.program->is_stage || output.type().dtype != DType::kInt32) output = {};
+    if (!shared.request->is_stage || output.type().dtype != DType::kInt32) output = {};
   }
   return nb::make_tuple(outputs, counts, std::move(held));
 }
 
 // A stage's output of indices, for a caller who will never change it.
-Held TakeIndices(const HeldPass& held, size_t output) {
-  return {held.place.direct, std::exchange(held.pass->outputs.at(output), {})};
+OwnedTensor TakeIndices(const OwnedPass& held, size_t output) {
+  return {held.handle.direct, std::exchange(held.pass->outputs.at(output), {})};
 }
 
-nb::bytes Summarize(const HeldPass& held) {
+nb::bytes Summarize(const OwnedPass& held) {
   const std::string summary =
-      Unlocked([&] { return held.place.direct->Summarize(*held.pass); }).SerializeAsString();
+      Unlocked([&] { return held.handle.direct->Summarize(*held.pass); }).SerializeAsString();
   return nb::bytes(summary.data(), summary.size());
 }
 
-nb::list Backward(const HeldPass& held, const nb::list& arrays) {
+nb::list Backward(const OwnedPass& held, const nb::list& arrays) {
   std::vector<Tensor> upstream;
   for (const nb::handle item : arrays) {
     upstream.emplace_back();
     if (item.is_none()) continue;
     const auto array = nb::cast<Array>(item, false);
-    if (!IsReadInPlace(held.place, array))
+    if (!IsReadInPlace(held.handle, array))
       Raise(absl::InvalidArgumentError(
           "upstream: a gradient must be float32, on its output's device"));
     upstream.back() = Import(array);
   }
-  return Export(held.place,
-                Unlocked([&] { return held.place.direct->Backward(*held.pass, upstream); }));
+  return Export(held.handle,
+                Unlocked([&] { return held.handle.direct->Backward(*held.pass, upstream); }));
 }
 
-Compiled Compile(const nb::bytes& request, std::vector<std::string> inputs, bool is_stage) {
-  Program program{.inputs = std::move(inputs), .is_stage = is_stage};
-  if (!program.request.ParseFromString({request.c_str(), request.size()}))
+SharedRequest ParseRequest(const nb::bytes& request, std::vector<std::string> inputs,
+                           bool is_stage) {
+  DirectRequest parsed{.inputs = std::move(inputs), .is_stage = is_stage};
+  if (!parsed.request.ParseFromString({request.c_str(), request.size()}))
     Raise(absl::InvalidArgumentError("the request cannot be parsed"));
-  Raise(CheckAllKnown(program.request));
-  return {std::make_shared<Program>(std::move(program))};
+  Raise(CheckAllKnown(parsed.request));
+  return {std::make_shared<DirectRequest>(std::move(parsed))};
 }
 
 std::shared_ptr<Engine> OpenEngine(const std::string& id) {
-  std::vector<Lanes> devices(1);
+  std::vector<Siblings> devices(1);
   devices[0].push_back(Unlocked([&] { return OpenChecked(id, {}); }));
   return std::make_shared<Engine>(
-      std::move(devices), EngineOptions{.worker = {.profile_every = 0, .has_neighbours = false}});
+      std::move(devices), EngineOptions{.worker = {.profile_every = 0, .shares_device = false}});
 }
 
 nb::object Receive(Pipe& pipe) {
@@ -203,19 +206,20 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
       .def("end_sending", &Pipe::EndSending)
       .def("cancel", &Pipe::Cancel)
       .def("receive", Receive);
-  const nb::class_<Held> held(module, "Held");
-  nb::class_<Compiled>(module, "Program").def_static("compile", Compile);
-  nb::class_<HeldPass>(module, "Pass")
+  const nb::class_<OwnedTensor> held(module, "CheckedTensor");
+  nb::class_<SharedRequest>(module, "Request").def_static("parse", ParseRequest);
+  nb::class_<OwnedPass>(module, "Pass")
       .def("backward", Backward)
       .def("take_indices", TakeIndices)
       .def("summarize", Summarize);
-  nb::class_<Place>(module, "Place")
-      .def_static("open", OpenPlace, nb::arg("ordinal").none(), nb::arg("stream"),
+  nb::class_<DeviceHandle>(module, "Device")
+      .def_static("open", OpenHandle, nb::arg("ordinal").none(), nb::arg("stream"),
                   nb::arg("sibling").none())
       .def("keep",
-           [](const Place& place, const std::string& name, const Array& array) {
+           [](const DeviceHandle& handle, const std::string& name, const Array& array) {
              const Tensor on_host = ImportFromHost(array);
-             return Held{place.direct, Unlocked([&] { return place.direct->Keep(name, on_host); })};
+             return OwnedTensor{handle.direct,
+                                Unlocked([&] { return handle.direct->Keep(name, on_host); })};
            })
       .def("forward", Forward);
 }

@@ -1,8 +1,8 @@
 #include "embedded/pipe.h"
 
-#include "core/device/status_macros.h"
+#include "core/base/status_macros.h"
 #include "embedded/activity.h"
-#include "server/handlers.h"
+#include "engine/handlers.h"
 
 namespace bitraster {
 
@@ -34,9 +34,9 @@ void Pipe::Cancel() {
   EndSending();
 }
 
-bool Pipe::IsReady(absl::Duration patience) {
+bool Pipe::IsReady(absl::Duration timeout) {
   const absl::MutexLock lock(mutex_);
-  return mutex_.AwaitWithTimeout(absl::Condition(this, &Pipe::HasNews), patience);
+  return mutex_.AwaitWithTimeout(absl::Condition(this, &Pipe::HasNews), timeout);
 }
 
 absl::StatusOr<std::optional<std::string>> Pipe::Receive() {

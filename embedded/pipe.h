@@ -6,8 +6,8 @@
 #include <deque>
 #include <thread>
 
-#include "server/engine.h"
-#include "server/message_stream.h"
+#include "engine/engine.h"
+#include "engine/message_stream.h"
 
 namespace bitraster {
 
@@ -22,8 +22,8 @@ class Pipe final : private MessageStream {
   void EndSending();
   void Cancel();
 
-  // Whether the next Receive will not wait. It waits up to `patience` for that.
-  bool IsReady(absl::Duration patience);
+  // Whether the next Receive will not wait. It waits up to `timeout` for that.
+  bool IsReady(absl::Duration timeout);
   // The next message, or none if the call has ended well.
   absl::StatusOr<std::optional<std::string>> Receive();
 

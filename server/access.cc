@@ -10,8 +10,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "core/device/status_macros.h"
-#include "server/tensor_cache.h"
+#include "core/base/status_macros.h"
+#include "engine/tensor_cache.h"
 
 namespace bitraster {
 namespace {

@@ -32,7 +32,8 @@ class Access {
   bool authenticates() const { return needs_certificate_ || !token_digests_.empty(); }
   const std::shared_ptr<grpc::ServerCredentials>& credentials() const { return credentials_; }
 
-  // Equal for two calls only if they have the same token and the same certificate.
+  // The caller's identity. It is equal for two calls only if they have the same token and the same
+  // certificate.
   absl::StatusOr<std::string> Identify(const grpc::ServerContextBase& context) const;
 
  private:

@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "core/pipeline/plan.h"
-#include "server/errors.h"
+#include "engine/errors.h"
 
 namespace bitraster {
 namespace {
@@ -43,7 +43,7 @@ std::string DetailsOf(const absl::Status& status) {
 
 }  // namespace
 
-bool CallLog::Ration::Take() {
+bool CallLog::RateLimit::Take() {
   const int64_t now = absl::ToUnixSeconds(absl::Now());
   if (second_ != now && second_.exchange(now) != now) taken_ = 0;
   return taken_++ < lines_per_second_;

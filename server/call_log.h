@@ -1,4 +1,4 @@
-// How a failed call is told to its client, and to the log.
+// Reports a failed call to its client and to the log.
 
 #ifndef SERVER_CALL_LOG_H_
 #define SERVER_CALL_LOG_H_
@@ -20,10 +20,10 @@ class CallLog {
                       const absl::Status& status);
 
  private:
-  // Admits so many lines in each second.
-  class Ration {
+  // Lets a fixed number of log lines through in each second.
+  class RateLimit {
    public:
-    explicit Ration(int lines_per_second) : lines_per_second_(lines_per_second) {}
+    explicit RateLimit(int lines_per_second) : lines_per_second_(lines_per_second) {}
     bool Take();
 
    private:
@@ -33,8 +33,8 @@ class CallLog {
   };
 
   std::atomic<int64_t> unnamed_count_ = 0;
-  Ration refusals_{1};  // These come in floods, when the server is busiest.
-  Ration others_{100};
+  RateLimit refusals_{1};  // These come in floods, when the server is busiest.
+  RateLimit others_{100};
 };
 
 }  // namespace bitraster

@@ -7,7 +7,7 @@ CallThreads::~CallThreads() {
   {
     const absl::MutexLock lock(mutex_);
     stopping_ = true;
-    for (Post* post : idle_) post->woken.Signal();
+    for (Inbox* inbox : idle_) inbox->woken.Signal();
     threads.swap(threads_);
   }
   for (std::thread& thread : threads) thread.join();
@@ -25,12 +25,12 @@ void CallThreads::Run(absl::AnyInvocable<void()> work) {
 }
 
 void CallThreads::Serve(absl::AnyInvocable<void()> work) {
-  for (Post post{.work = std::move(work)}; post.work;) {
-    std::exchange(post.work, nullptr)();
+  for (Inbox inbox{.work = std::move(work)}; inbox.work;) {
+    std::exchange(inbox.work, nullptr)();
     const absl::MutexLock lock(mutex_);
     if (stopping_) return;
-    idle_.push_back(&post);
-    while (!post.work && !stopping_) post.woken.Wait(&mutex_);
+    idle_.push_back(&inbox);
+    while (!inbox.work && !stopping_) inbox.woken.Wait(&mutex_);
   }
 }
 

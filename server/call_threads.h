@@ -22,7 +22,7 @@ class CallThreads {
   void Run(absl::AnyInvocable<void()> work);
 
  private:
-  struct Post {
+  struct Inbox {
     absl::CondVar woken;
     absl::AnyInvocable<void()> work;
   };
@@ -31,7 +31,7 @@ class CallThreads {
 
   absl::Mutex mutex_;
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
-  std::vector<Post*> idle_ ABSL_GUARDED_BY(mutex_);  // The last is the likeliest to be in a cache.
+  std::vector<Inbox*> idle_ ABSL_GUARDED_BY(mutex_);  // The last is the likeliest to be in a cache.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

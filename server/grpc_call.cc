@@ -2,7 +2,7 @@
 
 #include <grpcpp/impl/proto_utils.h>
 
-#include "core/device/status_macros.h"
+#include "core/base/status_macros.h"
 #include "server/parsing.h"
 
 namespace bitraster {
@@ -57,7 +57,7 @@ absl::Status GrpcCall::Admit() {
   BR_ASSIGN_OR_RETURN(Method::Work work, method_.admit(service_.engine_, call_, parse));
   auto run = [this, work = std::move(work)]() mutable {
     const absl::Status status = Attempt([&] { return work(*this); });
-    work = nullptr;  // Its place is free before its client learns that it has ended.
+    work = nullptr;  // Its lease ends before its client learns that it has ended.
     End(absl::IsCancelled(status) && ReasonOf(status) == v1::ERROR_REASON_SHUTTING_DOWN
             ? ShuttingDown()
             : status);

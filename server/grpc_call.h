@@ -8,7 +8,7 @@
 
 #include <grpcpp/support/server_callback.h>
 
-#include "server/handlers.h"
+#include "engine/handlers.h"
 #include "server/service.h"
 
 namespace bitraster {

@@ -1,4 +1,4 @@
-// Calls that wait for their clients with no thread and no place: for a first message to arrive, or
+// Calls that wait for their clients with no thread and no lease: for a first message to arrive, or
 // for a unary response to be read. Each has a deadline, and their number has a limit.
 
 #ifndef SERVER_IDLE_CALLS_H_
@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
-#include "server/metrics.h"
+#include "engine/metrics.h"
 
 namespace bitraster {
 

@@ -5,8 +5,8 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "core/device/status_macros.h"
-#include "server/message_stream.h"
+#include "core/base/status_macros.h"
+#include "engine/message_stream.h"
 
 // ByteBuffer has no accessor for this, but names this class as its friend.
 class grpc::internal::GrpcByteBufferPeer {

@@ -6,7 +6,7 @@
 #include <google/protobuf/message.h>
 #include <grpcpp/support/byte_buffer.h>
 
-#include "server/host_budget.h"
+#include "engine/host_budget.h"
 
 namespace bitraster {
 

@@ -1,4 +1,4 @@
-// When the server's process is told to stop, and whether it may take an address.
+// The server's process: the signals that stop it, and the check that its address is free.
 
 #ifndef SERVER_PROCESS_H_
 #define SERVER_PROCESS_H_

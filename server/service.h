@@ -7,10 +7,10 @@
 
 #include <deque>
 
+#include "engine/engine.h"
 #include "server/access.h"
 #include "server/call_log.h"
 #include "server/call_threads.h"
-#include "server/engine.h"
 #include "server/idle_calls.h"
 
 namespace bitraster {

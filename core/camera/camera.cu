@@ -1,8 +1,8 @@
+#include "core/arrays/constant.h"
+#include "core/arrays/row_map.h"
 #include "core/camera/camera.h"
 #include "core/camera/lens.h"
 #include "core/camera/transform.h"
-#include "core/pipeline/arrays.h"
-#include "core/pipeline/row_map.h"
 
 namespace bitraster {
 namespace {
@@ -81,8 +81,7 @@ std::string AddMatrix(Declaration& plan, const Camera& camera, Formula formula,
 
 std::string AddProduct(Declaration& plan, const std::string& matrix, const std::string& points) {
   std::string product = plan.Temporary("projected");
-  plan.Add(MakeOperator(TransformSettings{
-      .points = points, .matrix = matrix, .output = product, .projective = true}));
+  plan.Add(MakeProjection({.points = points, .matrix = matrix, .output = product}));
   return product;
 }
 
@@ -94,9 +93,10 @@ ImageStack DeclareSize(Declaration& plan, const Camera& camera) {
 
 }  // namespace
 
-DepthRange Camera::depth_range() const {
-  if (projection == Projection::kClipSpace) return {-1, 1};
-  if (projection == Projection::kOrthographic) return {near, far == 0 ? kMaxFloat : far};
+DepthRange DepthRangeOf(const Camera& camera) {
+  const float near = camera.near, far = camera.far;
+  if (camera.projection == Projection::kClipSpace) return {-1, 1};
+  if (camera.projection == Projection::kOrthographic) return {near, far == 0 ? kMaxFloat : far};
   return {near == 0 ? -kMaxFloat : Max(-1 / near, -kMaxFloat), far == 0 ? 0 : -1 / far};
 }
 
@@ -115,7 +115,7 @@ ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
   plan.Require(camera.projection != Projection::kClipSpace, "camera.projection",
                "only meshes can be drawn from clip space");
   plan.Require(!camera.y_down, "camera.y_down", "goes only with clip space");
-  plan.Floats("camera.intrinsics", camera.intrinsics, "B?,4");
+  plan.Floats(camera.intrinsics, "camera");
   plan.Floats("camera.pose", camera.pose, "B?,R,4");
   plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose", "must have 3 or 4 rows");
   plan.Require(

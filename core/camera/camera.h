@@ -9,12 +9,10 @@
 
 #include <string>
 
+#include "core/camera/settings.h"
 #include "core/device/image_stack.h"
-#include "core/pipeline/operator.h"
 
 namespace bitraster {
-
-enum class Projection : uint8_t { kPerspective, kOrthographic, kClipSpace };
 
 // The visible values of z / w.
 struct DepthRange {
@@ -22,18 +20,7 @@ struct DepthRange {
   float far;
 };
 
-struct Camera {
-  int64_t height = 0;
-  int64_t width = 0;
-  Projection projection = Projection::kPerspective;
-  float near = 0;
-  float far = 0;  // 0 for no far plane.
-  std::string intrinsics;
-  std::string pose;
-  bool y_down = false;  // Of clip space.
-
-  DepthRange depth_range() const;
-};
+DepthRange DepthRangeOf(const Camera& camera);
 
 // Checks the camera, and the `points` that it looks at. Binds B, H, W and V.
 ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,

@@ -1,5 +1,8 @@
-#include "core/camera/poses.h"
-#include "core/pipeline/row_map.h"
+// Operators that make poses and intrinsics from the parameters that people think in. They run in
+// `core` because a caller's own sine would not give the same bits everywhere.
+
+#include "core/arrays/row_map.h"
+#include "core/camera/settings.h"
 
 namespace bitraster {
 namespace {
@@ -84,32 +87,29 @@ struct PoseFormula {
 
 OperatorPtr MakeOperator(const LookAtSettings& settings) {
   return MakeRowMap(LookAtFormula{},
-                    {{"eye", settings.eye, {3}},
-                     {"target", settings.target, {3}, {0, 0, 0}},
-                     {"up", settings.up, {3}, {0, 1, 0}}},
-                    {"pose", settings.pose, {3, 4}});
+                    {RowInput::Of(settings.eye), RowInput::Of(settings.target, {0, 0, 0}),
+                     RowInput::Of(settings.up, {0, 1, 0})},
+                    RowOutput::Of(settings.pose));
 }
 
 OperatorPtr MakeOperator(const OrbitSettings& settings) {
   return MakeRowMap(OrbitFormula{},
-                    {{"target", settings.target, {3}, {0, 0, 0}},
-                     {"distance", settings.distance, {}},
-                     {"azimuth", settings.azimuth, {}, {0}},
-                     {"elevation", settings.elevation, {}, {0}}},
-                    {"pose", settings.pose, {3, 4}});
+                    {RowInput::Of(settings.target, {0, 0, 0}), RowInput::Of(settings.distance),
+                     RowInput::Of(settings.azimuth, {0}), RowInput::Of(settings.elevation, {0})},
+                    RowOutput::Of(settings.pose));
 }
 
 OperatorPtr MakeOperator(const FieldOfViewSettings& settings) {
   return MakeRowMap(FieldOfViewFormula{ToFloat(settings.height), ToFloat(settings.width)},
-                    {{"degrees", settings.degrees, {}}}, {"intrinsics", settings.intrinsics, {4}});
+                    {RowInput::Of(settings.degrees)}, RowOutput::Of(settings.intrinsics));
 }
 
 OperatorPtr MakeOperator(const PoseSettings& settings) {
-  return MakeRowMap(PoseFormula{},
-                    {{"rotation", settings.rotation, {4}, {1, 0, 0, 0}},
-                     {"translation", settings.translation, {3}, {0, 0, 0}},
-                     {"scale", settings.scale, {3}, {1, 1, 1}}},
-                    {"matrix", settings.matrix, {3, 4}});
+  return MakeRowMap(
+      PoseFormula{},
+      {RowInput::Of(settings.rotation, {1, 0, 0, 0}), RowInput::Of(settings.translation, {0, 0, 0}),
+       RowInput::Of(settings.scale, {1, 1, 1})},
+      RowOutput::Of(settings.matrix));
 }
 
 }  // namespace bitraster

@@ -1,7 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/camera/transform.h"
-#include "core/device/parallel.h"
 #include "core/numerics/vector.h"
+#include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
 
@@ -118,23 +118,23 @@ struct SendMatrixGradients {
 
 class Transform : public Operator {
  public:
-  explicit Transform(TransformSettings settings) : settings_(std::move(settings)) {}
+  Transform(TransformSettings settings, bool is_projective)
+      : settings_(std::move(settings)), is_projective_(is_projective) {}
 
   void Declare(Declaration& plan) override {
-    const bool projective = settings_.projective;
-    points_ = plan.Floats("points", settings_.points, projective ? "B?,V,K" : "B?,V,3");
+    points_ = plan.Floats("points", settings_.points, is_projective_ ? "B?,V,K" : "B?,V,3");
     matrix_ = plan.Floats("matrix", settings_.matrix, settings_.instanced ? "B?,N,R,4" : "B?,R,4");
-    plan.Require(projective || plan.size('R') == 3 || plan.size('R') == 4, "matrix",
+    plan.Require(is_projective_ || plan.size('R') == 3 || plan.size('R') == 4, "matrix",
                  "must have 3 or 4 rows");
     sizes_ = {.views = plan.ViewCount(),
               .instances = plan.size('N'),
               .point_count = plan.size('V'),
-              .point_size = projective ? plan.size('K') : 3,
+              .point_size = is_projective_ ? plan.size('K') : 3,
               .matrix_size = 4 * plan.size('R'),
-              .rows = projective ? plan.size('R') : 3};
+              .rows = is_projective_ ? plan.size('R') : 3};
     Shape shape{int64_t{sizes_.instances} * sizes_.point_count, sizes_.rows};
-    if (projective || plan.batched()) shape.insert(shape.begin(), sizes_.views);
-    output_ = plan.Output("output", settings_.output, shape, {points_, matrix_});
+    if (is_projective_ || plan.batched()) shape.insert(shape.begin(), sizes_.views);
+    output_ = plan.Output(settings_.output, shape, {points_, matrix_});
     overflow_ = plan.Guard(absl::StatusCode::kOutOfRange,
                            absl::StrCat("a transformed coordinate exceeds ", kMaxCoordinate));
     plan.Scratch(Sum::kSizePerElement * ElementCount(plan.shape(matrix_)));
@@ -175,6 +175,7 @@ class Transform : public Operator {
   }
 
   TransformSettings settings_;
+  bool is_projective_;
   Operands sizes_{};
   Ref points_, matrix_, output_;
   int overflow_ = 0;
@@ -182,8 +183,12 @@ class Transform : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(TransformSettings settings) {
-  return std::make_unique<Transform>(std::move(settings));
+OperatorPtr MakeOperator(const TransformSettings& settings) {
+  return std::make_unique<Transform>(settings, /*is_projective=*/false);
+}
+
+OperatorPtr MakeProjection(const TransformSettings& settings) {
+  return std::make_unique<Transform>(settings, /*is_projective=*/true);
 }
 
 }  // namespace bitraster

@@ -3,25 +3,13 @@
 #ifndef CORE_CAMERA_TRANSFORM_H_
 #define CORE_CAMERA_TRANSFORM_H_
 
-#include <string>
-
-#include "core/pipeline/operator.h"
+#include "core/camera/settings.h"
 
 namespace bitraster {
 
-// The proto file documents each setting.
-struct TransformSettings {
-  std::string points;
-  std::string matrix;
-  bool instanced = false;
-  std::string output;
-
-  // For cameras: the points may have a fourth coordinate, every row of the matrix gives one of the
-  // output, and the output always has an axis for the views.
-  bool projective = false;
-};
-
-OperatorPtr MakeOperator(TransformSettings settings);
+// The Transform operator as cameras need it: the points may have a fourth coordinate, every row of
+// the matrix gives one of the output, and the output always has an axis for the views.
+OperatorPtr MakeProjection(const TransformSettings& settings);
 
 }  // namespace bitraster
 

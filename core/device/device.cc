@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "core/base/trace_range.h"
 
 namespace bitraster {
 
@@ -62,9 +63,8 @@ Device::Readback Device::StartDownload(const void* from, int64_t size) {
 void Device::RequireRoom(int64_t size) {
   if (!ok()) return;
   memory_needed_ = std::max(memory_needed_, own_memory_in_use_ - own_memory_before_job_ + size);
-  const int64_t room = info_.memory_limit - memory_in_use();
-  if (size <= room) return;
-  FailForMemory(absl::StrCat("the job needs ", size, " more bytes on ", info_.id, ", and ", room,
+  if (HasRoom(size)) return;
+  FailForMemory(absl::StrCat("the job needs ", size, " more bytes on ", info_.id, ", and ", room(),
                              " of its limit of ", info_.memory_limit,
                              " are free: send fewer views or smaller images in one call"));
 }
@@ -83,7 +83,7 @@ void Device::Launch(const char* name, absl::FunctionRef<void()> launch) {
   interrupt_.Poll();
   NoticeInterrupt();
   if (!ok()) return;
-  launch_name_ = name;
+  const TraceRange range(name);
   if (std::exchange(clock_is_armed_, false)) clock_start_ = Mark();
   const int first_mark = times_kernels_ ? Mark() : -1;
   launch();

@@ -89,7 +89,7 @@ class Device {
 
   const DeviceInfo& info() const { return info_; }
   const LaunchShape& launch_shape() const { return launch_shape_; }
-  // That of its siblings included.
+  // In bytes, with those of its siblings (see DeviceOptions::sibling).
   int64_t memory_in_use() const { return *memory_in_use_; }
   // The most bytes that the last job has asked for at once, whether or not it got them.
   int64_t memory_needed() const { return memory_needed_; }
@@ -122,7 +122,7 @@ class Device {
   void Fail(const absl::Status& status) { status_.Update(status); }
 
   // Whether `size` more bytes fit under the limit.
-  bool HasRoom(int64_t size) const { return size <= info_.memory_limit - memory_in_use(); }
+  bool HasRoom(int64_t size) const { return size <= room(); }
   // Fails the job with RESOURCE_EXHAUSTED unless they do.
   void RequireRoom(int64_t size);
   // Gives back the memory that is kept for reuse. Its siblings may call it while it has no job.
@@ -186,10 +186,10 @@ class Device {
   void StartClock() { clock_is_armed_ = true; }
   void StopClock() { clock_stop_ = Mark(); }
 
-  // The rest serves parallel.h.
+  // The rest serves the loops of core/parallel.
 
   // Calls `launch` unless the job has failed, and times it under `name`, a string literal.
-  void Launch(const char* name, absl::FunctionRef<void()> launch);
+  virtual void Launch(const char* name, absl::FunctionRef<void()> launch);
   // On a GPU.
   virtual void QueueKernel(const KernelCall& /*call*/) {}
   // On a CPU: calls body(begin, end) on its threads, over pieces of [0, count) of about `grain`.
@@ -207,8 +207,6 @@ class Device {
   // Fails the job if it was interrupted. Call it before trusting anything that kernels wrote.
   void NoticeInterrupt();
   void FailForMemory(std::string_view message);
-  // The `name` of the launch in progress.
-  const char* launch_name() const { return launch_name_; }
 
   virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
   virtual void FreeRaw(void* memory, int64_t size) = 0;
@@ -226,6 +224,7 @@ class Device {
     int last_mark;
   };
 
+  int64_t room() const { return info_.memory_limit - memory_in_use(); }
   Buffer<void> AllocateBytes(int64_t size);
 
   const DeviceInfo info_;
@@ -239,7 +238,6 @@ class Device {
   Interrupt interrupt_;
   absl::Status status_;
   JobReport report_;
-  const char* launch_name_ = "";
   std::vector<TimedKernel> timed_kernels_;
   bool clock_is_armed_ = false;
   int clock_start_ = -1;

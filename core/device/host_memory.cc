@@ -9,13 +9,13 @@
 #include <cstdlib>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "absl/base/config.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/synchronization/mutex.h"
 
 namespace bitraster {
 namespace {
@@ -63,12 +63,12 @@ class KeptBlocks {
   }
 
   void Limit(int64_t size) {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     limit_ = std::min(size, kMaxLimit);
   }
 
   void* Take(int64_t size) {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     const auto found = std::ranges::find(blocks_, size, &Block::size);
     if (found == blocks_.end()) return nullptr;
     void* memory = found->memory;
@@ -80,7 +80,7 @@ class KeptBlocks {
   void Put(void* memory, int64_t size) {
     std::list<Block> dropped;
     {
-      const std::lock_guard lock(mutex_);
+      const absl::MutexLock lock(mutex_);
       // One that can never be kept goes to the back, and so pushes out no other.
       blocks_.insert(size > limit_ ? blocks_.end() : blocks_.begin(), {memory, size});
       for (total_size_ += size; total_size_ > limit_; total_size_ -= dropped.back().size)
@@ -97,10 +97,10 @@ class KeptBlocks {
     int64_t size;
   };
 
-  std::mutex mutex_;         // Guards the rest.
-  std::list<Block> blocks_;  // The most recently freed first.
-  int64_t total_size_ = 0;
-  int64_t limit_ = std::min(FindHostMemorySize() / 16, kMaxLimit);
+  absl::Mutex mutex_;
+  std::list<Block> blocks_ ABSL_GUARDED_BY(mutex_);  // The most recently freed first.
+  int64_t total_size_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t limit_ ABSL_GUARDED_BY(mutex_) = std::min(FindHostMemorySize() / 16, kMaxLimit);
 };
 
 }  // namespace

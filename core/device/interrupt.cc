@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace bitraster {
 namespace {
 
@@ -19,7 +21,7 @@ int64_t SteadyNanoseconds() {
 }  // namespace
 
 void Interrupt::Arm(std::function<absl::Status()> check_wanted) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   check_wanted_ = std::move(check_wanted);
   reason_ = absl::OkStatus();
   is_requested_ = false;
@@ -27,7 +29,7 @@ void Interrupt::Arm(std::function<absl::Status()> check_wanted) {
 }
 
 void Interrupt::Disarm() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   check_wanted_ = nullptr;
   first_check_ = INT64_MAX;
 }
@@ -37,8 +39,9 @@ bool Interrupt::Poll() {
   // Each thread asks for itself, since some can see what others cannot, such as Python's signals.
   static thread_local int64_t next_check = 0;
   if (is_shielded_ || SteadyNanoseconds() < std::max(first_check_.load(), next_check)) return false;
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || !check_wanted_ || is_requested_) return is_requested_;
+  if (!mutex_.try_lock()) return is_requested_;
+  const absl::Cleanup unlock = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex_.unlock(); };
+  if (!check_wanted_ || is_requested_) return is_requested_;
   reason_ = check_wanted_();
   next_check = SteadyNanoseconds() + kNanosecondsBetweenChecks;
   if (reason_.ok()) return false;
@@ -48,7 +51,7 @@ bool Interrupt::Poll() {
 }
 
 absl::Status Interrupt::reason() const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return reason_;
 }
 

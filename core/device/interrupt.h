@@ -11,9 +11,9 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "core/numerics/host_device.h"
 
 namespace bitraster {
@@ -41,9 +41,9 @@ class Interrupt {
   std::atomic<int64_t> first_check_ = INT64_MAX;  // On the steady clock, in nanoseconds.
   uint32_t* mirror_ = nullptr;
 
-  mutable std::mutex mutex_;  // Guards the rest.
-  std::function<absl::Status()> check_wanted_;
-  absl::Status reason_;
+  mutable absl::Mutex mutex_;
+  std::function<absl::Status()> check_wanted_ ABSL_GUARDED_BY(mutex_);
+  absl::Status reason_ ABSL_GUARDED_BY(mutex_);
 };
 
 // A kernel's view of its job's Interrupt.

@@ -70,7 +70,7 @@ Tensor::Tensor(Device& device, const TensorType& type)
 
 Tensor Tensor::Derived(Device& device, const std::string& key,
                        const std::function<Tensor()>& build) const {
-  const std::lock_guard lock(shared_->mutex);
+  const absl::MutexLock lock(shared_->mutex);
   if (auto found = shared_->derived.find(key); found != shared_->derived.end())
     return found->second;
   Tensor built = build();

@@ -6,11 +6,11 @@
 #include <atomic>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "core/device/device.h"
 #include "core/numerics/host_device.h"
 
@@ -50,7 +50,7 @@ struct TensorType {
   int64_t size() const { return ElementCount(shape) * ElementSize(dtype); }
 };
 
-// Copies share their memory. The contents do not change once written.
+// Copies share their memory. The contents do not change once another step can see them.
 class Tensor {
  public:
   Tensor() = default;
@@ -62,6 +62,11 @@ class Tensor {
   const Shape& shape() const { return type_.shape; }
   int64_t count() const { return ElementCount(type_.shape); }
   bool exists() const { return shared_ != nullptr; }
+
+  // Whether no other tensor shares its memory.
+  bool owns_memory_alone() const {
+    return shared_.use_count() == 1 && shared_->memory.use_count() == 1;
+  }
 
   template <typename T>
   T* data() const {
@@ -79,8 +84,8 @@ class Tensor {
  private:
   struct Shared {
     Buffer<void> memory;
-    std::mutex mutex;  // Guards `derived`.
-    std::map<std::string, Tensor> derived;
+    absl::Mutex mutex;
+    std::map<std::string, Tensor> derived ABSL_GUARDED_BY(mutex);
     std::atomic<int64_t> footprint;
   };
 

@@ -51,9 +51,9 @@ class DistanceLoss : public Operator {
       plan.Add(MakeOperator(NearestSettings{sides[side], sides[1 - side], distances}));
       distances_[side] = plan.Floats("distances", distances, "_");
     }
-    total_ = plan.Output("total", settings_.outputs.total, {}, {distances_[0], distances_[1]});
-    per_item_ = plan.Output("per_item", settings_.outputs.per_item, {sides_[0].sizes.elements},
-                            {distances_[0], distances_[1]});
+    total_ = plan.Output(settings_.total, {}, {distances_[0], distances_[1]});
+    per_item_ =
+        plan.Output(settings_.per_item, {sides_[0].sizes.elements}, {distances_[0], distances_[1]});
   }
 
   void Forward(Context& context) const override {
@@ -97,8 +97,8 @@ class DistanceLoss : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(DistanceLossSettings settings) {
-  return std::make_unique<DistanceLoss>(std::move(settings));
+OperatorPtr MakeOperator(const DistanceLossSettings& settings) {
+  return std::make_unique<DistanceLoss>(settings);
 }
 
 }  // namespace bitraster

@@ -143,12 +143,12 @@ struct SendGradients {
     float d[3];
     for (int axis = 0; axis < 3; ++axis) {
       const auto lift = [&](Vec3 v, int own) {
-        const auto slope = [&](int k) { return own == moved && k == axis ? 1.0f : 0.0f; };
-        return Dual3{{v.x, slope(0)}, {v.y, slope(1)}, {v.z, slope(2)}};
+        const auto derivative = [&](int k) { return own == moved && k == axis ? 1.0f : 0.0f; };
+        return Dual3{{v.x, derivative(0)}, {v.y, derivative(1)}, {v.z, derivative(2)}};
       };
       const Dual3 w = WeightsOn<Dual>(closest.part, lift(p, 3),
                                       {lift(t.x, 0), lift(t.y, 1), lift(t.z, 2)}, closest.scale);
-      d[axis] = Dot(d_weights, {w.x.slope, w.y.slope, w.z.slope});
+      d[axis] = Dot(d_weights, {w.x.derivative, w.y.derivative, w.z.derivative});
     }
     return {d[0], d[1], d[2]};
   }
@@ -194,11 +194,10 @@ class Nearest : public Operator {
     plan.Require(sizes.points().corners == 1, "indices", "one side must hold points");
     const int count = sizes.queries.count;
     const std::vector<Ref> sources{queries_.vertices, targets_.vertices};
-    distances_ = plan.Output("distances", s.distances, {count}, sources);
-    closest_ = plan.Output("closest", s.closest, {count, 3}, sources);
-    barycentrics_ =
-        plan.Output("barycentrics", s.barycentrics, {count, sizes.shapes().corners}, sources);
-    ids_ = plan.IndexOutput("ids", s.ids, {count}, -1, sizes.targets.count);
+    distances_ = plan.Output(s.distances, {count}, sources);
+    closest_ = plan.Output(s.closest, {count, 3}, sources);
+    barycentrics_ = plan.Output(s.barycentrics, {count, sizes.shapes().corners}, sources);
+    ids_ = plan.IndexOutput(s.ids, {count}, -1, sizes.targets.count);
     plan.Scratch(BuiltTree::kSizePerPrimitive * sizes.targets.count +
                  count * (kOriginalsSizePerPrimitive + int64_t{sizeof(int32_t)}));
   }
@@ -243,8 +242,8 @@ class Nearest : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(NearestSettings settings) {
-  return std::make_unique<Nearest>(std::move(settings));
+OperatorPtr MakeOperator(const NearestSettings& settings) {
+  return std::make_unique<Nearest>(settings);
 }
 
 }  // namespace bitraster

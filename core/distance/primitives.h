@@ -3,9 +3,9 @@
 #ifndef CORE_DISTANCE_PRIMITIVES_H_
 #define CORE_DISTANCE_PRIMITIVES_H_
 
-#include "core/device/packing.h"
 #include "core/distance/closest.h"
-#include "core/distance/operators.h"
+#include "core/distance/settings.h"
+#include "core/parallel/packing.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
 

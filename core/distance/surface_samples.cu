@@ -105,9 +105,9 @@ class SampleSurface : public Operator {
     plan.Require(total_ <= kMaxSumTerms / 4, "count",
                  "times the elements exceeds the limit of 2^29",
                  absl::StatusCode::kResourceExhausted);
-    points_ = plan.Output("points", s.points, {total_, 3}, {mesh_.vertices});
-    first_ = plan.IndexOutput("first", s.first, {mesh_.sizes.elements}, 0, total_);
-    face_ids_ = plan.IndexOutput("face_ids", s.face_ids, {total_}, 0, mesh_.sizes.count);
+    points_ = plan.Output(s.points, {total_, 3}, {mesh_.vertices});
+    first_ = plan.IndexOutput(s.first, {mesh_.sizes.elements}, 0, total_);
+    face_ids_ = plan.IndexOutput(s.face_ids, {total_}, 0, mesh_.sizes.count);
     no_faces_ = plan.Guard(absl::StatusCode::kInvalidArgument,
                            "mesh.first: an element has no face to sample");
     plan.Scratch(Packing::kSizePerOwner * mesh_.sizes.count + total_ * int64_t{sizeof(int32_t)});
@@ -154,8 +154,8 @@ class SampleSurface : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(SampleSurfaceSettings settings) {
-  return std::make_unique<SampleSurface>(std::move(settings));
+OperatorPtr MakeOperator(const SampleSurfaceSettings& settings) {
+  return std::make_unique<SampleSurface>(settings);
 }
 
 }  // namespace bitraster

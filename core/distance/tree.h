@@ -6,9 +6,9 @@
 #ifndef CORE_DISTANCE_TREE_H_
 #define CORE_DISTANCE_TREE_H_
 
-#include "core/device/warps.h"
 #include "core/distance/primitives.h"
 #include "core/distance/separation.h"
+#include "core/parallel/warps.h"
 
 namespace bitraster {
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/arrays/constant.h"
+#include "core/arrays/settings.h"
+#include "core/geometry/normals.h"
 #include "core/mesh/stages.h"
-#include "core/pipeline/arrays.h"
 
 namespace bitraster {
 namespace {
@@ -37,8 +39,12 @@ class Raster {
   void AddBarycentrics(const std::string& image, const std::string& slopes) {
     if (image.empty() && slopes.empty()) return;
     const Attribute identity{AddConstant(plan_, {3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 1}),
-                             Attribute::Layout::kSameCorners};
-    AddSurface({.field = "barycentrics", .attribute = identity, .image = image, .slopes = slopes});
+                             Layout::kCorner};
+    AddSurface({.field = "barycentrics",
+                .attribute = identity,
+                .same_for_all_faces = true,
+                .image = image,
+                .slopes = slopes});
   }
 
   void AddDepth(const std::string& image) {
@@ -76,9 +82,7 @@ class Renderer {
                         .image = settings_.position});
 
     const SilhouetteOptions& silhouette = settings_.silhouette;
-    const bool fused = silhouette.method == Method::kAntialias && !settings_.color.empty() &&
-                       settings_.textures.empty() && !settings_.lighting &&
-                       settings_.background.empty();
+    const bool fused = SurfaceAntialiasesColor();
     if (fused) {
       raster_.AddSurface({.field = "attributes",
                           .attribute = settings_.attributes,
@@ -93,9 +97,8 @@ class Renderer {
         silhouette.method == Method::kAntialias || silhouette.method == Method::kEdge;
     SilhouetteStage stage{.face_id = raster_.face_id(),
                           .own_face_only = silhouette.own_face_only,
-                          .alpha = fused ? "" : settings_.alpha,
-                          .owns_images = true};
-    const auto before_stage = [&](const std::string& output) {
+                          .alpha = fused ? "" : settings_.alpha};
+    const auto before_stage = [&](const std::string& output) -> std::string {
       if (!staged || output.empty()) return output;
       stage.images.push_back({plan_.Temporary("aliased"), output});
       return stage.images.back().image;
@@ -104,13 +107,19 @@ class Renderer {
     if (!settings_.normal.empty()) {
       plan_.Add(MakeOperator(NormalizeSettings{NormalImage(), before_stage(settings_.normal)}));
     }
-    stage.covered_only = !settings_.textures.empty() && !settings_.lighting &&
-                         settings_.background.empty() && settings_.normal.empty();
     AddSilhouettes(std::move(stage));
   }
 
  private:
-  using Method = SilhouetteOptions::Method;
+  using Method = SilhouetteMethod;
+
+  // Whether one step interpolates the colours and antialiases them. Its gradient of the vertices is
+  // then one sum, where two steps would round two. That decides bits, so it must follow from the
+  // settings alone, and cannot be left to the planner.
+  bool SurfaceAntialiasesColor() const {
+    return settings_.silhouette.method == Method::kAntialias && !settings_.color.empty() &&
+           settings_.textures.empty() && !settings_.lighting && settings_.background.empty();
+  }
 
   void Check() {
     const bool textured = !settings_.textures.empty();
@@ -154,7 +163,7 @@ class Renderer {
                             .weights = SurfaceWeights::kOnRay,
                             .image = shade.to_eye});
       }
-      plan_.Add(MakeOperator(std::move(shade)));
+      plan_.Add(MakeOperator(shade));
     }
     if (settings_.background.empty()) return;
     plan_.Add(
@@ -167,7 +176,7 @@ class Renderer {
                             .face_id = raster_.face_id(),
                             .face_materials = settings_.face_materials,
                             .image = image};
-    if (std::ranges::any_of(settings_.textures, &TextureMap::has_levels)) {
+    if (std::ranges::any_of(settings_.textures, HasMipLevels)) {
       texture.uv_slopes = plan_.Temporary("uv_slopes");
     }
     if (!texture.face_materials.empty()) {  // Here, where F is known.
@@ -175,10 +184,9 @@ class Renderer {
     }
     raster_.AddSurface({.field = "uv",
                         .attribute = settings_.uv,
-                        .covered_only = true,
                         .image = texture.uv,
                         .slopes = texture.uv_slopes});
-    plan_.Add(MakeSurfaceTexture(std::move(texture)));
+    plan_.Add(MakeOperator(texture));
   }
 
   // Interpolated, and not yet unit.
@@ -186,11 +194,11 @@ class Renderer {
     if (!normal_image_.empty()) return normal_image_;
     Attribute normals = settings_.normals;
     if (normals.values.empty()) {
-      NormalsSettings computed{settings_.mesh.vertices, settings_.mesh.faces};
+      NormalsTensors computed{settings_.mesh.vertices, settings_.mesh.faces};
       normals = {plan_.Temporary("normals"),
-                 settings_.flat_shading ? Attribute::Layout::kFace : Attribute::Layout::kVertex};
+                 settings_.flat_shading ? Layout::kFace : Layout::kVertex};
       (settings_.flat_shading ? computed.face_normals : computed.vertex_normals) = normals.values;
-      plan_.Add(MakeOperator(std::move(computed)));
+      plan_.Add(MakeNormals(computed));
     } else {
       plan_.Floats("normals.values", normals.values, "*,3");
     }
@@ -208,7 +216,7 @@ class Renderer {
       case Method::kSoft:
         return plan_.Add(MakeSoftMask(
             raster_.mesh(),
-            {.face_id = stage.face_id, .options = settings_.silhouette.soft, .mask = stage.alpha}));
+            {.face_id = stage.face_id, .soft = settings_.silhouette.soft, .mask = stage.alpha}));
       case Method::kNone:
         return plan_.Add(MakeCoverage(stage.face_id, stage.alpha));
     }
@@ -222,22 +230,23 @@ class Renderer {
 
 // Projects `settings.mesh`, and adds the stage that `make` gives.
 template <typename Settings, typename Make>
-OperatorPtr WithProjection(Settings settings, Make make) {
-  return MakeComposition([settings = std::move(settings), make](Declaration& plan) {
-    plan.Add(make(ProjectedMesh::Add(plan, settings.mesh), settings));
+OperatorPtr MakeSilhouetteStage(const Settings& settings, Make make) {
+  return MakeComposition([settings, make](Declaration& plan) {
+    plan.Add(make(ProjectedMesh::Add(plan, settings.mesh), {.face_id = settings.face_id,
+                                                            .images = settings.images,
+                                                            .own_face_only = settings.own_face_only,
+                                                            .alpha = settings.alpha}));
   });
 }
 
 }  // namespace
 
-OperatorPtr MakeOperator(RenderMeshSettings settings) {
-  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
-    Renderer(plan, settings).AddOutputs();
-  });
+OperatorPtr MakeOperator(const RenderMeshSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) { Renderer(plan, settings).AddOutputs(); });
 }
 
-OperatorPtr MakeOperator(RasterizeSettings settings) {
-  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
+OperatorPtr MakeOperator(const RasterizeSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) {
     Raster raster(plan, settings.mesh, settings.raster, settings.face_id);
     RasterizeSettings names = settings;
     names.face_id = raster.face_id();
@@ -248,14 +257,23 @@ OperatorPtr MakeOperator(RasterizeSettings settings) {
   });
 }
 
-OperatorPtr MakeOperator(AntialiasSettings settings) {
-  return WithProjection(std::move(settings), MakeAntialias);
+OperatorPtr MakeOperator(const AntialiasSettings& settings) {
+  return MakeSilhouetteStage(settings, MakeAntialias);
 }
-OperatorPtr MakeOperator(EdgeGradientSettings settings) {
-  return WithProjection(std::move(settings), MakeEdgeGradient);
+OperatorPtr MakeOperator(const EdgeGradientSettings& settings) {
+  return MakeSilhouetteStage(settings, MakeEdgeGradient);
 }
-OperatorPtr MakeOperator(SoftMaskSettings settings) {
-  return WithProjection(std::move(settings), MakeSoftMask);
+OperatorPtr MakeOperator(const SoftMaskSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) {
+    plan.Add(MakeSoftMask(ProjectedMesh::Add(plan, settings.mesh), settings));
+  });
+}
+
+OperatorPtr MakeOperator(const NormalsSettings& settings) {
+  return MakeNormals({.vertices = settings.vertices,
+                      .faces = settings.faces,
+                      .vertex_normals = settings.vertex_normals,
+                      .face_normals = settings.face_normals});
 }
 
 }  // namespace bitraster

@@ -6,7 +6,7 @@ namespace bitraster {
 
 ProjectedMesh ProjectedMesh::Add(Declaration& plan, const MeshView& view) {
   const ImageStack stack = DeclareCamera(plan, view.camera, "vertices", view.vertices);
-  plan.Indices("faces", view.faces, "F,3", 0, plan.size('V'));
+  plan.Indices(view.faces, 0, plan.size('V'));
   const int64_t faces = plan.size('F');
   plan.Require(faces <= kMaxFaceCount && faces * stack.views <= kMaxElementCount, "faces",
                absl::StrCat(faces, " faces in ", stack.views, " views exceed the limits of ",
@@ -16,7 +16,7 @@ ProjectedMesh ProjectedMesh::Add(Declaration& plan, const MeshView& view) {
           .clip = AddClipPositions(plan, view.camera, view.vertices),
           .faces = view.faces,
           .stack = stack,
-          .depth_range = view.camera.depth_range()};
+          .depth_range = DepthRangeOf(view.camera)};
 }
 
 MeshRefs MeshRefs::Declare(Declaration& plan, const ProjectedMesh& mesh) {

@@ -5,15 +5,15 @@
 
 #include <string>
 
-#include "core/mesh/operators.h"
+#include "core/camera/camera.h"
+#include "core/geometry/triangles.h"
+#include "core/mesh/settings.h"
 #include "core/numerics/vector.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
 
 namespace bitraster {
 
-// Leaves room in an int32 for a half-edge and a flag.
-inline constexpr int64_t kMaxFaceCount = int64_t{1} << 28;
 inline constexpr int32_t kNoFace = -1;
 
 using Corners = Vector3<Vec4>;
@@ -22,7 +22,6 @@ BR_HD Vec2 XY(Vec4 p) { return {p.x, p.y}; }
 BR_HD Vec3 Ws(const Corners& p) { return {p.x.w, p.y.w, p.z.w}; }
 BR_HD Vec3 Zs(const Corners& p) { return {p.x.z, p.y.z, p.z.z}; }
 BR_HD bool AllInFront(const Corners& p) { return p.x.w > 0 && p.y.w > 0 && p.z.w > 0; }
-BR_HD int NextCorner(int k) { return k == 2 ? 0 : k + 1; }
 
 BR_HD Vec4 DivideByW(Vec4 p) {
   const float inverse = 1.0f / p.w;

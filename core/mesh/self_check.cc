@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "core/device/self_check.h"
-#include "core/device/status_macros.h"
-#include "core/device/transfer.h"
-#include "core/mesh/operators.h"
-#include "core/pipeline/context.h"
+#include "core/base/status_macros.h"
+#include "core/mesh/settings.h"
+#include "core/parallel/self_check.h"
+#include "core/pipeline/execution.h"
+#include "core/pipeline/transfer.h"
 
 namespace bitraster {
 namespace {
@@ -39,10 +39,12 @@ absl::StatusOr<bool> RenderIsRight(Device& device) {
                           .mesh = {"vertices", "faces", {16, 16, Projection::kClipSpace}},
                           .attributes = {"ones"},
                           .color = "color"})});
-  BR_ASSIGN_OR_RETURN(const Plan plan, Plan::Create(device, inputs, std::move(operators)));
-  BR_ASSIGN_OR_RETURN(const Schedule schedule,
-                      Schedule::Create(plan, {{"color"}, {{"color"}}, {"ones", "vertices"}}));
-  const RunResult run = Run(device, plan, schedule, inputs);
+  BR_ASSIGN_OR_RETURN(const auto plan, Plan::Create(device, inputs, std::move(operators)));
+  BR_ASSIGN_OR_RETURN(const auto program,
+                      Program::Compile(plan, {.outputs = {"color"},
+                                              .upstream = {{"color"}},
+                                              .gradients = {"ones", "vertices"}}));
+  Execution run(device, program, inputs);
   BR_RETURN_IF_ERROR(device.status());
 
   const auto is_near = [](float value, float expected) { return Abs(value - expected) < 1e-3f; };
@@ -50,10 +52,10 @@ absl::StatusOr<bool> RenderIsRight(Device& device) {
     const std::vector<float> values = Download(device, tensor);
     return std::accumulate(values.begin(), values.end(), 0.0f);
   };
-  const std::vector<float> d_vertices = Download(device, run.gradients.at("vertices"));
+  const std::vector<float> d_vertices = Download(device, run.gradients().at("vertices"));
   constexpr float kPixelsPerUnit = 8;
-  return is_near(total(run.outputs.at("color")), kArea) &&
-         is_near(total(run.gradients.at("ones")), kArea) &&
+  return is_near(total(run.outputs().at("color")), kArea) &&
+         is_near(total(run.gradients().at("ones")), kArea) &&
          is_near(d_vertices[4] + d_vertices[8], kHeight * kPixelsPerUnit);
 }
 

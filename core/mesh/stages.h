@@ -21,9 +21,9 @@ struct SurfaceSettings {
   std::string face_id;
   std::string field;  // What messages call the attribute.
   Attribute attribute;
+  bool same_for_all_faces = false;  // The values are then [3, C], one row for each corner.
   SurfaceWeights weights = SurfaceWeights::kPerspective;
-  bool scalar = false;        // Leaves the axis of a single channel out of `image`.
-  bool covered_only = false;  // Nothing reads the images where there is no face.
+  bool scalar = false;  // Leaves the axis of a single channel out of `image`.
   // What an Antialias after it would give, without a second image in memory.
   bool antialias = false;
   bool own_face_only = false;
@@ -34,12 +34,21 @@ struct SurfaceSettings {
 };
 OperatorPtr MakeSurface(ProjectedMesh mesh, SurfaceSettings settings);
 
-// For the `uv` of a surface that is `covered_only`, which its gradients then are too.
-OperatorPtr MakeSurfaceTexture(TextureSettings settings);
+inline bool HasMipLevels(const TextureMap& map) {
+  return map.filter == Filter::kTrilinear || map.filter == Filter::kOneLevel;
+}
 
-// These ignore `settings.mesh`.
+// The settings that Antialias and EdgeGradient share, apart from the mesh.
+struct SilhouetteStage {
+  std::string face_id;
+  std::vector<ImageAndOutput> images;
+  bool own_face_only = false;
+  std::string alpha;
+};
+
 OperatorPtr MakeAntialias(ProjectedMesh mesh, SilhouetteStage settings);
 OperatorPtr MakeEdgeGradient(ProjectedMesh mesh, SilhouetteStage settings);
+// It ignores `settings.mesh`.
 OperatorPtr MakeSoftMask(ProjectedMesh mesh, SoftMaskSettings settings);
 
 // Writes the packed outputs, from the face ids.

@@ -18,8 +18,17 @@
 // Unrolling lets the GPU keep a small indexed array in registers.
 #ifdef __CUDA_ARCH__
 #define BR_UNROLL _Pragma("unroll")
+#define BR_NO_UNROLL _Pragma("unroll 1")
 #else
 #define BR_UNROLL
+#define BR_NO_UNROLL
 #endif
+
+namespace bitraster {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kWholeWarp = 0xffffffffu;
+
+}  // namespace bitraster
 
 #endif  // CORE_NUMERICS_HOST_DEVICE_H_

@@ -1,6 +1,6 @@
-#include "core/device/parallel.h"
-#include "core/device/sum.h"
 #include "core/optimize/batch_rows.h"
+#include "core/parallel/loops.h"
+#include "core/parallel/sum.h"
 
 namespace bitraster {
 namespace {

@@ -1,4 +1,4 @@
-// The checkpoint file: a step and named byte strings. docs/fitting.md gives the format.
+// The checkpoint file: a step and named byte strings. docs/checkpoints.md gives the format.
 
 #ifndef CORE_OPTIMIZE_CHECKPOINT_H_
 #define CORE_OPTIMIZE_CHECKPOINT_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/device/status_macros.h"
+#include "core/base/status_macros.h"
 #include "core/numerics/float_mode.h"
 #include "core/numerics/hash.h"
 #include "core/optimize/batch_rows.h"
@@ -47,7 +47,7 @@ absl::Status Assign(std::string_view field, const std::vector<float>& given,
 }  // namespace
 
 absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap& inputs,
-                                std::vector<ListedOperator> operators, ProblemIdentity identity) {
+                                Planner planner, ProblemIdentity identity) {
   const ScopedFloatMode mode;
   BR_RETURN_IF_ERROR(problem.Check(inputs));
   Fit fit;
@@ -59,37 +59,45 @@ absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap
     for (const std::string& name : group.tensors) {
       fit.parameters_.push_back({name, i, {device, group, inputs.at(name).shape(), inputs}});
       state.moments[name] = fit.parameters_.back().optimizer.ZeroMoments(device);
-      constexpr int64_t kCopies = 6;  // The value and its moments, before and after.
-      fit.memory_estimate_ += kCopies * inputs.at(name).type().size();
+      // The value and its moments, before and after; the second moment, which starts out sharing
+      // the first's zeros; and the three vectors of Large Steps' solver.
+      const int64_t copies = group.optimizer == ParameterGroup::Optimizer::kLargeSteps ? 10 : 7;
+      fit.memory_estimate_ += copies * inputs.at(name).type().size();
     }
   }
   const Batch batch(device, problem.batch, state);
   BR_RETURN_IF_ERROR(device.status());
-  BR_ASSIGN_OR_RETURN(fit.plan_, Plan::Create(device, batch.tensors, std::move(operators)));
+  for (const std::string& name : problem.batch.tensors) {
+    fit.memory_estimate_ += batch.tensors.at(name).type().size();
+    // A parameter's gradient is scattered back to all of its rows.
+    if (state.moments.contains(name)) fit.memory_estimate_ += inputs.at(name).type().size();
+  }
+  BR_ASSIGN_OR_RETURN(fit.plan_, planner(batch.tensors));
   for (const LossTerm& term : problem.losses) {
-    const absl::StatusOr<int> id = fit.plan_.Find(term.tensor);
+    const absl::StatusOr<int> id = fit.plan_->Find(term.tensor);
     BR_RETURN_IF_ERROR(WithContext("losses", id.status()));
-    if (const Shape& shape = fit.plan_.slots[*id].type.shape; ElementCount(shape) != 1) {
+    if (const Shape& shape = fit.plan_->slots[*id].type.shape; ElementCount(shape) != 1) {
       return absl::InvalidArgumentError(absl::StrCat("losses: ", Quote(term.tensor), " has shape ",
                                                      FormatShape(shape), "; expected one number"));
     }
     state.weights.push_back(term.weight);
   }
   for (const Update& update : problem.updates) {
-    const absl::StatusOr<int> id = fit.plan_.Find(update.source);
+    const absl::StatusOr<int> id = fit.plan_->Find(update.source);
     BR_RETURN_IF_ERROR(WithContext("updates", id.status()));
-    const TensorType& type = fit.plan_.slots[*id].type;
+    const TensorType& type = fit.plan_->slots[*id].type;
     if (type.dtype != DType::kFloat32 || type.shape != inputs.at(update.tensor).shape()) {
       return absl::InvalidArgumentError(absl::StrCat("updates: ", Quote(update.source),
                                                      " must hold floats in the shape of ",
                                                      Quote(update.tensor)));
     }
+    fit.memory_estimate_ += type.size();
     state.replaced.insert(update.tensor);
   }
   fit.problem_ = std::move(problem);
   // A step may bring the gradient that a parameter lacks.
-  BR_ASSIGN_OR_RETURN(const Schedule schedule, fit.ScheduleStep({}, /*skip_missing=*/true));
-  fit.memory_estimate_ += schedule.memory_estimate;
+  BR_ASSIGN_OR_RETURN(const auto program, fit.CompileStep({}, /*skip_missing=*/true));
+  fit.memory_estimate_ += program->memory_estimate;
   fit.identity_ = std::move(identity);
   AddInputsToIdentity(device, state, fit.identity_);
   BR_RETURN_IF_ERROR(device.status());
@@ -134,15 +142,15 @@ absl::Status Fit::Replace(const TensorMap& tensors) {
 
 Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream) {
   const ScopedFloatMode mode;
-  absl::StatusOr<Schedule> schedule = ScheduleStep(upstream);
-  if (!schedule.ok()) return {.status = schedule.status()};
+  absl::StatusOr<std::shared_ptr<const Program>> program = CompileStep(upstream);
+  if (!program.ok()) return {.status = program.status()};
   const FitState start = state_;
   StepLog log(device, count, static_cast<int>(problem_.losses.size()),
               static_cast<int>(parameters_.size()));
-  RunResult last;
+  std::optional<Execution> last;
   for (int i = 0; i < count && device.ok(); ++i) {
-    if (i > 0 && !problem_.updates.empty()) schedule = ScheduleStep(upstream);
-    last = {.counters = QueueStep(device, *schedule, log, i).counters};
+    if (i > 0 && !problem_.updates.empty()) program = CompileStep(upstream);
+    last.emplace(QueueStep(device, *program, log, i));
     device.Flush();
   }
 
@@ -160,20 +168,21 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream)
     }
     progress.records.push_back(*std::move(record));
   }
-  progress.counts = ReadCounters(device, plan_, *schedule, last).value_or(std::vector<Count>{});
+  if (last) progress.counts = last->ReadCounts().value_or(std::vector<Count>{});
   return progress;
 }
 
 absl::StatusOr<Fit::Preview> Fit::Evaluate(Device& device,
                                            const std::vector<std::string>& names) const {
-  BR_ASSIGN_OR_RETURN(const Schedule schedule, Schedule::Create(plan_, {.outputs = names}));
-  RunResult run =
-      Run(device, plan_, schedule, Batch(device, problem_.batch, state_).tensors, {state_.step});
-  BR_ASSIGN_OR_RETURN(std::vector<Count> counts, ReadCounters(device, plan_, schedule, run));
-  return Preview{std::move(run.outputs), std::move(counts)};
+  BR_ASSIGN_OR_RETURN(const auto program, Program::Compile(plan_, {.outputs = names}));
+  Execution run(device, program, Batch(device, problem_.batch, state_).tensors,
+                {.fit_step = state_.step});
+  BR_ASSIGN_OR_RETURN(std::vector<Count> counts, run.ReadCounts());
+  return Preview{std::move(run.outputs()), std::move(counts)};
 }
 
-absl::StatusOr<Schedule> Fit::ScheduleStep(const TensorMap& upstream, bool skip_missing) const {
+absl::StatusOr<std::shared_ptr<const Program>> Fit::CompileStep(const TensorMap& upstream,
+                                                                bool skip_missing) const {
   Goal goal{.skip_missing_gradients = skip_missing};
   for (size_t i = 0; i < problem_.losses.size(); ++i) {
     goal.outputs.push_back(problem_.losses[i].tensor);
@@ -185,23 +194,26 @@ absl::StatusOr<Schedule> Fit::ScheduleStep(const TensorMap& upstream, bool skip_
   for (const auto& [name, gradient] : upstream)
     goal.upstream.push_back({.tensor = name, .given = gradient});
   for (const Parameter& parameter : parameters_) goal.gradients.push_back(parameter.name);
-  return Schedule::Create(plan_, goal);
+  return Program::Compile(plan_, goal);
 }
 
-RunResult Fit::QueueStep(Device& device, const Schedule& schedule, StepLog& log, int index) {
+Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& program,
+                         StepLog& log, int index) {
   const Batch batch(device, problem_.batch, state_);
-  RunResult run = Run(device, plan_, schedule, batch.tensors, {state_.step});
+  Execution run(device, program, batch.tensors, {.fit_step = state_.step});
+  // Taken out, so that they are freed before the next step.
+  const TensorMap outputs = std::exchange(run.outputs(), {});
+  const TensorMap gradients = std::exchange(run.gradients(), {});
   if (!device.ok()) return run;
   std::vector<Tensor> losses;
   losses.reserve(problem_.losses.size());
-  for (const LossTerm& term : problem_.losses) losses.push_back(run.outputs.at(term.tensor));
-  log.RecordRun(index, losses, run.counters.get() + plan_.tally_word_count,
-                static_cast<int>(plan_.guards.size()));
+  for (const LossTerm& term : problem_.losses) losses.push_back(outputs.at(term.tensor));
+  log.RecordRun(index, losses, run.guard_words(), static_cast<int>(plan_->guards.size()));
 
   for (int i = 0; i < std::ssize(parameters_); ++i) {
     const auto& [name, group, optimizer] = parameters_[i];
     Tensor& value = state_.tensors.at(name);
-    Tensor gradient = run.gradients.at(name);
+    Tensor gradient = gradients.at(name);
     if (batch.rows && std::ranges::count(problem_.batch.tensors, name) > 0)
       gradient = batch.rows->Scatter(device, gradient, value.shape());
     optimizer.Update(device, state_.step, state_.learning_rates[group], gradient, value,
@@ -209,7 +221,7 @@ RunResult Fit::QueueStep(Device& device, const Schedule& schedule, StepLog& log,
     log.RecordValue(index, i, value);
   }
   for (const Update& update : problem_.updates) {
-    if (update.IsDue(state_.step)) state_.tensors.at(update.tensor) = run.outputs.at(update.source);
+    if (update.IsDue(state_.step)) state_.tensors.at(update.tensor) = outputs.at(update.source);
   }
   ++state_.step;
   return run;
@@ -223,7 +235,7 @@ absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step
   };
   if (entry.guard_word != 0)
     return WithContext(absl::StrCat("the fit stopped at step ", step),
-                       plan_.guards[entry.guard].Error(entry.guard_word));
+                       plan_->guards[entry.guard].Error(entry.guard_word));
   StepRecord record{step, entry.losses};
   for (size_t i = 0; i < entry.losses.size(); ++i) {
     record.loss = Fma(state_.weights[i], entry.losses[i], record.loss);

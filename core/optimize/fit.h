@@ -5,7 +5,7 @@
 
 #include "core/optimize/fit_state.h"
 #include "core/optimize/step_log.h"
-#include "core/pipeline/report.h"
+#include "core/pipeline/execution.h"
 
 namespace bitraster {
 
@@ -31,10 +31,12 @@ class Fit {
     std::vector<Count> counts;
   };
 
+  // Plans the operators for inputs of these types, as Plan::Create does.
+  using Planner = absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Plan>>(const TensorMap&)>;
+
   // `identity` covers the operators and `problem`; the inputs are added to it.
   static absl::StatusOr<Fit> Create(Device& device, Problem problem, const TensorMap& inputs,
-                                    std::vector<ListedOperator> operators,
-                                    ProblemIdentity identity);
+                                    Planner planner, ProblemIdentity identity);
 
   const FitState& state() const { return state_; }
   // To a copy of an earlier state().
@@ -65,13 +67,15 @@ class Fit {
     Optimizer optimizer;
   };
 
-  absl::StatusOr<Schedule> ScheduleStep(const TensorMap& upstream, bool skip_missing = false) const;
-  RunResult QueueStep(Device& device, const Schedule& schedule, StepLog& log, int index);
+  absl::StatusOr<std::shared_ptr<const Program>> CompileStep(const TensorMap& upstream,
+                                                             bool skip_missing = false) const;
+  Execution QueueStep(Device& device, const std::shared_ptr<const Program>& program, StepLog& log,
+                      int index);
   absl::StatusOr<StepRecord> Review(const StepLog::Entry& entry, int64_t step) const;
 
   Problem problem_;
   ProblemIdentity identity_;
-  Plan plan_;
+  std::shared_ptr<const Plan> plan_;
   std::vector<Parameter> parameters_;
   int64_t memory_estimate_ = 0;
   FitState state_;

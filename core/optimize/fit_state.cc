@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "absl/strings/escaping.h"
-#include "core/device/status_macros.h"
-#include "core/device/transfer.h"
+#include "core/base/status_macros.h"
 #include "core/pipeline/plan.h"
+#include "core/pipeline/transfer.h"
 
 namespace bitraster {
 namespace {
@@ -25,7 +25,9 @@ void ForEachEntry(State& state, const Visit& visit) {
   for (const std::string& name : state.replaced) visit("value/" + name, state.tensors.at(name));
 }
 
-std::string ToBytes(Device& device, const Tensor& tensor) { return DownloadTensor(device, tensor); }
+std::string ToBytes(Device& device, const Tensor& tensor) {
+  return DownloadToString(device, tensor);
+}
 
 std::string ToBytes(Device& /*device*/, const std::vector<float>& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(float)};

@@ -10,7 +10,8 @@
 
 namespace bitraster {
 
-// Digests of a problem's parts, by what messages call them. A checkpoint fits only its own.
+// Digests of a problem's parts, under the names that errors give them. A checkpoint can be restored
+// only into a problem with the same digests.
 using ProblemIdentity = std::map<std::string, std::string>;
 
 // Tensors never change, so a copy is cheap and stays as it was.

@@ -1,8 +1,8 @@
-#include "core/device/parallel.h"
-#include "core/device/sum.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/vector.h"
 #include "core/optimize/optimizer.h"
+#include "core/parallel/loops.h"
+#include "core/parallel/sum.h"
 
 namespace bitraster {
 namespace {

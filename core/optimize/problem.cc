@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/device/status_macros.h"
+#include "core/base/status_macros.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
 #include "core/pipeline/plan.h"
@@ -40,8 +40,7 @@ absl::Status CheckSettings(const ParameterGroup& group) {
   BR_RETURN_IF_ERROR(Require(group.smoothing >= 0 && group.smoothing <= kMaxSmoothing,
                              "smoothing: must lie in [0, ", kMaxSmoothing, "]"));
   const RateSchedule& schedule = group.schedule;
-  const bool needs_positive =
-      schedule.decay_steps > 0 && schedule.decay == RateSchedule::Decay::kExponential;
+  const bool needs_positive = schedule.decay_steps > 0 && schedule.decay == Decay::kExponential;
   return Require(IsFinite(schedule.final_factor) &&
                      (needs_positive ? schedule.final_factor > 0 : schedule.final_factor >= 0),
                  "schedule.final_factor: must be finite and not negative, and for an exponential "
@@ -83,17 +82,6 @@ absl::Status CheckBatch(const MiniBatch& batch, const TensorMap& inputs) {
 }
 
 }  // namespace
-
-float RateSchedule::Factor(int64_t step) const {
-  const auto done = static_cast<uint64_t>(step);
-  if (done < warmup_steps) return static_cast<float>(done + 1) / static_cast<float>(warmup_steps);
-  if (decay_steps == 0) return 1;
-  const float t =
-      Min(static_cast<float>(done - warmup_steps) / static_cast<float>(decay_steps), 1.0f);
-  if (decay == Decay::kExponential) return Pow(final_factor, t);
-  const float left = decay == Decay::kLinear ? 1 - t : 0.5f * (1 + SinCosDegrees(180 * t).cos);
-  return Fma(left, 1 - final_factor, final_factor);
-}
 
 std::vector<int32_t> MiniBatch::Rows(int64_t count, int64_t step) const {
   const int64_t steps_per_pass = count / size;

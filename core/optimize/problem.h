@@ -6,22 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "core/arrays/rate_schedule.h"
 #include "core/device/tensor.h"
 #include "core/numerics/scalar.h"
 
 namespace bitraster {
-
-struct RateSchedule {
-  enum class Decay : uint8_t { kExponential, kCosine, kLinear };
-
-  uint64_t warmup_steps = 0;
-  uint64_t decay_steps = 0;
-  Decay decay = Decay::kExponential;
-  float final_factor = 0;
-
-  // What multiplies the learning rate after `step` steps.
-  float Factor(int64_t step) const;
-};
 
 struct ParameterGroup {
   enum class Optimizer : uint8_t { kAdam, kSgd, kLargeSteps };

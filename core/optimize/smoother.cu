@@ -1,7 +1,7 @@
-#include "core/device/parallel.h"
-#include "core/device/sum.h"
 #include "core/numerics/elementary.h"
 #include "core/optimize/smoother.h"
+#include "core/parallel/loops.h"
+#include "core/parallel/sum.h"
 
 namespace bitraster {
 namespace {

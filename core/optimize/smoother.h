@@ -7,7 +7,7 @@
 #ifndef CORE_OPTIMIZE_SMOOTHER_H_
 #define CORE_OPTIMIZE_SMOOTHER_H_
 
-#include "core/optimize/neighbours.h"
+#include "core/geometry/neighbours.h"
 
 namespace bitraster {
 

@@ -1,5 +1,5 @@
-#include "core/device/parallel.h"
 #include "core/optimize/step_log.h"
+#include "core/parallel/loops.h"
 
 namespace bitraster {
 namespace {

@@ -1,11 +1,12 @@
-// What several steps leave on the device, so that none of them has to wait for it.
+// The losses, faults and fingerprints of several steps of a fit. They collect on the device and are
+// read together, so that no step waits for the device.
 
 #ifndef CORE_OPTIMIZE_STEP_LOG_H_
 #define CORE_OPTIMIZE_STEP_LOG_H_
 
 #include <vector>
 
-#include "core/device/transfer.h"
+#include "core/pipeline/transfer.h"
 
 namespace bitraster {
 

@@ -3,8 +3,8 @@
 #ifndef CORE_PIPELINE_COUNTERS_H_
 #define CORE_PIPELINE_COUNTERS_H_
 
-#include "core/device/atomics.h"
 #include "core/device/device.h"
+#include "core/parallel/atomics.h"
 
 namespace bitraster {
 

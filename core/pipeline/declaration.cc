@@ -3,29 +3,13 @@
 #include <algorithm>
 #include <iterator>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "core/pipeline/counters.h"
 
 namespace bitraster {
 namespace {
 
 constexpr size_t kMaxNameSize = 256;
-
-// Such as "[B?, V, 3] with B = 8".
-std::string DescribePattern(std::string_view pattern, const std::map<char, int64_t>& sizes) {
-  std::string text = absl::StrCat("[", absl::StrReplaceAll(pattern, {{",", ", "}}), "]");
-  const char* joint = " with ";
-  for (const auto& [letter, size] : sizes) {
-    if (pattern.find(letter) == std::string_view::npos) continue;
-    absl::StrAppend(&text, joint, std::string(1, letter), " = ", size);
-    joint = ", ";
-  }
-  return text;
-}
 
 // Such as "element [4, 2] is 17".
 std::string DescribeBadIndex(Device& device, const Tensor& tensor, int lowest, int64_t limit) {
@@ -77,8 +61,8 @@ Ref Declaration::Indices(std::string_view field, std::string_view name, std::str
 }
 
 int Declaration::size(char letter) const {
-  const auto found = sizes_.find(letter);
-  return found == sizes_.end() || !ok() ? 1 : static_cast<int>(found->second);
+  const auto found = bindings_.sizes.find(letter);
+  return found == bindings_.sizes.end() || !ok() ? 1 : static_cast<int>(found->second);
 }
 
 int Declaration::ViewCount() {
@@ -92,8 +76,8 @@ int Declaration::ViewCount() {
 
 ImageStack Declaration::Images(std::string_view field) {
   const int views = ViewCount();
-  const int64_t height = sizes_['H'];
-  const int64_t width = sizes_['W'];
+  const int64_t height = bindings_.sizes['H'];
+  const int64_t width = bindings_.sizes['W'];
   Require(height > 0 && width > 0, field, "height and width must be positive");
   Require(
       height <= kMaxImageSide && width <= kMaxImageSide && views * height * width <= kMaxPixelCount,
@@ -126,6 +110,14 @@ Ref Declaration::Output(std::string_view field, std::string_view name, const Sha
 Ref Declaration::IndexOutput(std::string_view field, std::string_view name, const Shape& shape,
                              int lowest, int64_t limit) {
   return AddOutput(field, name, {DType::kInt32, shape, {lowest, static_cast<int32_t>(limit - 1)}});
+}
+
+void Declaration::ReadsOnlyWhereCovered(Ref input, Ref face_id) {
+  if (input.exists()) step_.input_masks[input.role] = face_id.id;
+}
+
+void Declaration::ReadsGradientOnlyWhereCovered(Ref output, Ref face_id) {
+  if (output.exists()) listing_.plan.slots[output.id].gradient_mask = face_id.id;
 }
 
 int Declaration::Tally(std::vector<std::string> names, int views) {
@@ -189,42 +181,31 @@ Ref Declaration::Input(std::string_view field, std::string_view name, DType dtyp
 
   Ref ref{found->second};
   const TensorType& type = listing_.plan.slots[ref.id].type;
-  const std::map<char, int64_t> known = sizes_;
-  if (type.dtype != dtype || !Match(type.shape, pattern, ref)) {
+  const std::optional<int64_t> view_stride =
+      type.dtype == dtype ? bindings_.Match(type.shape, pattern) : std::nullopt;
+  if (!view_stride) {
     Require(false, field,
             absl::StrCat("tensor ", Quote(name), " is ", DTypeName(type.dtype), " ",
                          FormatShape(type.shape), "; expected ", DTypeName(dtype), " ",
-                         DescribePattern(pattern, known)));
+                         bindings_.Describe(pattern)));
     return {};
   }
+  ref.view_stride = *view_stride;
   ref.role = static_cast<int>(step_.inputs.size());
   step_.inputs.push_back(ref.id);
+  step_.input_masks.push_back(-1);
   return ref;
 }
 
-bool Declaration::Match(const Shape& shape, std::string_view pattern, Ref& ref) {
-  std::vector<std::string_view> axes = absl::StrSplit(pattern, ',', absl::SkipEmpty());
-  const bool any_leading = !axes.empty() && axes[0] == "*";
-  const bool optional_leading = !axes.empty() && axes[0].ends_with('?');
-  const bool has_leading = shape.size() == axes.size();
-  if (optional_leading && has_leading) batched_ = true;
-  const bool per_view = optional_leading && has_leading && shape[0] != 1;
-  if (per_view && shape[0] > 0) ref.view_stride = ElementCount(shape) / shape[0];
-  if (any_leading || (optional_leading && !per_view)) axes.erase(axes.begin());
+Shape Declaration::Expand(std::string_view field, std::string_view pattern) {
+  const std::optional<Shape> shape = bindings_.Expand(pattern);
+  Require(shape.has_value(), field, absl::StrCat("no input gives the sizes of ", pattern),
+          absl::StatusCode::kInternal);
+  return shape.value_or(Shape{});
+}
 
-  const bool skips_axes = any_leading || (optional_leading && has_leading);
-  if (skips_axes ? shape.size() < axes.size() : shape.size() != axes.size()) return false;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t actual = shape[shape.size() - axes.size() + i];
-    int64_t expected = actual;
-    if (absl::ascii_isalpha(axes[i][0])) {
-      expected = sizes_.emplace(axes[i][0], actual).first->second;
-    } else if (axes[i] != "_" && !absl::SimpleAtoi(axes[i], &expected)) {
-      return false;
-    }
-    if (actual != expected) return false;
-  }
-  return true;
+std::string Declaration::FieldPath(std::string_view parent, std::string_view field) {
+  return absl::StrCat(parent, parent.empty() ? "" : ".", field);
 }
 
 Ref Declaration::AddOutput(std::string_view field, std::string_view name, const TensorType& type) {

@@ -1,15 +1,16 @@
-// What an operator says about itself while a plan is made.
+// How an operator declares its inputs, its outputs and its memory while a plan is made.
 
 #ifndef CORE_PIPELINE_DECLARATION_H_
 #define CORE_PIPELINE_DECLARATION_H_
 
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/device/image_stack.h"
 #include "core/pipeline/plan.h"
+#include "core/pipeline/shape_pattern.h"
+#include "core/pipeline/tensor_field.h"
 
 namespace bitraster {
 
@@ -19,9 +20,9 @@ absl::Status CheckTensorName(std::string_view name);
 // The first error is latched. After it inputs do not exist and sizes are 1, so an operator can
 // declare everything without checking.
 //
-// Shapes are patterns such as "B?,V,3". A letter must have one size throughout the operator, and
-// "_" has any size. A leading "B?" may be absent or 1, to share the tensor between views. A leading
-// "*" stands for any number of axes.
+// Shapes are patterns such as "B?,V,3" (see shape_pattern.h). A setting that is a TensorField
+// brings its field's name and its pattern from the proto. The overloads that spell them out are for
+// the steps inside an operator, and for shapes that depend on other settings.
 class Declaration {
  public:
   // What one listed operator shares with the operators that it adds.
@@ -49,14 +50,25 @@ class Declaration {
   Ref Indices(std::string_view field, std::string_view name, std::string_view pattern, int lowest,
               int64_t limit);
 
-  void Bind(char letter, int64_t size) { sizes_[letter] = size; }
+  // `parent` is the setting that holds the field, if that is not the operator itself.
+  Ref Floats(const TensorName<Role::kFloatInput>& name, std::string_view parent = {}) {
+    return Floats(FieldPath(parent, name.field), name, name.pattern);
+  }
+  Ref OptionalFloats(const TensorName<Role::kFloatInput>& name, std::string_view parent = {}) {
+    return name.empty() ? Ref{} : Floats(name, parent);
+  }
+  Ref Indices(const TensorName<Role::kIndexInput>& name, int lowest, int64_t limit) {
+    return Indices(name.field, name, name.pattern, lowest, limit);
+  }
+
+  void Bind(char letter, int64_t size) { bindings_.sizes[letter] = size; }
   int size(char letter) const;
   // The size of B, and of B, H and W, checked against their limits. Call these after the
   // inputs that may set them.
   int ViewCount();
   ImageStack Images(std::string_view field);
   // Whether any input so far has its optional leading axis.
-  bool batched() const { return batched_; }
+  bool batched() const { return bindings_.is_batched; }
   // Empty if the tensor does not exist.
   Shape shape(Ref ref) const;
   Shape shape(std::string_view name) const;
@@ -68,8 +80,33 @@ class Declaration {
   Ref IndexOutput(std::string_view field, std::string_view name, const Shape& shape, int lowest,
                   int64_t limit);
 
+  // In the shape that the proto gives it, with the sizes that the inputs have bound.
+  Ref Output(const TensorName<Role::kFloatOutput>& name, const std::vector<Ref>& sources) {
+    return Output(name, Expand(name.field, name.pattern), sources);
+  }
+  Ref Output(const TensorName<Role::kFloatOutput>& name, const Shape& shape,
+             const std::vector<Ref>& sources) {
+    return Output(name.field, name, shape, sources);
+  }
+  Ref IndexOutput(const TensorName<Role::kIndexOutput>& name, const Shape& shape, int lowest,
+                  int64_t limit) {
+    return IndexOutput(name.field, name, shape, lowest, limit);
+  }
+
+  // Promises that let other steps skip the pixels where `face_id` is negative: this step reads an
+  // input, or the gradient of an output, only at the other pixels. See
+  // Context::IsReadOnlyWhereCovered.
+  void ReadsOnlyWhereCovered(Ref input, Ref face_id);
+  void ReadsGradientOnlyWhereCovered(Ref output, Ref face_id);
+
   // Bytes beyond the outputs and the gradients, at most.
   void Scratch(int64_t size) { step_.scratch_size += size; }
+
+  // Backward sums this input's gradient through a Sum, whose memory counts if that gradient is
+  // wanted.
+  void SumsGradientOf(Ref input) {
+    if (input.exists()) step_.summed_inputs.push_back(input.id);
+  }
 
   // Counts for each view that the reply reports. Context::counters takes the result. Call it
   // after the last Add.
@@ -86,14 +123,14 @@ class Declaration {
 
  private:
   Ref Input(std::string_view field, std::string_view name, DType dtype, std::string_view pattern);
-  bool Match(const Shape& shape, std::string_view pattern, Ref& ref);
+  Shape Expand(std::string_view field, std::string_view pattern);
+  static std::string FieldPath(std::string_view parent, std::string_view field);
   Ref AddOutput(std::string_view field, std::string_view name, const TensorType& type);
   bool MayName(std::string_view name) const;
 
   Listing& listing_;
   Plan::Step step_;
-  std::map<char, int64_t> sizes_;
-  bool batched_ = false;
+  ShapeBindings bindings_;
   bool counts_ = false;
 };
 

@@ -23,12 +23,6 @@ struct Ref {
   bool exists() const { return id >= 0; }
 };
 
-// The names of a loss's outputs.
-struct LossOutputs {
-  std::string total;
-  std::string per_item;
-};
-
 // One step from named tensors to named tensors. It belongs to one plan, which may run many times.
 class Operator {
  public:

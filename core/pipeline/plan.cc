@@ -1,13 +1,13 @@
 #include "core/pipeline/plan.h"
 
 #include "absl/strings/escaping.h"
-#include "core/device/status_macros.h"
+#include "core/base/status_macros.h"
 #include "core/pipeline/declaration.h"
 
 namespace bitraster {
 
-absl::StatusOr<Plan> Plan::Create(Device& device, const TensorMap& inputs,
-                                  std::vector<ListedOperator> operators) {
+absl::StatusOr<std::shared_ptr<const Plan>> Plan::Create(Device& device, const TensorMap& inputs,
+                                                         std::vector<ListedOperator> operators) {
   Plan plan;
   for (const auto& [name, tensor] : inputs) {
     BR_RETURN_IF_ERROR(WithContext("tensors", CheckTensorName(name)));
@@ -21,10 +21,11 @@ absl::StatusOr<Plan> Plan::Create(Device& device, const TensorMap& inputs,
         .inputs = inputs,
         .index = i,
         .label = absl::StrCat("operators[", i, "] (", operators[i].kind, ")")};
+    plan.kinds.push_back(operators[i].kind);
     Declaration(listing).Add(std::move(operators[i].op));
     BR_RETURN_IF_ERROR(listing.status);
   }
-  return plan;
+  return std::make_shared<const Plan>(std::move(plan));
 }
 
 absl::StatusOr<int> Plan::Find(std::string_view name) const {

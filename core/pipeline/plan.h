@@ -25,13 +25,17 @@ struct Plan {
     TensorType type;
     int producer = -1;         // The step that writes it; -1 for an input.
     std::vector<Ref> sources;  // That step's inputs which its gradient reaches.
+    int gradient_mask = -1;    // The face ids outside which that step does not read its gradient.
   };
 
   struct Step {
     OperatorPtr op;
     int operator_index = 0;  // Of the listed operator that it is part of.
     std::vector<int> inputs;
+    std::vector<int>
+        input_masks;  // For each input: the face ids outside which it is not read, or -1.
     std::vector<int> outputs;
+    std::vector<int> summed_inputs;  // Those whose gradients go through a Sum.
     int64_t scratch_size = 0;
   };
 
@@ -57,14 +61,15 @@ struct Plan {
 
   // Validates everything that a kernel relies on. An error names the operator and the field, and
   // for a bad index the element. Call it within a job of `device`, which holds `inputs`.
-  static absl::StatusOr<Plan> Create(Device& device, const TensorMap& inputs,
-                                     std::vector<ListedOperator> operators);
+  static absl::StatusOr<std::shared_ptr<const Plan>> Create(Device& device, const TensorMap& inputs,
+                                                            std::vector<ListedOperator> operators);
 
   // The id of a tensor that a caller may name.
   absl::StatusOr<int> Find(std::string_view name) const;
 
   int64_t counter_count() const { return tally_word_count + std::ssize(guards); }
 
+  std::vector<std::string> kinds;  // Of the listed operators.
   std::vector<Slot> slots;
   std::map<std::string, int, std::less<>> ids;
   std::vector<Step> steps;

@@ -1,16 +1,17 @@
 #include "core/pipeline/report.h"
 
-#include "core/device/status_macros.h"
+#include "core/base/status_macros.h"
 #include "core/numerics/hash.h"
+#include "core/pipeline/plan.h"
 
 namespace bitraster {
 namespace {
 
 absl::StatusOr<std::vector<Inspection>> InspectResults(Device& device, std::string_view what,
                                                        const std::vector<Delivery>& deliveries,
-                                                       Scrutiny scrutiny) {
+                                                       InspectionKind kind) {
   Inspector inspector(device, std::ssize(deliveries));
-  for (const Delivery& delivery : deliveries) inspector.Queue(delivery.tensor, scrutiny);
+  for (const Delivery& delivery : deliveries) inspector.Queue(delivery.tensor, kind);
   std::vector<Inspection> inspections = inspector.Finish();
   BR_RETURN_IF_ERROR(device.status());
   for (size_t i = 0; i < deliveries.size(); ++i)
@@ -29,37 +30,10 @@ absl::Status CheckOverflow(std::string_view what, std::string_view name, const T
                    FormatElement(type.shape, found.first_non_finite), ": scale the inputs down"));
 }
 
-absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan,
-                                                const Schedule& schedule, const RunResult& result) {
-  std::vector<uint32_t> words(plan.counter_count());
-  if (result.early_counters) {
-    result.early_counters(words.data());
-  } else if (!words.empty()) {
-    device.Download(words.data(), result.counters.get(),
-                    std::ssize(words) * int64_t{sizeof(uint32_t)});
-  }
-  BR_RETURN_IF_ERROR(device.status());
-  for (size_t i = 0; i < plan.guards.size(); ++i) {
-    if (const uint32_t word = words[plan.tally_word_count + i]) return plan.guards[i].Error(word);
-  }
-  std::vector<Count> counts;
-  for (const Plan::Tally& tally : plan.tallies) {
-    if (!schedule.runs_forward[tally.step]) continue;
-    for (int counter = 0; counter < std::ssize(tally.names); ++counter) {
-      Count count{tally.operator_index, tally.names[counter], std::vector<int64_t>(tally.views)};
-      for (int64_t i = 0; i < int64_t{tally.copies} * tally.views; ++i) {
-        count.per_view[i % tally.views] += words[tally.first + i * Counters::kPerView + counter];
-      }
-      counts.push_back(std::move(count));
-    }
-  }
-  return counts;
-}
-
 absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
                                      std::vector<Delivery>& deliveries) {
   BR_ASSIGN_OR_RETURN(const std::vector<Inspection> inspections,
-                      InspectResults(device, what, deliveries, Scrutiny::kFingerprint));
+                      InspectResults(device, what, deliveries, InspectionKind::kFingerprint));
   uint64_t whole = 0;
   for (size_t i = 0; i < deliveries.size(); ++i) {
     deliveries[i].fingerprint = inspections[i].fingerprint;
@@ -70,7 +44,7 @@ absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
 
 absl::Status CheckFinite(Device& device, std::string_view what,
                          const std::vector<Delivery>& deliveries) {
-  return InspectResults(device, what, deliveries, Scrutiny::kValidity).status();
+  return InspectResults(device, what, deliveries, InspectionKind::kValidity).status();
 }
 
 }  // namespace bitraster

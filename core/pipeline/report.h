@@ -1,4 +1,4 @@
-// Finishing a run: its counts, its errors, and its tensors as a caller receives them.
+// Checks and fingerprints the tensors that a caller receives.
 
 #ifndef CORE_PIPELINE_REPORT_H_
 #define CORE_PIPELINE_REPORT_H_
@@ -6,20 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/device/transfer.h"
-#include "core/pipeline/context.h"
+#include "core/pipeline/transfer.h"
 
 namespace bitraster {
-
-struct Count {
-  int operator_index;
-  std::string name;
-  std::vector<int64_t> per_view;
-};
-
-// The counts of the steps that ran, or the first error that a kernel raised. Waits for the device.
-absl::StatusOr<std::vector<Count>> ReadCounters(Device& device, const Plan& plan,
-                                                const Schedule& schedule, const RunResult& result);
 
 struct Delivery {
   std::string name;

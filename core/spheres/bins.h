@@ -4,9 +4,9 @@
 #ifndef CORE_SPHERES_BINS_H_
 #define CORE_SPHERES_BINS_H_
 
-#include "core/device/image_box.h"
-#include "core/device/packing.h"
-#include "core/device/warps.h"
+#include "core/parallel/image_box.h"
+#include "core/parallel/packing.h"
+#include "core/parallel/warps.h"
 #include "core/pipeline/counters.h"
 #include "core/spheres/disc.h"
 

@@ -3,7 +3,7 @@
 #ifndef CORE_SPHERES_PASSES_H_
 #define CORE_SPHERES_PASSES_H_
 
-#include "core/device/sum.h"
+#include "core/parallel/sum.h"
 #include "core/spheres/bins.h"
 
 namespace bitraster {

@@ -1,9 +1,9 @@
-#include "core/camera/transform.h"
+#include "core/arrays/over.h"
+#include "core/camera/camera.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
-#include "core/pipeline/over.h"
-#include "core/spheres/operators.h"
 #include "core/spheres/passes.h"
+#include "core/spheres/settings.h"
 
 namespace bitraster {
 namespace {
@@ -27,11 +27,11 @@ class Blend : public Operator {
 
   void Declare(Declaration& plan) override {
     const RenderSpheresSettings& s = settings_;
-    centres_ = plan.Floats("positions", s.positions, "B?,N,3");
-    radii_ = plan.Floats("radii", s.radii, "B?,N");
-    opacities_ = plan.OptionalFloats("opacities", s.opacities, "B?,N");
-    features_ = plan.OptionalFloats("features", s.features, "B?,N,C");
-    intrinsics_ = plan.Floats("camera.intrinsics", s.camera.intrinsics, "B?,4");
+    centres_ = plan.Floats(s.positions);
+    radii_ = plan.Floats(s.radii);
+    opacities_ = plan.OptionalFloats(s.opacities);
+    features_ = plan.OptionalFloats(s.features);
+    intrinsics_ = plan.Floats(s.camera.intrinsics, "camera");
     const ImageStack stack = DeclarePosedCamera(plan, s.camera);
     const int count = plan.size('N');
     scene_ = {stack,
@@ -46,15 +46,15 @@ class Blend : public Operator {
     if (!plan.ok()) return;
 
     const std::vector<Ref> geometry{centres_, radii_, opacities_, intrinsics_};
-    color_ = plan.Output("color", s.color, stack.shape(scene_.channels),
+    color_ = plan.Output(s.color, stack.shape(scene_.channels),
                          {centres_, radii_, opacities_, intrinsics_, features_});
-    alpha_ = plan.Output("alpha", s.alpha, stack.shape(), geometry);
-    depth_ = plan.Output("depth", s.depth, stack.shape(), geometry);
-    left_out_ = plan.Output("left_out", s.left_out, stack.shape(), {});
-    ids_ = plan.IndexOutput("sphere_id", s.sphere_id, stack.shape(s.nearest), -1, count);
-    hit_count_ = plan.IndexOutput("hit_count", s.hit_count, stack.shape(), 0, count + int64_t{1});
-    pixel_count_ = plan.IndexOutput("pixel_count", s.pixel_count, {stack.views, count}, 0,
-                                    stack.height * stack.width + 1);
+    alpha_ = plan.Output(s.alpha, stack.shape(), geometry);
+    depth_ = plan.Output(s.depth, stack.shape(), geometry);
+    left_out_ = plan.Output(s.left_out, stack.shape(), {});
+    ids_ = plan.IndexOutput(s.sphere_id, stack.shape(s.nearest), -1, count);
+    hit_count_ = plan.IndexOutput(s.hit_count, stack.shape(), 0, count + int64_t{1});
+    pixel_count_ =
+        plan.IndexOutput(s.pixel_count, {stack.views, count}, 0, stack.height * stack.width + 1);
 
     constexpr int64_t kSizePerPixel = 68;
     plan.Scratch(
@@ -163,9 +163,9 @@ class Blend : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(RenderSpheresSettings settings) {
-  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
-    plan.Floats("positions", settings.positions, "B?,N,3");
+OperatorPtr MakeOperator(const RenderSpheresSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) {
+    plan.Floats(settings.positions);
     DeclarePosedCamera(plan, settings.camera);
     RenderSpheresSettings blend = settings;
     blend.positions = plan.Temporary("centres");

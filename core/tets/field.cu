@@ -29,7 +29,7 @@ class FilterTets : public Operator {
     grid_ = TetRefs::Declare(plan, settings_.grid);
     sharpness_ = SharpnessRef::Declare(plan, settings_.opacity);
     views_ = plan.ViewCount();
-    kept_ = plan.IndexOutput("kept", settings_.kept, WithViews(plan, {plan.size('N')}), 0, 2);
+    kept_ = plan.IndexOutput(settings_.kept, WithViews(plan, {plan.size('N')}), 0, 2);
   }
 
   void Forward(Context& context) const override {
@@ -79,7 +79,7 @@ class TetGradients : public Operator {
   void Declare(Declaration& plan) override {
     grid_ = TetRefs::Declare(plan, settings_.grid);
     views_ = plan.ViewCount();
-    gradients_ = plan.Output("gradients", settings_.gradients, WithViews(plan, {plan.size('N'), 3}),
+    gradients_ = plan.Output(settings_.gradients, WithViews(plan, {plan.size('N'), 3}),
                              {grid_.vertices, grid_.sdf});
   }
 
@@ -119,12 +119,12 @@ PerView<float> SharpnessRef::ReadChecked(const Context& context) const {
   return context.ReadPerView(ref);
 }
 
-OperatorPtr MakeOperator(FilterTetsSettings settings) {
-  return std::make_unique<FilterTets>(std::move(settings));
+OperatorPtr MakeOperator(const FilterTetsSettings& settings) {
+  return std::make_unique<FilterTets>(settings);
 }
 
-OperatorPtr MakeOperator(TetGradientsSettings settings) {
-  return std::make_unique<TetGradients>(std::move(settings));
+OperatorPtr MakeOperator(const TetGradientsSettings& settings) {
+  return std::make_unique<TetGradients>(settings);
 }
 
 }  // namespace bitraster

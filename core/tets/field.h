@@ -3,12 +3,12 @@
 #ifndef CORE_TETS_FIELD_H_
 #define CORE_TETS_FIELD_H_
 
-#include "core/device/parallel.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/vector.h"
+#include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
-#include "core/tets/operators.h"
+#include "core/tets/settings.h"
 
 namespace bitraster {
 
@@ -68,7 +68,7 @@ class FieldGradient {
 inline constexpr float kLeastPhi = 1e-5f;
 BR_HD float Phi(float field) { return Max(1 / (1 + Exp(-field)), kLeastPhi); }
 // The derivative of log Phi, from Phi.
-BR_HD float LogPhiSlope(float phi) { return phi > kLeastPhi ? 1 - phi : 0; }
+BR_HD float LogPhiDerivative(float phi) { return phi > kLeastPhi ? 1 - phi : 0; }
 
 // A grid, for kernels.
 struct Tets {

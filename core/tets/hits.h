@@ -6,8 +6,8 @@
 #ifndef CORE_TETS_HITS_H_
 #define CORE_TETS_HITS_H_
 
-#include "core/device/image_box.h"
-#include "core/device/packing.h"
+#include "core/parallel/image_box.h"
+#include "core/parallel/packing.h"
 #include "core/tets/passage.h"
 
 namespace bitraster {

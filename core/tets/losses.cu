@@ -1,6 +1,6 @@
 // Regularisers on the field's gradients. A tetrahedron whose gradient is zero does not count.
 
-#include "core/pipeline/ratio_loss.h"
+#include "core/losses/ratio_loss.h"
 #include "core/tets/field.h"
 
 namespace bitraster {
@@ -149,14 +149,12 @@ class TetLoss : public RatioLoss<Formula> {
 
 }  // namespace
 
-OperatorPtr MakeOperator(EikonalLossSettings settings) {
-  return std::make_unique<TetLoss<EikonalFormula>>(std::move(settings.grid),
-                                                   std::move(settings.outputs));
+OperatorPtr MakeOperator(const EikonalLossSettings& settings) {
+  return std::make_unique<TetLoss<EikonalFormula>>(settings.grid, LossOutputs::Of(settings));
 }
 
-OperatorPtr MakeOperator(TetNormalLossSettings settings) {
-  return std::make_unique<TetLoss<NormalFormula>>(std::move(settings.grid),
-                                                  std::move(settings.outputs));
+OperatorPtr MakeOperator(const TetNormalLossSettings& settings) {
+  return std::make_unique<TetLoss<NormalFormula>>(settings.grid, LossOutputs::Of(settings));
 }
 
 }  // namespace bitraster

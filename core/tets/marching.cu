@@ -1,7 +1,7 @@
 // Marching tetrahedra (Doi and Koide 1991). Faces come in the order of their tetrahedra, and
 // vertices in that of the edges that they lie on.
 
-#include "core/device/packing.h"
+#include "core/parallel/packing.h"
 #include "core/tets/field.h"
 
 namespace bitraster {
@@ -139,18 +139,17 @@ class MarchTets : public Operator {
   void Declare(Declaration& plan) override {
     const MarchTetsSettings& s = settings_;
     grid_ = TetRefs::Declare(plan, s.grid, /*with_views=*/false);
-    attributes_ = plan.OptionalFloats("attributes", s.attributes, "V,C");
+    attributes_ = plan.OptionalFloats(s.attributes);
     plan.Require(attributes_.exists() || s.mesh_attributes.empty(), "attributes",
                  "are required for mesh_attributes");
     plan.Require(s.max_vertices > 0 || s.max_faces == 0, "max_vertices",
                  "must be positive if max_faces is");
-    vertices_ = plan.Output("mesh_vertices", s.mesh_vertices, {s.max_vertices, 3},
-                            {grid_.vertices, grid_.sdf});
-    mesh_attributes_ = plan.Output("mesh_attributes", s.mesh_attributes,
-                                   {s.max_vertices, plan.size('C')}, {attributes_, grid_.sdf});
-    faces_ = plan.IndexOutput("mesh_faces", s.mesh_faces, {s.max_faces, 3}, 0,
-                              Min(s.max_vertices, kMaxElementCount));
-    counts_ = plan.IndexOutput("counts", s.counts, {2}, 0, kMaxElementCount);
+    vertices_ = plan.Output(s.mesh_vertices, {s.max_vertices, 3}, {grid_.vertices, grid_.sdf});
+    mesh_attributes_ =
+        plan.Output(s.mesh_attributes, {s.max_vertices, plan.size('C')}, {attributes_, grid_.sdf});
+    faces_ =
+        plan.IndexOutput(s.mesh_faces, {s.max_faces, 3}, 0, Min(s.max_vertices, kMaxElementCount));
+    counts_ = plan.IndexOutput(s.counts, {2}, 0, kMaxElementCount);
     plan.Scratch(Packing::kSizePerOwner * plan.size('N'));
   }
 
@@ -233,8 +232,8 @@ class MarchTets : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(MarchTetsSettings settings) {
-  return std::make_unique<MarchTets>(std::move(settings));
+OperatorPtr MakeOperator(const MarchTetsSettings& settings) {
+  return std::make_unique<MarchTets>(settings);
 }
 
 }  // namespace bitraster

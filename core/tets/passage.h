@@ -66,8 +66,8 @@ class Passage {
   BR_HD Corners Backward(float d_alpha, float d_middle_depth) const {
     const float passed = d_alpha * phis_.y / phis_.x;
     Corners d{};
-    AddEnd(entry_, exit_, cuts_.x, passed * LogPhiSlope(phis_.x), 0.5f * d_middle_depth, d);
-    AddEnd(exit_, entry_, cuts_.y, -passed * LogPhiSlope(phis_.y), 0.5f * d_middle_depth, d);
+    AddEnd(entry_, exit_, cuts_.x, passed * LogPhiDerivative(phis_.x), 0.5f * d_middle_depth, d);
+    AddEnd(exit_, entry_, cuts_.y, -passed * LogPhiDerivative(phis_.y), 0.5f * d_middle_depth, d);
     return d;
   }
 

@@ -1,6 +1,7 @@
 // Blends each pixel's hits front to back, and takes the gradients back through them.
 
-#include "core/pipeline/over.h"
+#include "core/arrays/over.h"
+#include "core/camera/camera.h"
 #include "core/tets/hits.h"
 
 namespace bitraster {
@@ -240,23 +241,22 @@ class Blend : public Operator {
     grid_ = TetRefs::Declare(plan, s.grid);
     clip_ = plan.Floats("grid.vertices", clip_name_, "B?,V,4");
     sharpness_ = SharpnessRef::Declare(plan, s.opacity);
-    features_ = plan.OptionalFloats("features", s.features, "B?,N,C");
+    features_ = plan.OptionalFloats(s.features);
     plan.Require(features_.exists() || s.color.empty(), "features", "are required for a colour");
     stack_ = DeclarePosedCamera(plan, s.camera);
     channels_ = features_.exists() ? plan.size('C') : 0;
     const Ref sharpness = sharpness_.ref;
-    color_ = plan.Output("color", s.color, stack_.shape(channels_),
-                         {clip_, grid_.sdf, sharpness, features_});
-    alpha_ = plan.Output("alpha", s.alpha, stack_.shape(), {clip_, grid_.sdf, sharpness});
-    depth_ = plan.Output("depth", s.depth, stack_.shape(), {clip_, grid_.sdf, sharpness});
-    normal_ = plan.Output("normal", s.normal, stack_.shape(3),
-                          {clip_, grid_.sdf, sharpness, grid_.vertices});
-    hit_count_ =
-        plan.IndexOutput("hit_count", s.hit_count, stack_.shape(), 0, plan.size('N') + int64_t{1});
+    color_ =
+        plan.Output(s.color, stack_.shape(channels_), {clip_, grid_.sdf, sharpness, features_});
+    alpha_ = plan.Output(s.alpha, stack_.shape(), {clip_, grid_.sdf, sharpness});
+    depth_ = plan.Output(s.depth, stack_.shape(), {clip_, grid_.sdf, sharpness});
+    normal_ = plan.Output(s.normal, stack_.shape(3), {clip_, grid_.sdf, sharpness, grid_.vertices});
+    hit_count_ = plan.IndexOutput(s.hit_count, stack_.shape(), 0, plan.size('N') + int64_t{1});
     if (!plan.ok()) return;
     // The hits take more, but how many there are is known only once they are counted.
     plan.Scratch(Packing::kSizePerOwner * plan.size('N') + 8 * int64_t{stack_.pixel_count()} +
                  Sum::kSizePerElement * ElementCount(plan.shape(clip_)));
+    plan.SumsGradientOf(features_);
     tally_ = plan.Tally({"covered_pixels", "tets_kept", "tets_before_near", "tets_beyond_far",
                          "tets_off_screen", "tets_degenerate"},
                         stack_.views);
@@ -353,9 +353,9 @@ class Blend : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(RenderTetsSettings settings) {
-  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
-    plan.Floats("grid.vertices", settings.grid.vertices, "B?,V,3");
+OperatorPtr MakeOperator(const RenderTetsSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) {
+    plan.Floats(settings.grid.vertices, "grid");
     DeclarePosedCamera(plan, settings.camera);
     const std::string clip = AddClipPositions(plan, settings.camera, settings.grid.vertices);
     AddWithBackground(plan, settings.background, settings.color, settings.alpha,

@@ -1,13 +1,14 @@
 // Blends packed samples. A warp takes a ray, 32 samples at a time; that width decides bits.
 
 #include "absl/strings/str_cat.h"
-#include "core/device/warps.h"
+#include "core/arrays/over.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/vector.h"
+#include "core/parallel/warps.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
-#include "core/pipeline/over.h"
-#include "core/volume/operators.h"
+#include "core/volume/settings.h"
+#include "core/volume/spare_rows.h"
 
 namespace bitraster {
 namespace {
@@ -41,14 +42,10 @@ struct Samples {
     return {};
   }
 
-  // Calls clear(row) for the rows of one of the clearers.
+  // Calls clear(row) for one extra warp's share of the rows past the last ray's.
   template <typename Clear>
-  BR_HD void ForEachSpareRow(int clearer, const Clear& clear) const {
-    ForEachLane([&](int lane) {
-      for (int64_t row = EndOf(ray_count - 1) + clearer * kWarpSize + lane; row < row_count;
-           row += kClearers * kWarpSize)
-        clear(static_cast<int>(row));
-    });
+  BR_HD void ForEachSpareRow(int warp, const Clear& clear) const {
+    ClearSpareRows(warp, EndOf(ray_count - 1), row_count, clear);
   }
 
   BR_HD float Thickness(int row) const {
@@ -206,10 +203,10 @@ class CompositeSamples : public Operator {
 
   void Declare(Declaration& plan) override {
     const CompositeSamplesSettings& s = settings_;
-    densities_ = plan.Floats("densities", s.densities, "M");
-    steps_ = plan.Floats("steps", s.steps, "M");
-    features_ = plan.OptionalFloats("features", s.features, "M,C");
-    distances_ = plan.OptionalFloats("distances", s.distances, "M");
+    densities_ = plan.Floats(s.densities);
+    steps_ = plan.Floats(s.steps);
+    features_ = plan.OptionalFloats(s.features);
+    distances_ = plan.OptionalFloats(s.distances);
     const int rows = plan.size('M');
     counts_ = plan.Indices("counts", s.counts, "*", 0, rows + int64_t{1});
     offsets_ = plan.Indices("offsets", s.offsets, "*", 0, rows + int64_t{1});
@@ -220,16 +217,16 @@ class CompositeSamples : public Operator {
     plan.Require(distances_.exists() || s.depth.empty(), "distances", "are required for a depth");
     plan.Require(s.min_transmittance >= 0 && s.min_transmittance <= 1, "min_transmittance",
                  "must lie in [0, 1]");
-    plan.Require(Max<int64_t>(rows, ElementCount(shape)) <= kMaxElementCount - kClearers,
+    plan.Require(Max<int64_t>(rows, ElementCount(shape)) <= kMaxElementCount - kClearingWarpCount,
                  "densities", "exceed the limit of 2^31 - 1025",
                  absl::StatusCode::kResourceExhausted);
     sizes_ = {static_cast<int>(ElementCount(shape)), rows, features_.exists() ? plan.size('C') : 0,
               s.min_transmittance};
-    alpha_ = plan.Output("alpha", s.alpha, shape, {densities_, steps_});
-    depth_ = plan.Output("depth", s.depth, shape, {densities_, steps_, distances_});
-    weights_ = plan.Output("weights", s.weights, {rows}, {densities_, steps_});
+    alpha_ = plan.Output(s.alpha, shape, {densities_, steps_});
+    depth_ = plan.Output(s.depth, shape, {densities_, steps_, distances_});
+    weights_ = plan.Output(s.weights, {rows}, {densities_, steps_});
     shape.push_back(sizes_.channels);
-    color_ = plan.Output("color", s.color, shape, {densities_, steps_, features_});
+    color_ = plan.Output(s.color, shape, {densities_, steps_, features_});
     first_guard_ = plan.ElementGuard("offsets", offsets_, "is not the sum of the counts before it");
     plan.ElementGuard("counts", counts_, "runs past the last sample");
     plan.ElementGuard("densities", densities_, "is negative");
@@ -242,7 +239,8 @@ class CompositeSamples : public Operator {
                        context.Write(depth_), context.Write(weights_)};
     do {
       ParallelForWarps(context.device(), "composite_samples",
-                       sizes_.ray_count + (blend.weights == nullptr ? 0 : kClearers), blend);
+                       sizes_.ray_count + (blend.weights == nullptr ? 0 : kClearingWarpCount),
+                       blend);
       blend = {blend.samples,
                {blend.group.first + ChannelGroup::kSize, blend.group.channels},
                blend.color};
@@ -255,7 +253,7 @@ class CompositeSamples : public Operator {
     float* d_densities =
         context.WantsGradient(densities_) ? context.WriteGradient(densities_) : spare.get();
     ParallelForWarps(
-        context.device(), "composite_samples_backward", sizes_.ray_count + kClearers,
+        context.device(), "composite_samples_backward", sizes_.ray_count + kClearingWarpCount,
         CompositeBackward{Read(context), context.Upstream(color_), context.Upstream(alpha_),
                           context.Upstream(depth_), context.Upstream(weights_), d_densities,
                           context.WriteGradient(steps_), context.WriteGradient(features_),
@@ -289,8 +287,8 @@ class CompositeSamples : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(CompositeSamplesSettings settings) {
-  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
+OperatorPtr MakeOperator(const CompositeSamplesSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) {
     AddWithBackground(plan, settings.background, settings.color, settings.alpha,
                       [&](const auto& color, const auto& alpha) {
                         CompositeSamplesSettings blend = settings;

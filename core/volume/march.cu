@@ -1,8 +1,9 @@
 // Samples packed by ray: a warp counts a ray's samples, a scan places them, and a warp writes them.
 
-#include "core/device/packing.h"
-#include "core/device/warps.h"
+#include "core/parallel/packing.h"
+#include "core/parallel/warps.h"
 #include "core/volume/marcher.h"
+#include "core/volume/spare_rows.h"
 
 namespace bitraster {
 namespace {
@@ -110,11 +111,8 @@ struct WriteSamples {
 
   BR_HD void operator()(int ray) const {
     if (ray >= budget.ray_count) {
-      const int64_t first = budget.Total() + int64_t{ray - budget.ray_count} * kWarpSize;
-      return ForEachLane([&](int lane) {
-        for (int64_t row = first + lane; row < budget.max_samples; row += kClearers * kWarpSize)
-          Write(row, -1, {}, {});
-      });
+      return ClearSpareRows(ray - budget.ray_count, budget.Total(), budget.max_samples,
+                            [&](int row) { Write(row, -1, {}, {}); });
     }
     const int count = budget.CountOf(ray);
     if (count == 0) return;
@@ -180,17 +178,16 @@ class MarchRays : public Operator {
                  absl::StatusCode::kResourceExhausted);
     if (!plan.ok()) return;
     const Shape& rays = in_.rays.shape;
-    needed_ = plan.IndexOutput("needed", s.needed, rays, 0, s.marching.max_steps + 1);
-    served_ = plan.IndexOutput("served", s.served, rays, 0, 2);
-    counts_ = plan.IndexOutput("counts", s.counts, rays, 0, rows + 1);
-    offsets_ = plan.IndexOutput("offsets", s.offsets, rays, 0, rows + 1);
-    starts_ = plan.Output("starts", s.starts, rays, {});
-    positions_ =
-        plan.Output("positions", s.positions, {rows, 3}, {in_.rays.origins, in_.rays.directions});
-    directions_ = plan.Output("directions", s.directions, {rows, 3}, {in_.rays.directions});
-    distances_ = plan.Output("distances", s.distances, {rows}, {});
-    steps_ = plan.Output("steps", s.steps, {rows}, {});
-    ray_ids_ = plan.IndexOutput("ray_ids", s.ray_ids, {rows}, -1, ElementCount(rays));
+    needed_ = plan.IndexOutput(s.needed, rays, 0, s.marching.max_steps + 1);
+    served_ = plan.IndexOutput(s.served, rays, 0, 2);
+    counts_ = plan.IndexOutput(s.counts, rays, 0, rows + 1);
+    offsets_ = plan.IndexOutput(s.offsets, rays, 0, rows + 1);
+    starts_ = plan.Output(s.starts, rays, {});
+    positions_ = plan.Output(s.positions, {rows, 3}, {in_.rays.origins, in_.rays.directions});
+    directions_ = plan.Output(s.directions, {rows, 3}, {in_.rays.directions});
+    distances_ = plan.Output(s.distances, {rows}, {});
+    steps_ = plan.Output(s.steps, {rows}, {});
+    ray_ids_ = plan.IndexOutput(s.ray_ids, {rows}, -1, ElementCount(rays));
     plan.Scratch(Packing::kSizePerOwner * ElementCount(rays) + rows * int64_t{sizeof(float)});
     tally_ =
         plan.Tally({"rays_with_samples", "rays_missed", "rays_at_max_steps", "rays_not_served"}, 1);
@@ -220,7 +217,7 @@ class MarchRays : public Operator {
     if (!wants_samples) return;
     if (wants_any({positions_, distances_}))
       marched.distances = context.WriteAnyway(distances_, {.shape = {settings_.max_samples}});
-    ParallelForWarps(device, "march_write", count + kClearers,
+    ParallelForWarps(device, "march_write", count + kClearingWarpCount,
                      WriteSamples{marcher, BudgetOf(marched), context.Write<Vec3>(positions_),
                                   context.Write<Vec3>(directions_), marched.distances.data<float>(),
                                   context.Write(steps_), context.Write<int32_t>(ray_ids_)});
@@ -275,8 +272,7 @@ MarchingRefs MarchingRefs::Declare(Declaration& plan, const Rays& rays, const Cu
                                   int64_t{INT32_MAX} + 1);
   refs.jitter = refs.rays.PerRay(plan, "marching.jitter", marching.jitter);
   refs.guard = plan.ElementGuard("marching.jitter", refs.jitter, "is outside [0, 1]");
-  plan.Require(!refs.jitter.exists() || !marching.has_seed, "marching.seed",
-               "cannot go with jitter");
+  plan.Require(!refs.jitter.exists() || !marching.seed, "marching.seed", "cannot go with jitter");
   plan.Require(marching.max_steps >= 1 && marching.max_steps <= kMaxSteps, "marching.max_steps",
                absl::StrCat("must lie in [1, ", kMaxSteps, "]"));
   const float growth = marching.step_growth;
@@ -298,8 +294,8 @@ MarchingRefs MarchingRefs::Declare(Declaration& plan, const Rays& rays, const Cu
                    .occupancy = occupancy,
                    .max_steps = static_cast<int>(marching.max_steps),
                    .max_points = ToInt(points),
-                   .has_seed = marching.has_seed,
-                   .seed = marching.seed};
+                   .has_seed = marching.seed.has_value(),
+                   .seed = marching.seed.value_or(0)};
   return refs;
 }
 
@@ -314,8 +310,8 @@ Marcher MarchingRefs::Read(const Context& context) const {
   return marcher;
 }
 
-OperatorPtr MakeOperator(MarchRaysSettings settings) {
-  return std::make_unique<MarchRays>(std::move(settings));
+OperatorPtr MakeOperator(const MarchRaysSettings& settings) {
+  return std::make_unique<MarchRays>(settings);
 }
 
 }  // namespace bitraster

@@ -1,10 +1,10 @@
 #include <bit>
 
-#include "core/device/parallel.h"
 #include "core/numerics/hash.h"
+#include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/volume/occupancy.h"
-#include "core/volume/operators.h"
+#include "core/volume/settings.h"
 
 namespace bitraster {
 namespace {
@@ -44,14 +44,13 @@ class PackOccupancy : public Operator {
   explicit PackOccupancy(PackOccupancySettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
-    grid_ = plan.Floats("grid", settings_.grid, "L,G,G,G");
+    grid_ = plan.Floats(settings_.grid);
     const int64_t cells = plan.size('G');
     CheckOccupancySize(plan, "grid", plan.size('L'), cells);
     plan.Require(IsFinite(settings_.threshold), "threshold", "must be finite");
     if (!plan.ok()) return;
-    words_ = plan.IndexOutput("occupancy", settings_.occupancy,
-                              {plan.size('L'), cells * cells * cells / 32}, INT32_MIN,
-                              int64_t{INT32_MAX} + 1);
+    words_ = plan.IndexOutput(settings_.occupancy, {plan.size('L'), cells * cells * cells / 32},
+                              INT32_MIN, int64_t{INT32_MAX} + 1);
   }
 
   void Forward(Context& context) const override {
@@ -92,8 +91,7 @@ class OccupancyPoints : public Operator {
     const int64_t cells = settings_.cells;
     CheckOccupancySize(plan, "cells", settings_.levels, cells);
     CheckBound(plan, "bound", settings_.bound);
-    points_ =
-        plan.Output("points", settings_.points, {settings_.levels, cells, cells, cells, 3}, {});
+    points_ = plan.Output(settings_.points, {settings_.levels, cells, cells, cells, 3}, {});
   }
 
   void Forward(Context& context) const override {
@@ -113,10 +111,10 @@ class UpdateOccupancy : public Operator {
   explicit UpdateOccupancy(UpdateOccupancySettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
-    grid_ = plan.Floats("grid", settings_.grid, "L,G,G,G");
-    densities_ = plan.Floats("densities", settings_.densities, "L,G,G,G");
+    grid_ = plan.Floats(settings_.grid);
+    densities_ = plan.Floats(settings_.densities);
     plan.Require(settings_.decay >= 0 && settings_.decay <= 1, "decay", "must lie in [0, 1]");
-    output_ = plan.Output("output", settings_.output, plan.shape(grid_), {});
+    output_ = plan.Output(settings_.output, /*sources=*/{});
   }
 
   void Forward(Context& context) const override {
@@ -146,16 +144,16 @@ void CheckBound(Declaration& plan, std::string_view field, float bound) {
   plan.Require(bound >= 1e-9f && bound <= 1e9f, field, "must lie in [1e-9, 1e9]");
 }
 
-OperatorPtr MakeOperator(PackOccupancySettings settings) {
-  return std::make_unique<PackOccupancy>(std::move(settings));
+OperatorPtr MakeOperator(const PackOccupancySettings& settings) {
+  return std::make_unique<PackOccupancy>(settings);
 }
 
-OperatorPtr MakeOperator(OccupancyPointsSettings settings) {
-  return std::make_unique<OccupancyPoints>(std::move(settings));
+OperatorPtr MakeOperator(const OccupancyPointsSettings& settings) {
+  return std::make_unique<OccupancyPoints>(settings);
 }
 
-OperatorPtr MakeOperator(UpdateOccupancySettings settings) {
-  return std::make_unique<UpdateOccupancy>(std::move(settings));
+OperatorPtr MakeOperator(const UpdateOccupancySettings& settings) {
+  return std::make_unique<UpdateOccupancy>(settings);
 }
 
 }  // namespace bitraster

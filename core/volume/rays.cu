@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
+#include "core/arrays/row_map.h"
 #include "core/camera/lens.h"
-#include "core/pipeline/row_map.h"
 #include "core/volume/rays.h"
 
 namespace bitraster {
@@ -106,13 +106,10 @@ class CameraRays : public Operator {
                         {{"camera.pose", settings_.camera.pose, {plan.size('R'), 4}}},
                         {"camera", inverse, {3, 4}}));
     to_world_ = plan.Floats("camera.pose", inverse, "B?,3,4");
-    intrinsics_ = plan.Floats("camera.intrinsics", settings_.camera.intrinsics, "B?,4");
-    origins_ =
-        plan.Output("origins", settings_.rays.origins, stack_.shape(3), {to_world_, intrinsics_});
-    directions_ = plan.Output("directions", settings_.rays.directions, stack_.shape(3),
-                              {to_world_, intrinsics_});
-    depth_scales_ = plan.Output("depth_scales", settings_.rays.depth_scales, stack_.shape(),
-                                {to_world_, intrinsics_});
+    intrinsics_ = plan.Floats(settings_.camera.intrinsics, "camera");
+    origins_ = plan.Output(settings_.origins, stack_.shape(3), {to_world_, intrinsics_});
+    directions_ = plan.Output(settings_.directions, stack_.shape(3), {to_world_, intrinsics_});
+    depth_scales_ = plan.Output(settings_.depth_scales, stack_.shape(), {to_world_, intrinsics_});
     bad_lens_ = plan.Guard(absl::StatusCode::kInvalidArgument, kBadLens);
   }
 
@@ -157,8 +154,8 @@ class RayBounds : public Operator {
 
   void Declare(Declaration& plan) override {
     rays_ = RayRefs::Declare(plan, settings_.rays, settings_.cube);
-    near_ = plan.Output("near", settings_.near, rays_.shape, {});
-    far_ = plan.Output("far", settings_.far, rays_.shape, {});
+    near_ = plan.Output(settings_.near, rays_.shape, {});
+    far_ = plan.Output(settings_.far, rays_.shape, {});
   }
 
   void Forward(Context& context) const override {
@@ -211,12 +208,12 @@ Shape RayRefs::ShapeWith(int64_t channels) const {
   return with;
 }
 
-OperatorPtr MakeOperator(CameraRaysSettings settings) {
-  return std::make_unique<CameraRays>(std::move(settings));
+OperatorPtr MakeOperator(const CameraRaysSettings& settings) {
+  return std::make_unique<CameraRays>(settings);
 }
 
-OperatorPtr MakeOperator(RayBoundsSettings settings) {
-  return std::make_unique<RayBounds>(std::move(settings));
+OperatorPtr MakeOperator(const RayBoundsSettings& settings) {
+  return std::make_unique<RayBounds>(settings);
 }
 
 }  // namespace bitraster

@@ -3,9 +3,10 @@
 #ifndef CORE_VOLUME_RAYS_H_
 #define CORE_VOLUME_RAYS_H_
 
+#include "core/camera/camera.h"
 #include "core/pipeline/context.h"
 #include "core/volume/occupancy.h"
-#include "core/volume/operators.h"
+#include "core/volume/settings.h"
 
 namespace bitraster {
 

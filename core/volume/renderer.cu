@@ -1,8 +1,8 @@
 // A voxel grid, marched, sampled and blended by one thread for each ray. It stores no sample, and
 // so needs no budget.
 
-#include "core/device/parallel.h"
-#include "core/pipeline/over.h"
+#include "core/arrays/over.h"
+#include "core/parallel/loops.h"
 #include "core/volume/marcher.h"
 #include "core/volume/voxels.h"
 
@@ -198,9 +198,12 @@ class Blend : public Operator {
 
   void Declare(Declaration& plan) override {
     const RenderVolumeSettings& s = settings_;
-    in_ = MarchingRefs::Declare(plan, s.rays, {s.bound, s.camera.near, s.camera.far}, s.marching);
-    density_ = plan.Floats("density", s.density, "X,Y,Z");
-    features_ = plan.OptionalFloats("features", s.features, "X,Y,Z,C");
+    const Camera camera = s.camera.value_or(Camera{});
+    in_ = MarchingRefs::Declare(plan, s.rays.value_or(Rays{}),
+                                {.bound = s.bound, .near = camera.near, .far = camera.far},
+                                s.marching);
+    density_ = plan.Floats(s.density);
+    features_ = plan.OptionalFloats(s.features);
     grid_ = VoxelGrid::Declare(plan, "density", s.bound);
     channels_ = features_.exists() ? plan.size('C') : 0;
     plan.Require(features_.exists() || s.color.empty(), "features", "are required for a colour");
@@ -213,14 +216,16 @@ class Blend : public Operator {
             kMaxSumTerms / 4,
         "features", "times the rays exceed the limit of 2^31",
         absl::StatusCode::kResourceExhausted);
-    color_ = plan.Output("color", s.color, rays.ShapeWith(channels_),
+    color_ = plan.Output(s.color, rays.ShapeWith(channels_),
                          {density_, rays.origins, rays.directions, features_});
-    alpha_ = plan.Output("alpha", s.alpha, rays.shape, {density_, rays.origins, rays.directions});
-    depth_ = plan.Output("depth", s.depth, rays.shape,
+    alpha_ = plan.Output(s.alpha, rays.shape, {density_, rays.origins, rays.directions});
+    depth_ = plan.Output(s.depth, rays.shape,
                          {density_, rays.origins, rays.directions, rays.depth_scales});
     plan.Scratch(Sum::kSizePerElement *
                      (ElementCount(plan.shape(density_)) + ElementCount(plan.shape(features_))) +
                  ElementCount(rays.shape) * int64_t{sizeof(Vec2)});
+    for (const Ref input : {rays.origins, rays.directions, rays.depth_scales})
+      plan.SumsGradientOf(input);
     tally_ = plan.Tally({"covered_pixels", "rays_missed", "rays_at_max_steps"}, views_);
   }
 
@@ -295,17 +300,22 @@ class Blend : public Operator {
 
 }  // namespace
 
-OperatorPtr MakeOperator(RenderVolumeSettings settings) {
-  return MakeComposition([settings = std::move(settings)](Declaration& plan) {
+OperatorPtr MakeOperator(const RenderVolumeSettings& settings) {
+  return MakeComposition([settings](Declaration& plan) {
     RenderVolumeSettings blend = settings;
-    plan.Require(settings.has_camera == settings.rays.origins.empty(), "camera",
+    plan.Require(settings.camera || (settings.rays && !settings.rays->origins.empty()), "camera",
                  "give either a camera or rays");
     int views = 1;
-    if (settings.has_camera) {
-      views = DeclarePosedCamera(plan, settings.camera).views;
-      blend.rays = {plan.Temporary("origins"), plan.Temporary("directions"),
-                    plan.Temporary("depth_scales")};
-      plan.Add(MakeOperator(CameraRaysSettings{settings.camera, blend.rays}));
+    if (settings.camera) {
+      views = DeclarePosedCamera(plan, *settings.camera).views;
+      const CameraRaysSettings rays{.camera = *settings.camera,
+                                    .origins = plan.Temporary("origins"),
+                                    .directions = plan.Temporary("directions"),
+                                    .depth_scales = plan.Temporary("depth_scales")};
+      plan.Add(MakeOperator(rays));
+      blend.rays = {.origins = rays.origins,
+                    .directions = rays.directions,
+                    .depth_scales = rays.depth_scales};
     }
     AddWithBackground(plan, settings.background, settings.color, settings.alpha,
                       [&](const auto& color, const auto& alpha) {

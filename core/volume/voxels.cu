@@ -1,7 +1,7 @@
-#include "core/device/parallel.h"
+#include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/volume/occupancy.h"
-#include "core/volume/operators.h"
+#include "core/volume/settings.h"
 #include "core/volume/voxels.h"
 
 namespace bitraster {
@@ -86,7 +86,7 @@ class SampleVoxels : public Operator {
     Shape shape = plan.shape(points_);
     shape.pop_back();
     if (has_channels) shape.push_back(channels_);
-    values_ = plan.Output("values", settings_.values, shape, {voxels_, points_});
+    values_ = plan.Output(settings_.values, shape, {voxels_, points_});
     plan.Scratch(Sum::kSizePerElement * ElementCount(plan.shape(voxels_)));
   }
 
@@ -135,8 +135,8 @@ VoxelGrid VoxelGrid::Declare(Declaration& plan, std::string_view field, float bo
   return {size, {scale(size.x), scale(size.y), scale(size.z)}, bound};
 }
 
-OperatorPtr MakeOperator(SampleVoxelsSettings settings) {
-  return std::make_unique<SampleVoxels>(std::move(settings));
+OperatorPtr MakeOperator(const SampleVoxelsSettings& settings) {
+  return std::make_unique<SampleVoxels>(settings);
 }
 
 }  // namespace bitraster

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "absl/flags/flag.h"
-#include "core/device/cpu_device.h"
+#include "core/device/cpu/cpu_device.h"
 #include "server/serve.h"
 
 ABSL_FLAG(bool, flip_bit, false,
@@ -37,10 +37,9 @@ class FaultyDevice : public CpuDevice {
     Fill(sorted_values, 0, count * int64_t{sizeof(int32_t)});
   }
 
-  void RunOnThreads(int64_t count, int64_t grain,
-                    absl::FunctionRef<void(int64_t, int64_t)> body) override {
-    is_observed_ = is_observed_ || launch_name() == std::string_view("fingerprint");
-    CpuDevice::RunOnThreads(count, grain, body);
+  void Launch(const char* name, absl::FunctionRef<void()> launch) override {
+    is_observed_ = is_observed_ || name == std::string_view("fingerprint");
+    CpuDevice::Launch(name, launch);
   }
 
   void Synchronize() override {

@@ -5,8 +5,9 @@
 #include <cstring>
 
 #include "absl/crc/crc32c.h"
+#include "core/losses/settings.h"
 #include "core/optimize/fit.h"
-#include "core/optimize/losses.h"
+#include "core/parallel/sum.h"
 
 namespace bitraster {
 namespace {
@@ -14,18 +15,17 @@ namespace {
 Fit SmallFit(Device& device) {
   std::vector<ListedOperator> operators;
   operators.push_back({"l2", MakeOperator(DifferenceLossSettings{.comparison = {"x", "y", "mask"},
-                                                                 .outputs = {"loss"}})});
+                                                                 .total = "loss"})});
   const Tensor ones = FullTensor(device, {2, 3}, 1);
   const Problem problem{
       .losses = {{"loss"}},
-      .groups = {{.tensors = {"x"},
-                  .learning_rate = 0.1f,
-                  .schedule = {2, 9, RateSchedule::Decay::kCosine}},
+      .groups = {{.tensors = {"x"}, .learning_rate = 0.1f, .schedule = {2, 9, Decay::kCosine}},
                  {.tensors = {"y"}, .optimizer = ParameterGroup::Optimizer::kSgd}},
       .batch = {{"x", "y", "mask"}, 1}};
-  return *Fit::Create(device, problem,
-                      {{"x", FullTensor(device, {2, 3}, 0)}, {"y", ones}, {"mask", ones}},
-                      std::move(operators), {{"operators", "l2"}});
+  return *Fit::Create(
+      device, problem, {{"x", FullTensor(device, {2, 3}, 0)}, {"y", ones}, {"mask", ones}},
+      [&](const TensorMap& inputs) { return Plan::Create(device, inputs, std::move(operators)); },
+      {{"operators", "l2"}});
 }
 
 Device& BeginJob() {

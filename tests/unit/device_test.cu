@@ -1,13 +1,13 @@
 #include <xmmintrin.h>
 
-#include "core/device/parallel.h"
-#include "core/device/self_check.h"
-#include "core/device/sum.h"
-#include "core/device/transfer.h"
 #include "core/mesh/self_check.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
 #include "core/numerics/moderate.h"
+#include "core/parallel/loops.h"
+#include "core/parallel/self_check.h"
+#include "core/parallel/sum.h"
+#include "core/pipeline/transfer.h"
 #include "tests/unit/devices.h"
 
 namespace bitraster {

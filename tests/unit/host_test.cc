@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/device/cpu_device.h"
-#include "core/device/gpu_support.h"
+#include "core/device/cpu/cpu_device.h"
+#include "core/device/cuda/gpu_support.h"
 
 namespace bitraster {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "core/device/cpu_device.h"
-#include "core/device/gpu_support.h"
-#include "core/device/self_check.h"
+#include "core/device/cpu/cpu_device.h"
+#include "core/device/cuda/gpu_support.h"
 #include "core/mesh/self_check.h"
+#include "core/parallel/self_check.h"
 
 namespace bitraster {
 namespace {

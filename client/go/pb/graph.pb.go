@@ -719,7 +719,7 @@ type Operator_Texture struct {
 }
 
 type Operator_Antialias struct {
-	// Blends outlines.
+	// Blends across silhouettes.
 	Antialias *Antialias `protobuf:"bytes,44,opt,name=antialias,proto3,oneof"`
 }
 

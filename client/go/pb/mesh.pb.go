@@ -135,7 +135,7 @@ func (Cull) EnumDescriptor() ([]byte, []int) {
 	return file_bitraster_v1_mesh_proto_rawDescGZIP(), []int{1}
 }
 
-// How moving an outline changes an image.
+// How moving a silhouette changes an image.
 type SilhouetteMethod int32
 
 const (
@@ -147,7 +147,7 @@ const (
 	SilhouetteMethod_SILHOUETTE_METHOD_EDGE SilhouetteMethod = 2
 	// As the SoftMask operator, for alpha.
 	SilhouetteMethod_SILHOUETTE_METHOD_SOFT SilhouetteMethod = 3
-	// Outlines have no gradient, so neither has alpha.
+	// Silhouettes have no gradient, so neither has alpha.
 	SilhouetteMethod_SILHOUETTE_METHOD_NONE SilhouetteMethod = 4
 )
 
@@ -208,7 +208,7 @@ const (
 	Filter_FILTER_BILINEAR Filter = 2
 	// The nearest texel. UVs have no gradient.
 	Filter_FILTER_NEAREST Filter = 3
-	// Bilinear in the sharper of the two nearest mip levels. The slopes have no gradient.
+	// Bilinear in the sharper of the two nearest mip levels. uv_slopes have no gradient.
 	Filter_FILTER_ONE_LEVEL Filter = 4
 )
 
@@ -843,7 +843,7 @@ type RenderMesh struct {
 	Mesh *MeshView `protobuf:"bytes,1,opt,name=mesh,proto3" json:"mesh,omitempty"`
 	// Culling, snapping and peeling.
 	Raster *RasterOptions `protobuf:"bytes,2,opt,name=raster,proto3" json:"raster,omitempty"`
-	// How outlines get a gradient.
+	// How silhouettes get a gradient.
 	Silhouette *SilhouetteOptions `protobuf:"bytes,3,opt,name=silhouette,proto3" json:"silhouette,omitempty"`
 	// Colours, or any C features.
 	Attributes *Attribute `protobuf:"bytes,4,opt,name=attributes,proto3" json:"attributes,omitempty"`
@@ -871,7 +871,7 @@ type RenderMesh struct {
 	FaceId string `protobuf:"bytes,23,opt,name=face_id,json=faceId,proto3" json:"face_id,omitempty"`
 	// Output, [B, H, W, 3]: the weights of that face's corners.
 	Barycentrics string `protobuf:"bytes,24,opt,name=barycentrics,proto3" json:"barycentrics,omitempty"`
-	// Output, [B, H, W, 3]: the world normal, of unit length except on antialiased outlines.
+	// Output, [B, H, W, 3]: the world normal, of unit length except on antialiased silhouettes.
 	Normal string `protobuf:"bytes,25,opt,name=normal,proto3" json:"normal,omitempty"`
 	// Output, [B, H, W, 3]: the world position at the pixel's centre.
 	Position      string `protobuf:"bytes,26,opt,name=position,proto3" json:"position,omitempty"`
@@ -1053,7 +1053,7 @@ type Rasterize struct {
 	// Output, [B, H, W, 4]: the first two weights, the clip z / w, which has no gradient, and the face
 	// id plus 1. This is nvdiffrast's layout. It needs at most 2^24 faces.
 	Packed string `protobuf:"bytes,24,opt,name=packed,proto3" json:"packed,omitempty"`
-	// Output, [B, H, W, 4]: the slopes of the first two weights.
+	// Output, [B, H, W, 4]: the screen-space derivatives of the first two weights.
 	PackedSlopes  string `protobuf:"bytes,25,opt,name=packed_slopes,json=packedSlopes,proto3" json:"packed_slopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

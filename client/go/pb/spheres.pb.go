@@ -236,7 +236,7 @@ var File_bitraster_v1_spheres_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_spheres_proto_rawDesc = "" +
 	"\n" +
-	"\x1abitraster/v1/spheres.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1abitraster/v1/options.proto\"\xed\x05\n" +
+	"\x1abitraster/v1/spheres.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1abitraster/v1/options.proto\"\xe6\x05\n" +
 	"\rRenderSpheres\x12(\n" +
 	"\tpositions\x18\x01 \x01(\tB\n" +
 	"\xca\xf3\x18\x06B?,N,3R\tpositions\x12\x1e\n" +
@@ -244,10 +244,9 @@ const file_bitraster_v1_spheres_proto_rawDesc = "" +
 	"\bfeatures\x18\x03 \x01(\tB\n" +
 	"\xca\xf3\x18\x06B?,N,CR\bfeatures\x12&\n" +
 	"\topacities\x18\x04 \x01(\tB\b\xca\xf3\x18\x04B?,NR\topacities\x12,\n" +
-	"\x06camera\x18\x05 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12.\n" +
+	"\x06camera\x18\x05 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12'\n" +
 	"\n" +
-	"background\x18\x06 \x01(\tB\x0e\xca\xf3\x18\n" +
-	"C|B?,H,W,CR\n" +
+	"background\x18\x06 \x01(\tB\a\xca\xf3\x18\x03*,CR\n" +
 	"background\x12&\n" +
 	"\x05gamma\x18\a \x01(\x02B\v\xf1\xf3\x18{\x14\xaeG\xe1z\x84?H\x00R\x05gamma\x88\x01\x01\x12)\n" +
 	"\x10background_depth\x18\b \x01(\x02R\x0fbackgroundDepth\x12\x16\n" +

@@ -644,17 +644,16 @@ const file_bitraster_v1_tets_proto_rawDesc = "" +
 	"TetOpacity\x12$\n" +
 	"\tsharpness\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02B?R\tsharpness\x129\n" +
 	"\x0falpha_threshold\x18\x02 \x01(\x02B\v\xf1\xf3\x18\a!\b\x10\x10\x10p?H\x00R\x0ealphaThreshold\x88\x01\x01B\x12\n" +
-	"\x10_alpha_threshold\"\xa3\x03\n" +
+	"\x10_alpha_threshold\"\x9c\x03\n" +
 	"\n" +
 	"RenderTets\x12)\n" +
 	"\x04grid\x18\x01 \x01(\v2\x15.bitraster.v1.TetGridR\x04grid\x122\n" +
 	"\aopacity\x18\x02 \x01(\v2\x18.bitraster.v1.TetOpacityR\aopacity\x12&\n" +
 	"\bfeatures\x18\x03 \x01(\tB\n" +
 	"\xca\xf3\x18\x06B?,N,CR\bfeatures\x12,\n" +
-	"\x06camera\x18\x04 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12.\n" +
+	"\x06camera\x18\x04 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12'\n" +
 	"\n" +
-	"background\x18\x05 \x01(\tB\x0e\xca\xf3\x18\n" +
-	"C|B?,H,W,CR\n" +
+	"background\x18\x05 \x01(\tB\a\xca\xf3\x18\x03*,CR\n" +
 	"background\x12!\n" +
 	"\x05color\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05color\x12\x1f\n" +
 	"\x05alpha\x18\x15 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\x05alpha\x12\x1f\n" +

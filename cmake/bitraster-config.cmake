@@ -1,0 +1,7 @@
+# What find_package(bitraster) reads. It gives the target bitraster::core.
+
+include(CMakeFindDependencyMacro)
+find_dependency(absl CONFIG)
+find_dependency(TBB CONFIG)
+find_dependency(CUDAToolkit 13)
+include(${CMAKE_CURRENT_LIST_DIR}/bitraster-targets.cmake)

@@ -1,0 +1,293 @@
+// Which pixel centres a face covers, and at what depth.
+//
+// Vertices snap to a subpixel grid, on which edge functions are exact. Two faces that share an edge
+// get exactly opposite values for it, and the top-left rule gives a centre on it to one of them: no
+// crack, and no pixel twice. A face with a vertex that cannot snap, being behind the eye or far off
+// screen, is not clipped: it uses homogeneous edge functions (Olano and Greer 1997) in doubles,
+// which are exact for any edge between snapped vertices.
+
+#ifndef CORE_MESH_RASTER_COVERAGE_H_
+#define CORE_MESH_RASTER_COVERAGE_H_
+
+#include "core/mesh/raster/boxes.h"
+#include "core/mesh/screen_mesh.h"
+#include "core/numerics/moderate.h"
+
+namespace bitraster {
+
+inline constexpr int kMinSubpixelBits = 2;
+inline constexpr int kMaxSubpixelBits = 8;
+
+struct SnappedVertex {
+  int x, y;
+  float z;  // z / w.
+  bool valid;
+};
+
+// Subpixel coordinates, from the centre of the image.
+struct SubpixelGrid {
+  // With coordinates below this, every term of an edge function fits a double's 53 bits.
+  static constexpr float kGuardBand = 0x1p25f;
+
+  ImageStack stack;
+  int bits;
+  Vec2 scale;  // Subpixels in one unit of NDC.
+
+  BR_HD int CentreX(int column) const { return (2 * column + 1 - stack.width) * (1 << (bits - 1)); }
+  BR_HD int CentreY(int row) const { return (2 * row + 1 - stack.height) * (1 << (bits - 1)); }
+
+  BR_HD SnappedVertex Snap(Vec4 clip) const {
+    const Vec4 ndc = DivideByW(clip);
+    const Vec2 p{RoundHalfEven(ndc.x * scale.x), RoundHalfEven(ndc.y * scale.y)};
+    if (!(clip.w > 0 && Abs(p.x) < kGuardBand && Abs(p.y) < kGuardBand && Abs(ndc.z) < 1e37f))
+      return {};
+    return {static_cast<int>(p.x), static_cast<int>(p.y), ndc.z, true};
+  }
+};
+
+// Whether an edge whose function grows along (a, b) owns the centres that lie on it.
+template <typename T>
+BR_HD bool IsTopOrLeft(T a, T b) {
+  return a > 0 || (a == 0 && b > 0);
+}
+
+// A sample's z / w, or NaN where the face does not cover it.
+using SampleDepth = float;
+
+// A snapped face's z / w, from its edge functions.
+struct DepthPlane {
+  // From the farthest corner, every term has one sign, and a level face is exactly level.
+  float farthest;
+  float steps[3];
+
+  template <typename T>
+  BR_HD SampleDepth At(T e0, T e1, T e2) const {
+    return farthest +
+           Fma(ToFloat(e2), steps[2], Fma(ToFloat(e1), steps[1], Fma(ToFloat(e0), steps[0], 0)));
+  }
+};
+
+// Pixels of one row that a face covers, from the first.
+struct CoveredRun {
+  int edges[3];
+  int column_steps[3];
+  DepthPlane depth;
+
+  BR_HD SampleDepth Sample(int i) const {
+    return depth.At(edges[0] + i * column_steps[0], edges[1] + i * column_steps[1],
+                    edges[2] + i * column_steps[2]);
+  }
+};
+
+// A face whose edge functions fit in 32 bits, from the first pixel of its box.
+struct SmallFace {
+  static constexpr int kMaxSide = 64;
+
+  CoveredRun corner;
+  int row_steps[3];
+  uint8_t biases[3];
+  uint8_t width;
+
+  // Calls body(row, column, depth) for each covered pixel of the box's first `count`. One loop, not
+  // two, keeps the threads of a warp together.
+  template <typename Body>
+  BR_HD void TestEachPixel(int count, const Body& body) const {
+    for (int row = 0, column = 0; count > 0; --count) {
+      int e[3];
+      BR_UNROLL
+      for (int k = 0; k < 3; ++k)
+        e[k] = corner.edges[k] + row * row_steps[k] + column * corner.column_steps[k];
+      if (e[0] >= biases[0] && e[1] >= biases[1] && e[2] >= biases[2])
+        body(row, column, corner.depth.At(e[0], e[1], e[2]));
+      if (++column == width) {
+        column = 0;
+        ++row;
+      }
+    }
+  }
+
+  struct Row {
+    CoveredRun run;
+    int first, count;
+  };
+
+  BR_HD Row RowAt(int row) const {
+    CoveredRun run = corner;
+    int first = 0, end = width;
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      run.edges[k] += row * row_steps[k];
+      const int edge = run.edges[k] - biases[k];
+      const int step = run.column_steps[k];
+      // The column nearest to where the edge crosses. An exact test then says which side it is on.
+      const float root = ToFloat(-edge) * ModerateReciprocal(step == 0 ? 1.0f : ToFloat(step));
+      const auto column = static_cast<int>(Clamp(root + 1.5f, 0.0f, kMaxSide + 2.0f)) - 1;
+      const bool covered = edge + column * step >= 0;
+      if (step > 0) first = Max(first, covered ? column : column + 1);
+      if (step < 0) end = Min(end, covered ? column + 1 : column);
+      if (step == 0 && !covered) end = 0;
+    }
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) run.edges[k] += first * run.column_steps[k];
+    return {run, first, Max(end - first, 0)};
+  }
+};
+
+class SnappedFace {
+ public:
+  BR_HD SnappedFace(const SubpixelGrid& grid, const Vector3<SnappedVertex>& v)
+      : vertices_(v),
+        area_(int64_t{v.y.x - v.x.x} * (v.z.y - v.x.y) - int64_t{v.y.y - v.x.y} * (v.z.x - v.x.x)) {
+    const int round_up = (1 << grid.bits) - 1;
+    const Box extent{Min(v.x.x, Min(v.y.x, v.z.x)), Min(v.x.y, Min(v.y.y, v.z.y)),
+                     Max(v.x.x, Max(v.y.x, v.z.x)), Max(v.x.y, Max(v.y.y, v.z.y))};
+    is_small_ = Max(extent.width(), extent.height()) < SmallFace::kMaxSide << grid.bits;
+    box_ = Box{(extent.left - grid.CentreX(0) + round_up) >> grid.bits,
+               (extent.top - grid.CentreY(0) + round_up) >> grid.bits,
+               ((extent.right - grid.CentreX(0)) >> grid.bits) + 1,
+               ((extent.bottom - grid.CentreY(0)) >> grid.bits) + 1}
+               .Within(grid.stack);
+  }
+
+  // Negative for a front face, since y is down.
+  BR_HD int orientation() const { return area_ > 0 ? 1 : (area_ < 0 ? -1 : 0); }
+  BR_HD Box box() const { return box_; }
+  BR_HD bool is_small() const { return is_small_; }
+
+  // Call before sampling.
+  BR_HD void SetUpEdges() {
+    const int sign = orientation();
+    depth_.farthest = Max(vertices_.x.z, Max(vertices_.y.z, vertices_.z.z));
+    const float inverse_area = 1.0f / Abs(ToFloat(area_));
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const SnappedVertex from = vertices_[NextCorner(k)];
+      const SnappedVertex to = vertices_[NextCorner(NextCorner(k))];
+      Edge& edge = edges_[k];
+      edge.a = (from.y - to.y) * sign;
+      edge.b = (to.x - from.x) * sign;
+      edge.bias = IsTopOrLeft(edge.a, edge.b) ? 0 : 1;
+      edge.c = -(int64_t{edge.a} * from.x + int64_t{edge.b} * from.y) - edge.bias;
+      depth_.steps[k] = (vertices_[k].z - depth_.farthest) * inverse_area;
+    }
+  }
+
+  // For a small face whose box is not empty.
+  BR_HD SmallFace AsSmall(const SubpixelGrid& grid) const {
+    SmallFace face{.corner = {.depth = depth_}, .width = static_cast<uint8_t>(box_.width())};
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const Edge& edge = edges_[k];
+      const SnappedVertex from = vertices_[NextCorner(k)];
+      face.corner.edges[k] =
+          edge.a * (grid.CentreX(box_.left) - from.x) + edge.b * (grid.CentreY(box_.top) - from.y);
+      face.corner.column_steps[k] = edge.a * (1 << grid.bits);
+      face.row_steps[k] = edge.b * (1 << grid.bits);
+      face.biases[k] = static_cast<uint8_t>(edge.bias);
+    }
+    return face;
+  }
+
+  BR_HD bool Misses(int x0, int y0, int x1, int y1) const {
+    int64_t any = 0;
+    for (const Edge& edge : edges_) any |= edge.At(edge.a > 0 ? x1 : x0, edge.b > 0 ? y1 : y0);
+    return any < 0;
+  }
+
+  BR_HD SampleDepth Sample(int x, int y) const {
+    const int64_t e[3] = {edges_[0].At(x, y), edges_[1].At(x, y), edges_[2].At(x, y)};
+    if ((e[0] | e[1] | e[2]) < 0) return QuietNan();
+    return depth_.At(e[0] + edges_[0].bias, e[1] + edges_[1].bias, e[2] + edges_[2].bias);
+  }
+
+ private:
+  // Opposite a corner. Not negative where the face covers a sample.
+  struct Edge {
+    int a, b, bias;
+    int64_t c;
+
+    BR_HD int64_t At(int x, int y) const { return int64_t{a} * x + (int64_t{b} * y + c); }
+  };
+
+  Vector3<SnappedVertex> vertices_;
+  int64_t area_;
+  Box box_{};
+  Edge edges_[3] = {};
+  DepthPlane depth_{};
+  bool is_small_ = false;
+};
+
+// The same interface, for a face with a vertex that does not snap.
+class HomogeneousFace {
+ public:
+  BR_HD HomogeneousFace(const SubpixelGrid& grid, const Corners& clip,
+                        const Vector3<SnappedVertex>& snapped)
+      : box_{0, 0, grid.stack.width, grid.stack.height} {
+    Vector3<double> p[3];
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const SnappedVertex s = snapped[k];
+      const Vec4 c = clip[k];
+      p[k] = s.valid ? Vector3<double>{1.0 * s.x, 1.0 * s.y, 1}
+                     : Vector3<double>{double{c.x} * grid.scale.x, double{c.y} * grid.scale.y, c.w};
+      z_[k] = s.valid ? s.z : c.z;
+    }
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) edges_[k] = Cross(p[NextCorner(k)], p[NextCorner(NextCorner(k))]);
+    determinant_ = p[0].z * edges_[0].z + p[1].z * edges_[1].z + p[2].z * edges_[2].z;
+    // Rounding can hide that two corners coincide.
+    for (const Vector3<double>& e : edges_) {
+      if (e.x == 0 && e.y == 0 && e.z == 0) determinant_ = 0;
+    }
+  }
+
+  BR_HD int orientation() const { return determinant_ > 0 ? 1 : (determinant_ < 0 ? -1 : 0); }
+  BR_HD Box box() const { return box_; }
+
+  BR_HD void SetUpEdges() {
+    for (Vector3<double>& edge : edges_) edge = edge * (1.0 * orientation());
+  }
+
+  BR_HD bool Misses(int x0, int y0, int x1, int y1) const {
+    bool any = false;
+    for (const Vector3<double>& e : edges_) any |= At(e, e.x > 0 ? x1 : x0, e.y > 0 ? y1 : y0) < 0;
+    return any;
+  }
+
+  BR_HD SampleDepth Sample(int x, int y) const {
+    double depth = 0;
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const double e = At(edges_[k], x, y);
+      if (e < 0 || (e == 0 && !IsTopOrLeft(edges_[k].x, edges_[k].y))) return QuietNan();
+      depth += e * z_[k];
+    }
+    return static_cast<float>(depth / Abs(determinant_));
+  }
+
+ private:
+  BR_HD static double At(Vector3<double> edge, int x, int y) {
+    return edge.x * x + edge.y * y + edge.z;
+  }
+
+  Box box_;
+  Vector3<double> edges_[3] = {};
+  float z_[3] = {};
+  double determinant_ = 0;
+};
+
+// Calls body(face) with whichever of the two classes fits. A kernel that knows that the face
+// snaps needs far fewer registers.
+template <bool kKnownToSnap = false, typename Body>
+BR_HD void WithCoverage(const SubpixelGrid& grid, const Corners& clip, const Body& body) {
+  const Vector3<SnappedVertex> snapped{grid.Snap(clip.x), grid.Snap(clip.y), grid.Snap(clip.z)};
+  if (kKnownToSnap || (snapped.x.valid && snapped.y.valid && snapped.z.valid)) {
+    body(SnappedFace(grid, snapped));
+  } else {
+    body(HomogeneousFace(grid, clip, snapped));
+  }
+}
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_RASTER_COVERAGE_H_

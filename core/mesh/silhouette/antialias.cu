@@ -1,0 +1,134 @@
+// Antialiasing of images that were shaded elsewhere.
+
+#include "core/mesh/silhouette/crossings.h"
+#include "core/mesh/silhouette/silhouette_stage.h"
+#include "core/mesh/stages.h"
+
+namespace bitraster {
+namespace {
+
+struct UnblendPixel {
+  Crossings crossings;
+  StoredImage upstream;
+  float* gradient;
+
+  BR_HD void operator()(Pixel pixel, uint32_t directions) const {
+    for (ChannelGroup group{0, upstream.channels()}; group.count() > 0;
+         group.first += ChannelGroup::kSize) {
+      group.Store(gradient, pixel.index,
+                  crossings.BlendBackward(upstream.values, group, pixel, directions,
+                                          group.Load(upstream.values, pixel.index)));
+    }
+  }
+};
+
+struct CopyPixel {
+  StoredImage from;
+  float* to;
+
+  BR_HD void operator()(Pixel pixel, uint32_t /*directions*/) const {
+    ForEachChannel(from.channels(), [&](int c) {
+      to[pixel.index * from.channels() + c] = LoadConstant(from.At(pixel) + c);
+    });
+  }
+};
+
+struct CopyCovered {
+  const int32_t* face_id;
+  CopyPixel copy;
+
+  BR_HD const void* FirstRead(Pixel pixel) const { return &face_id[pixel.index]; }
+
+  BR_HD void operator()(Pixel pixel) const {
+    if (face_id[pixel.index] != kNoFace) copy(pixel, 0);
+  }
+};
+
+struct Unblended {
+  FoundCrossings found;
+  std::vector<Tensor> images;  // At least at the pixels of crossed pairs.
+};
+
+class Antialias : public Operator {
+ public:
+  Antialias(ProjectedMesh mesh, SilhouetteStage settings)
+      : projected_(std::move(mesh)), settings_(std::move(settings)) {}
+
+  void Declare(Declaration& plan) override {
+    refs_ = SilhouetteStageRefs::Declare(plan, projected_, settings_);
+    plan.Scratch(FoundCrossings::Size(refs_.mesh));
+  }
+
+  void Forward(Context& context) const override {
+    Device& device = context.device();
+    const auto* face_id = context.Read<int32_t>(refs_.face_id);
+    const FoundCrossings found(context, refs_.mesh, face_id, settings_.own_face_only);
+    std::vector<Tensor> originals;
+    for (const auto& [input, output, channels] : refs_.images) {
+      const bool in_place = context.MayOverwrite(input);
+      Tensor& original = originals.emplace_back(context.tensor(input));
+      if (!context.Wants(output)) continue;
+      Tensor blended(device, original.type());
+      if (in_place) {  // Then only the few pixels that change need a copy.
+        std::swap(original, blended);
+        ForEachBlendedPixel(device, "antialias_keep", found.crossings(),
+                            CopyPixel{{blended.data<float>(), channels}, original.data<float>()});
+      } else {
+        device.Copy(blended.data<float>(), original.data<float>(), original.type().size());
+      }
+      Blend(device, found.crossings(), StoredImage{original.data<float>(), channels},
+            blended.data<float>());
+      context.Set(output, blended);
+    }
+    if (context.Wants(refs_.alpha))
+      WriteAlpha(device, found.crossings(), face_id, context.Write(refs_.alpha));
+    context.Save(Unblended{found, std::move(originals)});
+  }
+
+  void Backward(Context& context) const override {
+    Device& device = context.device();
+    const auto& saved = context.Saved<Unblended>();
+    const Crossings& crossings = saved.found.crossings();
+    for (const auto& [input, output, channels] : refs_.images) {
+      if (context.Upstream(output) == nullptr || !context.WantsGradient(input)) continue;
+      float* gradient = context.WriteGradient(input);
+      if (context.IsGradientReadOnlyWhereCovered(input, refs_.face_id)) {
+        ParallelForPixels(device, "copy", refs_.mesh.stack,
+                          CopyCovered{context.Read<int32_t>(refs_.face_id),
+                                      {{context.Upstream(output), channels}, gradient}});
+      } else {
+        device.Copy(gradient, context.Upstream(output), context.tensor(input).type().size());
+      }
+      ForEachBlendedPixel(device, "antialias_backward", crossings,
+                          UnblendPixel{crossings, {context.Upstream(output), channels}, gradient});
+    }
+
+    const ScreenMesh mesh = refs_.mesh.Read(context);
+    Sum sum(device);
+    const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
+    sum.Run([&](const SumSink& sink) {
+      for (size_t i = 0; i < saved.images.size(); ++i) {
+        SendEdgeGradients(device, crossings, mesh,
+                          StoredImage{saved.images[i].data<float>(), refs_.images[i].channels},
+                          context.Upstream(refs_.images[i].output), sink, slot);
+      }
+      SendEdgeGradients(device, crossings, mesh,
+                        CoverageImage{context.Read<int32_t>(refs_.face_id)},
+                        context.Upstream(refs_.alpha), sink, slot);
+    });
+    context.AddGradient(refs_.mesh.clip, sum, slot);
+  }
+
+ private:
+  ProjectedMesh projected_;
+  SilhouetteStage settings_;
+  SilhouetteStageRefs refs_;
+};
+
+}  // namespace
+
+OperatorPtr MakeAntialias(ProjectedMesh mesh, SilhouetteStage settings) {
+  return std::make_unique<Antialias>(std::move(mesh), std::move(settings));
+}
+
+}  // namespace bitraster

@@ -1,0 +1,80 @@
+// Values at the corners of faces, in any layout. For .cu files only.
+
+#ifndef CORE_MESH_SURFACE_ATTRIBUTE_H_
+#define CORE_MESH_SURFACE_ATTRIBUTE_H_
+
+#include "absl/strings/str_cat.h"
+#include "core/mesh/surface/corner_sums.h"
+
+namespace bitraster {
+
+// The three rows of an attribute that one face uses.
+struct CornerRows {
+  Vector3<const float*> rows;
+
+  BR_HD Vec3 operator[](int channel) const {
+    return {LoadConstant(rows.x + channel), LoadConstant(rows.y + channel),
+            LoadConstant(rows.z + channel)};
+  }
+};
+
+struct AttributeView {
+  PerView<float> values;
+  CornerIndices rows;
+  int channels;
+
+  // Its gradient, from one channel on.
+  CornerTensor Gradient(SumSlot slot, int first) const {
+    return {rows, slot.wanted() ? SumSlot{slot.first + first} : slot, values.view_stride / channels,
+            channels};
+  }
+
+  BR_HD CornerRows At(int view, int face) const {
+    const Index3 first = rows[face] * channels;
+    return {{values[view] + first.x, values[view] + first.y, values[view] + first.z}};
+  }
+};
+
+struct AttributeRefs {
+  // Needs F, and binds C. Without indices of its own, a vertex attribute uses those of `faces`.
+  static AttributeRefs Declare(Declaration& plan, const std::string& field,
+                               const Attribute& attribute, const std::string& faces,
+                               bool same_for_all_faces = false) {
+    constexpr const char* kPatterns[] = {"B?,N,C", "B?,F,3,C", "B?,F,C"};
+    AttributeRefs refs{.layout = attribute.layout, .same_for_all_faces = same_for_all_faces};
+    refs.values =
+        plan.Floats(field + ".values", attribute.values,
+                    same_for_all_faces ? "3,C" : kPatterns[static_cast<int>(attribute.layout)]);
+    refs.channels = plan.size('C');
+    if (attribute.layout == Layout::kVertex) {
+      const bool own = !attribute.indices.empty();
+      refs.indices = plan.Indices(
+          own ? field + ".indices" : absl::StrCat("faces, as rows of ", field, ".values"),
+          own ? attribute.indices : faces, "F,3", 0, plan.size('N'));
+    } else {
+      plan.Require(attribute.indices.empty(), field + ".indices",
+                   "only the vertex layout has indices");
+    }
+    plan.Scratch(Sum::kSizePerElement * ElementCount(plan.shape(refs.values)));
+    return refs;
+  }
+
+  AttributeView Read(const Context& context) const {
+    const bool by_face = layout == Layout::kFace;
+    return {.values = context.ReadPerView(values),
+            .rows = {.table = context.Read<Index3>(indices),
+                     .face_step =
+                         same_for_all_faces || layout == Layout::kVertex ? 0 : (by_face ? 1 : 3),
+                     .corner_step = by_face ? 0 : 1},
+            .channels = channels};
+  }
+
+  Ref values, indices;
+  Layout layout = Layout::kVertex;
+  bool same_for_all_faces = false;
+  int channels = 0;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_SURFACE_ATTRIBUTE_H_

@@ -1,0 +1,304 @@
+// From face ids to an interpolated image, and back to the attribute and the clip positions.
+
+#include "core/mesh/silhouette/crossings.h"
+#include "core/mesh/stages.h"
+#include "core/mesh/surface/attribute.h"
+#include "core/mesh/surface/barycentrics.h"
+#include "core/mesh/surface/face_sums.h"
+
+namespace bitraster {
+namespace {
+
+// The image before antialiasing, computed wherever it is needed.
+struct SurfaceImage {
+  struct Sample {
+    CornerRows corners;
+    Vec3 weights;
+
+    BR_HD float operator[](int channel) const {
+      return corners.rows.x == nullptr ? 0 : Interpolate(weights, corners[channel]);
+    }
+  };
+
+  ScreenMesh mesh;
+  AttributeView attribute;
+  const int32_t* face_id;
+  SurfaceWeights kind;
+
+  BR_HD Weighing weighing() const { return {kind == SurfaceWeights::kScreenAffine}; }
+  BR_HD Hit HitOf(int face, Pixel pixel) const {
+    return {weighing()(mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel)};
+  }
+  BR_HD Vec3 WeightsOf(const Hit& hit) const {
+    return kind == SurfaceWeights::kOnRay ? hit.plane_weights() : hit.weights();
+  }
+
+  BR_HD int channels() const { return attribute.channels; }
+  BR_HD Sample At(Pixel pixel) const {
+    const int face = face_id[pixel.index];
+    if (face == kNoFace) return {};
+    return {attribute.At(pixel.view, face), WeightsOf(HitOf(face, pixel))};
+  }
+};
+
+// kChannels is the number of channels, or 0 for any.
+template <int kChannels, bool kWithDerivatives>
+struct WriteSurface {
+  SurfaceImage surface;
+  float* image;
+  Vec2* derivatives;
+  bool covered_only;
+
+  BR_HD const void* FirstRead(Pixel pixel) const { return &surface.face_id[pixel.index]; }
+
+  BR_HD void operator()(Pixel pixel) const {
+    const int face = LoadConstant(&surface.face_id[pixel.index]);
+    const int channels = kChannels == 0 ? surface.channels() : kChannels;
+    // With three channels, StorePixel needs every lane of the warp.
+    if (covered_only && face == kNoFace && channels != 3) return;
+    if (kChannels != 0 && !kWithDerivatives && IsInFullWarp(surface.mesh.stack, pixel) &&
+        HoldsForAllLanes(face == kNoFace))
+      return ClearPixel(pixel, channels, image);
+    CornerRows corners{};
+    Vec3 weights{};
+    WeightDerivatives weight_derivatives{};
+    if (face != kNoFace) {
+      corners = surface.attribute.At(pixel.view, face);
+      const Hit hit = surface.HitOf(face, pixel);
+      weights = surface.WeightsOf(hit);
+      if constexpr (kWithDerivatives)
+        weight_derivatives = hit.ScreenDerivatives(surface.mesh.half_pixel);
+    }
+    const auto values = [&](int c) { return face == kNoFace ? Vec3{} : corners[c]; };
+    if (image != nullptr) {
+      StorePixel(surface.mesh.stack, pixel, channels, image,
+                 [&](int c) { return Interpolate(weights, values(c)); });
+    }
+    if constexpr (kWithDerivatives) {
+      if (channels == 2) {
+        const Vec2 u = weight_derivatives.Of(values(0)), v = weight_derivatives.Of(values(1));
+        reinterpret_cast<Vec4*>(derivatives)[pixel.index] = {u.x, u.y, v.x, v.y};
+      } else {
+        ForEachChannel(channels, [&](int c) {
+          derivatives[pixel.index * channels + c] = weight_derivatives.Of(values(c));
+        });
+      }
+    }
+  }
+};
+
+struct SurfaceUpstream {
+  SurfaceImage surface;
+  Crossings crossings;
+  const float* d_image;
+  const Vec2* d_derivatives;
+  int first = 0;  // Channel.
+};
+
+// The columns are x, y and w, and then kCount of the attribute's, from `first`. The positions'
+// gradient is linear in the channels, so each such group sends its own share.
+template <int kCount, bool kWithDerivatives>
+struct SurfaceTerms : SurfaceUpstream {
+  static constexpr int kPositions = 3;
+  static constexpr int kChannels = kCount;
+
+  struct Face {
+    int index;
+    Corners corners;
+    Vec3 values[kCount];
+  };
+
+  BR_HD int IndexOf(int pixel) const { return pixel * surface.channels() + first; }
+  BR_HD bool has_image() const { return !kWithDerivatives || d_image != nullptr; }
+
+  BR_HD void Prefetch(int pixel, int face) const {
+    bitraster::Prefetch(&surface.mesh.faces[face]);
+    if (has_image()) bitraster::Prefetch(d_image + IndexOf(pixel));
+    if (kWithDerivatives) bitraster::Prefetch(d_derivatives + IndexOf(pixel));
+  }
+
+  BR_HD Face Load(int view, int index) const {
+    const CornerRows rows = surface.attribute.At(view, index);
+    Face face{index, surface.mesh.CornersOf(view, index)};
+    BR_UNROLL
+    for (int c = 0; c < kCount; ++c) face.values[c] = rows[first + c];
+    face.corners = surface.weighing()(face.corners);
+    return face;
+  }
+
+  // Of the image before blending.
+  BR_HD Vec4 ImageGradient(Pixel pixel) const {
+    const auto at = [&](int c) {
+      return c < kCount && has_image() ? LoadConstant(d_image + IndexOf(pixel.index) + c) : 0.0f;
+    };
+    const Vec4 own{at(0), at(1), at(2), at(3)};
+    const uint32_t directions =
+        !kWithDerivatives && crossings.exists() ? crossings.DirectionsAt(pixel) : 0;
+    return directions == 0 ? own
+                           : crossings.BlendBackward(d_image, {first, surface.channels()}, pixel,
+                                                     directions, own);
+  }
+
+  BR_HD CornerTerms<kPositions + kCount> Terms(const Face& face, Pixel pixel) const {
+    const ScreenMesh& mesh = surface.mesh;
+    const Vec4 d_values = ImageGradient(pixel);
+    const Hit hit(face.corners, mesh.Centre(pixel));
+    const Vec3 weights = surface.WeightsOf(hit);
+    const WeightDerivatives weight_derivatives = hit.ScreenDerivatives(mesh.half_pixel);
+    CornerTerms<kPositions + kCount> terms;
+    WeightGradients d_weights;
+    BR_UNROLL
+    for (int c = 0; c < kCount; ++c) {
+      d_weights.AddValue(face.values[c], d_values[c]);
+      terms[kPositions + c] = weights * d_values[c];
+      if constexpr (kWithDerivatives) {
+        const Vec2 d_derivative = (d_derivatives + IndexOf(pixel.index))[c];
+        d_weights.AddDerivative(face.values[c], d_derivative);
+        terms[kPositions + c] = terms[kPositions + c] + weight_derivatives.Backward(d_derivative);
+      }
+    }
+    const CornerGradients d = surface.weighing().Backward(
+        mesh, pixel.view, face.index, hit.Backward<kWithDerivatives>(d_weights, mesh.half_pixel));
+    terms[0] = d.x;
+    terms[1] = d.y;
+    terms[2] = d.w;
+    return terms;
+  }
+};
+
+// As many as leave a warp's terms in its registers.
+constexpr int kChannelsAtOnce = 4;
+constexpr int kChannelsWithDerivatives = 2;
+
+// Takes kChannels at a time, and then what is left.
+template <int kChannels, bool kWithDerivatives>
+void SendGroups(FaceSums& faces, const SumSink& sink, SurfaceUpstream upstream,
+                SumSlot attribute_slot, SumSlot clip_slot) {
+  for (; upstream.first + kChannels <= upstream.surface.channels(); upstream.first += kChannels) {
+    const CornerTargets targets{
+        CornerTensor::OfClip(upstream.surface.mesh, clip_slot),
+        upstream.surface.attribute.Gradient(attribute_slot, upstream.first)};
+    faces.Send("surface_backward", sink, targets,
+               SurfaceTerms<kChannels, kWithDerivatives>{upstream});
+  }
+  if constexpr (kChannels > 1)
+    SendGroups<kChannels - 1, kWithDerivatives>(faces, sink, upstream, attribute_slot, clip_slot);
+}
+
+class Surface : public Operator {
+ public:
+  Surface(ProjectedMesh mesh, SurfaceSettings settings)
+      : projected_(std::move(mesh)), settings_(std::move(settings)) {}
+
+  void Declare(Declaration& plan) override {
+    mesh_ = MeshRefs::Declare(plan, projected_);
+    face_id_ = DeclareFaceIds(plan, "face_id", settings_.face_id);
+    attribute_ = AttributeRefs::Declare(plan, settings_.field, settings_.attribute,
+                                        projected_.faces, settings_.same_for_all_faces);
+    // A face's own value does not change as the face moves under a pixel.
+    const bool moves = settings_.antialias || attribute_.layout != Layout::kFace;
+    const std::vector<Ref> sources{attribute_.values, moves ? mesh_.clip : Ref{}};
+    Shape shape = mesh_.stack.shape(attribute_.channels);
+    image_ = plan.Output("image", settings_.image, settings_.scalar ? mesh_.stack.shape() : shape,
+                         sources);
+    shape.push_back(2);
+    derivatives_ = plan.Output("slopes", settings_.slopes, shape, sources);
+    alpha_ = plan.Output("alpha", settings_.alpha, mesh_.stack.shape(), {mesh_.clip});
+    if (!settings_.antialias) {
+      plan.ReadsGradientOnlyWhereCovered(image_, face_id_);
+      plan.ReadsGradientOnlyWhereCovered(derivatives_, face_id_);
+    }
+    plan.Scratch(mesh_.SumSize() + FaceSums::Size(mesh_.stack) +
+                 (settings_.antialias ? FoundCrossings::Size(mesh_) : 0));
+  }
+
+  void Forward(Context& context) const override {
+    Device& device = context.device();
+    const SurfaceImage surface = Read(context);
+    float* image = context.Write(image_);
+    if (!settings_.antialias) return WriteImages(context, image);
+    FoundCrossings found;
+    device.SideBySide([&] { found = {context, mesh_, surface.face_id, settings_.own_face_only}; },
+                      [&] { WriteImages(context, image); });
+    if (context.Wants(image_)) Blend(device, found.crossings(), surface, image);
+    if (context.Wants(alpha_))
+      WriteAlpha(device, found.crossings(), surface.face_id, context.Write(alpha_));
+    context.Save(found);
+  }
+
+  void Backward(Context& context) const override {
+    Device& device = context.device();
+    const SurfaceImage surface = Read(context);
+    const Crossings crossings =
+        settings_.antialias ? context.Saved<FoundCrossings>().crossings() : Crossings{};
+    Sum sum(device);
+    const SumSlot attribute_slot = context.ReserveGradient(sum, attribute_.values);
+    const SumSlot clip_slot = context.ReserveGradient(sum, mesh_.clip);
+    const int group_size =
+        context.Upstream(derivatives_) != nullptr ? kChannelsWithDerivatives : kChannelsAtOnce;
+    FaceSums faces(device, mesh_.stack, surface.face_id,
+                   DivideRoundingUp(attribute_.channels, group_size));
+    const auto send_interior = [&](const SumSink& sink) {
+      const SurfaceUpstream upstream{surface, crossings, context.Upstream(image_),
+                                     context.Upstream<Vec2>(derivatives_)};
+      if (upstream.d_derivatives != nullptr) {
+        SendGroups<kChannelsWithDerivatives, true>(faces, sink, upstream, attribute_slot,
+                                                   clip_slot);
+      } else if (upstream.d_image != nullptr) {
+        SendGroups<kChannelsAtOnce, false>(faces, sink, upstream, attribute_slot, clip_slot);
+      }
+    };
+    const auto send_edges = [&](const SumSink& sink) {
+      if (!settings_.antialias || !clip_slot.wanted()) return;
+      SendEdgeGradients(device, crossings, surface.mesh, surface, context.Upstream(image_), sink,
+                        clip_slot);
+      SendEdgeGradients(device, crossings, surface.mesh, CoverageImage{surface.face_id},
+                        context.Upstream(alpha_), sink, clip_slot);
+    };
+    sum.Run([&](const SumSink& sink) {
+      device.SideBySide([&] { send_edges(sink); }, [&] { send_interior(sink); });
+    });
+    context.AddGradient(attribute_.values, sum, attribute_slot);
+    context.AddGradient(mesh_.clip, sum, clip_slot);
+  }
+
+ private:
+  void WriteImages(Context& context, float* image) const {
+    Device& device = context.device();
+    const SurfaceImage surface = Read(context);
+    const bool covered_only = context.IsReadOnlyWhereCovered(image_, face_id_) &&
+                              context.IsReadOnlyWhereCovered(derivatives_, face_id_) &&
+                              !settings_.antialias;
+    if (context.Wants(derivatives_)) {
+      WithChannelCount<2>(attribute_.channels, [&]<int kChannels>() {
+        ParallelForPixels(device, "surface", mesh_.stack,
+                          WriteSurface<kChannels, true>{
+                              surface, image, context.Write<Vec2>(derivatives_), covered_only});
+      });
+    } else if (context.Wants(image_)) {
+      WithChannelCount<3>(attribute_.channels, [&]<int kChannels>() {
+        ParallelForPixels(device, "surface", mesh_.stack,
+                          WriteSurface<kChannels, false>{surface, image, nullptr, covered_only});
+      });
+    }
+  }
+
+  SurfaceImage Read(const Context& context) const {
+    return {mesh_.Read(context), attribute_.Read(context), context.Read<int32_t>(face_id_),
+            settings_.weights};
+  }
+
+  ProjectedMesh projected_;
+  SurfaceSettings settings_;
+  MeshRefs mesh_;
+  AttributeRefs attribute_;
+  Ref face_id_, image_, derivatives_, alpha_;
+};
+
+}  // namespace
+
+OperatorPtr MakeSurface(ProjectedMesh mesh, SurfaceSettings settings) {
+  return std::make_unique<Surface>(std::move(mesh), std::move(settings));
+}
+
+}  // namespace bitraster

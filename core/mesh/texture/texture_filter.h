@@ -1,0 +1,214 @@
+// Which texels a sample takes, and with what weights. Texel (row, column) has its centre at
+// u = (column + 1/2) / width and v = (row + 1/2) / height.
+
+#ifndef CORE_MESH_TEXTURE_TEXTURE_FILTER_H_
+#define CORE_MESH_TEXTURE_TEXTURE_FILTER_H_
+
+#include "core/mesh/settings.h"
+#include "core/numerics/elementary.h"
+#include "core/numerics/vector.h"
+
+namespace bitraster {
+
+// A place in a texture, and the screen-space derivatives of its u and v along X and Y.
+struct Footprint {
+  int side = 0;  // Of a cube.
+  Vec2 uv{};
+  Vec2 u_derivatives{};
+  Vec2 v_derivatives{};
+};
+
+// The sides of a cube are +x, -x, +y, -y, +z, -z, each laid out as in OpenGL.
+struct CubeSide {
+  int index;
+
+  template <typename T>
+  BR_HD static CubeSide Facing(Vector3<T> d) {
+    const Vector3<T> size{Max(d.x, -d.x), Max(d.y, -d.y), Max(d.z, -d.z)};
+    const int axis = size.x >= size.y && size.x >= size.z ? 0 : (size.y >= size.z ? 1 : 2);
+    return {2 * axis + (d[axis] < 0 ? 1 : 0)};
+  }
+
+  // To (along u, along v, outwards), and back.
+  template <typename T>
+  BR_HD Vector3<T> ToLocal(Vector3<T> d) const {
+    const T sign = index % 2 == 0 ? 1 : -1;
+    if (index < 2) return {-sign * d.z, -d.y, sign * d.x};
+    if (index < 4) return {d.x, sign * d.z, sign * d.y};
+    return {sign * d.x, -d.y, sign * d.z};
+  }
+  template <typename T>
+  BR_HD Vector3<T> ToWorld(Vector3<T> local) const {
+    const T sign = index % 2 == 0 ? 1 : -1;
+    if (index < 2) return {sign * local.z, -local.y, -sign * local.x};
+    if (index < 4) return {local.x, sign * local.z, sign * local.y};
+    return {sign * local.x, -local.y, sign * local.z};
+  }
+};
+
+// A direction that is not zero, and its screen-space derivatives along X and Y.
+struct CubeRay {
+  Vec3 direction;
+  Vec3 along_x;
+  Vec3 along_y;
+
+  BR_HD Footprint ToFootprint() const {
+    const CubeSide side = CubeSide::Facing(direction);
+    const Vec3 p = side.ToLocal(direction);
+    const Vec2 plane{p.x / p.z, p.y / p.z};
+    const auto derivative = [&](Vec3 world) {
+      const Vec3 d = side.ToLocal(world);
+      return Fma(plane, -d.z, {d.x, d.y}) * (0.5f / p.z);
+    };
+    const Vec2 x = derivative(along_x);
+    const Vec2 y = derivative(along_y);
+    return {side.index, Fma(plane, 0.5f, {0.5f, 0.5f}), {x.x, y.x}, {x.y, y.y}};
+  }
+
+  BR_HD CubeRay Backward(const Footprint& at, const Footprint& d) const {
+    const CubeSide side{at.side};
+    const Vec3 p = side.ToLocal(direction);
+    const Vec2 plane{p.x / p.z, p.y / p.z};
+    const Vec2 d_x = Vec2{d.u_derivatives.x, d.v_derivatives.x} * (0.5f / p.z);
+    const Vec2 d_y = Vec2{d.u_derivatives.y, d.v_derivatives.y} * (0.5f / p.z);
+    const Vec2 d_plane =
+        d.uv * 0.5f - d_x * side.ToLocal(along_x).z - d_y * side.ToLocal(along_y).z;
+    const float d_outwards = -Dot(d_plane, plane) - Dot(d.u_derivatives, at.u_derivatives) -
+                             Dot(d.v_derivatives, at.v_derivatives);
+    return {side.ToWorld(Vec3{d_plane.x, d_plane.y, d_outwards} * (1 / p.z)),
+            side.ToWorld(Vec3{d_x.x, d_x.y, -Dot(d_x, plane)}),
+            side.ToWorld(Vec3{d_y.x, d_y.y, -Dot(d_y, plane)})};
+  }
+};
+
+// The mip level: log2 of the largest singular value of the screen-space derivatives, in texels of
+// level 0.
+class LevelOfDetail {
+ public:
+  BR_HD LevelOfDetail(const Footprint& at, Vec2 size, int last_level, bool rounds_down)
+      : size_(size),
+        x_{at.u_derivatives.x * size.x, at.v_derivatives.x * size.y},
+        y_{at.u_derivatives.y * size.x, at.v_derivatives.y * size.y},
+        half_difference_(0.5f * (Dot(x_, x_) - Dot(y_, y_))),
+        root_(Sqrt(Fma(half_difference_, half_difference_, Dot(x_, y_) * Dot(x_, y_)))),
+        square_(0.5f * (Dot(x_, x_) + Dot(y_, y_)) + root_) {
+    // Derivatives so large that they overflow take the last level.
+    const float level = IsFinite(square_) ? 0.5f * Log2(square_) : ToFloat(last_level);
+    clamped_ = rounds_down || !(level > 0 && level < ToFloat(last_level));
+    value_ = Clamp(rounds_down ? Floor(level) : level, 0.0f, ToFloat(last_level));
+  }
+
+  BR_HD int level() const { return static_cast<int>(value_); }
+  // The next level's share.
+  BR_HD float blend() const { return value_ - Floor(value_); }
+
+  BR_HD int level_count() const { return blend() > 0 ? 2 : 1; }
+  BR_HD float Share(int step) const { return step == 0 ? 1 - blend() : blend(); }
+
+  BR_HD void Backward(float d_level, Footprint& d) const {
+    if (clamped_ || root_ == 0) return;
+    const float scale = d_level * (0.5f * kLog2E) / square_;
+    const float difference = half_difference_ / root_;
+    const float product = Dot(x_, y_) / root_;
+    const Vec2 d_x = Fma(x_, 1 + difference, y_ * product) * scale;
+    const Vec2 d_y = Fma(y_, 1 - difference, x_ * product) * scale;
+    d.u_derivatives = Vec2{d_x.x, d_y.x} * size_.x;
+    d.v_derivatives = Vec2{d_x.y, d_y.y} * size_.y;
+  }
+
+ private:
+  Vec2 size_;
+  Vec2 x_, y_;
+  float half_difference_, root_, square_;
+  float value_ = 0;
+  bool clamped_ = false;
+};
+
+// Four texels of one level. A tap with weights of zero still names a texel that exists.
+struct Taps {
+  static constexpr int kCount = 4;
+
+  int texels[kCount] = {};
+  float weights[kCount] = {};
+  Vec2 weight_derivatives[kCount] = {};  // With respect to u and v.
+
+  BR_HD Taps(const Footprint& at, int height, int width, bool nearest, Boundary boundary) {
+    const bool wrap = boundary == Boundary::kWrap;
+    const Vec2 size{ToFloat(width), ToFloat(height)};
+    const auto to_texels = [&](float t, float n) {
+      return Clamp(Fma(wrap ? t - Floor(t) : t, n, nearest ? 0.0f : -0.5f), -2.0f, n + 1);
+    };
+    const Vec2 position{to_texels(at.uv.x, size.x), to_texels(at.uv.y, size.y)};
+    const Vec2 corner{Floor(position.x), Floor(position.y)};
+    const Vec2 f = nearest ? Vec2{} : position - corner;
+    const Vec2 rate = nearest ? Vec2{} : size;
+    const auto row = static_cast<int>(corner.y), column = static_cast<int>(corner.x);
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const Vec2 share{i % 2 == 0 ? 1 - f.x : f.x, i < 2 ? 1 - f.y : f.y};
+      weights[i] = share.x * share.y;
+      weight_derivatives[i] = {(i % 2 == 0 ? -rate.x : rate.x) * share.y,
+                               (i < 2 ? -rate.y : rate.y) * share.x};
+    }
+    if (row >= 0 && row < height - 1 && column >= 0 && column < width - 1) {
+      BR_UNROLL
+      for (int i = 0; i < kCount; ++i)
+        texels[i] = (at.side * height + row + i / 2) * width + column + i % 2;
+      return;
+    }
+    if (nearest && boundary == Boundary::kCube) boundary = Boundary::kClamp;
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      texels[i] = Locate(at.side, row + i / 2, column + i % 2, height, width, boundary);
+    DropMissing(boundary == Boundary::kCube);
+  }
+
+ private:
+  // Three texels meet at a cube's corner. Their mean stands in for the fourth.
+  BR_HD void DropMissing(bool is_cube) {
+    float lost_weight = 0;
+    Vec2 lost_slope{};
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (texels[i] >= 0 || !is_cube) continue;
+      lost_weight = weights[i];
+      lost_slope = weight_derivatives[i];
+    }
+    BR_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      weights[i] = texels[i] < 0 ? 0 : Fma(lost_weight, 1.0f / 3, weights[i]);
+      weight_derivatives[i] =
+          texels[i] < 0 ? Vec2{} : Fma(lost_slope, 1.0f / 3, weight_derivatives[i]);
+      texels[i] = Max(texels[i], 0);
+    }
+  }
+
+  // The texel for a row and a column that may lie just outside, or -1 if there is none.
+  BR_HD_RARE static int Locate(int side, int row, int column, int height, int width,
+                               Boundary boundary) {
+    const bool row_outside = row < 0 || row >= height;
+    const bool column_outside = column < 0 || column >= width;
+    if (!row_outside && !column_outside) return (side * height + row) * width + column;
+    switch (boundary) {
+      case Boundary::kWrap:
+        return (row + height) % height * width + (column + width) % width;
+      case Boundary::kClamp:
+        return (side * height + Clamp(row, 0, height - 1)) * width + Clamp(column, 0, width - 1);
+      case Boundary::kZero:
+        return -1;
+      case Boundary::kCube:
+        break;
+    }
+    if (row_outside && column_outside) return -1;
+    // In half-texels from the cube's centre, the texel folds over the edge onto the next side.
+    const int n = width;
+    const Index3 world = CubeSide{side}.ToWorld(Index3{2 * column + 1 - n, 2 * row + 1 - n, n - 1});
+    const CubeSide next = CubeSide::Facing(world);
+    const Index3 local = next.ToLocal(world);
+    return (next.index * n + (local.y + n - 1) / 2) * n + (local.x + n - 1) / 2;
+  }
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_TEXTURE_TEXTURE_FILTER_H_

@@ -1,0 +1,131 @@
+#include <bit>
+
+#include "core/parallel/loops.h"
+#include "core/parallel/sum.h"
+
+namespace bitraster {
+namespace {
+
+int CopyCount(const DeviceInfo& info, int64_t count) {
+  if (info.is_gpu) {
+    // Enough addresses to spread over the L2 cache, and still quick to clear and to add up.
+    constexpr int64_t kSpread = 1 << 16;
+    return static_cast<int>(std::bit_floor<uint64_t>(Clamp<int64_t>(kSpread / count, 1, 32)));
+  }
+  constexpr int64_t kMaxCopiedCount = 1 << 22;
+  return count * info.processor_count <= kMaxCopiedCount ? info.processor_count : 1;
+}
+
+struct FinishFour {
+  const uint32_t* exponents;
+  const int64_t* totals;
+  float* results;
+
+  BR_HD void operator()(int64_t i) const {
+    const uint4 e = reinterpret_cast<const uint4*>(exponents)[i];
+    float4 result{};
+    if ((e.x | e.y | e.z | e.w) != 0) {
+      const longlong2 a = reinterpret_cast<const longlong2*>(totals)[2 * i];
+      const longlong2 b = reinterpret_cast<const longlong2*>(totals)[2 * i + 1];
+      result = {FromFixedPoint(a.x, e.x), FromFixedPoint(a.y, e.y), FromFixedPoint(b.x, e.z),
+                FromFixedPoint(b.y, e.w)};
+    }
+    reinterpret_cast<float4*>(results)[i] = result;
+  }
+};
+
+struct FinishCopies {
+  const uint32_t* exponents;
+  const int64_t* totals;
+  float* results;
+  int64_t count;
+  int copy_count;
+
+  BR_HD void operator()(int64_t i) const {
+    const uint32_t exponent = exponents[i];
+    int64_t total = 0;
+    if (exponent != 0) {
+      for (int copy = 0; copy < copy_count; ++copy) total += totals[copy * count + i];
+    }
+    results[i] = FromFixedPoint(total, exponent);
+  }
+};
+
+}  // namespace
+
+SumSlot Sum::Reserve(int64_t element_count) {
+  const SumSlot slot{count_};
+  count_ += DivideRoundingUp(Max<int64_t>(element_count, 1), kAlignment) * kAlignment;
+  return slot;
+}
+
+void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
+  if (count_ == 0) return;
+  const int64_t count = count_;
+  // The copies only save time, and no estimate counts them, so they are made only where there is
+  // room.
+  const int wanted_copies = CopyCount(device_.info(), count);
+  const int copy_count =
+      device_.HasRoom(count * (kSizePerElement + wanted_copies * int64_t{sizeof(int64_t)}))
+          ? wanted_copies
+          : 1;
+  constexpr int64_t kPadding = 2;  // A CombiningSink may read the exponents of a padded row.
+  const Buffer<int64_t> memory =
+      device_.AllocateFilled<int64_t>(copy_count * count + count / 2 + kPadding);
+  if (!device_.ok()) return;
+  int64_t* totals = memory.get();
+  auto* exponents = reinterpret_cast<uint32_t*>(totals + copy_count * count);
+
+  SumSink sink;
+  sink.exponents_ = exponents;
+  sink.copy_count_ = copy_count;
+  sink.copy_stride_ = count;
+  send_terms(sink);
+  sink.totals_ = totals;
+  send_terms(sink);
+
+  results_ = device_.Allocate<float>(count);
+  if (copy_count == 1) {
+    ParallelFor(device_, "sum_finish", count / 4, FinishFour{exponents, totals, results_.get()}, 4);
+  } else {
+    ParallelFor(device_, "sum_finish", count,
+                FinishCopies{exponents, totals, results_.get(), count, copy_count});
+  }
+}
+
+Tensor Sum::Result(SumSlot slot, const Shape& shape) const {
+  if (results_ == nullptr) return {{.shape = shape}, nullptr};
+  return {{.shape = shape}, Buffer<float>(results_, results_.get() + slot.first)};
+}
+
+Tensor AddTensors(Device& device, const std::vector<Tensor>& tensors) {
+  if (tensors.size() == 1) return tensors[0];
+  Tensor result(device, tensors[0].type());
+  float* sums = result.data<float>();
+  if (tensors.size() == 2) {  // One addition commutes.
+    const float* a = tensors[0].data<float>();
+    const float* b = tensors[1].data<float>();
+    ParallelFor(device, "add_tensors", result.count(),
+                [=] BR_LAMBDA(int64_t i) { sums[i] = a[i] + b[i]; });
+    return result;
+  }
+  std::vector<const float*> addresses;
+  addresses.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) addresses.push_back(tensor.data<float>());
+  const Buffer<const float*> table = device.AllocateCopy(addresses);
+  const float* const* terms = table.get();
+  const auto count = static_cast<int>(tensors.size());
+  ParallelFor(device, "add_tensors", result.count(), [=] BR_LAMBDA(int64_t i) {
+    sums[i] = SumInAnyOrder(count, [&](int k) { return terms[k][i]; });
+  });
+  return result;
+}
+
+Tensor FullTensor(Device& device, const Shape& shape, float value) {
+  Tensor tensor(device, {.shape = shape});
+  float* elements = tensor.data<float>();
+  ParallelFor(device, "fill", tensor.count(), [=] BR_LAMBDA(int64_t i) { elements[i] = value; });
+  return tensor;
+}
+
+}  // namespace bitraster

@@ -1,0 +1,147 @@
+#include "core/pipeline/execution.h"
+
+#include <algorithm>
+
+#include "core/base/status_macros.h"
+#include "core/base/trace_range.h"
+#include "core/numerics/float_mode.h"
+
+namespace bitraster {
+
+Execution::Execution(Device& device, std::shared_ptr<const Program> program,
+                     const TensorMap& inputs, ExecutionOptions options)
+    : device_(device), program_(std::move(program)), options_(std::move(options)) {
+  Context context(device, *program_, inputs);
+  context.fit_step_ = options_.fit_step;
+  context.is_observed_ = options_.observer != nullptr;
+  context.has_final_seeds_ = !options_.defers_backward;
+  counters_ = context.counters_;
+  RunForward(context);
+  if (options_.defers_backward) {
+    deferred_.emplace(std::move(context));
+  } else {
+    gradients_ = RunBackward(context);
+  }
+}
+
+absl::StatusOr<TensorMap> Execution::Backward(const Goal& goal) const {
+  if (!deferred_) return absl::InternalError("the backward pass was not deferred");
+  BR_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                      Program::Compile(program_->plan, goal));
+  Context context = *deferred_;
+  context.program_ = program.get();
+  return RunBackward(context);
+}
+
+void Execution::RunForward(Context& context) {
+  const ScopedFloatMode mode;
+  const Plan& plan = *program_->plan;
+  for (int i = 0; i < std::ssize(plan.steps) && device_.ok(); ++i) {
+    // Such a caller returns as soon as it has the counts, while later steps still run.
+    if (options_.defers_backward && i == plan.last_counting_step + 1) StartReadingCounts();
+    if (!program_->runs_forward[i]) continue;
+    const Plan::Step& step = plan.steps[i];
+    const TraceRange range(plan.kinds[step.operator_index].c_str());
+    context.step_ = i;
+    step.op->Forward(context);
+    for (const int id : step.outputs) {
+      if (options_.observer && program_->needed[id]) Observe(context, id, /*is_gradient=*/false);
+    }
+    for (const int id : step.inputs) {
+      if (program_->last_reader[id] == i) context.values_[id] = {};
+    }
+  }
+  for (const int id : program_->outputs) outputs_[plan.slots[id].name] = context.values_[id];
+}
+
+TensorMap Execution::RunBackward(Context& context) const {
+  const ScopedFloatMode mode;
+  const Program& program = *context.program_;
+  const Plan& plan = *program.plan;
+  if (program.gradients.empty()) return {};
+  const TraceRange whole("backward");
+  for (const Program::Seed& seed : program.seeds) {
+    if (!program.has_gradient[seed.tensor]) continue;
+    const Ref ref{seed.tensor};
+    const Tensor& gradient = seed.gradient < 0 ? seed.given : context.values_[seed.gradient];
+    context.AddGradient(
+        ref, gradient.exists() ? gradient : FullTensor(device_, context.shape(ref), seed.fill));
+  }
+  for (int i = static_cast<int>(plan.steps.size()) - 1; i >= 0 && device_.ok(); --i) {
+    const Plan::Step& step = plan.steps[i];
+    context.step_ = i;
+    for (const int id : step.outputs) {
+      context.values_[id] = {};
+      if (program.has_gradient[id]) AccumulateGradient(context, id);
+    }
+    if (program.runs_backward[i] && device_.ok()) {
+      const TraceRange range(plan.kinds[step.operator_index].c_str());
+      step.op->Backward(context);
+    }
+    for (const int id : step.inputs) {
+      if (options_.observer && context.SendsGradientTo(id))
+        Observe(context, id, /*is_gradient=*/true);
+    }
+    context.saved_[i].reset();
+    for (const int id : step.outputs) {
+      if (std::ranges::count(program.gradients, id) == 0) context.gradients_[id].clear();
+    }
+  }
+  TensorMap gradients;
+  for (const int id : program.gradients) {
+    AccumulateGradient(context, id);
+    if (device_.ok()) gradients[plan.slots[id].name] = context.gradients_[id][0];
+  }
+  return gradients;
+}
+
+void Execution::AccumulateGradient(Context& context, int id) const {
+  if (!device_.ok()) return;
+  std::vector<Tensor>& terms = context.gradients_[id];
+  if (terms.empty()) {
+    return device_.Fail(absl::InternalError("no operator gave " + program_->plan->slots[id].name +
+                                            " its gradient"));
+  }
+  terms = {AddTensors(device_, terms)};
+}
+
+void Execution::Observe(const Context& context, int id, bool is_gradient) const {
+  if (!device_.ok()) return;
+  const Plan& plan = *program_->plan;
+  options_.observer({plan.steps[context.step_].operator_index, plan.slots[id].name, is_gradient,
+                     is_gradient ? context.gradients_[id].back() : context.values_[id]});
+}
+
+void Execution::StartReadingCounts() {
+  const int64_t count = program_->plan->counter_count();
+  if (count > 0 && !counters_readback_)
+    counters_readback_ = device_.StartDownload(counters_.get(), count * int64_t{sizeof(uint32_t)});
+}
+
+absl::StatusOr<std::vector<Count>> Execution::ReadCounts() {
+  const Plan& plan = *program_->plan;
+  std::vector<uint32_t> words(plan.counter_count());
+  if (counters_readback_) {
+    std::exchange(counters_readback_, nullptr)(words.data());
+  } else if (!words.empty()) {
+    device_.Download(words.data(), counters_.get(), std::ssize(words) * int64_t{sizeof(uint32_t)});
+  }
+  BR_RETURN_IF_ERROR(device_.status());
+  for (size_t i = 0; i < plan.guards.size(); ++i) {
+    if (const uint32_t word = words[plan.tally_word_count + i]) return plan.guards[i].Error(word);
+  }
+  std::vector<Count> counts;
+  for (const Plan::Tally& tally : plan.tallies) {
+    if (!program_->runs_forward[tally.step]) continue;
+    for (int counter = 0; counter < std::ssize(tally.names); ++counter) {
+      Count count{tally.operator_index, tally.names[counter], std::vector<int64_t>(tally.views)};
+      for (int64_t i = 0; i < int64_t{tally.copies} * tally.views; ++i) {
+        count.per_view[i % tally.views] += words[tally.first + i * Counters::kPerView + counter];
+      }
+      counts.push_back(std::move(count));
+    }
+  }
+  return counts;
+}
+
+}  // namespace bitraster

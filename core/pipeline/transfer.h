@@ -1,0 +1,89 @@
+// Tensors entering and leaving a device: validation, conversion and fingerprints.
+
+#ifndef CORE_PIPELINE_TRANSFER_H_
+#define CORE_PIPELINE_TRANSFER_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/device/tensor.h"
+
+namespace bitraster {
+
+// Checks little-endian `bytes` against a dtype and a shape, on the host, and finds an int32
+// tensor's range. NaN and Inf are INVALID_ARGUMENT, naming the element.
+absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::string_view bytes);
+
+absl::Status NonFiniteError(const Shape& shape, int64_t element);
+
+// Uploads checked bytes. float16 becomes float32, and uint8 becomes float32 in [0, 1].
+Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes);
+
+// For small tensors, and for bytes that must end up in a string.
+std::string DownloadToString(Device& device, const Tensor& tensor);
+
+struct HostBytes {
+  std::string_view view;
+  std::shared_ptr<const void> owner;
+};
+
+// Uninitialised, from AllocateOnHost. Like `new`, it throws if there is no room.
+Buffer<char> AllocateHostBytes(int64_t size);
+
+// For large tensors: a GPU writes pinned memory several times as fast as a string.
+HostBytes DownloadTensor(Device& device, const Tensor& tensor);
+
+// float32 to float16 (to nearest even), or to uint8 (clamped to [0, 1], times 255, rounded).
+Tensor Narrow(Device& device, const Tensor& tensor, DType dtype);
+
+struct Inspection {
+  uint64_t fingerprint = 0;       // Of the dtype, the shape and every bit.
+  int64_t first_non_finite = -1;  // The flat index of the first NaN or Inf, or -1.
+  IndexRange range;               // Of an int32 tensor.
+};
+
+// What the device adds up for one inspection. It starts as zeros.
+struct InspectionTotals {
+  uint64_t shares;
+  uint64_t inverted_first_non_finite;
+  // Of the indices, with their sign bits turned so that they order as unsigned numbers.
+  uint32_t inverted_least;
+  uint32_t greatest;
+
+  Inspection Finish(const TensorType& type) const;
+};
+
+// kValidity is quicker, and leaves the fingerprint of a float tensor meaningless.
+enum class InspectionKind : uint8_t { kFingerprint, kValidity };
+
+void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals,
+                     InspectionKind kind = InspectionKind::kFingerprint);
+
+// Up to `capacity` inspections, among other work, with one wait for them all.
+class Inspector {
+ public:
+  Inspector(Device& device, int64_t capacity);
+
+  void Queue(const Tensor& tensor, InspectionKind kind);
+  // Lets Finish wait for the inspections alone, and not for what is queued after this.
+  void StartReading();
+  // In the order of queueing. Waits for the device.
+  std::vector<Inspection> Finish();
+
+ private:
+  Device& device_;
+  Buffer<InspectionTotals> totals_;
+  std::vector<TensorType> types_;
+  Device::Readback readback_;
+};
+
+// Waits for the device.
+std::vector<Inspection> Inspect(Device& device, const std::vector<Tensor>& tensors);
+
+// Sixteen hexadecimal digits.
+std::string FormatFingerprint(uint64_t fingerprint);
+
+}  // namespace bitraster
+
+#endif  // CORE_PIPELINE_TRANSFER_H_

@@ -1,0 +1,80 @@
+// A request's tensors, from the wire or the cache to the device.
+
+#ifndef ENGINE_INPUTS_H_
+#define ENGINE_INPUTS_H_
+
+#include <string>
+#include <vector>
+
+#include "bitraster/v1/tensor.pb.h"
+#include "core/pipeline/transfer.h"
+#include "engine/tensor_cache.h"
+#include "engine/upload.h"
+
+namespace bitraster {
+
+template <typename Message>
+using Repeated = google::protobuf::RepeatedPtrField<Message>;
+
+// DType lists the API's types in order.
+inline DType FromProto(v1::DataType dtype) { return static_cast<DType>(dtype - 1); }
+inline v1::DataType ToProto(DType dtype) {
+  return static_cast<v1::DataType>(static_cast<int>(dtype) + 1);
+}
+
+// The tensors of one request. Only Upload needs the device.
+class Inputs {
+ public:
+  struct Input {
+    const v1::Tensor* message;
+    TensorType type;
+    Tensor cached;
+    PartialUpload streamed;
+
+    bool is_missing() const {
+      return !cached.exists() && message->data().empty() &&
+             std::ssize(streamed.bytes()) < type.size();
+    }
+    std::string_view bytes() const {
+      return streamed.bytes().empty() ? message->data() : streamed.bytes();
+    }
+    // Whether `entry`, which has this tensor's digest, also has its dtype and its shape.
+    absl::Status CheckMatches(const TensorCache::Entry& entry) const;
+  };
+
+  // Looks each tensor up in the cache, and holds those it finds, so that no eviction can come
+  // before their use. `tensors` must outlive the result. Those that are not cached may take at most
+  // `max_size` bytes.
+  static absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors,
+                                        const std::string& identity, TensorCache& cache,
+                                        int64_t max_size);
+
+  // The tensors whose data has yet to come, in order.
+  std::vector<Input*> Missing();
+
+  // Checks sizes, values and digests. A tensor that is still missing is an error.
+  absl::Status Check();
+
+  // Bytes on the device: of all, of those that Upload adds, and of those that are there already.
+  int64_t size() const { return size_; }
+  int64_t upload_size() const { return upload_size_; }
+  int64_t cached_size() const;
+  int cache_hits() const { return cache_hits_; }
+  int cache_misses() const { return cache_misses_; }
+
+  // A large tensor that was streamed gives up its memory on the host, which the results may need,
+  // and counts as cached from then on.
+  TensorMap Upload(Device& device, TensorCache& cache);
+
+ private:
+  std::vector<Input> inputs_;
+  std::string identity_;
+  int cache_hits_ = 0;
+  int cache_misses_ = 0;
+  int64_t size_ = 0;
+  int64_t upload_size_ = 0;
+};
+
+}  // namespace bitraster
+
+#endif  // ENGINE_INPUTS_H_
