@@ -5,12 +5,12 @@ Each input has a pattern such as "B,V,3|V,3": the shapes that it may take, the u
 
 import itertools
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bitraster._graph.graph import Graph, Node
-from bitraster.v1 import graph_pb2, service_pb2
+from bitraster.v1 import graph_pb2, service_pb2, tensor_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import length
 
@@ -51,14 +51,18 @@ def below(limit, lowest=0):
 
     def indices(seed, shape, sizes):
         count = sizes.get(limit, limit) - lowest
+        columns = np.arange(shape[-1]) % count
+        if count > 16:  # Shuffling every row would take too long, so each is a run.
+            starts = (np.abs(noise(seed, *shape[:-1], 1)) * count).astype(int)
+            return np.int32(lowest + (starts + columns) % count)
         order = noise(seed, *shape[:-1], count).argsort(kind="stable")
-        return np.int32(lowest + order[..., np.arange(shape[-1]) % count])
+        return np.int32(lowest + order[..., columns])
 
     return indices
 
 
-def filled(value):
-    return lambda seed, shape, sizes: np.full(shape, value, np.int32)
+def filled(value, dtype=np.int32):
+    return lambda seed, shape, sizes: np.full(shape, value, dtype)
 
 
 def counting(seed, shape, sizes):
@@ -79,7 +83,10 @@ class Input:
 
 @dataclass(frozen=True)
 class Size:
+    """A setting that is a multiple of a letter's size."""
+
     letter: str
+    times: int = 1
 
 
 OWN_FACE_IDS = object()  # Stands for the face ids of the case's own `mesh`.
@@ -125,6 +132,11 @@ class Case:
     """The outputs that take an upstream gradient."""
     settings: dict
     other_outputs: str = ""
+    variant: str = ""
+    """Tells the cases of one operator apart. It is part of the pinned name, so it never changes."""
+    empty_lists: dict = field(default_factory=dict)
+    """For an operator whose scratch lists have a length that depends on the data, and so are not in
+    its memory estimate: values that leave them empty, by the label of an input or a setting."""
     inputs: dict = field(init=False)
 
     def __post_init__(self):
@@ -132,9 +144,36 @@ class Case:
         _map(self.settings, found.__setitem__)
         self.inputs = {path: item for path, item in found.items() if isinstance(item, Input)}
 
-    def call(self):
-        """With a different tensor for each input."""
-        return self._call({}, {})
+    @property
+    def name(self):
+        return f"{self.kind}-{self.variant}" if self.variant else self.kind
+
+    @property
+    def outputs(self):
+        return f"{self.differentiable} {self.other_outputs}".split()
+
+    def without_lists(self):
+        def change(path, item):
+            value = self.empty_lists.get(label(path))
+            if value is None:
+                return item
+            if not isinstance(item, Input):
+                return value
+            return Input(item.pattern, filled(value, np.float32))
+
+        return replace(self, settings=_map(self.settings, change))
+
+    def letters(self):
+        """The letters that set the sizes of `call`."""
+        found = {}
+        _map(self.settings, found.__setitem__)
+        axes = [axis for item in self.inputs.values() for axis in item.shapes()[0]]
+        axes += [item.letter for item in found.values() if isinstance(item, Size)]
+        return {axis for axis in axes if isinstance(axis, str)}
+
+    def call(self, **sizes):
+        """With a different tensor for each input. A letter that is not given has its usual size."""
+        return self._call(sizes, {})
 
     def pairs(self):
         """For each two inputs that can be one tensor: their paths, and a call where they fit."""
@@ -169,16 +208,15 @@ class Call:
         """The outputs by name, those that take an upstream gradient first."""
 
         def fill(path, item):
-            return (
-                self.sizes[item.letter] if isinstance(item, Size) else self.arrays.get(path, item)
-            )
+            if isinstance(item, Size):
+                return item.times * self.sizes[item.letter]
+            return self.arrays.get(path, item)
 
         settings = _map(self.case.settings, fill)
         if settings.get("face_id") is OWN_FACE_IDS:
             settings["face_id"] = Node("rasterize", mesh=settings["mesh"]).output("face_id")
         node = Node(self.case.kind, **settings)
-        names = f"{self.case.differentiable} {self.case.other_outputs}".split()
-        return {name: node.output(*_path(name)) for name in names}
+        return {name: node.output(*_path(name)) for name in self.case.outputs}
 
     def request(self):
         """With no upstream, gradients or outputs yet. A tensor has the name of its first field."""
@@ -194,6 +232,21 @@ class Call:
             graph=graph_pb2.Graph(tensors=tensors, operators=graph.operators.values()),
             skip_missing_gradients=True,
         )
+
+    def request_for(self, outputs=(), upstream=(), **result_options):
+        """A RenderRequest or, given outputs whose upstream gradient is ones, a BackwardRequest for
+        the gradient of every float input."""
+        request = self.request()
+        request.outputs.extend(
+            tensor_pb2.OutputRequest(name=name, **result_options) for name in outputs
+        )
+        if not upstream:
+            return service_pb2.RenderRequest(graph=request.graph, outputs=request.outputs)
+        request.upstream.extend(service_pb2.Upstream(tensor=name) for name in upstream)
+        for tensor in request.graph.tensors:
+            if tensor.dtype == tensor_pb2.DATA_TYPE_FLOAT32:
+                request.gradients.add(name=tensor.name, **result_options)
+        return request
 
 
 def camera(**settings):
@@ -272,6 +325,7 @@ IMAGE = Input("B,H,W,C")
 MATERIALS = Input("F", below(2))
 OPACITY = {"sharpness": Input("|B"), "alpha_threshold": 0}
 LOSS = "total per_item"
+PRIMITIVES = ("vertices", "points", "edges", "faces")  # By the number of indices in a row.
 RENDERED = "color alpha depth"
 
 
@@ -309,11 +363,13 @@ def mesh_cases():
         images,
         plain | {"normals": attribute(3, "indexed"), "raster": {"peel": Input("B,H,W", filled(0))}},
         "face_id",
+        variant="peeled",
     )
     yield Case(
         "render_mesh",
         f"{RENDERED} normal",
         plain | {"normals": attribute(3), "lighting": lighting(), "background": BACKGROUND},
+        variant="lit",
     )
     for method in ("antialias", "edge", "soft"):
         silhouette = {"silhouette": {"method": method}}
@@ -321,12 +377,14 @@ def mesh_cases():
             "render_mesh",
             RENDERED,
             silhouette | {"mesh": mesh(True), "attributes": attribute(layout="face")},
+            variant=f"{method}-clip_space",
         )
         yield Case(
             "render_mesh",
             "color alpha normal",
             silhouette
             | {"mesh": mesh(), "attributes": attribute(layout="corner"), "flat_shading": True},
+            variant=f"{method}-flat",
         )
     textured = {
         "mesh": mesh(),
@@ -344,9 +402,13 @@ def mesh_cases():
             "background": BACKGROUND,
         },
         "textures.0.usage",
+        variant="textured",
     )
     yield Case(
-        "render_mesh", RENDERED, {"mesh": mesh(), "textures": [texture(True)], "uv": attribute(3)}
+        "render_mesh",
+        RENDERED,
+        {"mesh": mesh(), "textures": [texture(True)], "uv": attribute(3)},
+        variant="cube_map",
     )
     rasterized = "barycentrics barycentric_slopes depth packed packed_slopes"
     yield Case(
@@ -363,13 +425,17 @@ def mesh_cases():
     for layout in ("indexed", "corner", "face"):
         values = {"attribute": attribute(layout=layout)}
         yield Case(
-            "interpolate", "image slopes", values | weights | {"faces": Input("F,3", below("N"))}
+            "interpolate",
+            "image slopes",
+            values | weights | {"faces": Input("F,3", below("N"))},
+            variant=f"{layout}-weights",
         )
         for in_clip_space in (False, True):
             yield Case(
                 "interpolate",
                 "image slopes",
                 values | {"mesh": mesh(in_clip_space), "face_id": OWN_FACE_IDS},
+                variant=f"{layout}-{'clip_space' if in_clip_space else 'camera'}",
             )
     for cube, name in itertools.product(
         (False, True), ("trilinear", "one_level", "bilinear", "nearest")
@@ -386,6 +452,7 @@ def mesh_cases():
                 "face_materials": MATERIALS,
             },
             "textures.1.usage",
+            variant=f"{name}-cube" if cube else name,
         )
     staged = {"mesh": mesh(), "face_id": OWN_FACE_IDS}
     for kind in ("antialias", "edge_gradient"):
@@ -403,7 +470,10 @@ def mesh_cases():
     shaded = {"albedo": IMAGE, "normal": Input("B,H,W,3"), "to_eye": Input("B,H,W,3")}
     yield Case("shade", "image", shaded | {"lighting": lighting()})
     yield Case(
-        "shade", "image", shaded | {"lighting": lighting() | {"specular": None, "shininess": None}}
+        "shade",
+        "image",
+        shaded | {"lighting": lighting() | {"specular": None, "shininess": None}},
+        variant="diffuse",
     )
     yield Case(
         "composite", "output", {"image": IMAGE, "face_id": FACE_IDS, "background": BACKGROUND}
@@ -414,7 +484,9 @@ def loss_cases():
     comparison = {"values": Input("N,H,C"), "target": Input("N,H,C"), "mask": Input("N,H,C")}
     for kind in ("difference_loss", "depth_loss", "iou_loss"):
         yield Case(kind, LOSS, {"comparison": comparison})
-    yield Case("difference_loss", LOSS, {"comparison": comparison | {"mask": None}})
+    yield Case(
+        "difference_loss", LOSS, {"comparison": comparison | {"mask": None}}, variant="unmasked"
+    )
     yield Case("total_variation_loss", LOSS, {"image": IMAGE})
     faces = {"faces": Input("F,3", below("V"))}
     yield Case("laplacian_loss", LOSS, faces | {"values": Input("2,V,C")})
@@ -435,6 +507,7 @@ def system_cases():
         RENDERED,
         spheres | {"camera": camera(far=3), "background": BACKGROUND, "gamma": 0.5},
         "sphere_id hit_count pixel_count left_out",
+        empty_lists={"positions": -9},
     )
     yield Case(
         "render_tets",
@@ -447,14 +520,21 @@ def system_cases():
             "background": BACKGROUND,
         },
         "hit_count",
+        empty_lists={"grid.sdf": 1, "opacity.alpha_threshold": 0.5},
     )
     yield Case("filter_tets", "", {"grid": grid(), "opacity": OPACITY}, "kept")
     yield Case("tet_gradients", "gradients", {"grid": grid()})
     yield Case(
         "march_tets",
         "mesh_vertices mesh_attributes",
-        {"grid": grid(False), "attributes": Input("V,C"), "max_vertices": 15, "max_faces": 12},
+        {
+            "grid": grid(False),
+            "attributes": Input("V,C"),
+            "max_vertices": Size("N", 4),
+            "max_faces": Size("N", 2),
+        },
         "mesh_faces counts",
+        empty_lists={"grid.sdf": 1},
     )
     for kind in ("eikonal_loss", "tet_normal_loss"):
         yield Case(kind, LOSS, {"grid": grid()})
@@ -465,6 +545,7 @@ def system_cases():
         RENDERED,
         voxels
         | {"camera": camera(), "marching": marching("B,H,W"), "background": Input("C|B,H,W,C")},
+        variant="camera",
     )
     for axes in ("N", "N,H,W", "N,M,H,W"):
         yield Case(
@@ -472,17 +553,18 @@ def system_cases():
             RENDERED,
             voxels
             | {"rays": rays(axes), "marching": marching(axes), "background": Input(f"C|{axes},C")},
+            variant=f"rays-{axes.count(',') + 1}d",
         )
     yield Case("camera_rays", "origins directions depth_scales", {"camera": camera()})
     yield Case("ray_bounds", "", {"rays": rays("N")}, "near far")
     cells = Input("1,G,G,G")
     yield Case("pack_occupancy", "", {"grid": cells, "threshold": 0.5}, "occupancy")
-    yield Case("occupancy_points", "", {"cells": 4}, "points")
+    yield Case("occupancy_points", "", {"cells": Size("G")}, "points")
     yield Case("update_occupancy", "", {"grid": cells, "densities": cells}, "output")
     yield Case(
         "march_rays",
         "positions directions",
-        {"rays": rays("N"), "marching": marching("N"), "max_samples": 72},
+        {"rays": rays("N"), "marching": marching("N"), "max_samples": Size("N", 12)},
         "needed served counts offsets starts distances steps ray_ids",
     )
     yield Case(
@@ -498,15 +580,20 @@ def system_cases():
 
     for a, b in ((0, 0), (1, 1), (0, 2), (1, 3), (3, 1)):
         sides = primitives("V", a), primitives("N", b)
+        variant = f"{PRIMITIVES[a]}-{PRIMITIVES[b]}"
         yield Case(
             "nearest",
             "distances closest barycentrics",
             {"queries": sides[0], "targets": sides[1]},
             "ids",
+            variant=variant,
         )
-        yield Case("distance_loss", LOSS, {"a": sides[0], "b": sides[1]})
+        yield Case("distance_loss", LOSS, {"a": sides[0], "b": sides[1]}, variant=variant)
     yield Case(
-        "sample_surface", "points", {"mesh": primitives("V", 3), "count": 4}, "first face_ids"
+        "sample_surface",
+        "points",
+        {"mesh": primitives("V", 3), "count": Size("M")},
+        "first face_ids",
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from bitraster.v1 import error_pb2
+from bitraster.v1 import error_pb2, service_pb2
 
 SERVICE = "/bitraster.v1.RendererService/"
 
@@ -28,6 +28,12 @@ def serialized(message):
 
 def call(channel, method, request, **options):
     return channel.unary_unary(SERVICE + method)(serialized(request), **options)
+
+
+def compute(channel, request):
+    """The response to a RenderRequest or a BackwardRequest."""
+    method = request.DESCRIPTOR.name.removesuffix("Request")
+    return getattr(service_pb2, f"{method}Response").FromString(call(channel, method, request))
 
 
 def failure(action, *arguments, **options):
