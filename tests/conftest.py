@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import bitraster as br
 from bitraster.server_process import find_server
+from tests import skips
 
 settings.register_profile(
     "seeded",
@@ -17,10 +18,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+CUDA_TORCH_MISSING = (
+    "needs a GPU and a PyTorch with CUDA, which the toolchain's lacks. After `make build`, with a "
+    "Python that has one: `python -m pip install -e client/python pytest hypothesis && "
+    "BITRASTER_SERVER=build/bitraster-server python -m pytest -m cuda_torch`"
+)
+
+
 def pytest_addoption(parser):
+    skips.add_option(parser)
     parser.addoption("--references", type=Path, help="a folder of other renderers' .npz results")
     parser.addoption("--runs", type=int, default=100, help="to compare, where bits must repeat")
     parser.addoption("--meshes", type=Path, help="a folder of .obj test meshes")
+
+
+def pytest_configure(config):
+    skips.configure(config)
+    config.addinivalue_line("markers", "cuda_torch: runs on PyTorch's CUDA tensors")
 
 
 def pytest_generate_tests(metafunc):
@@ -50,7 +64,7 @@ def runs(request):
 
 @pytest.fixture(scope="session")
 def renderer():
-    """On the GPU wherever there is one."""
+    """A local server, on the GPU wherever there is one."""
     with br.local() as started:
         yield started
 
@@ -64,8 +78,24 @@ def cpu():
 @pytest.fixture(scope="session")
 def gpu(renderer):
     if renderer.info().devices[0].id == "cpu":
-        pytest.skip("needs a GPU")
+        skips.skip_for_hardware("needs a GPU")
     return renderer
+
+
+@pytest.fixture(scope="session")
+def cuda_torch():
+    import torch  # It takes seconds to load, and most tests do without it.
+
+    if not torch.cuda.is_available():
+        skips.skip_for_hardware(CUDA_TORCH_MISSING)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda_torch)])
+def torch_device(request):
+    """Each device that PyTorch's tensors can be on."""
+    if request.param == "cuda":
+        request.getfixturevalue("cuda_torch")
+    return request.param
 
 
 @pytest.fixture

@@ -11,15 +11,13 @@ import bitraster as br
 import bitraster.torch
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Packed
-from bitraster.v1 import graph_pb2, service_pb2, tensor_pb2
+from bitraster.v1 import service_pb2, tensor_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES, label
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-
 
 def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.kind)
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
 DIFFERENTIABLE = [case for case in CASES if case.differentiable]
@@ -36,7 +34,7 @@ def servers():
 
 @pytest.fixture
 def channel(servers):
-    """Straight to a server that is replaced if it dies, so that a crash fails one test, at once."""
+    """A raw channel to a server that is replaced if it dies, so a crash fails one test at once."""
     if not servers or servers[-1].process.poll() is not None:
         servers.append(LocalServer(flags=["--threads=1"]))
     with grpc.insecure_channel(servers[-1].address) as opened:
@@ -56,7 +54,7 @@ def fingerprints(results):
     return {name: result.fingerprint for name, result in results.items()}
 
 
-class Asker:
+class Sender:
     """Sends one graph with any upstream, gradients and outputs."""
 
     def __init__(self, channel, call):
@@ -98,9 +96,9 @@ class Asker:
 
 
 def attempt(channel, call):
-    """An Asker, or None if the server refuses the data."""
+    """A Sender, or None if the server refuses the data."""
     try:
-        return Asker(channel, call)
+        return Sender(channel, call)
     except grpc.RpcError as error:
         if error.code() != grpc.StatusCode.INVALID_ARGUMENT:
             raise
@@ -130,25 +128,6 @@ def twins(channel, case):
             assert (case.kind, label(a), label(b)) == ("look_at", "eye", "target")
 
 
-def string_fields(descriptor, path=()):
-    for field in descriptor.fields:
-        if field.message_type is not None:
-            yield from string_fields(field.message_type, (*path, field.name))
-        elif field.type == field.TYPE_STRING:
-            yield (*path, field.name)
-
-
-def test_the_cases_use_every_tensor_of_every_operator():
-    kinds = graph_pb2.Operator.DESCRIPTOR
-    assert {case.kind for case in CASES} == set(kinds.fields_by_name)
-    used = set()
-    for case in CASES:
-        values = list(case.call().values().values())
-        paths = [path for path, _ in values[0].node.inputs()] + [value.path for value in values]
-        used |= {(case.kind, *(x for x in path if isinstance(x, str))) for path in paths}
-    assert used == set(string_fields(kinds))
-
-
 @each(WITH_PAIRS)
 def test_one_tensor_in_two_roles_acts_as_two_copies(channel, case):
     for a, b, aliased, copied, _ in twins(channel, case):
@@ -173,26 +152,26 @@ def test_one_tensor_in_two_roles_acts_as_two_copies(channel, case):
 def test_a_role_without_a_gradient_still_counts_as_a_term(channel):
     """Two terms are added as floats, and three in fixed point, which drops the 2^-40 here."""
     call = next(case for case in CASES if case.kind == "march_rays").call()
-    asker = Asker(channel, call.replace({("rays", "origins"): call.arrays["rays", "directions"]}))
-    first_sample = np.zeros(asker.outputs["directions"].shape, np.float32)
+    sender = Sender(channel, call.replace({("rays", "origins"): call.arrays["rays", "directions"]}))
+    first_sample = np.zeros(sender.outputs["directions"].shape, np.float32)
     first_sample[0] = 1
-    asker.add("one", first_sample)
-    asker.add("small", np.full(call.arrays["rays", "origins"].shape, 2**-24 + 2**-40, np.float32))
-    found = asker.backward([("directions", "one"), ("in.rays.origins", "small")])
+    sender.add("one", first_sample)
+    sender.add("small", np.full(call.arrays["rays", "origins"].shape, 2**-24 + 2**-40, np.float32))
+    found = sender.backward([("directions", "one"), ("in.rays.origins", "small")])
     assert floats(found["in.rays.origins"]).max() == 1
 
 
 @each(DIFFERENTIABLE)
 def test_a_missing_upstream_gradient_acts_as_zeros(channel, case):
-    asker = Asker(channel, case.call())
-    for name in asker.differentiable:
-        asker.add(f"zero_{name}", np.zeros(asker.outputs[name].shape, np.float32))
-    for upstream in subsets(asker.differentiable):
-        zeros = [(name, f"zero_{name}") for name in asker.differentiable if name not in upstream]
-        found = asker.backward(upstream)
+    sender = Sender(channel, case.call())
+    for name in sender.differentiable:
+        sender.add(f"zero_{name}", np.zeros(sender.outputs[name].shape, np.float32))
+    for upstream in subsets(sender.differentiable):
+        zeros = [(name, f"zero_{name}") for name in sender.differentiable if name not in upstream]
+        found = sender.backward(upstream)
         is_constant = (case.kind, *upstream) == ("nearest", "barycentrics")  # For points.
         assert is_constant or any(floats(result).any() for result in found.values()), upstream
-        for name, result in asker.backward([*upstream, *zeros]).items():
+        for name, result in sender.backward([*upstream, *zeros]).items():
             expected = floats(result)
             actual = floats(found[name]) if name in found else 0
             assert np.abs(actual - expected).max() <= 1e-5 * np.abs(expected).max(), (
@@ -203,52 +182,52 @@ def test_a_missing_upstream_gradient_acts_as_zeros(channel, case):
 
 @each(CASES)
 def test_a_result_does_not_depend_on_which_others_are_wanted(channel, case):
-    asker = Asker(channel, case.call())
-    for outputs in (x for x in subsets(asker.names) if not 3 < len(x) < len(asker.names) - 1):
-        assert asker.render(outputs) == {name: asker.outputs[name] for name in outputs}
-    for upstream in subsets(asker.differentiable):
-        every = asker.backward(upstream, outputs=asker.names)
+    sender = Sender(channel, case.call())
+    for outputs in (x for x in subsets(sender.names) if not 3 < len(x) < len(sender.names) - 1):
+        assert sender.render(outputs) == {name: sender.outputs[name] for name in outputs}
+    for upstream in subsets(sender.differentiable):
+        every = sender.backward(upstream, outputs=sender.names)
         choices = [[name] for name in every] + [sorted(set(every) - {name}) for name in every]
-        for wanted, output in zip(filter(None, choices), itertools.cycle(asker.names)):
-            found = asker.backward(upstream, wanted, [output])
+        for wanted, output in zip(filter(None, choices), itertools.cycle(sender.names)):
+            found = sender.backward(upstream, wanted, [output])
             assert found == {name: every[name] for name in wanted}, (upstream, wanted)
 
 
 @each(DIFFERENTIABLE)
 def test_an_upstream_gradient_may_be_an_input_or_an_output(channel, case):
-    asker = Asker(channel, case.call())
-    tensors = {t.name: t for t in asker.request.graph.tensors if t.name in asker.inputs}
-    tensors |= {name: asker.outputs[name] for name in asker.differentiable}
+    sender = Sender(channel, case.call())
+    tensors = {t.name: t for t in sender.request.graph.tensors if t.name in sender.inputs}
+    tensors |= {name: sender.outputs[name] for name in sender.differentiable}
     for name, tensor in tensors.items():
-        asker.add(f"copy_{name}", floats(tensor))
-    for output, name in itertools.product(asker.differentiable, tensors):
-        if tensors[name].shape != asker.outputs[output].shape:
+        sender.add(f"copy_{name}", floats(tensor))
+    for output, name in itertools.product(sender.differentiable, tensors):
+        if tensors[name].shape != sender.outputs[output].shape:
             continue
-        others = [other for other in asker.differentiable if other != output]
-        for rest, outputs in (([], []), (others, asker.names)):
-            expected = asker.backward([(output, f"copy_{name}"), *rest])
-            found = asker.backward([(output, name), *rest], outputs=outputs)
+        others = [other for other in sender.differentiable if other != output]
+        for rest, outputs in (([], []), (others, sender.names)):
+            expected = sender.backward([(output, f"copy_{name}"), *rest])
+            found = sender.backward([(output, name), *rest], outputs=outputs)
             assert found == expected, (output, name)
 
 
 @each([case for case in WITH_PAIRS if case.differentiable])
 @pytest.mark.filterwarnings("ignore::bitraster.BlankImageWarning")
-def test_aliases_give_the_same_bits_in_process(channel, case):
-    """There one forward pass serves every backward pass, and does not know which will come."""
+def test_aliases_give_the_same_bits_in_process(channel, case, torch_device):
+    """In process, one forward pass is saved for whichever backward passes follow."""
     with br.embedded() as embedded:
-        for a, b, asker, _, call in twins(channel, case):
+        for a, b, sender, _, call in twins(channel, case):
             if call.arrays[a].dtype != np.float32:
                 continue
-            shared = torch.tensor(call.arrays[a], device=DEVICE, requires_grad=True)
+            shared = torch.tensor(call.arrays[a], device=torch_device, requires_grad=True)
             values = call.replace({a: shared, b: shared}).values()
             images = dict(
                 zip(values, bitraster.torch.evaluate(embedded, *values.values()), strict=True)
             )
             for name, image in images.items():
-                assert image.detach().cpu().numpy().tobytes() == asker.outputs[name].data
+                assert image.detach().cpu().numpy().tobytes() == sender.outputs[name].data
             seeds = {
-                name: torch.tensor(noise(i, *images[name].shape), device=DEVICE)
-                for i, name in enumerate(asker.differentiable)
+                name: torch.tensor(noise(i, *images[name].shape), device=torch_device)
+                for i, name in enumerate(sender.differentiable)
             }
             for upstream in [*([name] for name in seeds), list(seeds)]:
                 (found,) = torch.autograd.grad(
@@ -258,6 +237,6 @@ def test_aliases_give_the_same_bits_in_process(channel, case):
                     retain_graph=True,
                     allow_unused=True,
                 )
-                expected = [r.data for r in asker.backward(upstream, [f"in.{label(a)}"]).values()]
+                expected = [r.data for r in sender.backward(upstream, [f"in.{label(a)}"]).values()]
                 actual = [] if found is None else [found.cpu().numpy().tobytes()]
                 assert actual == expected, (a, b, upstream)

@@ -1,4 +1,4 @@
-"""The stand-ins for nvdiffrast and Kaolin."""
+"""The compatibility modules for nvdiffrast and Kaolin."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from bitraster.compat import kaolin, stages
 from tests.conformance.mesh import tolerance
 from tests.e2e.helpers import noise
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE, FACES, CLIP = None, None, None  # See on_each_device.
 CONTEXT = dr.RasterizeCudaContext()
 MESH = br.shapes.blob(2)
 
@@ -25,7 +25,12 @@ def clip_of(vertices):
     return torch.cat([2 * vertices[..., :2], -vertices[..., 2:], 2 - vertices[..., 2:]], -1)
 
 
-FACES, CLIP = tensor(MESH.faces), clip_of(tensor(MESH.vertices))[None]
+@pytest.fixture(autouse=True)
+def on_each_device(torch_device, monkeypatch):
+    """Puts the tests' tensors there, and leaves PyTorch's default device as users have it."""
+    monkeypatch.setitem(globals(), "DEVICE", torch_device)
+    monkeypatch.setitem(globals(), "FACES", tensor(MESH.faces))
+    monkeypatch.setitem(globals(), "CLIP", clip_of(tensor(MESH.vertices))[None])
 
 
 def through_nvdiffrast(data, kind, clip):
@@ -55,7 +60,7 @@ def through_nvdiffrast(data, kind, clip):
 
 
 def through_kaolin(data, kind, clip):
-    """Its first row is the files' last."""
+    """Kaolin's rows run in the opposite order to those of the reference files."""
     faces, attr = tensor(data["faces"]).long(), tensor(data["attr"], True)
     corners = kaolin.index_vertices_by_faces(clip[..., :3] / clip[..., 3:], faces)
     features = kaolin.index_vertices_by_faces(attr.expand(len(clip), -1, -1), faces)
@@ -76,20 +81,20 @@ def through_kaolin(data, kind, clip):
     }
 
 
-STAND_INS = dict.fromkeys(("raster", "texture", "antialias"), through_nvdiffrast) | {
+RENDERERS = dict.fromkeys(("raster", "texture", "antialias"), through_nvdiffrast) | {
     "dibr": through_kaolin
 }
 
 
-@pytest.mark.parametrize("kind", STAND_INS)
-def test_they_match_the_peers_own_results(request, kind):
+@pytest.mark.parametrize("kind", RENDERERS)
+def test_they_match_the_results_of_nvdiffrast_and_kaolin(request, kind):
     folder = request.config.getoption("--references") or pytest.skip("needs --references=folder")
     paths = sorted(folder.glob(f"mesh_{kind}_*.npz"))
     assert paths
     for path in paths:
         data = dict(np.load(path))
         clip = tensor(data["clip"], True)
-        results, leaves = STAND_INS[kind](data, kind, clip)
+        results, leaves = RENDERERS[kind](data, kind, clip)
         sum(
             (results[key] * tensor(data[f"up_{key}"])).sum()
             for key in results
@@ -147,12 +152,12 @@ def test_a_raster_that_was_copied_or_changed_is_unpacked():
     def run(change):
         clip, uv = CLIP.clone().requires_grad_(), tensor(MESH.attributes)
         rast, rast_db = map(change, dr.rasterize(CONTEXT, clip, FACES, [20, 24]))
-        image, slopes = dr.interpolate(uv, rast, FACES, rast_db, [2, 0])
+        image, derivatives = dr.interpolate(uv, rast, FACES, rast_db, [2, 0])
         assert torch.equal(
-            slopes, dr.interpolate(uv, rast, FACES, rast_db, "all")[1][..., [4, 5, 0, 1]]
+            derivatives, dr.interpolate(uv, rast, FACES, rast_db, "all")[1][..., [4, 5, 0, 1]]
         )
-        (image * tensor(noise(1, *image.shape))).sum().add(slopes.sum()).backward()
-        return image, slopes, clip.grad
+        (image * tensor(noise(1, *image.shape))).sum().add(derivatives.sum()).backward()
+        return image, derivatives, clip.grad
 
     torch.testing.assert_close(run(lambda x: x), run(torch.clone), atol=1e-3, rtol=1e-4)
     rast, _ = dr.rasterize(CONTEXT, CLIP, FACES, [20, 24])

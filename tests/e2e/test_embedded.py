@@ -16,7 +16,6 @@ from tests.e2e import test_reproducible as reproducible
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MESH = br.shapes.blob(2)
 SCENES = {"attributes": MESH, "radii": cloud(30), "sdf": ball(5), "density": fog(6)}
 
@@ -27,7 +26,7 @@ def embedded():
         yield started
 
 
-def leaf(array, device=DEVICE):
+def leaf(array, device):
     return torch.tensor(array, device=device, requires_grad=True)
 
 
@@ -43,12 +42,12 @@ def step(renderer, field, device):
 
 
 @pytest.mark.parametrize("field", SCENES)
-def test_in_process_remote_and_cpu_give_the_same_bits(embedded, renderer, cpu, field):
+def test_in_process_remote_and_cpu_give_the_same_bits(embedded, renderer, cpu, field, torch_device):
     expected = step(cpu, field, "cpu")
-    assert step(renderer, field, DEVICE) == expected
+    assert step(renderer, field, torch_device) == expected
     assert step(embedded, field, "cpu") == expected
     for seed in range(3):
-        assert step(embedded.with_options(schedule_seed=seed), field, DEVICE) == expected
+        assert step(embedded.with_options(schedule_seed=seed), field, torch_device) == expected
 
 
 def test_it_has_the_whole_api(embedded, renderer):
@@ -81,10 +80,10 @@ def test_it_has_the_whole_api(embedded, renderer):
         br.embedded("tpu")
 
 
-def test_invalid_input_raises_and_the_next_call_works(embedded):
+def test_invalid_input_raises_and_the_next_call_works(embedded, torch_device):
     def render(vertices=MESH.vertices, faces=MESH.faces):
-        vertices = leaf(vertices)
-        mesh = br.Mesh(vertices, torch.tensor(faces, device=DEVICE), MESH.attributes)
+        vertices = leaf(vertices, torch_device)
+        mesh = br.Mesh(vertices, torch.tensor(faces, device=torch_device), MESH.attributes)
         return bitraster.torch.render(embedded, mesh, views()).color
 
     broken = MESH.vertices.copy()
@@ -107,8 +106,8 @@ def test_invalid_input_raises_and_the_next_call_works(embedded):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_every_system_survives_a_bad_float_in_any_input(embedded, bad):
-    """The kernels start before the verdict on their inputs is known."""
+def test_every_system_survives_a_bad_float_in_any_input(embedded, bad, torch_device):
+    """The kernels start before their inputs have been validated."""
     camera = views()
     values = [Drawing(scene, camera, ["color"], {}).color for scene in SCENES.values()]
     for name in (
@@ -133,7 +132,7 @@ def test_every_system_survives_a_bad_float_in_any_input(embedded, bad):
         for i, (data, indices) in enumerate(outline.leaves):
             for step in () if indices else (1, 7):
                 broken = torch.tensor(
-                    np.array(br.tensors.to_numpy(data), np.float32, order="C"), device=DEVICE
+                    np.array(br.tensors.to_numpy(data), np.float32, order="C"), device=torch_device
                 )
                 broken.view(-1)[::step] = bad
                 with pytest.raises(br.InvalidArgumentError, match="is NaN or infinite"):
@@ -141,16 +140,16 @@ def test_every_system_survives_a_bad_float_in_any_input(embedded, bad):
         assert Pass(program, leaves).outputs[0].isfinite().all()
 
 
-def test_an_overflow_in_an_image_is_raised_with_its_fingerprint(embedded):
-    colors = leaf(np.where(MESH.attributes > 0.5, 3e38, -3e38).astype(np.float32))
+def test_an_overflow_in_an_image_is_raised_with_its_fingerprint(embedded, torch_device):
+    colors = leaf(np.where(MESH.attributes > 0.5, 3e38, -3e38).astype(np.float32), torch_device)
     frame = bitraster.torch.render(embedded, MESH.replace(attributes=colors), views())
     assert not frame.color.isfinite().all()
     with pytest.raises(br.OutOfRangeError, match='"color" overflows'):
         _ = frame.fingerprint
 
 
-def test_nothing_is_cached_by_address(embedded, renderer):
-    faces = torch.tensor(MESH.faces, device=DEVICE)
+def test_nothing_is_cached_by_address(embedded, renderer, torch_device):
+    faces = torch.tensor(MESH.faces, device=torch_device)
     for _ in range(3):
         ours = bitraster.torch.render(embedded, MESH.replace(faces=faces), views())
         assert ours.fingerprint == renderer.render(MESH.replace(faces=faces), views()).fingerprint
@@ -160,8 +159,8 @@ def test_nothing_is_cached_by_address(embedded, renderer):
         bitraster.torch.render(embedded, MESH.replace(faces=faces), views())
 
 
-def test_strides_offsets_and_other_types(embedded, renderer):
-    table = torch.tensor(noise(1, 50, 4), device=DEVICE)
+def test_strides_offsets_and_other_types(embedded, renderer, torch_device):
+    table = torch.tensor(noise(1, 50, 4), device=torch_device)
     for vectors in (
         table[:, 1:],
         table.ravel()[1:100].view(-1, 3),
@@ -177,8 +176,8 @@ def test_strides_offsets_and_other_types(embedded, renderer):
         ).all()
 
 
-def test_autograd_rules_hold(embedded):
-    image, upstream = leaf(noise(1, 5, 3)), torch.ones(5, 3, device=DEVICE)
+def test_autograd_rules_hold(embedded, torch_device):
+    image, upstream = leaf(noise(1, 5, 3), torch_device), torch.ones(5, 3, device=torch_device)
     (blended,) = bitraster.torch.evaluate(embedded, ops.over(image, np.zeros(5), [0, 0, 0]))
     for _ in range(2):
         blended.backward(upstream, retain_graph=True)
@@ -191,13 +190,14 @@ def test_autograd_rules_hold(embedded):
 
 
 @pytest.mark.parametrize("name", reproducible.SCENES)
-def test_a_saved_pass_can_be_differentiated_again(embedded, name):
+def test_a_saved_pass_can_be_differentiated_again(embedded, name, torch_device):
     mesh, camera, options = reproducible.SCENES[name]
     camera = camera.replace(
         pose=leaf(
             embedded.evaluate(camera.pose)[camera.pose]
             if isinstance(camera.pose, br.Value)
-            else camera.pose
+            else camera.pose,
+            torch_device,
         )
     )
     frame = bitraster.torch.render(embedded, mesh, camera, **options)
@@ -206,10 +206,10 @@ def test_a_saved_pass_can_be_differentiated_again(embedded, name):
     assert torch.equal(first, second)
 
 
-def test_threads_and_streams(embedded):
+def test_threads_and_streams(embedded, torch_device):
     def work(_):
-        with torch.cuda.stream(torch.cuda.Stream() if DEVICE == "cuda" else None):
-            return step(embedded, "attributes", DEVICE)
+        with torch.cuda.stream(torch.cuda.Stream() if torch_device == "cuda" else None):
+            return step(embedded, "attributes", torch_device)
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, range(12))) == [step(embedded, "attributes", DEVICE)] * 12
+        assert list(pool.map(work, range(12))) == [step(embedded, "attributes", torch_device)] * 12

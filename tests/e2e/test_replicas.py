@@ -16,6 +16,7 @@ import bitraster as br
 from bitraster.server_process import LocalServer
 from tests.e2e.helpers import metric, noise, wait_until
 from tests.e2e.proxies import Proxy, Wire
+from tests.skips import skip_for_hardware
 
 NAME = "replicas.test"
 BLOB = br.shapes.blob(1)
@@ -269,7 +270,7 @@ def test_ipv6_addresses():
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
-        pytest.skip("needs IPv6 on loopback")
+        skip_for_hardware("needs a loopback interface with IPv6")
     server = LocalServer("cpu", ["--listen=[::1]:0"])
     port = server.address.rpartition(":")[2]
     for host in ("[::1]", "dns:///[::1]", "ipv6:[::1]", "ipv6:[::1]:1,[::1]", "localhost"):

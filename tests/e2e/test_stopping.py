@@ -14,7 +14,6 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-import torch
 
 import bitraster as br
 from bitraster._graph.graph import Graph
@@ -26,7 +25,7 @@ from tests.e2e.long_jobs import LONG_JOBS, full_screen_faces
 
 MESH = br.shapes.blob(2)
 CAMERA = br.Camera.orbit(MESH, height=32, width=32)
-PATIENCE = 30  # Seconds, for what should take less than one.
+PATIENCE = 30  # A limit in seconds, for waits that should take less than one.
 
 
 def step(renderer):
@@ -141,10 +140,9 @@ def test_ctrl_c_stops_a_kernel_in_this_process(way):
     assert outcome(process) == (["stopped"], 0)
 
 
-@pytest.mark.usefixtures("gpu")
+@pytest.mark.cuda_torch
+@pytest.mark.usefixtures("cuda_torch")
 def test_ctrl_c_stops_a_kernel_on_the_callers_stream():
-    if not torch.cuda.is_available():
-        pytest.skip("needs a PyTorch with CUDA")
     process = start_python("""
         import torch, bitraster.torch
         from tests.e2e.helpers import pixel_camera
