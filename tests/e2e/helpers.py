@@ -96,7 +96,7 @@ def fingerprints(renderer, run, runs):
 
 
 def assert_pinned(renderer, name, fingerprint):
-    """One file holds on every device. BITRASTER_PIN=1 adds a new name, and never changes one."""
+    """Compares with fingerprints.json. BITRASTER_PIN=1 adds a new name, and never changes one."""
     pinned = json.loads(PINNED.read_text())
     assert pinned["numerics_version"] == renderer.info().numerics_version
     if name not in pinned:
@@ -143,42 +143,3 @@ def wait_until(condition):
 def run_example(name, *arguments, folder):
     script = Path(__file__).parents[2] / "examples" / name
     return subprocess.check_output([sys.executable, script, *arguments], cwd=folder, text=True)
-
-
-def check_gradients(renderer, build, inputs, *, step=1e-3, tolerance=1e-2, directions=3):
-    """Compares each input's gradient with central differences along random directions.
-
-    `build(**inputs)` gives the values. Elements where the function has a kink or a jump within the
-    step are left out: those whose second difference is large, which must be few.
-    """
-    inputs = {name: np.asarray(array, np.float32) for name, array in inputs.items()}
-
-    def evaluate(**changed):
-        values = build(**(inputs | changed))
-        found = renderer.evaluate(*values)
-        return [found[value].astype(np.float64) for value in values]
-
-    centre = evaluate()
-    for name, array in inputs.items():
-        for seed in range(directions):
-            direction = noise(seed, *array.shape) * step
-            above, below = (
-                evaluate(**{name: array + direction}),
-                evaluate(**{name: array - direction}),
-            )
-            moved = (array + direction).astype(np.float64) - (array - direction)
-            upstream, expected, scale, kept, changed = [], 0, 0, 0, 0
-            for i, (a, b, c) in enumerate(zip(above, below, centre, strict=True)):
-                keep = np.abs(a + b - 2 * c) <= 0.03 * np.abs(a - b) + 1e-6 * (1 + np.abs(c))
-                keep &= np.abs(a - b) < 300 * step
-                upstream.append(noise(10 * seed + i + 100, *c.shape) * keep)
-                expected += (upstream[-1] * (a - b)).sum()
-                scale += np.square(upstream[-1] * (a - b)).sum()
-                kept, changed = kept + (keep & (a != b)).sum(), changed + (a != b).sum()
-            assert kept > 0.7 * changed, f"{name}: only {kept} of {changed} elements are smooth"
-            values = build(**inputs)
-            gradient = renderer.gradients(dict(zip(values, upstream, strict=True)), [array])[array]
-            actual = (gradient * moved).sum()
-            assert abs(actual - expected) <= tolerance * np.sqrt(scale), (
-                f"{name}: {actual} is not {expected}"
-            )

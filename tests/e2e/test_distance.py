@@ -8,7 +8,8 @@ import bitraster as br
 import bitraster.torch
 from bitraster import distance
 from tests.e2e import naive_distance
-from tests.e2e.helpers import check_gradients, noise, run_example
+from tests.e2e.finite_differences import check_gradients
+from tests.e2e.helpers import noise, run_example
 
 MESH = br.shapes.blob(2)
 INDICES = {

@@ -7,13 +7,16 @@ import pytest
 
 import bitraster as br
 from bitraster import ops
-from tests.e2e.helpers import check_gradients, noise, pinhole, pixel_camera, rectangle
+from tests.e2e.finite_differences import check_gradients
+from tests.e2e.helpers import noise, pinhole, pixel_camera, rectangle
 
 BALL = br.shapes.blob(1)
 V, F = len(BALL.vertices), len(BALL.faces)
 SIZE = {"height": 40, "width": 48}
 CAMERA = br.Camera.orbit(BALL, views=2, **SIZE)
 POSE = np.array([[0.8, 0, -0.6, 0.1], [0, -1, 0, 0], [-0.6, 0, -0.8, 3]])
+# For an image that changes only where it is antialiased. Many of those pixels are near a kink.
+AT_EDGES_ONLY = {"tolerance": 5e-3, "max_left_out": 0.15}
 
 
 @pytest.mark.parametrize(
@@ -26,13 +29,20 @@ def test_every_output_to_vertices_and_camera(renderer, output, projection, focal
         return [getattr(ops.render_mesh(BALL.replace(vertices=vertices), camera), output)]
 
     lens = np.array([focal, 1.1 * focal, 23, 21], np.float32)
+    limits = AT_EDGES_ONLY if output == "alpha" else {}
     check_gradients(
         renderer,
         lambda **given: build(**given, lens=lens),
         {"vertices": BALL.vertices, "pose": POSE},
+        step=2**-12 if limits else 2**-10,
+        **limits,
     )
     check_gradients(
-        renderer, lambda lens: build(BALL.vertices, POSE, lens), {"lens": lens}, step=1e-2
+        renderer,
+        lambda lens: build(BALL.vertices, POSE, lens),
+        {"lens": lens},
+        step=2**-7,
+        **limits,
     )
 
 
@@ -47,7 +57,9 @@ def test_attribute_layouts(renderer, layout, shape, screen_affine):
         return [ops.render_mesh(mesh, CAMERA, screen_affine=screen_affine).color]
 
     vertices = np.stack([BALL.vertices, 0.9 * BALL.vertices])
-    check_gradients(renderer, build, {"vertices": vertices, "values": noise(1, *shape)}, step=3e-4)
+    inputs = {"vertices": vertices, "values": noise(1, *shape)}
+    limits = {"tolerance": 3e-3, "max_left_out": 0.1} if layout == "face" else {}  # As for alpha.
+    check_gradients(renderer, build, inputs, step=2**-12 if limits else 2**-10, **limits)
 
 
 def test_faces_that_reach_behind_the_eye(renderer):
@@ -89,13 +101,14 @@ def test_textures(renderer, filter, boundary):
         "first": noise(2, 13, 21, 2),
         "second": noise(3, 2, 16, 8, 2),
     }
-    check_gradients(renderer, build, inputs, step=2e-4, tolerance=2e-2)
+    check_gradients(renderer, build, inputs)
 
 
 @pytest.mark.parametrize("cube", [False, True])
-def test_texture_stage_with_slopes(renderer, cube):
-    def build(texels, uv, slopes):
-        return [ops.texture([br.Texture(texels, boundary="cube" if cube else "wrap")], uv, slopes)]
+def test_texture_stage_with_screen_space_derivatives(renderer, cube):
+    def build(texels, uv, derivatives):
+        texture = br.Texture(texels, boundary="cube" if cube else "wrap")
+        return [ops.texture([texture], uv, derivatives)]
 
     size = 3 if cube else 2
     texels = noise(1, 6, 6, 6, 2) if cube else noise(1, 9, 6, 2)
@@ -105,7 +118,7 @@ def test_texture_stage_with_slopes(renderer, cube):
         {
             "texels": texels,
             "uv": noise(2, 1, 20, 20, size),
-            "slopes": 0.4 * noise(3, 1, 20, 20, size, 2),
+            "derivatives": 0.4 * noise(3, 1, 20, 20, size, 2),
         },
     )
 
@@ -134,7 +147,7 @@ def test_lighting_and_background(renderer, flat_shading):
         "shininess": 2.0,
         "harmonics": noise(2, 9, 3),
     }
-    check_gradients(renderer, build, inputs, step=2e-3, tolerance=2e-2)
+    check_gradients(renderer, build, inputs)
 
 
 def test_poses_instances_and_joined_meshes(renderer):
@@ -153,7 +166,7 @@ def test_poses_instances_and_joined_meshes(renderer):
         "scale": [0.5, 0.6, 0.4],
         "matrix": 0.4 * np.eye(4) + 0.1 * noise(2, 2, 4, 4),
     }
-    check_gradients(renderer, build, inputs, step=5e-4, tolerance=2e-2)
+    check_gradients(renderer, build, inputs)
 
 
 def test_camera_constructors(renderer):
@@ -173,7 +186,7 @@ def test_camera_constructors(renderer):
     )
 
 
-def test_normals_and_slopes(renderer):
+def test_normals_and_screen_space_derivatives(renderer):
     def build(vertices, values):
         mesh = BALL.replace(vertices=vertices)
         return [*ops.normals(mesh), ops.slopes(ops.rasterize(mesh, CAMERA), values)]

@@ -3,7 +3,8 @@ import pytest
 
 import bitraster as br
 from bitraster import spheres
-from tests.e2e.helpers import check_gradients, noise, pinhole, pixel_camera, run_example
+from tests.e2e.finite_differences import check_gradients
+from tests.e2e.helpers import noise, pinhole, pixel_camera, run_example
 from tests.e2e.scenes import cloud, views
 
 PROJECTIONS = ["perspective", "orthographic"]
@@ -69,18 +70,22 @@ def test_gradients_match_finite_differences(renderer, projection, radius):
         images = spheres.render(br.Spheres(**fields), moved, gamma=0.3, background=background)
         return [images.color, images.alpha, images.depth]
 
+    # Few pixels see the smaller ones, and those change by little more than their rounding errors.
+    limits = {"tolerance": 1e-2, "max_left_out": 0.25} if radius < 0.1 else {}
     inputs = vars(cloud(20, 5, radius)) | {"pose": camera.pose, "background": noise(5, 5)}
     check_gradients(
         renderer,
         lambda **x: build(intrinsics=camera.intrinsics, **x),
         inputs,
-        step=radius / 100 if radius < 0.1 else 1e-3,
+        step=2**-10,
+        **limits,
     )
     check_gradients(
         renderer,
         lambda **x: build(**inputs, **x),
         {"intrinsics": camera.intrinsics},
-        step=radius / 8,
+        step=2**-5,
+        **limits,
     )
 
 

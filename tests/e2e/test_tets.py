@@ -5,7 +5,8 @@ import pytest
 
 import bitraster as br
 from bitraster import tets
-from tests.e2e.helpers import check_gradients, noise, pinhole, pixel_camera, run_example
+from tests.e2e.finite_differences import check_gradients
+from tests.e2e.helpers import noise, pinhole, pixel_camera, run_example
 from tests.e2e.scenes import ball, length, views
 
 
@@ -22,16 +23,16 @@ def naive_render(field, camera):
     values = float(field.sharpness) * field.sdf[field.tets].astype(np.float64)
     color = np.zeros((camera.height, camera.width, field.features.shape[1] + 1))
     for row, column in np.ndindex(color.shape[:2]):
-        start, slope = (
+        start, rate = (
             to_weights[:, 3],
             [(column + 0.5 - cx) / fx, (row + 0.5 - cy) / fy, 1, 0] @ to_weights,
         )
-        near = np.where(slope > 0, -start / slope, -np.inf).max(1).clip(camera.near)
-        far = np.where(slope < 0, -start / slope, np.inf).min(1).clip(max=camera.far)
+        near = np.where(rate > 0, -start / rate, -np.inf).max(1).clip(camera.near)
+        far = np.where(rate < 0, -start / rate, np.inf).min(1).clip(max=camera.far)
         transmittance = 1
         for tet in sorted(np.flatnonzero(near < far), key=near.__getitem__):
             entry, leaving = (
-                phi((start[tet] + z[tet] * slope[tet]) @ values[tet]) for z in (near, far)
+                phi((start[tet] + z[tet] * rate[tet]) @ values[tet]) for z in (near, far)
             )
             if (alpha := 1 - leaving / entry) >= field.alpha_threshold and transmittance >= 1e-4:
                 color[row, column] += (
@@ -76,12 +77,12 @@ def test_gradients_match_finite_differences(renderer, projection, near):
         "features": field.features,
         "pose": camera.pose,
     }
-    check_gradients(renderer, build, inputs)
+    check_gradients(renderer, build, inputs, step=2**-10, tolerance=3e-3)
     check_gradients(
-        renderer, lambda **x: build(camera.pose, **x), {"intrinsics": camera.intrinsics}, step=5e-3
+        renderer, lambda **x: build(camera.pose, **x), {"intrinsics": camera.intrinsics}, step=2**-6
     )
     check_gradients(
-        renderer, lambda **x: build(camera.pose, **x), {"sharpness": field.sharpness}, step=0.1
+        renderer, lambda **x: build(camera.pose, **x), {"sharpness": field.sharpness}, step=2**-2
     )
 
 

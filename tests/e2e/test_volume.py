@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import bitraster as br
 import bitraster.torch
 from bitraster import volume
-from tests.e2e.helpers import check_gradients, noise, run_example
+from tests.e2e.finite_differences import check_gradients
+from tests.e2e.helpers import noise, run_example
 from tests.e2e.scenes import fog, length, views
 
 pytestmark = pytest.mark.filterwarnings("ignore::bitraster.BlankImageWarning")
@@ -179,11 +180,15 @@ def test_gradients_match_finite_differences(renderer, projection):
     camera.pose[:, 2, 3] = 0.3
     camera.intrinsics[:2] *= 1 if projection == "perspective" else 4
 
-    def build(pose, intrinsics=camera.intrinsics, **fields):
+    def build(pose=camera.pose, intrinsics=camera.intrinsics, **fields):
         moved = camera.replace(pose=pose, intrinsics=intrinsics)
         return list(vars(volume.render(scene.replace(**fields), moved, max_steps=200)).values())
 
-    check_gradients(renderer, build, {"features": scene.features, "pose": camera.pose})
+    check_gradients(renderer, build, {"features": scene.features})
+    # A ray has a kink wherever one of its many samples enters another cell.
+    check_gradients(
+        renderer, build, {"pose": camera.pose}, step=2**-10, tolerance=3e-3, max_left_out=0.1
+    )
     check_gradients(
         renderer,
         lambda density: build(camera.pose, density=density),
@@ -191,7 +196,12 @@ def test_gradients_match_finite_differences(renderer, projection):
         step=0.01,
     )
     check_gradients(
-        renderer, lambda **x: build(camera.pose, **x), {"intrinsics": camera.intrinsics}, step=0.01
+        renderer,
+        lambda **x: build(camera.pose, **x),
+        {"intrinsics": camera.intrinsics},
+        step=2**-7,
+        tolerance=7e-3,
+        max_left_out=0.25,
     )
 
 
