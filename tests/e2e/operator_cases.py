@@ -1,5 +1,10 @@
 """Tiny calls of every operator, at sizes that let any two of its inputs be one tensor.
 
+One `Case` is the whole test of a simple operator. From it, test_operators.py pins its bits and
+checks its gradients, test_memory_estimates.py checks its memory, test_aliases.py gives one tensor
+several roles, and tests/fuzz/seeds.py seeds the fuzzer. BITRASTER_PIN=1 pins a new case. A pinned
+case's data never changes: add a variant instead.
+
 Each input has a pattern such as "B,V,3|V,3": the shapes that it may take, the usual one first.
 """
 
@@ -21,7 +26,7 @@ OTHER_SIZES = (6, 4, 3, 2)
 
 def fractions(seed, shape, sizes):
     """From 0.1 to 0.9, which nearly every input accepts."""
-    return np.asarray(0.5 + 0.4 * noise(seed, *shape), np.float32)
+    return np.asarray(np.float32(0.5) + np.float32(0.4) * noise(seed, *shape))
 
 
 def unit_vectors(seed, shape, sizes):
@@ -65,8 +70,17 @@ def filled(value, dtype=np.int32):
     return lambda seed, shape, sizes: np.full(shape, value, dtype)
 
 
+def checkered(seed, shape, sizes):
+    """Neighbours differ by at least 0.2, so their absolute difference has no kink nearby."""
+    return fractions(seed, shape, sizes) + np.float32(np.indices(shape).sum(0) % 2)
+
+
 def counting(seed, shape, sizes):
     return np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+
+
+def alternating(seed, shape, sizes):
+    return counting(seed, shape, sizes) % 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +103,7 @@ class Size:
     times: int = 1
 
 
-OWN_FACE_IDS = object()  # Stands for the face ids of the case's own `mesh`.
+OWN_FACE_IDS = object()  # Is replaced by the face ids of the case's own `mesh`.
 
 
 def _map(setting, change, path=()):
@@ -125,6 +139,17 @@ def label(path):
     return ".".join(map(str, path))
 
 
+@dataclass(frozen=True)
+class CheckedElsewhere:
+    """Gradients that finite differences of the case cannot check."""
+
+    names: str
+    """Outputs, or labels of inputs, between spaces."""
+    reason: str
+    test: str
+    """The test that checks them, as "file.py::function"."""
+
+
 @dataclass
 class Case:
     kind: str
@@ -134,6 +159,11 @@ class Case:
     other_outputs: str = ""
     variant: str = ""
     """Tells the cases of one operator apart. It is part of the pinned name, so it never changes."""
+    no_gradient: str = ""
+    """The labels of the float inputs whose gradient is, by definition, missing or zero."""
+    checked_elsewhere: CheckedElsewhere | None = None
+    gradient_limits: dict = field(default_factory=dict)
+    """Options of `check_gradients`, for outputs with too many kinks for its defaults."""
     empty_lists: dict = field(default_factory=dict)
     """For an operator whose scratch lists have a length that depends on the data, and so are not in
     its memory estimate: values that leave them empty, by the label of an input or a setting."""
@@ -219,7 +249,7 @@ class Call:
         return {name: node.output(*_path(name)) for name in self.case.outputs}
 
     def request(self):
-        """With no upstream, gradients or outputs yet. A tensor has the name of its first field."""
+        """A BackwardRequest with only its graph. A tensor has the name of its first field."""
         graph = Graph()
         for path, array in self.arrays.items():
             graph.name(array, f"in.{label(path)}", array.dtype == np.int32)
@@ -322,11 +352,17 @@ def primitives(rows, corners):
 BACKGROUND = Input("C|H,W,C|B,H,W,C")
 FACE_IDS = Input("B,H,W", below("F", -1))
 IMAGE = Input("B,H,W,C")
-MATERIALS = Input("F", below(2))
+MATERIALS = Input("F", alternating)
 OPACITY = {"sharpness": Input("|B"), "alpha_threshold": 0}
 LOSS = "total per_item"
 PRIMITIVES = ("vertices", "points", "edges", "faces")  # By the number of indices in a row.
 RENDERED = "color alpha depth"
+GEOMETRY = "mesh.vertices mesh.camera.intrinsics mesh.camera.pose"
+EDGE_GRADIENTS = CheckedElsewhere(
+    GEOMETRY,
+    "The image is a staircase in these, and the gradient is that of the exact areas.",
+    "test_silhouettes.py::test_area_of_a_disc_grows_with_its_radius",
+)
 
 
 def array_cases():
@@ -364,6 +400,7 @@ def mesh_cases():
         plain | {"normals": attribute(3, "indexed"), "raster": {"peel": Input("B,H,W", filled(0))}},
         "face_id",
         variant="peeled",
+        gradient_limits={"tolerance": 7e-3, "max_left_out": 0.25},
     )
     yield Case(
         "render_mesh",
@@ -373,11 +410,13 @@ def mesh_cases():
     )
     for method in ("antialias", "edge", "soft"):
         silhouette = {"silhouette": {"method": method}}
+        elsewhere = EDGE_GRADIENTS if method == "edge" else None
         yield Case(
             "render_mesh",
             RENDERED,
             silhouette | {"mesh": mesh(True), "attributes": attribute(layout="face")},
             variant=f"{method}-clip_space",
+            checked_elsewhere=elsewhere,
         )
         yield Case(
             "render_mesh",
@@ -385,6 +424,7 @@ def mesh_cases():
             silhouette
             | {"mesh": mesh(), "attributes": attribute(layout="corner"), "flat_shading": True},
             variant=f"{method}-flat",
+            checked_elsewhere=elsewhere,
         )
     textured = {
         "mesh": mesh(),
@@ -403,12 +443,14 @@ def mesh_cases():
         },
         "textures.0.usage",
         variant="textured",
+        gradient_limits={"step": 2**-12, "tolerance": 3e-3, "max_left_out": 0.1},
     )
     yield Case(
         "render_mesh",
         RENDERED,
         {"mesh": mesh(), "textures": [texture(True)], "uv": attribute(3)},
         variant="cube_map",
+        gradient_limits={"tolerance": 3e-3},
     )
     rasterized = "barycentrics barycentric_slopes depth packed packed_slopes"
     yield Case(
@@ -416,6 +458,12 @@ def mesh_cases():
         rasterized,
         {"mesh": mesh(), "raster": {"peel": Input("B,H,W", filled(0))}},
         "face_id",
+        gradient_limits={"max_left_out": 0.15},
+        checked_elsewhere=CheckedElsewhere(
+            "packed",
+            "Its third channel, z / w, changes but has no gradient, by definition.",
+            "test_compat.py::test_a_raster_that_was_copied_or_changed_is_unpacked",
+        ),
     )
     weights = {
         "face_id": FACE_IDS,
@@ -429,6 +477,7 @@ def mesh_cases():
             "image slopes",
             values | weights | {"faces": Input("F,3", below("N"))},
             variant=f"{layout}-weights",
+            no_gradient="barycentrics barycentric_slopes" if layout == "face" else "",
         )
         for in_clip_space in (False, True):
             yield Case(
@@ -436,6 +485,7 @@ def mesh_cases():
                 "image slopes",
                 values | {"mesh": mesh(in_clip_space), "face_id": OWN_FACE_IDS},
                 variant=f"{layout}-{'clip_space' if in_clip_space else 'camera'}",
+                no_gradient=GEOMETRY if layout == "face" else "",
             )
     for cube, name in itertools.product(
         (False, True), ("trilinear", "one_level", "bilinear", "nearest")
@@ -453,6 +503,7 @@ def mesh_cases():
             },
             "textures.1.usage",
             variant=f"{name}-cube" if cube else name,
+            no_gradient={"trilinear": "", "nearest": "uv uv_slopes"}.get(name, "uv_slopes"),
         )
     staged = {"mesh": mesh(), "face_id": OWN_FACE_IDS}
     for kind in ("antialias", "edge_gradient"):
@@ -460,6 +511,7 @@ def mesh_cases():
             kind,
             "images.0.output images.1.output alpha",
             staged | {"images": [{"image": IMAGE}] * 2},
+            checked_elsewhere=EDGE_GRADIENTS if kind == "edge_gradient" else None,
         )
     yield Case("soft_mask", "mask", staged | {"soft": {"sharpness": 9, "reach": 1}})
     yield Case(
@@ -474,6 +526,7 @@ def mesh_cases():
         "image",
         shaded | {"lighting": lighting() | {"specular": None, "shininess": None}},
         variant="diffuse",
+        no_gradient="to_eye",
     )
     yield Case(
         "composite", "output", {"image": IMAGE, "face_id": FACE_IDS, "background": BACKGROUND}
@@ -483,11 +536,11 @@ def mesh_cases():
 def loss_cases():
     comparison = {"values": Input("N,H,C"), "target": Input("N,H,C"), "mask": Input("N,H,C")}
     for kind in ("difference_loss", "depth_loss", "iou_loss"):
-        yield Case(kind, LOSS, {"comparison": comparison})
+        yield Case(kind, LOSS, {"comparison": comparison}, no_gradient="comparison.mask")
     yield Case(
         "difference_loss", LOSS, {"comparison": comparison | {"mask": None}}, variant="unmasked"
     )
-    yield Case("total_variation_loss", LOSS, {"image": IMAGE})
+    yield Case("total_variation_loss", LOSS, {"image": Input("B,H,W,C", checkered)})
     faces = {"faces": Input("F,3", below("V"))}
     yield Case("laplacian_loss", LOSS, faces | {"values": Input("2,V,C")})
     for kind in ("edge_length_loss", "normal_consistency_loss"):
@@ -510,6 +563,16 @@ def system_cases():
         empty_lists={"positions": -9},
     )
     yield Case(
+        "render_spheres",
+        "",
+        # A pixel takes spheres in groups, so it needs many before it can stop early.
+        {"positions": Input("200,3"), "radii": Input("200"), "features": Input("200,1")}
+        | {"camera": camera(far=3), "gamma": 0.05, "cutoff": 0.5},
+        "hit_count left_out",
+        variant="cutoff",
+        empty_lists={"positions": -9},
+    )
+    yield Case(
         "render_tets",
         f"{RENDERED} normal",
         {
@@ -520,6 +583,7 @@ def system_cases():
             "background": BACKGROUND,
         },
         "hit_count",
+        gradient_limits={"tolerance": 5e-3, "max_left_out": 0.15},
         empty_lists={"grid.sdf": 1, "opacity.alpha_threshold": 0.5},
     )
     yield Case("filter_tets", "", {"grid": grid(), "opacity": OPACITY}, "kept")
@@ -546,6 +610,13 @@ def system_cases():
         voxels
         | {"camera": camera(), "marching": marching("B,H,W"), "background": Input("C|B,H,W,C")},
         variant="camera",
+        no_gradient="marching.jitter",
+        checked_elsewhere=CheckedElsewhere(
+            "camera.intrinsics camera.pose",
+            "The samples move with the point where a ray enters the cube, and the gradient holds "
+            "their distances fixed. The two agree only for a camera inside the cube.",
+            "test_volume.py::test_gradients_match_finite_differences",
+        ),
     )
     for axes in ("N", "N,H,W", "N,M,H,W"):
         yield Case(
@@ -554,9 +625,12 @@ def system_cases():
             voxels
             | {"rays": rays(axes), "marching": marching(axes), "background": Input(f"C|{axes},C")},
             variant=f"rays-{axes.count(',') + 1}d",
+            no_gradient="marching.jitter",
         )
     yield Case("camera_rays", "origins directions depth_scales", {"camera": camera()})
-    yield Case("ray_bounds", "", {"rays": rays("N")}, "near far")
+    yield Case(
+        "ray_bounds", "", {"rays": rays("N"), "cube": {"bound": 2, "near": 0.25}}, "near far"
+    )
     cells = Input("1,G,G,G")
     yield Case("pack_occupancy", "", {"grid": cells, "threshold": 0.5}, "occupancy")
     yield Case("occupancy_points", "", {"cells": Size("G")}, "points")
@@ -566,6 +640,7 @@ def system_cases():
         "positions directions",
         {"rays": rays("N"), "marching": marching("N"), "max_samples": Size("N", 12)},
         "needed served counts offsets starts distances steps ray_ids",
+        no_gradient="rays.depth_scales marching.jitter",
     )
     yield Case(
         "sample_voxels", "values", {"voxels": Input("X,Y,Z,C|X,Y,Z"), "points": Input("N,H,W,3")}

@@ -52,7 +52,7 @@ class Device:
 
 
 CPU = Device("cpu", allowance=2 * KIB, rows=1 << 13)
-# There a sum with few destinations spreads them over copies of up to 512 KiB in all.
+# On a GPU, a sum with few destinations spreads them over copies of up to 512 KiB in all.
 GPU = Device("cuda", allowance=576 * KIB, rows=1 << 18)
 
 
@@ -94,7 +94,7 @@ def estimate(channel, request):
 
 
 def large_sizes(case, rows):
-    """Sizes in which one kind of item outnumbers the rest, so that no other term covers for its."""
+    """Sizes at which each kind of item in turn dominates, so no other term hides a missing one."""
     letters = case.letters() - set("CKR")
     shapes = [item.shapes()[0] for item in case.inputs.values()]
     shapes += ["BHW", *letters - {"G"}, "GGG"]  # Outputs: images, lists and occupancy grids.
@@ -170,7 +170,7 @@ LISTS = {
 
 @pytest.mark.parametrize("kind", sorted({case.kind for case in CASES if case.empty_lists}))
 def test_lists_that_depend_on_the_data_stay_within_the_limit(device, kind):
-    """They are counted as the job runs. It is refused if they do not fit, and leaves nothing."""
+    """They are counted as the job runs. If they do not fit, it is refused and leaks nothing."""
     value = LISTS[kind]()
     with device.renderer() as roomy:
         expected = roomy.evaluate(value)

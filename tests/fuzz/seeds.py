@@ -8,7 +8,7 @@ from google.protobuf.proto import serialize_length_prefixed
 import bitraster as br
 from bitraster import losses, ops
 from bitraster._graph.graph import Graph, Node, float_leaves
-from bitraster.v1 import fit_pb2, graph_pb2, service_pb2, tensor_pb2
+from bitraster.v1 import fit_pb2, graph_pb2, service_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES
 from tests.e2e.scenes import ball, cloud, fog, views
@@ -140,7 +140,7 @@ def encode(method, *messages):
 
 def tensors_of(graph, with_data=True):
     described = [tensor.describe(name, with_data) for name, tensor in graph.tensors.items()]
-    for tensor in described[1:]:  # Or nearly every change to the data would stop at its digest.
+    for tensor in described[1:]:  # A digest would reject nearly every mutation of the data.
         tensor.digest = ""
     return described
 
@@ -169,16 +169,19 @@ def call_seeds(values):
 
 
 def backward_seed(call, upstream):
-    request = call.request()
-    request.upstream.extend(service_pb2.Upstream(tensor=name) for name in upstream)
-    for tensor in request.graph.tensors:
-        if tensor.dtype == tensor_pb2.DATA_TYPE_FLOAT32:
-            request.gradients.add(name=tensor.name)
-    return encode(BACKWARD, request)
+    return encode(BACKWARD, call.request_for(upstream=upstream))
+
+
+def case_seeds(case):
+    """A forward call to every output, and a backward call from those that have a gradient."""
+    call = case.call()
+    yield encode(RENDER, call.request_for(outputs=case.outputs))
+    if case.differentiable:
+        yield backward_seed(call, case.differentiable.split())
 
 
 def alias_seeds():
-    """Each case whole, and some with one tensor in two roles and a single upstream gradient.
+    """Calls with one tensor in two roles, and a single upstream gradient.
 
     Aliases matter most where outputs have different sources, so those seeds are of operators with
     several. Lights and cameras would add hundreds, and are left to the mutator.
@@ -186,8 +189,6 @@ def alias_seeds():
     seen = set()
     for case in CASES:
         outputs = case.differentiable.split()
-        if outputs:
-            yield backward_seed(case.call(), outputs)
         for a, b, call in case.pairs() if len(outputs) > 1 else ():
             if (case.kind, a, b) in seen or {"lighting", "camera", "background"} & {*a, *b}:
                 continue
@@ -243,6 +244,7 @@ def header_seeds():
 def request_seeds():
     return [
         *(seed for values in (*mesh_values(), *system_values()) for seed in call_seeds(values)),
+        *(seed for case in CASES for seed in case_seeds(case) if len(seed) <= MAX_SEED_SIZE),
         *(seed for seed in alias_seeds() if len(seed) <= MAX_SEED_SIZE),
         *map(fit_seed, problems()),
         *header_seeds(),
