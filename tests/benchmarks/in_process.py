@@ -1,6 +1,7 @@
 """python -m tests.benchmarks.in_process MESHES: a mesh step's wall time from PyTorch, on a GPU.
 
-It times the fused renderer, the stand-in for nvdiffrast, and the original if that is installed.
+It times the fused renderer, the compatibility module for nvdiffrast, and nvdiffrast itself if that
+is installed.
 """
 
 import importlib
@@ -45,10 +46,10 @@ def in_stages(dr, mesh, camera):
     def picture():
         clip = torch.baddbmm(offset, mesh.vertices.expand(len(offset), -1, -1), linear)
         size = camera.height, camera.width
-        rast, slopes = dr.rasterize(context, clip, faces, size, grad_db=bool(mesh.textures))
+        rast, rast_db = dr.rasterize(context, clip, faces, size, grad_db=bool(mesh.textures))
         if mesh.textures:
             image = dr.texture(
-                mesh.textures[0][None], *dr.interpolate(uv, rast, uv_faces, slopes, "all")
+                mesh.textures[0][None], *dr.interpolate(uv, rast, uv_faces, rast_db, "all")
             )
             image = image * (rast.detach()[..., 3:] > 0)
         else:
@@ -77,7 +78,7 @@ def time_scene(renderer, scene, libraries):
 
 
 def main():
-    modules = {"stand-in": "bitraster.compat.nvdiffrast"}
+    modules = {"compatibility module": "bitraster.compat.nvdiffrast"}
     if importlib.util.find_spec("nvdiffrast"):
         modules = {"nvdiffrast": "nvdiffrast.torch"} | modules
     libraries = {name: importlib.import_module(module) for name, module in modules.items()}

@@ -38,7 +38,7 @@ class Scene:
         return mesh, self.ring(vertices)
 
     def step(self, renderer, folder):
-        """As the builders in systems.py."""
+        """Returns what the scene builders of systems.py do."""
         mesh, camera = self.build(folder)
         upstream = self.upstream(br.ops.render_mesh(mesh, camera, **self.options))
         return upstream, [mesh.vertices, mesh.textures[0] if self.textured else mesh.attributes], []

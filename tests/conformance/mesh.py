@@ -119,19 +119,19 @@ class Case:
             yield "depth", found[z]
 
     def later_stages(self, raster):
-        def outline(raster, color):
+        def with_silhouette(raster, color):
             if self.kind == "dibr":
                 return color, ops.soft_mask(raster, self.options["soft"])
             stage = {"antialias": ops.antialias, "edge": ops.edge_gradient}.get(self.kind)
             return (stage(raster, color, own_face_only=True).image if stage else color), None
 
         color = ops.interpolate(raster, self.mesh.attributes)
-        yield from self.differentiate(*outline(raster, color))
+        yield from self.differentiate(*with_silhouette(raster, color))
         if self.kind == "raster":
             return
         fixed = self.renderer.evaluate(color, raster.face_id)
         yield "color", fixed[color]
-        image, mask = outline(
+        image, mask = with_silhouette(
             dataclasses.replace(raster, face_id=fixed[raster.face_id]), fixed[color]
         )
         upstream = {mask: self.data["up_mask"]} if mask else {image: self.data["up_image"]}

@@ -173,7 +173,7 @@ def child_that_is_killed(kind):
 
 
 class Gradients:
-    """A Dataset that renders and differentiates, through bitraster.torch and a stand-in."""
+    """A Dataset that differentiates through bitraster.torch and a compatibility module."""
 
     def __init__(self, kind, renderer=None):
         self.kind, self.renderer = kind, renderer

@@ -33,7 +33,7 @@ def large_spheres(scale=1):
 
 
 def faint_tetrahedra(scale=1):
-    """Each fills the image, and is too faint to be hit in any pixel."""
+    """Primitives that each fill the image, and are too faint to count as a hit in any pixel."""
     vertices = np.float32([[-40, -40, 2], [90, -40, 2], [-40, 90, 2], [0, 0, 2.001]])
     tets = np.tile(np.int32([0, 1, 2, 3]), (4000 * scale, 1))
     field = br.Tets(vertices, tets, np.float32([-1, 1, 1, 1]), np.ones((len(tets), 1)), 10)

@@ -1,4 +1,4 @@
-"""The service as a client of someone else's sees it: bytes and statuses."""
+"""Calls the service without the Python client: serialized messages and gRPC statuses."""
 
 import contextlib
 import queue

@@ -1,4 +1,4 @@
-"""Small scenes of spheres, tetrahedra and voxels. With no sine, they are the same anywhere."""
+"""Small scenes of spheres, tetrahedra and voxels. They use no libm, so their bits are portable."""
 
 import numpy as np
 
@@ -33,13 +33,13 @@ def ball(cells, channels=3, sharpness=12, rough=0.2):
 
 
 def fog(side, channels=3):
-    """Nothing on its faces, so that no gradient depends on where a ray enters."""
+    """A volume with no density on its faces, so no gradient depends on where a ray enters."""
     density = np.pad(3 + 2.5 * noise(1, *[side - 2] * 3), 1)
     return br.Volume(density, noise(2, side, side, side, channels))
 
 
 def views(count=2, height=30, width=41, projection="perspective", **settings):
-    """With a pose and intrinsics that are arrays. Their pixels are not square."""
+    """Cameras whose pose and intrinsics are arrays. Their pixels are not square."""
     turns = np.array(
         [
             [[0.8, 0, 0.6], [0, 1, 0], [-0.6, 0, 0.8]],

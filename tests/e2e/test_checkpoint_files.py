@@ -1,4 +1,4 @@
-"""A fit outlives trouble with its checkpoint file, and the file outlives trouble with the fit."""
+"""A fit continues when its checkpoint cannot be written, and a failed fit keeps its file."""
 
 import errno
 import os

@@ -11,7 +11,7 @@ from bitraster import distance, losses, ops
 from tests.e2e import naive_distance
 from tests.e2e.helpers import noise, pixel_camera, serving
 
-COUNT = 200_000  # Enough pairs that a GPU handles crowds too.
+COUNT = 200_000  # Enough pairs that a GPU also sorts crowded cells again.
 CHECKED = (7, -9)  # The queries that the reference answers too.
 TRIANGLE = np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1]])
 
@@ -44,7 +44,7 @@ def with_outliers(corners, *distances):
 
 
 def clusters(seed):
-    """Two tight ones, far apart and interleaved."""
+    """Two tight clusters, far apart, whose points alternate."""
     return np.float32(1e-3) * scattered(seed) + np.float32(100) * np.resize(
         TRIANGLE[:2], (COUNT, 1, 3)
     )
@@ -128,7 +128,7 @@ def test_a_search_does_not_compare_every_pair(client, name):
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_pruning_changes_no_bit(cpu, name):
-    """A batch with one pair in each element has no search. A CPU handles crowds at any size."""
+    """A batch with one pair in each element has no search. A CPU always sorts crowded cells."""
     queries, targets = (np.float32(x).clip(-1e18, 1e18) for x in SEARCHES[name]())
     queries, targets = queries[:40], targets[:1500]
     each = np.arange(len(queries) * len(targets))
@@ -142,7 +142,7 @@ def test_pruning_changes_no_bit(cpu, name):
 
 
 def test_the_lowest_index_wins_among_distinct_targets_that_tie(client):
-    """So far away, every distance rounds to the same float."""
+    """The queries are so far away that every distance rounds to the same float."""
     ids = distance.nearest(soup(np.float32(1e12) * (2 + scattered(1))), soup(scattered(3))).ids
     assert not client.evaluate(ids)[ids].any()
 
@@ -230,7 +230,7 @@ def test_sampling_among_faces_without_area(client):
 
 
 def test_tetrahedra_that_share_one_edge(client):
-    """They fill a double cone, and the field is z - 1/2."""
+    """The tetrahedra fill a double cone, and the field is z - 1/2."""
     disc = fan()
     vertices = np.float32([[0, 0, -1], *disc.vertices[1:], [0, 0, 1]])
     tets = np.column_stack([disc.faces, np.full(COUNT, COUNT + 1)])

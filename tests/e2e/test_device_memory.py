@@ -1,4 +1,4 @@
-"""Cached tensors give way to work, and a fit keeps the memory that it was admitted with."""
+"""Cached tensors are evicted to make room, and a fit keeps the memory that it reserved."""
 
 import contextlib
 import threading
@@ -56,20 +56,20 @@ def test_a_preview_pushes_out_the_cache():
 
 
 def image_fit(side):
-    """It keeps little, and each step takes much."""
+    """A fit with small tensors, whose steps need much scratch memory."""
     alpha = br.ops.render_mesh(MESH, br.Camera.orbit(MESH, height=side, width=side)).alpha
     return br.Problem({"area": br.losses.total_variation(alpha)}, [br.Adam(MESH.vertices, 1e-3)])
 
 
 def target_fit(mebibytes, target=None):
-    """It keeps much, and each step takes little."""
+    """A fit with a large target, whose steps need little scratch memory."""
     x = np.zeros(4, np.float32)
     target = np.zeros((1, mebibytes * MIB // 4), np.float32) if target is None else target
     terms = {"x": br.losses.l2(x, noise(1, 4)), "large": br.losses.l2(target, target)}
     return br.Problem(terms, [br.Sgd(x, 0.1)])
 
 
-def test_a_newcomer_is_refused_rather_than_take_a_running_fits_memory(renderer):
+def test_a_new_fit_is_refused_rather_than_take_a_running_fits_memory(renderer):
     with renderer.optimize(image_fit(1024), steps=4) as alone:
         expected = [step.fingerprint for step in alone]
     with serving("--memory_limit_mb=64") as (server, client):

@@ -84,13 +84,15 @@ def test_fit_converges_to_its_pinned_bits(cpu, expected):
     assert_pinned(cpu, "fit", expected[-1][2])
 
 
-def test_twice_with_other_launch_shapes(renderer, problem, expected):
+def test_launch_shapes_change_no_bit_of_a_fit(renderer, problem, expected):
     assert (
         run(renderer, problem) == run(renderer.with_options(schedule_seed=3), problem) == expected
     )
 
 
-def test_half_here_and_half_on_the_cpu(renderer, cpu, problem, expected, tmp_path):
+def test_a_fit_that_moves_to_the_cpu_midway_keeps_its_bits(
+    renderer, cpu, problem, expected, tmp_path
+):
     file = tmp_path / "checkpoint"
     first_half = run(renderer, problem, STEPS // 2, checkpoint=file)
     with pytest.raises(br.InvalidArgumentError, match="exists: resume from it"):
@@ -134,7 +136,7 @@ def test_server_killed_midway_and_restarted(problem, expected, checkpoint_second
     assert seen == expected
 
 
-def test_while_other_clients_load_the_server(renderer, problem, expected):
+def test_other_clients_change_no_bit_of_a_fit(renderer, problem, expected):
     finished = threading.Event()
 
     def load(size):
@@ -155,7 +157,7 @@ def test_while_other_clients_load_the_server(renderer, problem, expected):
     assert min(load.result() for load in loads) > 0
 
 
-def test_looking_changes_nothing_and_sees_the_loops_step(renderer, problem, expected):
+def test_previews_change_no_bit_and_show_the_current_step(renderer, problem, expected):
     with renderer.optimize(problem, steps=80) as fit:
         for step in fit:
             assert step.fingerprint == expected[step.number - 1][2]

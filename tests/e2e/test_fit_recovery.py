@@ -227,7 +227,9 @@ def test_a_bad_history_is_named_and_ignored(command, whole, half, tmp_path, caps
 
 
 @pytest.mark.parametrize("history", ["ahead", "behind", "without a digest"])
-def test_a_history_out_of_step_is_used(command, whole, half, tmp_path, capsys, history):
+def test_a_history_that_ends_at_another_step_is_used(
+    command, whole, half, tmp_path, capsys, history
+):
     shutil.copy((half if history == "ahead" else whole) / "checkpoint", tmp_path)
     shutil.copy((half if history == "behind" else whole) / "history.npz", tmp_path)
     if history == "without a digest":

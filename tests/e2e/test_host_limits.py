@@ -224,7 +224,7 @@ def test_an_upload_that_stalls_holds_only_what_it_sent():
         assert wait_until(lambda: metric(server, "bitraster_open_calls") == 0)
 
 
-def test_a_trickle_does_not_keep_an_upload_alive():
+def test_an_upload_that_is_too_slow_is_cut_off():
     with raw_serving("--stall_seconds=1") as (_, _, channel):
         announced = opening(echo(MIB, with_data=False))
         with raw.stream(channel, "RenderStream", announced) as (replies, send):
@@ -260,7 +260,7 @@ def test_calls_whose_uploads_and_results_do_not_fit_together_take_turns():
         assert len(list(pool.map(lambda _: assert_serves(client, MIB), range(12)))) == 12
 
 
-def test_a_fit_may_rest_between_commands_for_longer_than_the_stall_limit():
+def test_a_fit_may_idle_between_commands_for_longer_than_the_stall_limit():
     x = np.zeros(4)
     graph, problem = br.Problem({"l2": br.losses.l2(x, noise(1, 4))}, [br.Sgd(x, 0.1)]).compile()
     problem.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())

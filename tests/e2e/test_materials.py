@@ -10,8 +10,8 @@ from tests.e2e.helpers import noise, pinhole, pixel_camera, rectangle
 SIZES = [(2, 2), (129, 255), (1, 7)]
 
 
-def sample(renderer, texture, uv, slopes=None):
-    image = ops.texture([texture], np.asarray(uv, np.float32)[None, None], slopes)
+def sample(renderer, texture, uv, derivatives=None):
+    image = ops.texture([texture], np.asarray(uv, np.float32)[None, None], derivatives)
     return renderer.evaluate(image)[image][0, 0]
 
 

@@ -166,7 +166,7 @@ def test_calls_spread_over_several_devices():
             )
 
 
-def test_lanes_share_one_cache_and_one_limit():
+def test_workers_share_one_cache_and_one_limit():
     """Three of the large jobs do not fit in the memory together."""
     large = br.Camera.orbit(MESH, height=1024, width=1024)
 

@@ -1,4 +1,4 @@
-"""The promise about bits."""
+"""Every run, launch shape and device gives the same bits."""
 
 import numpy as np
 import pytest

@@ -40,7 +40,7 @@ def backend():
 
 @pytest.fixture
 def replicas(backend):
-    """Makes proxies that stand for replicas, and a client that has reached all of them."""
+    """Makes proxies that act as replicas, and a client that has reached all of them."""
     with contextlib.ExitStack() as stack:
 
         def make(count, on_request=lambda *arguments: None):
@@ -121,7 +121,7 @@ def test_a_step_that_kills_servers_stops_at_two(replicas, how):
     assert deaths(proxies) == 2
 
 
-def test_a_short_run_does_not_clear_a_strike(replicas):
+def test_a_short_run_does_not_reset_the_crash_count(replicas):
     """After the first death, a busy server takes the fit one step closer to the fatal one."""
     shortened = []
 
@@ -135,7 +135,7 @@ def test_a_short_run_does_not_clear_a_strike(replicas):
 
     def on_reply(reply):
         for record in reply.progress.steps:
-            record.seconds = 0  # Or a slow machine would make the client ask for short runs.
+            record.seconds = 0  # Otherwise, on a slow machine, the client asks for short runs.
         if shortened and reply.done.step == shortened[0]:
             reply.done.error_code, reply.done.error_reason = 8, error_pb2.ERROR_REASON_BUSY
             shortened[0] = -1
@@ -162,7 +162,7 @@ def test_a_fit_survives_any_number_of_separate_deaths(replicas, expected):
 
 
 @pytest.mark.parametrize("deaths_in_replay", [1, 3])
-def test_one_death_during_a_replay_is_excused(replicas, expected, deaths_in_replay):
+def test_one_crash_during_a_replay_is_not_counted(replicas, expected, deaths_in_replay):
     def on_request(proxy, method, request):
         is_replay = request.HasField("run") and not request.HasField("step")
         if (is_replay and deaths(proxies) <= deaths_in_replay) or (
@@ -179,7 +179,7 @@ def test_one_death_during_a_replay_is_excused(replicas, expected, deaths_in_repl
     assert deaths(proxies) == 3
 
 
-def test_a_death_while_a_fit_is_idle_is_no_strike(replicas):
+def test_a_crash_while_a_fit_is_idle_is_not_blamed_on_it(replicas):
     proxies, client = replicas(3)
     with client.optimize(PROBLEM, steps=1) as fit:
         kill(next(proxy for proxy in proxies if proxy.calls), "crash")
@@ -190,7 +190,7 @@ def test_a_death_while_a_fit_is_idle_is_no_strike(replicas):
     assert deaths(proxies) == 2
 
 
-def test_connections_that_died_while_idle_are_no_strikes(replicas):
+def test_connections_that_died_while_idle_do_not_count_as_crashes(replicas):
     proxies, client = replicas(5)
     for proxy in proxies[1:]:
         proxy.wire.cut()
@@ -206,13 +206,13 @@ def test_connections_that_died_while_idle_are_no_strikes(replicas):
         ("CANCELLED",),
     ],
 )
-def test_a_server_that_is_stopping_is_no_strike(replicas, send, failure):
+def test_a_server_that_is_stopping_does_not_count_as_a_crash(replicas, send, failure):
     proxies, client = replicas(2, ending(*failure, times=3))
     send(client)
     assert sum(len(proxy.calls) for proxy in proxies) == 4
 
 
-def test_calls_that_drains_cut_off_are_no_strikes(monkeypatch):
+def test_calls_that_a_drain_cuts_off_do_not_count_as_crashes(monkeypatch):
     flags = ["--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0", "--drain_seconds=0"]
     servers = [LocalServer("cpu", flags) for _ in range(3)]
     running = list(servers)

@@ -1,4 +1,4 @@
-"""Outlines and depth have gradients by default, and a gradient that does not exist is an error."""
+"""Silhouettes and depth have gradients by default. A gradient that does not exist is an error."""
 
 import numpy as np
 import pytest
@@ -57,7 +57,7 @@ def test_occlusion_between_sub_pixel_faces(renderer, method):
     assert not gradients[back.vertices].any()
 
 
-def test_unwelded_and_inconsistently_wound_meshes_have_the_same_outline(renderer):
+def test_unwelded_and_inconsistently_wound_meshes_have_the_same_silhouette(renderer):
     ball = br.shapes.blob(4)
     flipped = np.where(noise(1, len(ball.faces), 1) > 0, ball.faces, ball.faces[:, ::-1])
     camera = br.Camera.orbit(ball, views=2, height=40, width=40)

@@ -75,7 +75,7 @@ def distance_values(mesh, points):
     ]
 
 
-def stand_in_values(mesh, camera):
+def compatibility_values(mesh, camera):
     raster = br.ops.rasterize(mesh, camera)
     node, uv = raster.face_id.node, br.ops.gather(noise(1, 200, 2), np.arange(len(mesh.vertices)))
     texture = br.Texture(noise(2, 64, 64, 2), "one_level", max_level=3)
@@ -114,7 +114,8 @@ GRAPHS = {
     ),
     "stages of a volume": volume_stages(fog(9, 5), views(1)),
     "distances": distance_values(br.shapes.blob(2), noise(1, 1100, 3)),
-    "operators of the stand-ins": stand_in_values(br.shapes.blob(2), views()),
+    # The operators of the compatibility modules. A pinned name never changes.
+    "operators of the stand-ins": compatibility_values(br.shapes.blob(2), views()),
     "coincident distances": distance_values(
         br.Mesh(noise(1, 3, 3), np.tile([0, 1, 2], (200, 1))), np.ones((300, 3))
     ),
