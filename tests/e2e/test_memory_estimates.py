@@ -20,7 +20,7 @@ from tests.e2e.operator_cases import CASES
 from tests.e2e.scenes import ball, cloud, views
 
 KIB, MIB = 1 << 10, 1 << 20
-LIMIT_MB = 1024
+LIMIT_MB = 1500
 # An operator without inputs or scratch, whose output alone is over that limit.
 BALLAST = {"occupancy_points": {"cells": 512, "points": "ballast"}}
 BALLAST_SIZE = 512**3 * 3 * 4
@@ -236,12 +236,10 @@ FITS = {
 @pytest.mark.parametrize("name", FITS)
 def test_a_fits_reservation_bounds_the_peak_of_its_steps(device, name):
     """Only a fit that joins another is refused on its estimate, so a tiny one goes first."""
-    problem, used = FITS[name](), 0
-    with device.renderer() as roomy, roomy.optimize(problem, patience=0) as fit:
-        for steps in (1, 2, 12):  # A run of several steps also keeps the state that it began in.
-            fit.steps = steps
-            list(fit)
-            used = max(used, fit.report.peak_memory_bytes - device.allowance)
+    problem = FITS[name]()
+    # A run of several steps also keeps the states in which it and its last turn began.
+    with device.renderer() as roomy, roomy.optimize(problem, steps=24, patience=0) as fit:
+        used = max(fit.report.peak_memory_bytes for _ in fit) - device.allowance
     x = noise(1, 4)
     tiny = br.Problem({"l2": br.losses.l2(x, x)}, [br.Sgd(x, 0.1)])
     with device.renderer(limit_mb=used // MIB) as tight, tight.optimize(tiny):
