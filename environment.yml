@@ -40,6 +40,10 @@ dependencies:
   - wheel=0.48.0
   # Go client
   - go-nocgo=1.25.10
+  # The manual
+  - furo=2024.8.6
+  - myst-parser=5.0.0
+  - sphinx=8.2.3
   # Tests and linters
   - buf=1.66.0
   - clang-22=22.1.0 # The headers that clang-tidy needs.

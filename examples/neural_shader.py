@@ -1,7 +1,7 @@
 """Trains a small neural shader and the geometry together, through the renderer's stages.
 
 The server rasterizes and interpolates; PyTorch shades; the server antialiases that image, which is
-what gives the outline a gradient.
+what gives the silhouette a gradient.
 """
 
 import argparse

@@ -6,7 +6,7 @@ from pathlib import Path
 DOCS = Path(__file__).parents[2] / "docs"
 LEFT, DECADE, TOP, ROW = 190, 100, 50, 22
 LEAST, MOST = -3, 3  # Powers of ten, in milliseconds.
-MARKS = {"Floor": "#8c959f", "Ours": "#0969da", "Peer": "#cf222e"}
+MARKS = {"Floor": "#8c959f", "Bitraster": "#0969da", "Other": "#cf222e"}
 
 
 def rows():
@@ -40,13 +40,13 @@ def main():
     parts = [f'<rect width="{width}" height="{bottom + 30}" fill="white"/>']
     parts.append(text(10, 20, "Milliseconds a step"))
     for i, name in enumerate(MARKS):
-        parts += [dot(LEFT + 80 * i, 20, name), text(LEFT + 80 * i + 10, 20, name)]
+        parts += [dot(LEFT + 100 * i, 20, name), text(LEFT + 100 * i + 10, 20, name)]
     for tick in (10.0**power for power in range(LEAST, MOST + 1)):
         x = x_of(tick)
         parts += [line(x, TOP - 12, x, bottom), text(x, bottom + 12, f"{tick:g}", "middle")]
     for i, row in enumerate(table):
         y = TOP + ROW * i
-        parts += [text(10, y, row["Scene"]), line(x_of(row["Floor"]), y, x_of(row["Peer"]), y)]
+        parts += [text(10, y, row["Scene"]), line(x_of(row["Floor"]), y, x_of(row["Other"]), y)]
         parts += [dot(x_of(row[name]), y, name) for name in MARKS]
     (DOCS / "performance.svg").write_text(
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {bottom + 30}"'

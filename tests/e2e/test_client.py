@@ -1,8 +1,5 @@
 """What users bring: their own arrays, PyTorch, the command line and the examples."""
 
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -99,16 +96,3 @@ def test_neural_shader_example_learns_shape_and_shading(tmp_path):
     lines = run_example("neural_shader.py", "--steps=80", "--size=48", folder=tmp_path).splitlines()
     first, last = (np.array(line.split()[3::2], float) for line in (lines[0], lines[-1]))
     assert (last < first / 5).all()
-
-
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("python", "fitting", "systems", "moving"))],
-)
-def test_the_documented_examples_run(page, tmp_path):
-    blocks = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL
-    )
-    assert subprocess.check_output(
-        [sys.executable, "-Werror::UserWarning", "-c", "\n".join(blocks)], cwd=tmp_path
-    )

@@ -1,0 +1,148 @@
+"""Writes the Python reference: a page for each area, which autodoc fills from the docstrings."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sphinx.util.inventory import InventoryFile
+
+import bitraster
+
+
+class Area(NamedTuple):
+    """One page. `names` lie under `bitraster`, and a module stands for all its public names."""
+
+    title: str
+    names: str
+
+
+AREAS = {
+    "renderer": Area("Renderers", "connect local embedded Renderer Credentials"),
+    "results": Area("Results", "Frame SceneGradients Results Gradients"),
+    "arrays": Area("Arrays and lazy values", "Data Value Resident concatenate"),
+    "meshes": Area(
+        "Meshes and materials",
+        "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes",
+    ),
+    "cameras": Area("Cameras", "Camera"),
+    "stages": Area("Mesh stages", "ops"),
+    "fitting": Area(
+        "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update ramp"
+    ),
+    "losses": Area("Losses", "losses"),
+    "spheres": Area("Spheres", "Spheres load_spheres spheres"),
+    "tets": Area("Tetrahedra", "Tets tets"),
+    "volume": Area("Volumes", "Volume Rays volume"),
+    "distance": Area("Distances", "Primitives distance"),
+    "torch": Area("PyTorch", "torch"),
+    "compat": Area("Compatibility modules", "compat compat.nvdiffrast compat.kaolin"),
+    "helpers": Area("Helpers for examples", "pictures shape_fitting tensors"),
+    "errors": Area(
+        "Errors and warnings",
+        "BitrasterError InvalidArgumentError LimitError OutOfRangeError VersionError "
+        "UnavailableError AuthenticationError MeshFileError BlankImageWarning SampleBudgetWarning",
+    ),
+}
+
+_INDEX = """\
+Python reference
+================
+
+These pages come from the package's docstrings, which `help()` shows too. Examples assume
+`import bitraster as br` and `import numpy as np`. :doc:`/python` is the guide to read first.
+
+Shapes use `B` for views, `H` and `W` for an image's height and width, `V` for vertices, `F` for
+faces and `C` for channels. `B?` is an axis that may be absent or 1, so that the views share the
+array.
+
+.. toctree::
+   :maxdepth: 1
+
+"""
+
+
+def write(folder: Path) -> None:
+    """Writes the index and each area's page into `folder`."""
+    folder.mkdir(parents=True)
+    (folder / "index.rst").write_text(_INDEX + "".join(f"   {page}\n" for page in AREAS))
+    for page, area in AREAS.items():
+        entries = [entry for name in _names_in(area) for entry in _entries(name)]
+        (folder / f"{page}.rst").write_text("\n".join([_heading(area.title, "="), *entries]))
+
+
+def missing_from(inventory: Path) -> list[str]:
+    """The public names that a built site lacks, given its objects.inv."""
+    objects = InventoryFile.loads(inventory.read_bytes(), uri="").data
+    shown = {name for kind, names in objects.items() if kind.startswith("py:") for name in names}
+    return sorted(public_names() - shown)
+
+
+def public_names() -> set[str]:
+    """Each name that the package's `__all__` or an area's module offers, and each public method."""
+    names = {f"bitraster.{name}" for name in bitraster.__all__}
+    names |= {name for area in AREAS.values() for name in _names_in(area)}
+    names |= {member for name in names if _is_module(name) for member in _members(name)}
+    return names | {method for name in names for method in _methods(name)}
+
+
+def _names_in(area: Area) -> list[str]:
+    return [f"bitraster.{name}" for name in area.names.split()]
+
+
+def _is_module(name: str) -> bool:
+    return inspect.ismodule(pkgutil.resolve_name(name))
+
+
+def _members(module_name: str) -> list[str]:
+    """A module's `__all__`, or else what it defines, without what the top level offers too."""
+    module = importlib.import_module(module_name)
+    names = getattr(module, "__all__", None) or [
+        name
+        for name, item in vars(module).items()
+        if not name.startswith("_") and getattr(item, "__module__", None) == module_name
+    ]
+    in_file_order = sorted(names, key=list(vars(module)).index)
+    return [
+        f"{module_name}.{name}"
+        for name in in_file_order
+        if getattr(module, name) is not getattr(bitraster, name, None)
+    ]
+
+
+def _methods(name: str) -> Iterator[str]:
+    """The documented methods and properties that a class defines."""
+    item = pkgutil.resolve_name(name)
+    if inspect.isclass(item):
+        for member, value in vars(item).items():
+            is_code = inspect.isroutine(value) or isinstance(value, property)
+            if is_code and not member.startswith("_") and _is_documented(getattr(item, member)):
+                yield f"{name}.{member}"
+
+
+def _is_documented(member: object) -> bool:
+    return ":meta private:" not in (inspect.getdoc(member) or ":meta private:")
+
+
+def _heading(title: str, underline: str) -> str:
+    return f"{title}\n{underline * len(title)}\n"
+
+
+def _entries(name: str) -> Iterator[str]:
+    """The autodoc directives for one name."""
+    item = pkgutil.resolve_name(name)
+    if inspect.ismodule(item):
+        yield _heading(f"`{name}`", "-")
+        yield f".. automodule:: {name}\n"
+        for member in _members(name):
+            yield from _entries(member)
+    elif inspect.isclass(item) and issubclass(item, BaseException):
+        yield f".. autoexception:: {name}\n   :members:\n   :show-inheritance:\n"
+    elif inspect.isclass(item):
+        yield f".. autoclass:: {name}\n   :members:\n"
+    elif inspect.isroutine(item):
+        yield f".. autofunction:: {name}\n"
+    else:
+        yield f".. autodata:: {name}\n   :no-value:\n"
