@@ -1,4 +1,4 @@
-"""The site's generators, and the mistakes that must fail its build. `make docs` builds all of it."""
+"""The site's generators, and the mistakes that must fail `make docs`."""
 
 import re
 
