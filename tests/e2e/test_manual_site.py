@@ -63,7 +63,7 @@ def test_each_field_of_each_operator_is_described(rpc_pages):
     sections = dict(re.findall(r"^## (\S+)\n(.*?)(?=^#|\Z)", rpc_pages, re.DOTALL | re.MULTILINE))
     for kind in graph_pb2.Operator.DESCRIPTOR.fields:
         for field in kind.message_type.fields:
-            term = f"**`{field.name}`** = {field.number} · "
+            term = f"**`{field.name}`** · "
             assert term in sections[kind.message_type.name]
             if field.type == field.TYPE_STRING:
                 pattern = rf"{re.escape(term)}string · (float|int)32 (in|out)put"
@@ -74,5 +74,5 @@ def test_what_the_options_say_is_not_repeated(rpc_pages):
     assert not re.search(r"^: Output\b", rpc_pages, re.MULTILINE)
     assert not re.search(r"put `\[.*\n: `\[", rpc_pages)
     assert not re.search(r"· default .*\n: .* by default", rpc_pages)
-    assert "string · float32 input `[C]` or `[B?, H, W, C]`\n: Zero by default." in rpc_pages
-    assert "optional float · default 7000\n: Kaolin's sigmainv.\n" in rpc_pages
+    assert "string · float32 input `[C]` or `[B?, H, W, C]` · field 6\n: Zero by default." in rpc_pages
+    assert "optional float · default 7000 · field 1\n: Kaolin's sigmainv.\n" in rpc_pages

@@ -10,6 +10,7 @@ exclude_patterns = ["README.md"]  # The index includes it.
 
 myst_enable_extensions = ["colon_fence", "deflist"]
 myst_heading_anchors = 4
+smartquotes = False  # Docstrings and comments quote strings that readers copy.
 
 default_role = "code"
 autodoc_member_order = "bysource"
@@ -34,8 +35,8 @@ def hide_internal_constructor(
     app: Sphinx, kind: str, name: str, item: object, *rest: Any
 ) -> tuple[str, None] | None:
     """Only the package makes these objects, so their constructors' parameters are not shown."""
-    made_by_the_package = {"Fit", "Frame", "Gradients", "Renderer", "Results", "SceneGradients"}
-    if kind == "class" and name.rpartition(".")[2] in {*made_by_the_package, "Value"}:
+    classes = {"Fit", "Frame", "Gradients", "Renderer", "Results", "SceneGradients", "Value"}
+    if kind == "class" and name.removeprefix("bitraster.") in classes:
         return "", None
     return None
 

@@ -22,7 +22,7 @@ class Area(NamedTuple):
 AREAS = {
     "renderer": Area("Renderers", "connect local embedded Renderer Credentials"),
     "results": Area("Results", "Frame SceneGradients Results Gradients"),
-    "arrays": Area("Arrays and lazy values", "Data Value Resident concatenate"),
+    "arrays": Area("Arrays and lazy values", "Data Value Resident concatenate tensors.to_numpy"),
     "meshes": Area(
         "Meshes and materials",
         "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes",
@@ -39,7 +39,7 @@ AREAS = {
     "distance": Area("Distances", "Primitives distance"),
     "torch": Area("PyTorch", "torch"),
     "compat": Area("Compatibility modules", "compat compat.nvdiffrast compat.kaolin"),
-    "helpers": Area("Helpers for examples", "pictures shape_fitting tensors"),
+    "helpers": Area("Helpers", "pictures shape_fitting server_process"),
     "errors": Area(
         "Errors and warnings",
         "BitrasterError InvalidArgumentError LimitError OutOfRangeError VersionError "
@@ -47,16 +47,15 @@ AREAS = {
     ),
 }
 
+_SPECIAL_METHODS = "__contains__, __getitem__, __iter__, __len__"
 _INDEX = """\
 Python reference
 ================
 
-These pages come from the package's docstrings, which `help()` shows too. Examples assume
-`import bitraster as br` and `import numpy as np`. :doc:`/python` is the guide to read first.
+These pages come from the package's docstrings, which `help()` shows too. :doc:`/python` is the
+guide to read first.
 
-Shapes use `B` for views, `H` and `W` for an image's height and width, `V` for vertices, `F` for
-faces and `C` for channels. `B?` is an axis that may be absent or 1, so that the views share the
-array.
+.. automodule:: bitraster
 
 .. toctree::
    :maxdepth: 1
@@ -118,12 +117,8 @@ def _methods(name: str) -> Iterator[str]:
     if inspect.isclass(item):
         for member, value in vars(item).items():
             is_code = inspect.isroutine(value) or isinstance(value, property)
-            if is_code and not member.startswith("_") and _is_documented(getattr(item, member)):
+            if is_code and not member.startswith("_") and getattr(item, member).__doc__:
                 yield f"{name}.{member}"
-
-
-def _is_documented(member: object) -> bool:
-    return ":meta private:" not in (inspect.getdoc(member) or ":meta private:")
 
 
 def _heading(title: str, underline: str) -> str:
@@ -141,7 +136,9 @@ def _entries(name: str) -> Iterator[str]:
     elif inspect.isclass(item) and issubclass(item, BaseException):
         yield f".. autoexception:: {name}\n   :members:\n   :show-inheritance:\n"
     elif inspect.isclass(item):
-        yield f".. autoclass:: {name}\n   :members:\n"
+        yield f".. autoclass:: {name}\n   :members:\n   :special-members: {_SPECIAL_METHODS}"
+        is_derived = item.__mro__[1].__module__.startswith("bitraster")
+        yield "   :show-inheritance:\n" if is_derived else ""
     elif inspect.isroutine(item):
         yield f".. autofunction:: {name}\n"
     else:

@@ -203,12 +203,13 @@ class _Page:
         elif field.proto3_optional:
             kind = f"optional {kind}"
         tensor, comment = tensor_and_comment(field, self._comment(at))
-        facts = [f"**`{field.name}`** = {field.number}", kind, tensor]
+        facts = [f"**`{field.name}`**", kind, tensor]
         if field.options.HasExtension(options_pb2.axis):
             facts.append(f"sets `{field.options.Extensions[options_pb2.axis]}`")
         if field.options.HasExtension(options_pb2.default_value):
             facts.append(f"default {field.options.Extensions[options_pb2.default_value]:g}")
             comment = _DEFAULT.sub(lambda found: "." * found[0].startswith(","), comment)
+        facts.append(f"field {field.number}")
         return _definition(" · ".join(filter(None, facts)), self._markdown(comment))
 
     def _comment(self, at: _Location) -> str:
