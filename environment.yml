@@ -50,6 +50,7 @@ dependencies:
   - clang-tools=22.1.0
   - compiler-rt22=22.1.0 # Its sanitizers and libFuzzer.
   - docker-compose=5.5.1
+  - docstring_parser=0.18.0
   - gmock=1.17.0
   - grpcurl=1.9.3
   - gtest=1.17.0
