@@ -74,5 +74,7 @@ def test_what_the_options_say_is_not_repeated(rpc_pages):
     assert not re.search(r"^: Output\b", rpc_pages, re.MULTILINE)
     assert not re.search(r"put `\[.*\n: `\[", rpc_pages)
     assert not re.search(r"· default .*\n: .* by default", rpc_pages)
-    assert "string · float32 input `[C]` or `[B?, H, W, C]` · field 6\n: Zero by default." in rpc_pages
+    assert (
+        "string · float32 input `[C]` or `[B?, H, W, C]` · field 6\n: Zero by default." in rpc_pages
+    )
     assert "optional float · default 7000 · field 1\n: Kaolin's sigmainv.\n" in rpc_pages

@@ -1,5 +1,6 @@
 """Sphinx's settings for the manual."""
 
+import re
 from typing import Any
 
 from sphinx.application import Sphinx
@@ -10,12 +11,13 @@ exclude_patterns = ["README.md"]  # The index includes it.
 
 myst_enable_extensions = ["colon_fence", "deflist"]
 myst_heading_anchors = 4
-smartquotes = False  # Docstrings and comments quote strings that readers copy.
+smartquotes_action = "D"  # Dashes only: readers copy the strings that docstrings quote.
 
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 autodoc_typehints = "signature"
+napoleon_attr_annotations = False  # The signature above has the types.
 napoleon_numpy_docstring = False
 napoleon_use_ivar = True
 napoleon_use_rtype = False
@@ -30,16 +32,29 @@ html_copy_source = False
 html_show_copyright = False
 html_domain_indices = False
 
+# Only the package makes these objects, so their constructors' parameters are not shown.
+_INTERNAL = {"Fit", "Frame", "Gradients", "Renderer", "Results", "SceneGradients", "Value"}
+_EXPANDED_DATA = re.compile(r"[~\w.]*ArrayLike \| [~\w.]*Resident \| [~\w.]*Value")
 
-def hide_internal_constructor(
-    app: Sphinx, kind: str, name: str, item: object, *rest: Any
-) -> tuple[str, None] | None:
-    """Only the package makes these objects, so their constructors' parameters are not shown."""
-    classes = {"Fit", "Frame", "Gradients", "Renderer", "Results", "SceneGradients", "Value"}
-    if kind == "class" and name.removeprefix("bitraster.") in classes:
+
+def _tidy_signature(
+    app: Sphinx, kind: str, name: str, item: Any, options: Any, signature: str | None, result: Any
+) -> tuple[str | None, Any]:
+    if kind == "class" and name.removeprefix("bitraster.") in _INTERNAL:
         return "", None
-    return None
+    if signature:  # Sphinx cannot parse the "<factory>" of a dataclass's default.
+        signature = _EXPANDED_DATA.sub("~bitraster.Data", signature).replace("<factory>", "...")
+    return signature, result
+
+
+def _protect_summary(
+    app: Sphinx, kind: str, name: str, item: Any, options: Any, lines: list[str]
+) -> None:
+    """Starts a property with an empty comment, or napoleon takes "Words: more" for a type."""
+    if kind in ("attribute", "property") and lines:
+        lines[:0] = ["..", ""]
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("autodoc-process-signature", hide_internal_constructor)
+    app.connect("autodoc-process-signature", _tidy_signature)
+    app.connect("autodoc-process-docstring", _protect_summary, priority=0)

@@ -47,6 +47,11 @@ AREAS = {
     ),
 }
 
+# A type alias cannot carry a docstring to where it is exported.
+_TYPE_ALIASES = {
+    "bitraster.Data": "The type of an argument that takes an array: a NumPy array, a list, a "
+    "number, a PyTorch tensor, a :class:`~bitraster.Resident` or a lazy :class:`~bitraster.Value`."
+}
 _SPECIAL_METHODS = "__contains__, __getitem__, __iter__, __len__"
 _INDEX = """\
 Python reference
@@ -142,4 +147,4 @@ def _entries(name: str) -> Iterator[str]:
     elif inspect.isroutine(item):
         yield f".. autofunction:: {name}\n"
     else:
-        yield f".. autodata:: {name}\n   :no-value:\n"
+        yield f".. py:type:: {name}\n\n   {_TYPE_ALIASES[name]}\n"
