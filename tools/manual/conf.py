@@ -55,6 +55,14 @@ def _protect_summary(
         lines[:0] = ["..", ""]
 
 
+def _skip_tuple_field(
+    app: Sphinx, kind: str, name: str, item: Any, skip: bool, options: Any
+) -> bool | None:
+    """A named tuple's own docstring describes its fields."""
+    return str(item.__doc__).startswith("Alias for field number") or None
+
+
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-process-signature", _tidy_signature)
     app.connect("autodoc-process-docstring", _protect_summary, priority=0)
+    app.connect("autodoc-skip-member", _skip_tuple_field)

@@ -3,10 +3,12 @@
 import importlib
 import inspect
 import pkgutil
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.inventory import InventoryFile
 
 import bitraster
@@ -47,11 +49,6 @@ AREAS = {
     ),
 }
 
-# A type alias cannot carry a docstring to where it is exported.
-_TYPE_ALIASES = {
-    "bitraster.Data": "The type of an argument that takes an array: a NumPy array, a list, a "
-    "number, a PyTorch tensor, a :class:`~bitraster.Resident` or a lazy :class:`~bitraster.Value`."
-}
 _SPECIAL_METHODS = "__contains__, __getitem__, __iter__, __len__"
 _INDEX = """\
 Python reference
@@ -100,6 +97,10 @@ def _is_module(name: str) -> bool:
     return inspect.ismodule(pkgutil.resolve_name(name))
 
 
+def _is_class(name: str) -> bool:
+    return inspect.isclass(pkgutil.resolve_name(name))
+
+
 def _members(module_name: str) -> list[str]:
     """A module's `__all__`, or else what it defines, without what the top level offers too."""
     module = importlib.import_module(module_name)
@@ -136,7 +137,7 @@ def _entries(name: str) -> Iterator[str]:
     if inspect.ismodule(item):
         yield _heading(f"`{name}`", "-")
         yield f".. automodule:: {name}\n"
-        for member in _members(name):
+        for member in sorted(_members(name), key=_is_class):  # Functions come first.
             yield from _entries(member)
     elif inspect.isclass(item) and issubclass(item, BaseException):
         yield f".. autoexception:: {name}\n   :members:\n   :show-inheritance:\n"
@@ -147,4 +148,10 @@ def _entries(name: str) -> Iterator[str]:
     elif inspect.isroutine(item):
         yield f".. autofunction:: {name}\n"
     else:
-        yield f".. py:type:: {name}\n\n   {_TYPE_ALIASES[name]}\n"
+        yield f".. py:type:: {name}\n\n{textwrap.indent(_alias_docstring(name), '   ')}\n"
+
+
+def _alias_docstring(name: str) -> str:
+    """The string that follows a type alias where it is defined, which is beside `Value`."""
+    docstrings = ModuleAnalyzer.for_module(bitraster.Value.__module__).find_attr_docs()
+    return "\n".join(docstrings["", name.rpartition(".")[2]])

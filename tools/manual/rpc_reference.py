@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -142,13 +142,14 @@ class _Page:
         yield f"From `{file.name}`."
         for location in self._locations.values():
             yield from (self._markdown(_unwrap(c)) for c in location.leading_detached_comments)
+        kinds: list[tuple[int, Any, Callable[[Any, _Location], Iterator[str]]]] = [
+            (file.SERVICE_FIELD_NUMBER, file.service, self._service),
+            (file.MESSAGE_TYPE_FIELD_NUMBER, file.message_type, self._message),
+            (file.ENUM_TYPE_FIELD_NUMBER, file.enum_type, self._enum),
+        ]
         declarations = {
             (number, i): describe(item, (number, i))
-            for number, items, describe in [
-                (file.SERVICE_FIELD_NUMBER, file.service, self._service),
-                (file.MESSAGE_TYPE_FIELD_NUMBER, file.message_type, self._message),
-                (file.ENUM_TYPE_FIELD_NUMBER, file.enum_type, self._enum),
-            ]
+            for number, items, describe in kinds
             for i, item in enumerate(items)
         }
         for at in sorted(declarations, key=lambda at: self._locations[at].span[0]):

@@ -63,14 +63,15 @@ def _place_on_site(path: Path, root: Path, source: Path) -> Path:
     page = Path("source", f"{path}.md")
     (source / page).parent.mkdir(parents=True, exist_ok=True)
     (source / page).write_text(
-        f"---\norphan: true\nnosearch: true\n---\n\n# `{path}`\n\n{_listing(root / path)}"
+        f"---\norphan: true\nnosearch: true\n---\n\n# `{path.name}`\n\n{_listing(path, root)}"
     )
     return page
 
 
-def _listing(path: Path) -> str:
-    if path.is_file():
-        return f"`````{_LANGUAGES.get(path.suffix, 'text')}\n{path.read_text()}\n`````\n"
-    names = sorted(child.name + "/" * child.is_dir() for child in path.iterdir())
+def _listing(path: Path, root: Path) -> str:
+    if (root / path).is_file():
+        code = f"`````{_LANGUAGES.get(path.suffix, 'text')}\n{(root / path).read_text()}\n`````"
+        return f"This is the repository's file `{path}`.\n\n{code}\n"
+    names = sorted(child.name + "/" * child.is_dir() for child in (root / path).iterdir())
     items = "".join(f"- `{name}`\n" for name in names if not name.startswith((".", "__pycache__")))
-    return f"This folder of the repository holds:\n\n{items}"
+    return f"The repository's folder `{path}` holds:\n\n{items}"
