@@ -40,12 +40,17 @@ dependencies:
   - wheel=0.48.0
   # Go client
   - go-nocgo=1.25.10
+  # The manual
+  - furo=2024.8.6
+  - myst-parser=5.0.0
+  - sphinx=8.2.3
   # Tests and linters
   - buf=1.66.0
   - clang-22=22.1.0 # The headers that clang-tidy needs.
   - clang-tools=22.1.0
   - compiler-rt22=22.1.0 # Its sanitizers and libFuzzer.
   - docker-compose=5.5.1
+  - docstring_parser=0.18.0
   - gmock=1.17.0
   - grpcurl=1.9.3
   - gtest=1.17.0
