@@ -1,4 +1,20 @@
-"""A differentiable renderer that gives the same bits on every run and every device."""
+"""A differentiable renderer that gives the same bits on every run and every device.
+
+Get a `Renderer` from `local`, `connect` or `embedded`. Give it a scene (a `Mesh`, `Spheres`, `Tets`
+or a `Volume`) and a `Camera` to get images and gradients, or a `Problem` to run a whole fit.
+`bitraster.ops` has the stages of the mesh renderer, and `bitraster.torch` connects all of it to
+PyTorch's autograd.
+
+In shapes, B is the number of views, H and W are an image's height and width, and V, F and C count
+vertices, faces and channels. `B?` is an axis that may be absent or 1. The views then share the
+tensor, and its gradient is the sum over the views.
+
+Wherever an array goes, you may give a NumPy array, a list, a PyTorch tensor, a `Resident` or a lazy
+`Value`. Numbers become float32, and `uint8` values from 0 to 255 stand for 0 to 1.
+
+The examples in this reference assume `import bitraster as br`, `import numpy as np`, `import torch`
+and `renderer = br.local()`.
+"""
 
 from bitraster import distance, losses, ops, shapes, spheres, tets, volume
 from bitraster._graph.graph import Data, Value

@@ -18,29 +18,59 @@ from bitraster.tensors import Array, to_numpy
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Camera:
-    """B views of one size.
+    """A batch of B views that have one image size.
 
-    Camera axes are OpenCV's: x right, y down, z forward. Row 0 is the top, and the first pixel's
-    centre is at (0.5, 0.5). Depth is z, in world units.
+    Camera axes are OpenCV's, with x to the right, y down and z forward. Row 0 is the top, and the
+    first pixel's centre is at (0.5, 0.5). Depth is z, in world units. `orbit`, `look_at` and the
+    `from_` methods build a camera from other descriptions.
+
+    Attributes:
+        height: The image's height in pixels, at most 16384.
+        width: The image's width in pixels, at most 16384.
+        intrinsics: `[B?, 4]` values of fx, fy, cx and cy, in pixels. They are differentiable, and
+            are required except in clip space.
+        pose: `[B?, 3 or 4, 4]` matrices from world to camera, not from camera to world. A fourth
+            row is ignored. They are differentiable, and are required except in clip space.
+        projection: With "perspective", a point's column is `fx * x / z + cx`, and with
+            "orthographic" it is `fx * x + cx`. With "clip_space", a mesh's vertices are
+            `[B?, V, 4]` OpenGL clip positions, and the camera has only a size and `y_down`.
+        y_down: In clip space, whether row 0 is at y = -w, as in Vulkan and nvdiffrast.
+        near: The least visible depth, in world units. 0 is allowed, and costs no precision.
+        far: The greatest visible depth, in world units. By default there is no limit.
+
+    Example:
+        >>> pose = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 5]]  # The origin is 5 ahead.
+        >>> camera = br.Camera(height=8, width=8, intrinsics=[8, 8, 4, 4], pose=pose)
+        >>> renderer.render(br.shapes.cube(), camera).stats["covered_pixels"]
+        [16]
     """
 
     height: int
     width: int
     intrinsics: Data | None = None
-    """[B?, 4]: fx, fy, cx, cy, in pixels."""
     pose: Data | None = None
-    """[B?, 3 or 4, 4], from world to camera."""
     projection: Literal["perspective", "orthographic", "clip_space"] = "perspective"
-    """With "clip_space", vertices are [B?, V, 4] OpenGL clip positions. Set only the size."""
     y_down: bool = False
-    """In clip space, row 0 is then at y = -w."""
     near: float = 0.0
     far: float | None = None
 
     def replace(self, **changes: Any) -> Camera:
+        """Makes a copy with some fields changed.
+
+        Args:
+            **changes: New values, by field name. A new image size needs new `intrinsics` too.
+
+        Returns:
+            The new camera, which shares the other fields' arrays.
+        """
         return dataclasses.replace(self, **changes)
 
     def settings(self) -> dict[str, Any]:
+        """Describes the camera as operators take it.
+
+        Returns:
+            The fields of the API's `Camera` message, with tensors in place of their names.
+        """
         return vars(self) | {
             "far": None if self.far == math.inf else self.far,
             "y_down": self.y_down or None,
@@ -61,17 +91,44 @@ class Camera:
         near: float = 0.0,
         far: float | None = None,
     ) -> Camera:
-        """Cameras that circle `target` with +y up. By default they frame `scene`.
+        """Makes perspective cameras that circle a point with +y up, and can frame a scene.
 
-        Angles are in degrees; `fov` is vertical. `azimuth` turns from +z towards +x, and by default
-        spaces `views` cameras evenly from 30. Any of the arrays may have one entry for each view.
-        Framed spheres get a far plane at twice the distance.
+        The pose is a lazy value, differentiable with respect to the angles, the distance and the
+        target.
+
+        Args:
+            scene: A `Mesh`, `Spheres`, `Tets` or a `Volume`, whose bounding sphere gives the
+                default `target` and `distance`. Its positions must be an array, not a lazy value.
+            height: The image's height in pixels.
+            width: The image's width in pixels.
+            views: How many cameras to space evenly from an azimuth of 30. It is ignored if
+                `azimuth` is given.
+            azimuth: `[B?]` angles in degrees, from +z towards +x.
+            elevation: `[B?]` angles in degrees, from the horizontal towards +y.
+            distance: `[B?]` distances from the target, in world units.
+            target: The `[B?, 3]` point to look at. Without a scene, it is the origin by default.
+            fov: The vertical field of view, in degrees.
+            near: The least visible depth, in world units.
+            far: The greatest visible depth. By default there is no limit, but `Spheres` that set
+                the distance get twice that distance.
+
+        Returns:
+            A camera with B views.
+
+        Raises:
+            InvalidArgumentError: There is neither a scene nor a distance.
+
+        Example:
+            >>> camera = br.Camera.orbit(views=2, elevation=0, distance=5, height=8, width=8)
+            >>> poses = renderer.evaluate(camera.pose)[camera.pose]
+            >>> print(poses.shape, poses[:, 2, 3].round(3))  # The origin's depth in each view.
+            (2, 3, 4) [5. 5.]
         """
         if scene is not None and (target is None or distance is None):
             centre, radius = scene.bounding_sphere()
             half_angle = math.atan(math.tan(math.radians(fov) / 2) * min(1, width / max(height, 1)))
             target = centre if target is None else target
-            if distance is None:  # Rounded, since machines' sines differ in the last digit.
+            if distance is None:  # Rounded, since libm's results differ between machines.
                 distance = float(f"{1.05 * radius / max(math.sin(half_angle), 1e-6):.3g}")
                 if far is None and getattr(scene, "needs_far_plane", False):
                     far = 2 * distance
@@ -92,7 +149,27 @@ class Camera:
         width: int,
         fov: Data = 40.0,
     ) -> Camera:
-        """Cameras at `eye`, [B?, 3]. `fov` is vertical, in degrees."""
+        """Makes perspective cameras at given points, which look at a target.
+
+        The pose and the intrinsics are lazy values, differentiable with respect to every array.
+
+        Args:
+            eye: The `[B?, 3]` positions of the cameras, in world units.
+            target: The `[B?, 3]` points to look at.
+            up: The `[B?, 3]` directions that appear upward. They must not lie along the line of
+                sight.
+            height: The image's height in pixels.
+            width: The image's width in pixels.
+            fov: The `[B?]` vertical fields of view, in degrees.
+
+        Returns:
+            A camera with B views.
+
+        Example:
+            >>> camera = br.Camera.look_at([0, 0, 5], height=8, width=8, fov=90)
+            >>> print(renderer.evaluate(camera.intrinsics)[camera.intrinsics].round(3))
+            [4. 4. 4. 4.]
+        """
         return _with_fov(
             Node("look_at", eye=eye, target=target, up=up).output("pose"), fov, height, width
         )
@@ -101,7 +178,28 @@ class Camera:
     def from_opencv(
         matrix: ArrayLike, rotation: ArrayLike, translation: ArrayLike, *, height: int, width: int
     ) -> Camera:
-        """From K [B?, 3, 3], R [B?, 3, 3] and t [B?, 3]. OpenCV puts the first centre at (0, 0)."""
+        """Converts cameras from OpenCV, which puts the first pixel's centre at (0, 0).
+
+        Args:
+            matrix: The `[B?, 3, 3]` camera matrices K, without skew.
+            rotation: The `[B?, 3, 3]` rotation matrices R, from world to camera.
+            translation: The `[B?, 3]` translations t, so that a point x goes to `R @ x + t`.
+            height: The image's height in pixels.
+            width: The image's width in pixels.
+
+        Returns:
+            A camera with B views, whose `pose` and `intrinsics` are NumPy arrays.
+
+        Raises:
+            InvalidArgumentError: A shape is wrong, K has skew, or a tensor requires a gradient,
+                which the conversion would lose.
+
+        Example:
+            >>> k = [[100, 0, 31.5], [0, 100, 23.5], [0, 0, 1]]
+            >>> camera = br.Camera.from_opencv(k, np.eye(3), [0, 0, 5], height=48, width=64)
+            >>> print(camera.intrinsics)
+            [100. 100.  32.  24.]
+        """
         k = _floats(matrix, "matrix", 3, 3)
         if (k[..., 0, 1] != 0).any():
             raise InvalidArgumentError("matrix: skew is not supported")
@@ -113,9 +211,23 @@ class Camera:
 
     @staticmethod
     def from_opengl(view: ArrayLike, projection: ArrayLike, *, height: int, width: int) -> Camera:
-        """From [B?, 4, 4] matrices with clip = projection @ view @ point, which share near and far.
+        """Converts cameras from OpenGL matrices, with `clip = projection @ view @ point`.
 
         The picture is upright, so its rows are in the opposite order to OpenGL's own.
+
+        Args:
+            view: The `[B?, 4, 4]` matrices from world to eye space.
+            projection: The `[B?, 4, 4]` frustum or ortho matrices, all with one near and one far
+                plane.
+            height: The image's height in pixels.
+            width: The image's width in pixels.
+
+        Returns:
+            A camera with B views, and with the projection's `near` and `far`.
+
+        Raises:
+            InvalidArgumentError: A shape is wrong, a projection is of another form, or a tensor
+                requires a gradient, which the conversion would lose.
         """
         p = _floats(projection, "projection", 4, 4)
         first = p.reshape(-1, 4, 4)[0]
@@ -157,7 +269,24 @@ class Camera:
         height: int,
         width: int,
     ) -> Camera:
-        """From a PerspectiveCameras' R, T, and [B?, 2] focal length and centre in NDC."""
+        """Converts cameras from the arguments of PyTorch3D's `PerspectiveCameras`.
+
+        Args:
+            rotation: The `[B?, 3, 3]` matrices R, so that a point x goes to `x @ R + T`.
+            translation: The `[B?, 3]` translations T.
+            focal_length: The `[B?, 2]` focal lengths in NDC, where the image's shorter side is 2
+                long.
+            principal_point: The `[B?, 2]` principal points in NDC.
+            height: The image's height in pixels.
+            width: The image's width in pixels.
+
+        Returns:
+            A camera with B views, whose `pose` and `intrinsics` are NumPy arrays.
+
+        Raises:
+            InvalidArgumentError: A shape is wrong, or a tensor requires a gradient, which the
+                conversion would lose.
+        """
         unit = min(height, width) / 2
         focal = _floats(focal_length, "focal_length", 2) * unit
         centre = (

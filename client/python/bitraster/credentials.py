@@ -1,4 +1,4 @@
-"""How a client proves who it is, and checks whom it is talking to."""
+"""The token and the TLS settings with which a client connects to a server."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ File = str | os.PathLike[str]
 
 
 class Tls(NamedTuple):
-    """The contents of the files."""
+    """The contents of the PEM files, in the order that `grpc.ssl_channel_credentials` takes."""
 
     ca: bytes | None
     key: bytes | None
@@ -23,6 +23,7 @@ class Tls(NamedTuple):
 
 
 def open_channel(target: str, tls: Tls | None, options: list[tuple[str, Any]]) -> grpc.Channel:
+    """Opens a gRPC channel, which is unencrypted if `tls` is None."""
     if tls is None:
         return grpc.insecure_channel(target, options)
     return grpc.secure_channel(target, grpc.ssl_channel_credentials(*tls), options)
@@ -30,20 +31,33 @@ def open_channel(target: str, tls: Tls | None, options: list[tuple[str, Any]]) -
 
 @dataclass(frozen=True, kw_only=True)
 class Credentials:
-    """Files are PEM. Giving any of them turns TLS on."""
+    """A bearer token and TLS settings, for `connect`.
+
+    The files are in PEM format, and giving any of them turns TLS on.
+
+    Attributes:
+        token: The token to send with each call. Without TLS, anyone on the network path can read
+            it.
+        tls: Whether to use TLS even though no file is given.
+        ca: The file of the authorities to trust, in place of the usual public ones.
+        cert: The file of the client's certificate, for mutual TLS. It needs `key`.
+        key: The file of that certificate's private key.
+    """
 
     token: str | None = field(default=None, repr=False)
-    """Without TLS, anyone on the way can read it."""
     tls: bool = False
-    """Trusts the usual authorities, unless `ca` is given."""
     ca: File | None = None
     cert: File | None = None
-    """For mutual TLS, with `key`."""
     key: File | None = None
 
     @staticmethod
     def from_environment() -> Credentials:
-        """From $BITRASTER_TOKEN, $BITRASTER_TLS, and $BITRASTER_TLS_CA, _CERT and _KEY."""
+        """Reads the credentials that `connect` uses by default.
+
+        Returns:
+            The values of `$BITRASTER_TOKEN`, `$BITRASTER_TLS_CA`, `$BITRASTER_TLS_CERT` and
+            `$BITRASTER_TLS_KEY`. `tls` is on if `$BITRASTER_TLS` is neither empty nor 0.
+        """
         ca, cert, key = (
             os.environ.get(f"BITRASTER_TLS_{name}") or None for name in ("CA", "CERT", "KEY")
         )
@@ -53,16 +67,40 @@ class Credentials:
         )
 
     def metadata(self) -> list[tuple[str, str]]:
+        """Makes the gRPC metadata that carries the token.
+
+        Returns:
+            A list with the authorization header, or an empty one if there is no token.
+
+        Raises:
+            InvalidArgumentError: The token is not printable ASCII.
+        """
         token = (self.token or "").strip()
         if not (token.isascii() and token.isprintable()):
             raise InvalidArgumentError("the token must be printable ASCII")
         return [("authorization", f"Bearer {token}")] if token else []
 
     def open_channel(self, address: str, options: list[tuple[str, Any]]) -> grpc.Channel:
+        """Opens a gRPC channel with these TLS settings. Send `metadata` with each call on it.
+
+        Args:
+            address: The gRPC target, such as "HOST:PORT".
+            options: gRPC's channel arguments, as pairs of a name and a value.
+
+        Returns:
+            The channel, which the caller must close.
+        """
         return open_channel(address, self.read_tls(), options)
 
     def read_tls(self) -> Tls | None:
-        """Reads the files. Returns None if TLS is off."""
+        """Reads the TLS files.
+
+        Returns:
+            The bytes of `ca`, `key` and `cert`, or None if TLS is off.
+
+        Raises:
+            InvalidArgumentError: A file cannot be read, or only one of `cert` and `key` is given.
+        """
         if not (self.tls or self.ca or self.cert or self.key):
             return None
         if (self.cert is None) != (self.key is None):

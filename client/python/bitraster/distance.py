@@ -1,4 +1,8 @@
-"""Distances between points and points, edges or faces. distance.proto gives the formulas."""
+"""Exact distances from points to other points, edges or faces, as differentiable lazy values.
+
+Wherever these functions take shapes, a `Mesh` stands for its faces, a `[V, 3]` array for points,
+and `Primitives` for any kind. distance.proto gives the formulas.
+"""
 
 from __future__ import annotations
 
@@ -16,17 +20,32 @@ from bitraster.tensors import to_numpy
 
 @dataclass(frozen=True, eq=False)
 class Primitives:
-    """Points, edges or faces. A Mesh stands for its faces, and a bare array for points."""
+    """N points, edges or faces, which may be a packed batch of B separate elements.
+
+    `distance.edges`, `distance.batch` and `distance.sample_surface` make these.
+
+    Attributes:
+        vertices: `[V, 3]` positions in world units, which are differentiable.
+        indices: `[N, 2]` indices of vertices for edges, or `[N, 3]` for faces. By default each
+            vertex is a point.
+        first: The `[B]` index of each element's first primitive. They start at 0 and never fall. By
+            default there is one element.
+    """
 
     vertices: Data
-    """[V, 3]."""
     indices: Data | None = None
-    """[N, 2] for edges, or [N, 3] for faces."""
     first: Data | None = None
-    """[B]: where each element of a packed batch starts."""
 
     @staticmethod
     def of(shapes: Shapes) -> Primitives:
+        """Converts any shapes to primitives.
+
+        Args:
+            shapes: A `Mesh`, `[V, 3]` points, or `Primitives`.
+
+        Returns:
+            The mesh's faces, the points, or the primitives as they are.
+        """
         if isinstance(shapes, Mesh):
             return Primitives(shapes.vertices, shapes.faces)
         return shapes if isinstance(shapes, Primitives) else Primitives(shapes)
@@ -37,24 +56,48 @@ Shapes: TypeAlias = Primitives | Mesh | Data
 
 @dataclass(frozen=True, eq=False)
 class Nearest:
-    """A row for each query. Where there is nothing to search, the id is -1 and the rest are 0."""
+    """The result of `nearest`, as lazy values with a row for each of N queries.
+
+    Where a query's element has no target, the id is -1 and the rest are 0.
+
+    Attributes:
+        distances: `[N]` squared distances.
+        ids: `[N]` int32 indices of the nearest targets, counted from the start of the whole batch.
+        closest: `[N, 3]` closest points on the edge or face of each pair, whichever side it is on.
+            Between two sets of points, they are the target points.
+        barycentrics: `[N, 1, 2 or 3]` weights of those points for the corners of their point, edge
+            or face.
+    """
 
     distances: Value
-    """Squared."""
     ids: Value
     closest: Value
-    """The point of the edge or the face, or else the target point."""
     barycentrics: Value
 
 
 def edges(mesh: Mesh) -> Primitives:
-    """Each edge once, in ascending order."""
+    """Lists a mesh's edges, each once.
+
+    Args:
+        mesh: A mesh with `[V, 3]` vertices, whose faces are an array and not a lazy value.
+
+    Returns:
+        Primitives on the mesh's own vertices, with `[N, 2]` indices in ascending order.
+    """
     ends = np.sort(to_numpy(mesh.faces)[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2))
     return Primitives(mesh.vertices, np.unique(ends, axis=0))
 
 
 def batch(elements: Sequence[Shapes]) -> Primitives:
-    """Packs elements of one kind. Gradients reach each one's own vertices."""
+    """Packs several sets of shapes into a batch, so that one call searches each separately.
+
+    Args:
+        elements: B sets of one kind, such as all meshes or all point clouds. Their sizes may
+            differ.
+
+    Returns:
+        The packed primitives. Gradients reach each element's own vertices.
+    """
     parts = [Primitives.of(element) for element in elements]
     vertex_counts = [shape_of(part.vertices)[0] for part in parts]
     given = [part.indices for part in parts if part.indices is not None]
@@ -67,22 +110,76 @@ def batch(elements: Sequence[Shapes]) -> Primitives:
 
 
 def nearest(queries: Shapes, targets: Shapes) -> Nearest:
-    """For each query, the nearest target of its element. One side must hold points."""
+    """Finds the nearest target to each query. One of the two sides must be points.
+
+    The result is that of comparing every pair, and the lowest index wins a tie. Gradients hold the
+    winner fixed.
+
+    Args:
+        queries: N points, edges or faces.
+        targets: The points, edges or faces to search. In a batch, a query searches only the element
+            with its own number.
+
+    Returns:
+        The `[N]` squared distances and ids, and the `[N, 3]` closest points.
+
+    Example:
+        >>> found = br.distance.nearest([[0.5, 0, 3]], br.shapes.cube())
+        >>> results = renderer.evaluate(found.distances, found.closest)
+        >>> print(results[found.distances], results[found.closest])
+        [4.] [[0.5 0.  1. ]]
+    """
     sides = {"queries": vars(Primitives.of(queries)), "targets": vars(Primitives.of(targets))}
     return Node("nearest", **sides).outputs(Nearest)
 
 
 def loss(a: Shapes, b: Shapes) -> Loss:
-    """The mean squared distance each way, added: point-to-mesh, or for two clouds the chamfer."""
+    """Measures how far two sets of shapes are from each other. One of them must be points.
+
+    Between two point clouds this is the chamfer distance, and otherwise a point-to-mesh distance.
+
+    Args:
+        a: One side.
+        b: The other side, with as many elements.
+
+    Returns:
+        The mean squared distance from each of `a` to the nearest of `b`, plus that from `b` to `a`.
+        An element that is empty on either side costs 0.
+
+    Example:
+        >>> total = br.distance.loss([[0, 0, 0]], [[0, 0, 1], [0, 0, 3]]).total
+        >>> print(renderer.evaluate(total)[total])  # 1 + (1 + 9) / 2
+        6.0
+    """
     return Node("distance_loss", a=vars(Primitives.of(a)), b=vars(Primitives.of(b))).outputs(Loss)
 
 
 def sample_surface(mesh: Shapes, count: int, *, seed: int = 0) -> Primitives:
-    """`count` points on each element's faces, even by area, drawn anew in each step of a fit."""
+    """Draws random points on faces, uniformly by area and anew in each step of a fit.
+
+    Args:
+        mesh: A mesh or a batch of meshes, each with at least one face.
+        count: How many points to draw on each element.
+        seed: Chooses the points, together with the fit's step.
+
+    Returns:
+        A batch of lazy points, with `[B * count, 3]` vertices. Their gradients reach the mesh, with
+        each point's face and barycentrics held fixed.
+    """
     node = Node("sample_surface", mesh=vars(Primitives.of(mesh)), count=count, seed=seed)
     return Primitives(node.output("points"), first=node.output("first"))
 
 
 def chamfer(mesh: Shapes, points: Shapes, *, samples: int, seed: int = 0) -> Loss:
-    """The chamfer distance between `points` and samples of `mesh`."""
+    """Measures the chamfer distance between a point cloud and random samples of a mesh.
+
+    Args:
+        mesh: A mesh or a batch of meshes.
+        points: `[N, 3]` points, or a batch with as many elements.
+        samples: How many points to draw on each mesh, anew in each step of a fit.
+        seed: Chooses the samples, together with the fit's step.
+
+    Returns:
+        The `loss` between the samples and the points.
+    """
     return loss(sample_surface(mesh, samples, seed=seed), points)

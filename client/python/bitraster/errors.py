@@ -1,4 +1,4 @@
-"""What the client raises, and warns of."""
+"""The client's exceptions and warnings, and their conversion from gRPC statuses."""
 
 import grpc
 
@@ -6,21 +6,29 @@ from bitraster.v1 import error_pb2
 
 
 class BitrasterError(Exception):
-    """A call failed. The server is still serving, unless this is an UnavailableError."""
+    """The base of the package's exceptions. The message names the cause.
+
+    The renderer can still be used afterwards.
+    """
 
     _code: grpc.StatusCode | None = None
     _reason = 0
 
 
 class InvalidArgumentError(BitrasterError, ValueError):
-    """An input is wrong. The message names it."""
+    """An input is wrong, such as a shape, an index or a NaN. The message names it."""
 
 
 class LimitError(BitrasterError):
-    """A job exceeds a limit, or the server is busy. The message names the limit."""
+    """A request exceeds a limit such as the device's memory, or the server is busy.
+
+    The message names the limit.
+
+    Attributes:
+        busy: Whether other calls or fits hold what the request needs, so that it may succeed later.
+    """
 
     busy = False
-    """Whether other calls or fits hold what the request needs, so that it may succeed later."""
 
 
 class OutOfRangeError(BitrasterError, ArithmeticError):
@@ -32,7 +40,7 @@ class AuthenticationError(BitrasterError):
 
 
 class VersionError(BitrasterError):
-    """The server has another numerics version than the one that was pinned."""
+    """The server's numerics version is not the `numerics_version` that the client asked for."""
 
 
 class UnavailableError(BitrasterError, ConnectionError):
@@ -44,11 +52,11 @@ class MeshFileError(BitrasterError, ValueError):
 
 
 class SampleBudgetWarning(UserWarning):
-    """Some rays did not fit in `max_samples`."""
+    """Some rays got no samples, because they did not fit in the `max_samples` of `volume.march`."""
 
 
 class BlankImageWarning(UserWarning):
-    """A view shows nothing. The message says where the faces went."""
+    """A view shows nothing. The message says why, such as that every face is off the screen."""
 
 
 _BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
@@ -62,7 +70,7 @@ _BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
 
 
 def from_rpc_error(error: grpc.RpcError, address: str, reason: int = 0) -> BitrasterError:
-    """The exception for a gRPC status, with the number of any ErrorReason."""
+    """Returns the exception for a failed call to `address`. `reason` is its ErrorReason, or 0."""
     status, details = error.code(), error.details()
     if status == grpc.StatusCode.DEADLINE_EXCEEDED:
         return UnavailableError(f"{address} did not answer in time: raise the timeout ({details})")
@@ -75,7 +83,7 @@ def from_rpc_error(error: grpc.RpcError, address: str, reason: int = 0) -> Bitra
 
 
 def from_code(code: int, details: str, reason: int = 0) -> BitrasterError:
-    """The exception for a status by its number, with the number of any ErrorReason."""
+    """Returns the exception for a numeric gRPC status. `reason` is its ErrorReason, or 0."""
     status = next(status for status in grpc.StatusCode if status.value[0] == code)
     if status in _BY_STATUS:
         error = _BY_STATUS[status](details)

@@ -1,4 +1,4 @@
-"""A fit that runs on the server."""
+"""An optimisation loop that runs on the server, and the record of each of its steps."""
 
 from __future__ import annotations
 
@@ -26,28 +26,50 @@ from bitraster.results import Entry, Results
 from bitraster.tensors import Packed, to_data_type
 from bitraster.v1 import call_pb2, fit_pb2
 
-# The server runs at most this far ahead of the loop.
+# The server runs at most this many seconds ahead of the caller's loop.
 _RUN_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
 class Step:
+    """The record of one step of a fit.
+
+    Attributes:
+        number: How many steps have been taken, including this one. The first is 1.
+        loss: The weighted sum of the terms, before this step's update.
+        losses: Each term by name, without its weight.
+        fingerprint: A hash of all the parameters after the update, as 16 hex digits.
+        seconds: The step's time on the device, averaged over the steps that ran with it.
+    """
+
     number: int
-    """How many steps have been taken, with this one."""
     loss: float
-    """The weighted sum of the terms, before this step's update."""
     losses: dict[str, float]
-    """Each term, without its weight."""
     fingerprint: str
-    """Of the parameters, after the update."""
     seconds: float
-    """On the device."""
 
 
 class Fit:
-    """Iterate over it to take steps. It is a context manager, and not thread-safe.
+    """An optimisation that runs on the server, from `Renderer.optimize`. Iterate to take steps.
 
-    The server runs ahead of the loop, but every method acts at the step that the loop last gave.
+    The server runs ahead of your loop, but every method acts at the step that the loop last gave. A
+    fit is not thread-safe. At the end of a `with` block, it writes any checkpoint file and closes.
+
+    Attributes:
+        steps: The step at which iteration ends. Raise it and iterate again to go on.
+        step: How many steps have been taken.
+
+    Example:
+        >>> x = np.zeros((1, 1))
+        >>> problem = br.Problem({"error": br.losses.l2(x, [[8]])}, [br.Sgd(x, 0.25)])
+        >>> with renderer.optimize(problem, steps=3) as fit:
+        ...     for step in fit:
+        ...         print(step.number, step.loss, fit.parameters()[x])
+        ...         if step.number == 2:
+        ...             fit.set_learning_rate(x, 0.5)
+        1 64.0 [[4.]]
+        2 16.0 [[6.]]
+        3 4.0 [[8.]]
     """
 
     def __init__(
@@ -62,7 +84,6 @@ class Fit:
         patience: Callable[[], float],
     ) -> None:
         self.steps = steps
-        """Iteration ends at this step. Raise it to go on."""
         self._problem, self._checkpoint_seconds = problem, checkpoint_seconds
         self._path = None if checkpoint is None else checkpoint.absolute()
         # An event, so that the session does not refer to the fit and keep it alive.
@@ -77,13 +98,12 @@ class Fit:
         )
         weakref.finalize(self, self._session.close)
         self.step = self._session.done.step
-        """How many steps have been taken."""
         self._ahead: collections.deque[fit_pb2.StepRecord | BitrasterError] = collections.deque()
-        self._last_command, self._command_period = self.step, 0
-        self._affordable_steps = 1
+        self._last_command_step, self._command_period = self.step, 0
+        self._max_steps_ahead = 1
         self._checkpointed_at = time.monotonic()
         self._checkpointed_step = self.step
-        self._write_failure: str | None = None  # The last one warned of, until a write succeeds.
+        self._write_failure: str | None = None  # The cause last warned of, until a write succeeds.
         if self._path is not None:
             remove_partial_files(self._path)
 
@@ -101,47 +121,92 @@ class Fit:
 
     @property
     def report(self) -> call_pb2.Report:
-        """Counts, memory and any profile, from the server's last turn on the device."""
+        """The counters, memory and any profile from the server's last turn on the device."""
         return self._session.done.report
 
     def close(self) -> None:
-        """Frees the fit on the server."""
+        """Frees the fit's memory on the server, without writing a checkpoint."""
         self._session.close()
 
     def __iter__(self) -> Iterator[Step]:
+        """Takes steps until `step` reaches `steps`, and then writes any checkpoint file.
+
+        Yields:
+            The record of each step.
+
+        Raises:
+            OutOfRangeError: The fit diverged. It stays at its last good step, which you can still
+                fetch or checkpoint.
+            UnavailableError: The server was gone for longer than `patience`.
+        """
         while self.step < self.steps:
             if not self._ahead:
                 try:
                     self._run_ahead()
                 except UnavailableError:
-                    self._save_handed_over()
+                    self._save_shutdown_checkpoint()
                     raise
             record = self._ahead.popleft()
             if isinstance(record, BitrasterError):
                 if self._path is not None:
-                    self._note_command()
+                    self._record_command()
                     self._write_or_warn(self._take_checkpoint())
                 raise record
-            yield self._taken(record)
+            yield self._advance_to(record)
         if self._path is not None:
             self.checkpoint()
 
     def step_with(self, upstream: Mapping[Value, Data]) -> Step:
-        """Takes one step, adding your own loss's gradients with respect to some previews."""
+        """Takes one step that adds the gradients of a loss that you computed yourself.
+
+        Fetch values with `preview`, differentiate your loss with respect to them, and pass the
+        gradients here. They add to those of the problem's own losses, of which there may be none.
+
+        Args:
+            upstream: For some of the problem's `previews`, your loss's gradient in that value's
+                shape.
+
+        Returns:
+            The step's record. Its `loss` does not include yours.
+
+        Example:
+            >>> x = np.array([[1.0], [2.0]])
+            >>> first = br.ops.gather(x, [0])
+            >>> with renderer.optimize(br.Problem({}, [br.Sgd(x, 0.5)], previews=[first])) as fit:
+            ...     step = fit.step_with({first: [[1.0]]})
+            ...     print(fit.parameters()[x].ravel())
+            [0.5 2. ]
+        """
         tensors = {
             self._name(value): Packed.of(d, "upstream", indices=False)
             for value, d in upstream.items()
         }
         self._checkpoint_if_due()
         command = self._command({"run": {"steps": 1, "upstream": describe(tensors)}}, tensors)
-        return self._taken(self._session.change(command).records[0])
+        return self._advance_to(self._session.change(command).records[0])
 
     def parameters(self) -> Results:
-        """The fitted arrays, by the arrays that they started as: `fit.parameters()[vertices]`."""
+        """Fetches the current values of all the parameters. Your starting arrays never change.
+
+        Returns:
+            The values, which you look up by starting array, as in `fit.parameters()[vertices]`.
+        """
         return self.preview(*(parameter.tensor for parameter in self._problem.parameters))
 
     def preview(self, *values: Data, dtype: DTypeLike | None = None) -> Results:
-        """Values of the problem, as the next step will compute them."""
+        """Fetches tensors of the problem, as the next step will compute them.
+
+        Args:
+            *values: Input arrays, the problem's `previews`, or values that its losses are computed
+                from. Inputs come whole, and computed values cover only the next mini-batch.
+            dtype: "float16" or "uint8", in place of float32.
+
+        Returns:
+            The NumPy arrays, which you look up as `results[value]`.
+
+        Raises:
+            InvalidArgumentError: A value is not part of the problem. List it in `previews`.
+        """
         data_type = None if dtype is None else to_data_type(dtype)
         outputs = [{"name": self._name(value), "dtype": data_type} for value in values]
         reply = self._session.send(self._command({"fetch": {"outputs": outputs}})).checked()
@@ -149,11 +214,22 @@ class Fit:
         return Results(map(Entry, values, reply.arrays, fingerprints), reply.done.report)
 
     def set_learning_rate(self, tensor: Data, rate: float) -> None:
-        """The parameter's schedule goes on applying to it."""
+        """Changes one parameter's learning rate, from the next step on.
+
+        Args:
+            tensor: The parameter's starting array. Pass the very object, not a copy.
+            rate: The new rate. The parameter's `Schedule` still multiplies it.
+        """
         chosen = [parameter.tensor is tensor for parameter in self._problem.parameters]
         self._adjust("learning_rates", chosen, rate, "that array is not a parameter")
 
     def set_weight(self, loss: str, weight: float) -> None:
+        """Changes the weight of one term of the loss, from the next step on.
+
+        Args:
+            loss: The term's name in the problem's `losses`.
+            weight: The new weight.
+        """
         self._adjust(
             "weights",
             [name == loss for name in self._problem.losses],
@@ -162,18 +238,28 @@ class Fit:
         )
 
     def replace(self, original: Data, new: Data) -> None:
-        """Puts `new` in place of a target, or any other float array of the problem."""
+        """Replaces a target, or any other float input that is not a parameter, from the next step.
+
+        Args:
+            original: The array that the problem was built with, even if it has been replaced
+                before.
+            new: The new values, in the same shape.
+        """
         tensors = {self._name(original): Packed.of(new, "the new array", indices=False)}
         self._session.change(self._command({"replace": {"tensors": describe(tensors)}}, tensors))
 
     def checkpoint(self) -> bytes:
-        """All that the next step depends on. It also goes to the fit's file, if there is one.
+        """Takes a checkpoint, and writes it to the fit's file if there is one.
+
+        Returns:
+            Everything that the next step depends on, for the `resume` of `Renderer.optimize`. It
+            resumes the same problem on any device, to the same bits.
 
         Raises:
             OSError: The file cannot be written. It keeps what it held and the fit is unharmed. The
                 error's `checkpoint` attribute holds the bytes, to be saved elsewhere.
         """
-        self._note_command()
+        self._record_command()
         data = self._take_checkpoint()
         self._write(data)
         return data
@@ -190,7 +276,7 @@ class Fit:
             self._write_failure = None
 
     def _write_or_warn(self, data: bytes) -> None:
-        """For checkpoints that the caller did not ask for. Warns once of a failure that lasts."""
+        """Writes an automatic checkpoint. A failure gives one warning until its cause changes."""
         try:
             self._write(data)
         except OSError as error:
@@ -208,7 +294,7 @@ class Fit:
         """
         if self.step - 1 <= self._checkpointed_step or not self._session.is_open:
             return
-        self._note_command()
+        self._record_command()
         self._unwinding.set()
         try:
             with contextlib.suppress(BitrasterError):
@@ -216,7 +302,7 @@ class Fit:
         finally:
             self._unwinding.clear()
 
-    def _save_handed_over(self) -> None:
+    def _save_shutdown_checkpoint(self) -> None:
         """Saves the checkpoint that a server sent as it shut down."""
         data = self._session.last_checkpoint
         if data and step_of(data) == self.step:
@@ -233,9 +319,9 @@ class Fit:
             )
         return self._graph.name(data)
 
-    def _adjust(self, setting: str, chosen: list[bool], value: float, complaint: str) -> None:
+    def _adjust(self, setting: str, chosen: list[bool], value: float, error_message: str) -> None:
         if not any(chosen):
-            raise InvalidArgumentError(complaint)
+            raise InvalidArgumentError(error_message)
         old = self._session.send(self._command({"adjust": {}})).checked().done
         values = [
             value if is_chosen else kept
@@ -246,19 +332,27 @@ class Fit:
     def _command(
         self, fields: Mapping[str, object], tensors: Mapping[str, Packed] | None = None
     ) -> Command:
-        self._note_command()
+        self._record_command()
         return Command(self.step, fields, tensors or {})
 
-    def _note_command(self) -> None:
-        self._ahead.clear()  # The server undoes those steps.
-        if self.step > self._last_command:
-            self._last_command, self._command_period = self.step, self.step - self._last_command
+    def _record_command(self) -> None:
+        """Drops the steps that ran ahead, and notes the interval since the last command."""
+        self._ahead.clear()  # The server undoes the steps that ran ahead.
+        if self.step > self._last_command_step:
+            self._last_command_step, self._command_period = (
+                self.step,
+                self.step - self._last_command_step,
+            )
 
     def _run_ahead(self) -> None:
-        """Runs up to where the next command is expected, and past that in doubling lengths."""
+        """Asks the server for the next steps, and queues their records.
+
+        A command such as `preview` undoes any steps past it. So this runs only up to where the next
+        command is expected, and in doubling lengths if it does not come.
+        """
         self._checkpoint_if_due()
-        overdue = self.step - self._last_command - self._command_period
-        steps = min(abs(overdue) or 1, self._affordable_steps, self.steps - self.step)
+        overdue = self.step - self._last_command_step - self._command_period
+        steps = min(abs(overdue) or 1, self._max_steps_ahead, self.steps - self.step)
         reply = self._session.send(Command(self.step, {"run": {"steps": steps}}))
         if self.step == 0:
             warn_of_omissions(counts_of(reply.done.report), self._graph.operators)
@@ -266,9 +360,9 @@ class Fit:
         if reply.error:
             self._ahead.append(reply.error)
         else:
-            self._affordable_steps = 1 + int(_RUN_SECONDS / max(reply.records[-1].seconds, 1e-5))
+            self._max_steps_ahead = 1 + int(_RUN_SECONDS / max(reply.records[-1].seconds, 1e-5))
 
-    def _taken(self, record: fit_pb2.StepRecord) -> Step:
+    def _advance_to(self, record: fit_pb2.StepRecord) -> Step:
         self.step = record.step
         losses = dict(zip(self._problem.losses, record.losses, strict=True))
         return Step(record.step, record.loss, losses, record.fingerprint, record.seconds)

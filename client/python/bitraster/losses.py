@@ -1,6 +1,10 @@
-"""Losses and regularisers, as lazy values. Each is a mean, for each item and over the items.
+"""Losses and regularisers, as differentiable lazy values.
 
-A `target` or a `mask` has the values' first axis, or a first axis of 1. A mask may lack the last.
+Each is a mean within each of B items, such as views, and then over the items. Put one in a
+`Problem`, or pass its `total` to `Renderer.evaluate` or `Renderer.gradients`.
+
+The first axis of the values is always that of the items. A target or a mask needs that axis too,
+though it may be 1. A target is differentiable unless several items share it.
 """
 
 from __future__ import annotations
@@ -12,6 +16,13 @@ from bitraster.mesh import Mesh
 
 
 class Loss(NamedTuple):
+    """A loss, as lazy values.
+
+    Attributes:
+        total: The mean over the items, of shape `[]`.
+        per_item: The `[B]` loss of each item.
+    """
+
     total: Value
     per_item: Value
 
@@ -25,17 +36,53 @@ def _compare(kind: str, values: Data, target: Data, mask: Data | None, **setting
 
 
 def l2(values: Data, target: Data, mask: Data | None = None) -> Loss:
-    """The mean squared difference. Masked elements count as zeros."""
+    """Measures the mean squared difference between two arrays.
+
+    Args:
+        values: `[B, ...]` values, such as rendered images.
+        target: `[B or 1, ...]` values to match.
+        mask: `[B or 1, ...]` weights, with or without the last axis. Elements of weight 0 still
+            count in the mean's denominator.
+
+    Returns:
+        The mean of `mask * (values - target)**2`.
+
+    Example:
+        >>> loss = br.losses.l2([[1, 3], [0, 0]], target=[[0, 0]])
+        >>> results = renderer.evaluate(loss.total, loss.per_item)
+        >>> print(results[loss.total], results[loss.per_item])
+        2.5 [5. 0.]
+    """
     return _compare("difference_loss", values, target, mask, penalty="l2")
 
 
 def l1(values: Data, target: Data, mask: Data | None = None) -> Loss:
-    """The mean absolute difference."""
+    """Measures the mean absolute difference between two arrays.
+
+    Args:
+        values: `[B, ...]` values, such as rendered images.
+        target: `[B or 1, ...]` values to match.
+        mask: `[B or 1, ...]` weights, as in `l2`.
+
+    Returns:
+        The mean of `mask * abs(values - target)`.
+    """
     return _compare("difference_loss", values, target, mask, penalty="l1")
 
 
 def huber(values: Data, target: Data, mask: Data | None = None, *, delta: float = 1.0) -> Loss:
-    """Half the squared difference up to `delta`, and linear beyond."""
+    """Measures a difference that is quadratic while it is small, and linear beyond that.
+
+    Args:
+        values: `[B, ...]` values, such as rendered images.
+        target: `[B or 1, ...]` values to match.
+        mask: `[B or 1, ...]` weights, as in `l2`.
+        delta: Where the penalty turns linear, in the values' unit.
+
+    Returns:
+        The masked mean of `d**2 / 2` for a difference d up to `delta`, and of
+        `delta * (abs(d) - delta / 2)` beyond it.
+    """
     return _compare("difference_loss", values, target, mask, penalty="huber", delta=delta)
 
 
@@ -47,32 +94,88 @@ def depth(
     penalty: Literal["l1", "l2", "huber"] = "l2",
     delta: float = 1.0,
 ) -> Loss:
-    """The mean over the pixels where both depths are positive."""
+    """Compares depth images at the pixels where both see a surface.
+
+    Args:
+        values: `[B, H, W]` depths, in which 0 stands for no surface.
+        target: `[B or 1, H, W]` depths to match, likewise.
+        mask: `[B or 1, H, W]` weights of the pixels.
+        penalty: What a difference costs, as in `l1`, `l2` or `huber`.
+        delta: Where the Huber penalty turns linear, in world units.
+
+    Returns:
+        The weighted mean penalty over the pixels where both depths are positive, or 0 if there are
+        none.
+    """
     return _compare("depth_loss", values, target, mask, penalty=penalty, delta=delta)
 
 
 def iou(alpha: Data, target: Data, mask: Data | None = None) -> Loss:
-    """1 - intersection over union, of coverages from 0 to 1."""
+    """Compares masks by their intersection over union.
+
+    Masks with values between 0 and 1, such as antialiased ones, have a small loss even when they
+    are equal.
+
+    Args:
+        alpha: `[B, H, W]` coverage, from 0 to 1.
+        target: `[B or 1, H, W]` coverage to match.
+        mask: `[B or 1, H, W]` weights of the pixels.
+
+    Returns:
+        `1 - sum(mask * a * b) / sum(mask * (a + b - a * b))` for each pair of masks a and b.
+    """
     return _compare("iou_loss", alpha, target, mask)
 
 
 def total_variation(image: Data) -> Loss:
-    """The mean absolute difference from the next column plus the next row, of [..., H, W, C]."""
+    """Penalises differences between neighbouring pixels of images or of a texture.
+
+    Args:
+        image: `[..., H, W, C]` values. The leading axes, flattened, are the items.
+
+    Returns:
+        The mean absolute difference from the next column plus that from the next row.
+    """
     return _loss("total_variation_loss", image=image)
 
 
 def laplacian(mesh: Mesh, values: Data | None = None) -> Loss:
-    """The mean squared distance of a vertex, or its row of `values`, from its neighbours' mean."""
+    """Penalises a mesh, or values on its vertices, for not being smooth.
+
+    Args:
+        mesh: The mesh, whose faces say which vertices are neighbours.
+        values: `[B?, V, C]` values to smooth, such as offsets or colours. By default they are the
+            vertex positions, and the loss then also shrinks the mesh.
+
+    Returns:
+        The mean squared distance of a vertex's values from the mean of its neighbours'.
+    """
     return _loss(
         "laplacian_loss", values=mesh.vertices if values is None else values, faces=mesh.faces
     )
 
 
 def edge_length(mesh: Mesh, length: float = 0.0) -> Loss:
-    """The mean squared difference of the edges' lengths from `length`."""
+    """Penalises a mesh's edges for differing from a given length.
+
+    Args:
+        mesh: The mesh to regularise.
+        length: The length to aim for, in world units.
+
+    Returns:
+        The mean squared difference of the edges' lengths from `length`.
+    """
     return _loss("edge_length_loss", vertices=mesh.vertices, faces=mesh.faces, length=length)
 
 
 def normal_consistency(mesh: Mesh) -> Loss:
-    """The mean of 1 - the cosine between the normals of faces that share an edge."""
+    """Penalises a mesh's creases.
+
+    Args:
+        mesh: The mesh to regularise.
+
+    Returns:
+        The mean of 1 minus the cosine between the faces' normals, over the edges that exactly two
+        faces share.
+    """
     return _loss("normal_consistency_loss", vertices=mesh.vertices, faces=mesh.faces)

@@ -1,4 +1,4 @@
-"""Lit pictures for people to look at."""
+"""Lit pictures, animations and plots for people to look at."""
 
 from __future__ import annotations
 
@@ -20,7 +20,15 @@ _LINE_COLORS = ("#1f77b4", "#d95f02", "#1b9e77", "#7570b3")
 
 
 def studio_lighting(renderer: Renderer, camera: Camera) -> Lighting:
-    """Lights that follow each view."""
+    """Makes ambient, key and fill lights that turn with each of a camera's views.
+
+    Args:
+        renderer: Computes the camera's pose if it is a lazy value.
+        camera: The B views, which must not be in clip space.
+
+    Returns:
+        Two-sided RGB lighting, with `[B?, 2, 3]` directions.
+    """
     pose = camera.pose
     matrices = renderer.evaluate(pose)[pose] if isinstance(pose, Value) else to_numpy(pose)
     return Lighting(
@@ -34,7 +42,23 @@ def studio_lighting(renderer: Renderer, camera: Camera) -> Lighting:
 
 
 def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
-    """The mesh in studio light on white, as [B, H, W, 3] bytes."""
+    """Renders a mesh in studio lighting on a white background.
+
+    Args:
+        renderer: Where to compute.
+        mesh: A mesh with three colour channels, or with no colours.
+        camera: The B views, of H by W pixels each.
+
+    Returns:
+        `[B, H, W, 3]` uint8 images.
+
+    Example:
+        >>> from bitraster.pictures import photograph
+        >>> mesh = br.shapes.blob(1)
+        >>> pictures = photograph(renderer, mesh, br.Camera.orbit(mesh, height=8, width=8))
+        >>> print(pictures.shape, pictures[0, 0, 0])
+        (1, 8, 8, 3) [255 255 255]
+    """
     lighting = studio_lighting(renderer, camera)
     return renderer.render(
         mesh, camera, outputs=["color"], dtype="uint8", lighting=lighting, background=[1, 1, 1]
@@ -42,22 +66,49 @@ def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
 
 
 def psnr(image: Array, reference: Array) -> float:
-    """In dB, for values from 0 to 1."""
+    """Measures the peak signal-to-noise ratio between two images.
+
+    Args:
+        image: Floats from 0 to 1. Divide uint8 images by 255 first.
+        reference: Floats of the same shape and range.
+
+    Returns:
+        The ratio in decibels, which is infinite for equal images.
+    """
     return float(-10 * np.log10(np.square(image - reference).mean()))
 
 
 def save_row(path: Path, pictures: Sequence[Array]) -> None:
-    """[H, W, 3] bytes, side by side."""
+    """Saves pictures side by side in one image file.
+
+    Args:
+        path: The file, whose suffix chooses the format.
+        pictures: `[H, W, 3]` uint8 images of one height.
+    """
     Image.fromarray(np.hstack(pictures)).save(path)
 
 
 def save_gif(path: Path, frames: Sequence[Array]) -> None:
+    """Saves an animation that loops, with 70 milliseconds for each frame.
+
+    Args:
+        path: The file, whose name should end in ".gif".
+        frames: At least one `[H, W, 3]` uint8 image, all of one size.
+    """
     first, *rest = (Image.fromarray(frame) for frame in frames)
     first.save(path, save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0)
 
 
 def plot_losses(names: Sequence[str], losses: Mapping[int, Array]) -> Image.Image:
-    """Each named term against the step, on a logarithmic scale."""
+    """Plots each term of a loss against the step, on a logarithmic scale.
+
+    Args:
+        names: The names of the K terms.
+        losses: The `[K]` values of the terms, by step number.
+
+    Returns:
+        A Pillow image, which is blank if there are no steps.
+    """
     left, top, width, height = 60, 40, 620, 320
     picture = Image.new("RGB", (left + width + 40, top + height + 40), "white")
     if not losses:

@@ -1,4 +1,4 @@
-"""What a fit minimises, over which tensors, and how."""
+"""The description of a fit: what it minimises, over which arrays, and with which optimisers."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from bitraster._graph.graph import Data, Graph, Node, Value
+from bitraster._keywords import inherits_attributes
 from bitraster.errors import InvalidArgumentError
 from bitraster.losses import Loss
 from bitraster.v1 import fit_pb2
@@ -14,7 +15,16 @@ from bitraster.v1 import fit_pb2
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """A factor on a learning rate. It rises to 1, falls to `final_factor`, and stays there."""
+    """A factor on a learning rate, which rises to 1, falls to `final_factor`, and stays there.
+
+    With the defaults, it is always 1.
+
+    Attributes:
+        warmup_steps: For how many steps it rises, in a straight line.
+        decay_steps: For how many steps it then falls. With 0, it stays at 1.
+        decay: The curve along which it falls.
+        final_factor: Where it ends. For an exponential decay, it must be positive.
+    """
 
     warmup_steps: int = 0
     decay_steps: int = 0
@@ -28,13 +38,37 @@ def ramp(
     steps: int,
     curve: Literal["exponential", "cosine", "linear"] = "exponential",
 ) -> Value:
-    """A number that goes from `start` to `end` over a fit's first `steps`, such as a sharpness."""
+    """Makes a number that changes over a fit's first steps, such as the sharpness of `Tets`.
+
+    Args:
+        start: Its value in the first step, and outside a fit.
+        end: Its value after `steps` steps, and from then on. On an exponential curve, it must have
+            the sign of `start`.
+        steps: How many steps the change takes, at least 1.
+        curve: The curve along which it moves.
+
+    Returns:
+        A lazy value of shape `[]`.
+    """
     return Node("ramp", start=start, end=end, steps=steps, curve=curve).output("output", shape=())
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """An array to fit. It holds the starting values, and is not changed."""
+    """An array to fit, and the settings that `Adam`, `Sgd` and `LargeSteps` share.
+
+    Attributes:
+        tensor: The starting values, which are not changed. It must be the very array that the
+            losses are built from, not a copy or a lazy value.
+        learning_rate: The size of a step. For `Adam`, it is about the largest change of an
+            element in one step. With `LargeSteps`, changes that are not smooth are smaller.
+        schedule: A factor on the learning rate, which is constant by default.
+        min: A lower bound to which each element is clamped after each step. By default there is
+            none.
+        max: An upper bound, likewise.
+        unit_quaternions: Whether to scale each row of a `[..., 4]` array to unit length after each
+            step.
+    """
 
     tensor: Data
     learning_rate: float
@@ -43,22 +77,57 @@ class Parameter:
     min: float | None = None
     max: float | None = None
     unit_quaternions: bool = False
-    """Scales each row of four to unit length after each step."""
 
     def optimizer(self, graph: Graph) -> dict[str, Any]:
+        """Describes the optimiser for `Problem.compile`.
+
+        Args:
+            graph: The graph that names any tensors that the optimiser reads.
+
+        Returns:
+            The optimiser's field of the API's `ParameterGroup` message.
+        """
         raise InvalidArgumentError("a parameter must be an Adam, an Sgd or a LargeSteps")
 
 
+@inherits_attributes(Parameter)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sgd(Parameter):
+    """An array to fit by gradient descent with momentum.
+
+    Each step computes `m = momentum * m + gradient`, and subtracts `learning_rate * m`.
+
+    Attributes:
+        momentum: The share of `m` that a step keeps, in [0, 1).
+    """
+
     momentum: float = 0.0
 
     def optimizer(self, graph: Graph) -> dict[str, Any]:
         return {"sgd": {"momentum": self.momentum}}
 
 
+@inherits_attributes(Parameter)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Adam(Parameter):
+    """An array to fit with Adam (Kingma and Ba 2015).
+
+    Attributes:
+        beta1: The decay of the first moment, in [0, 1).
+        beta2: The decay of the second moment, in [0, 1).
+        epsilon: A term added to the root of the second moment. Losses are means, so lower it if
+            your images are so large that gradients are as small as this.
+
+    Example:
+        >>> x = np.zeros((1, 2))
+        >>> parameter = br.Adam(x, learning_rate=0.1, min=0)
+        >>> problem = br.Problem({"error": br.losses.l2(x, [[5, -5]])}, [parameter])
+        >>> with renderer.optimize(problem, steps=1) as fit:
+        ...     steps = list(fit)
+        ...     print(fit.parameters()[x].round(3))
+        [[0.1 0. ]]
+    """
+
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
@@ -67,9 +136,19 @@ class Adam(Parameter):
         return {"adam": {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}}
 
 
+@inherits_attributes(Adam)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LargeSteps(Adam):
-    """Smooth steps for a mesh's vertices (Nicolet et al. 2021), which need no regulariser."""
+    """A mesh's vertices to fit with smooth steps (Nicolet et al. 2021), which need no regulariser.
+
+    It runs Adam on `(I + smoothing * L) @ x`, where L is the mesh's combinatorial Laplacian and x
+    is the `[..., V, C]` array.
+
+    Attributes:
+        faces: The mesh's `[F, 3]` indices of vertices.
+        smoothing: How far a step spreads over the mesh, from 0 to 10000. Larger values take longer
+            to solve for.
+    """
 
     faces: Data
     smoothing: float = 19.0
@@ -83,7 +162,18 @@ class LargeSteps(Adam):
 
 @dataclass(frozen=True, eq=False)
 class MiniBatch:
-    """Each step sees `size` rows of these arrays, such as the poses and the targets."""
+    """Lets each step of a fit see only some of the views.
+
+    Each pass over the rows is in a new order. Rows that do not fill a last step are left out of
+    that pass.
+
+    Attributes:
+        tensors: Every input array that has a row for each view, such as the poses and the target
+            images. Pass the very objects. For `Camera.orbit`, list the angles and not the lazy
+            pose.
+        size: How many rows each step sees.
+        seed: Chooses the order.
+    """
 
     tensors: Sequence[Data]
     size: int
@@ -92,31 +182,65 @@ class MiniBatch:
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """An array that the fit keeps up to date, such as an occupancy grid."""
+    """An array that a fit keeps up to date by itself, such as an occupancy grid.
+
+    Attributes:
+        tensor: A float input array that is neither a parameter nor in the mini-batch.
+        source: A lazy value of the same shape, which takes the array's place.
+        every: That happens after the first step, and then once in this many steps.
+    """
 
     tensor: Data
     source: Value
-    """It takes the array's place after the first step, and then after one in `every`."""
     every: int = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """What a fit minimises, and over which arrays. `Renderer.optimize` runs it.
+
+    Attributes:
+        losses: The terms by name. Each is a loss, such as one from `bitraster.losses`, or any lazy
+            value of one element.
+        parameters: An `Adam`, an `Sgd` or a `LargeSteps` for each array to fit. There must be at
+            least one.
+        weights: The weights of the terms by name. Any that is left out is 1.
+        batch: A `MiniBatch`. By default every step sees every view.
+        updates: Arrays that the fit replaces with computed values as it goes.
+        previews: Other lazy values, for `Fit.preview` and `Fit.step_with`. Ordinary steps do not
+            compute them.
+
+    Example:
+        >>> camera = br.Camera.orbit(distance=4, views=4, height=16, width=16)
+        >>> target = renderer.render(br.shapes.sphere(1, radius=1.0), camera).alpha
+        >>> mesh = br.shapes.sphere(1, radius=0.7)
+        >>> problem = br.Problem(
+        ...     losses={"mask": br.losses.l2(br.ops.render_mesh(mesh, camera).alpha, target)},
+        ...     parameters=[br.Adam(mesh.vertices, learning_rate=0.02)],
+        ... )
+        >>> with renderer.optimize(problem, steps=40) as fit:
+        ...     first, *_, last = fit
+        >>> print(f"{first.loss:.2f} {last.loss:.2f}")
+        0.15 0.00
+    """
+
     losses: Mapping[str, Loss | Value]
-    """The terms, by name."""
     parameters: Sequence[Parameter]
     _: KW_ONLY
     weights: Mapping[str, float] = field(default_factory=dict)
-    """Of the terms. 1 by default."""
     batch: MiniBatch | None = None
     updates: Sequence[Update] = ()
     previews: Sequence[Value] = ()
-    """Other values to look at during the fit, or to give gradients for. Steps skip them."""
 
     def compile(self) -> tuple[Graph, fit_pb2.Problem]:
-        """The message lacks only the tensors."""
-        if strays := self.weights.keys() - self.losses.keys():
-            raise InvalidArgumentError(f"weights: there is no loss named {min(strays)!r}")
+        """Converts the problem for the server. `Renderer.optimize` does this for you.
+
+        Returns:
+            The graph, which holds a snapshot of the arrays, and the API's `Problem` message without
+            them.
+        """
+        if unknown := self.weights.keys() - self.losses.keys():
+            raise InvalidArgumentError(f"weights: there is no loss named {min(unknown)!r}")
         graph = Graph()
         terms = [
             {

@@ -1,4 +1,4 @@
-"""A server in a child process."""
+"""Finds the server's program, and runs it in a child process."""
 
 from __future__ import annotations
 
@@ -18,7 +18,16 @@ _STOP_SECONDS = 10
 
 
 def find_server() -> str:
-    """$BITRASTER_SERVER, or the program in this package, or beside this Python, or on PATH."""
+    """Finds `bitraster-server`, or the program that `$BITRASTER_SERVER` names.
+
+    It looks in this package, beside the Python interpreter, and then on `PATH`.
+
+    Returns:
+        The program's path.
+
+    Raises:
+        UnavailableError: There is no such program.
+    """
     own = [Path(__file__).parent / "native" / "bin", Path(sys.executable).parent]
     folders = os.pathsep.join([*map(str, own), os.environ.get("PATH", "")])
     wanted = os.environ.get("BITRASTER_SERVER", _PROGRAM)
@@ -32,12 +41,43 @@ def find_server() -> str:
 
 
 class LocalServer:
-    """Listens on a Unix socket in a folder that only this user can enter, unless `flags` differ."""
+    """A server in a child process, which never outlives this one.
+
+    `bitraster.local` starts one and connects to it. Use this class if you need the server's
+    address, its log or its metrics. By default it listens on a Unix socket, in a folder that only
+    this user can enter.
+
+    Args:
+        device: "cpu", "cuda:N", or "auto" for a GPU if there is one.
+        flags: More flags for `bitraster-server`, which override the defaults.
+
+    Attributes:
+        address: Where it listens, for `connect`.
+        metrics_url: Where it serves metrics, or None unless `flags` has `--metrics_listen`.
+        log_path: The file that holds its log until it is stopped.
+        process: Its `subprocess.Popen`.
+        stop: A function that stops it and removes its folder. A server that has not exited after 10
+            seconds is killed.
+
+    Raises:
+        UnavailableError: The program cannot be found, or does not start.
+
+    Example:
+        >>> from bitraster.server_process import LocalServer
+        >>> server = LocalServer("cpu")
+        >>> with br.connect(server.address) as client:
+        ...     print(client.info().devices[0].id)
+        cpu
+        >>> server.stop()
+    """
 
     def __init__(self, device: str = "auto", flags: Sequence[str] = ()) -> None:
         program = find_server()
-        short = len(tempfile.gettempdir()) < 60  # A socket's path has at most 107 bytes.
-        folder = Path(tempfile.mkdtemp(prefix="bitraster-", dir=None if short else "/tmp"))
+        # A Unix socket's path has at most 107 bytes.
+        has_short_temp_dir = len(tempfile.gettempdir()) < 60
+        folder = Path(
+            tempfile.mkdtemp(prefix="bitraster-", dir=None if has_short_temp_dir else "/tmp")
+        )
         defaults = [f"--device={device}", f"--listen=unix:{folder}/socket", "--metrics_listen="]
         # A forked child keeps standard input open, so the server also watches this process itself.
         # --undefok lets a server that lacks that flag start.
@@ -54,7 +94,7 @@ class LocalServer:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                start_new_session=True,  # Ctrl-C is for the client, which may want a last call.
+                start_new_session=True,  # Ctrl-C must not kill it: the client may need a last call.
             )
         self.stop = weakref.finalize(self, _stop, self.process, folder, os.getpid())
         self.metrics_url: str | None = None

@@ -1,4 +1,4 @@
-"""Ready-made problems that turn a sphere into a shape."""
+"""Ready-made problems that deform a sphere into a shape, as `bitraster fit` does."""
 
 from __future__ import annotations
 
@@ -25,12 +25,27 @@ _PICTURE_SIDE = 256
 
 @dataclass(frozen=True)
 class ShapeFit:
+    """A problem that deforms a sphere, and what is needed to read its result.
+
+    Attributes:
+        problem: What to pass to `Renderer.optimize`.
+        start: The sphere, whose vertices and any colours are parameters.
+        picture: A `[1, H, W, 3]` image of the current mesh, for `Fit.preview`.
+    """
+
     problem: Problem
     start: Mesh
     picture: Value
-    """A preview, [1, H, W, 3]."""
 
     def mesh(self, parameters: Results) -> Mesh:
+        """Builds the fitted mesh.
+
+        Args:
+            parameters: The result of `Fit.parameters`.
+
+        Returns:
+            The sphere's faces, with the fitted vertices and any fitted colours.
+        """
         colors: Any = self.start.attributes
         return Mesh(
             parameters[self.start.vertices],
@@ -42,7 +57,17 @@ class ShapeFit:
 def views_around(
     mesh: Bounded, count: int, side: int, turn: float = 0
 ) -> tuple[Camera, list[Data]]:
-    """Cameras on a spiral around `mesh`, and their arrays that have a row for each view."""
+    """Makes cameras on a spiral around a scene, within 75 degrees of the horizontal.
+
+    Args:
+        mesh: The mesh, or any other scene, to frame.
+        count: The number of views.
+        side: The height and width of each image, in pixels.
+        turn: The first azimuth, in degrees. Another value gives other views, to test a fit on.
+
+    Returns:
+        The camera, and a list of its `[count]` azimuths and elevations for a `MiniBatch`.
+    """
     azimuth = turn + 137.5 * np.arange(count)
     elevation = 150 * ((np.arange(count) + 0.5) / count - 0.5)
     camera = Camera.orbit(mesh, azimuth=azimuth, elevation=elevation, height=side, width=side)
@@ -58,7 +83,31 @@ def fit_to_mesh(
     side: int = 256,
     subdivisions: int = 5,
 ) -> ShapeFit:
-    """Matches the outlines, the normals and any colours of `target`, as seen from all around."""
+    """Builds a problem that matches the silhouettes, normals and any colours of a mesh.
+
+    Each step sees up to 8 of the views. The result keeps the topology of a sphere.
+
+    Args:
+        renderer: Renders the target images now.
+        target: The mesh to match.
+        steps: The number of steps over which the learning rates decay. Give the same number to
+            `Renderer.optimize`.
+        views: How many views of the target to render, from all around it.
+        side: The height and width of each view, in pixels.
+        subdivisions: The sphere has `20 * 4**subdivisions` faces.
+
+    Returns:
+        The problem, with its starting mesh and a preview.
+
+    Example:
+        >>> from bitraster.shape_fitting import fit_to_mesh
+        >>> shape = fit_to_mesh(renderer, br.shapes.cube(), steps=50, side=16, subdivisions=3)
+        >>> with renderer.optimize(shape.problem, steps=50) as fit:
+        ...     first, *_, last = fit
+        ...     mesh = shape.mesh(fit.parameters())
+        >>> print(mesh.vertices.shape, f"{first.loss:.2f} {last.loss:.2f}")
+        (642, 3) 0.28 0.05
+    """
     camera, per_view = views_around(target, views, side)
     seen = renderer.render(target, camera, outputs=["color", "alpha", "normal"])
     colored = target.attributes is not None or bool(target.textures)
@@ -87,7 +136,21 @@ def fit_to_mesh(
 
 
 def fit_to_images(images: PosedImages, *, steps: int, subdivisions: int = 5) -> ShapeFit:
-    """Matches colours, and outlines if the images have alpha. If not, fits a plain background."""
+    """Builds a problem that matches the colours and silhouettes of images with known cameras.
+
+    If the images have no alpha, it fits a plain background colour in place of the silhouettes.
+
+    Args:
+        images: An object with a `camera` whose pose and intrinsics are arrays with a row for each
+            view, `[B, H, W, 3]` uint8 `color` that is premultiplied by alpha, and `[B, H, W]` uint8
+            `alpha` or None.
+        steps: The number of steps over which the learning rates decay. Give the same number to
+            `Renderer.optimize`.
+        subdivisions: The sphere has `20 * 4**subdivisions` faces.
+
+    Returns:
+        The problem, with its starting mesh and a preview.
+    """
     camera = images.camera
     poses, intrinsics = (to_numpy(x) for x in (camera.pose, camera.intrinsics))
     centre, radius = _region_in_view(poses.astype(float), intrinsics.astype(float))
@@ -133,7 +196,7 @@ def _picture(mesh: Mesh, camera: Camera, lighting: Lighting | None) -> Value:
 
 
 def _region_in_view(poses: Array, intrinsics: Array) -> tuple[Array, float]:
-    """The point nearest to all optical axes, and the radius around it that the views hold."""
+    """Returns the point nearest to all optical axes, and the radius that a typical view covers."""
     across = poses[:, :2].reshape(-1, 4)
     centre = np.linalg.lstsq(across[:, :3], -across[:, 3], rcond=1e-3)[0]
     depths = np.abs(poses[:, 2] @ [*centre, 1])
@@ -141,5 +204,5 @@ def _region_in_view(poses: Array, intrinsics: Array) -> tuple[Array, float]:
         float(f"{0.9 * np.median(depths * (intrinsics[:, 2:] / intrinsics[:, :2]).min(1)):.3g}")
         or 1.0
     )
-    step = radius / 256  # Rounded, since machines' solvers differ in the last digits.
+    step = radius / 256  # The centre is rounded, since LAPACK's results differ between machines.
     return np.round(centre / step) * step + 0.0, radius

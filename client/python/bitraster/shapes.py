@@ -1,4 +1,7 @@
-"""Generated meshes. They use no sine, so every machine makes the same bits."""
+"""Simple generated meshes, to start a fit from or to test with.
+
+They are computed without trigonometry, so they have the same bits on every machine.
+"""
 
 import numpy as np
 
@@ -12,7 +15,16 @@ def _unit(points: Array) -> Array:
 
 
 def subdivide(vertices: Array, faces: Array) -> tuple[Array, Array]:
-    """Splits face f into faces 4 f to 4 f + 3, at the midpoints of its edges."""
+    """Splits each triangle into four at the midpoints of its edges, without smoothing.
+
+    Args:
+        vertices: A `[V, C]` NumPy array of positions or other values.
+        faces: An `[F, 3]` NumPy array of indices.
+
+    Returns:
+        The old vertices followed by one for each edge, and the `[4 * F, 3]` int32 faces. Face f
+        becomes faces `4 * f` to `4 * f + 3`.
+    """
     ends = np.sort(np.stack([faces, faces[:, [1, 2, 0]]], -1).astype(np.int64), -1)
     keys, inverse = np.unique(ends[..., 0] << 32 | ends[..., 1], return_inverse=True)
     a, b, c = faces.T
@@ -23,7 +35,20 @@ def subdivide(vertices: Array, faces: Array) -> tuple[Array, Array]:
 
 
 def sphere(subdivisions: int = 3, radius: float = 1.0) -> Mesh:
-    """An icosphere of 20 * 4^subdivisions faces."""
+    """Makes an icosphere around the origin.
+
+    Args:
+        subdivisions: How many times to subdivide the icosahedron.
+        radius: The distance of the vertices from the origin.
+
+    Returns:
+        A mesh of `20 * 4**subdivisions` faces, without colours.
+
+    Example:
+        >>> mesh = br.shapes.sphere(1)
+        >>> mesh.vertices.shape, mesh.faces.shape
+        ((42, 3), (80, 3))
+    """
     golden = (1 + np.sqrt(5)) / 2
     vertices = np.array(
         [np.roll([0, a, b * golden], k) for k in range(3) for a in (-1, 1) for b in (-1, 1)]
@@ -37,7 +62,14 @@ def sphere(subdivisions: int = 3, radius: float = 1.0) -> Mesh:
 
 
 def cube(side: float = 2.0) -> Mesh:
-    """Twelve faces around the origin."""
+    """Makes an axis-aligned cube around the origin.
+
+    Args:
+        side: The length of its edges.
+
+    Returns:
+        A mesh of 8 vertices and 12 faces, without colours.
+    """
     corners = np.array([[i >> 2, i >> 1 & 1, i & 1] for i in range(8)]) - 0.5
     quads = np.array(
         [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
@@ -47,7 +79,14 @@ def cube(side: float = 2.0) -> Mesh:
 
 
 def blob(subdivisions: int = 4) -> Mesh:
-    """A lopsided, coloured ball with four lobes, within the unit sphere."""
+    """Makes a coloured, asymmetric ball with four lobes, which lies within the unit sphere.
+
+    Args:
+        subdivisions: How many times to subdivide the icosahedron that it is made from.
+
+    Returns:
+        A mesh of `20 * 4**subdivisions` faces, with `[V, 3]` vertex colours.
+    """
     ball = sphere(subdivisions)
     points = to_numpy(ball.vertices).astype(np.float64)
     x, y, z = points.T

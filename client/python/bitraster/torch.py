@@ -1,14 +1,18 @@
 """PyTorch autograd for the renderer and its stages.
 
-Put tensors wherever arrays go, in a scene, a Camera, a Lighting or any lazy operator. Results
-are on the device of the first, and `backward` reaches every one that requires a gradient.
+Put tensors wherever arrays go, in a scene, a `Camera`, a `Lighting` or any lazy operator. Results
+are on the device of the first tensor, and `backward` reaches every tensor that requires a gradient.
+Gradients cannot be differentiated again.
+
+With `bitraster.embedded()`, tensors are read in place and on the current stream. With a server,
+they are copied to it and back in each call.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack, overload
 
 import torch
 from torch.autograd.function import once_differentiable
@@ -17,17 +21,33 @@ from bitraster._graph.calls import Caller, counts_of, stats_of, warn_of_omission
 from bitraster._graph.graph import Data, Graph, Value, float_leaves, unique
 from bitraster._graph.outline import graph_of
 from bitraster._graph.scenes import Drawing, Scene
+from bitraster._keywords import lists_options
+from bitraster._scene_options import (
+    SCENE_OPTION_DESCRIPTIONS,
+    CommonOptions,
+    SceneOptions,
+    SphereOptions,
+    VolumeOptions,
+    check_options,
+)
 from bitraster._torch.direct import DirectCall
 from bitraster._transport import forking
 from bitraster._transport.embedding import EmbeddedTransport
 from bitraster.camera import Camera
+from bitraster.mesh import Mesh
+from bitraster.ops import RenderOptions
 from bitraster.renderer import Renderer, frame_of
 from bitraster.results import Frame, Results
+from bitraster.spheres import Spheres
+from bitraster.tets import Tets
+from bitraster.volume import Volume
 
 
 class _RemoteCall:
+    """A forward pass on a server, whose output tensors are connected to autograd."""
+
     def __init__(self, caller: Caller, values: Sequence[Value]) -> None:
-        # The graph holds the inputs as they were, whatever happens to them later.
+        # The graph snapshots the inputs, so changing them later does not affect the backward pass.
         graph = graph_of(values)
         leaves = unique(x for value in values for x in float_leaves(value))
         results = caller.render(graph, values)
@@ -43,6 +63,8 @@ class _RemoteCall:
 
 @dataclass
 class _Request:
+    """What the backward pass of a `_RemoteCall` needs in order to repeat the forward pass."""
+
     caller: Caller
     graph: Graph
     values: Sequence[Value]
@@ -89,6 +111,15 @@ class _Function(torch.autograd.Function):
 
 
 def is_in_process(renderer: Renderer) -> bool:
+    """Says whether a renderer reads PyTorch's tensors in place.
+
+    Args:
+        renderer: Any renderer.
+
+    Returns:
+        True for one from `bitraster.embedded`, except in a process that was forked from one that
+        had used the engine.
+    """
     is_embedded = type(renderer.caller.transport) is EmbeddedTransport
     return is_embedded and not forking.is_inherited(forking.Library.ENGINE)
 
@@ -96,9 +127,17 @@ def is_in_process(renderer: Renderer) -> bool:
 def run(
     renderer: Renderer, values: Sequence[Value], *, is_stage: bool = False
 ) -> _RemoteCall | DirectCall:
-    """A stage's outputs may be changed in place, which must not matter to its gradients.
+    """Runs a forward pass. Most programs want `evaluate` or `render`, which are built on it.
 
-    In this process a stage also lets NaN and Inf pass into its outputs and gradients.
+    Args:
+        renderer: Where to compute.
+        values: The lazy values to compute.
+        is_stage: Whether they are a single stage of a compatibility module. The caller may then
+            change the outputs in place without affecting the gradients, and in this process NaN and
+            Inf pass into outputs and gradients without an error.
+
+    Returns:
+        The call, whose `tensors` maps each value to its tensor.
     """
     values = list(dict.fromkeys(values))
     if not is_in_process(renderer):
@@ -109,20 +148,111 @@ def run(
 
 
 def evaluate(renderer: Renderer, *values: Value) -> tuple[torch.Tensor, ...]:
-    """Computes values from `bitraster.ops` in one call, and differentiates them in another."""
+    """Computes lazy values as PyTorch tensors that autograd can differentiate.
+
+    The forward pass is one call, and the backward pass is another. PyTorch code between two stages,
+    such as a neural shader, needs an `evaluate` on each side of it.
+
+    Args:
+        renderer: Where to compute.
+        *values: Lazy values, such as those from `bitraster.ops`, that may be built from tensors.
+
+    Returns:
+        A tuple with a tensor for each value, even if there is only one.
+
+    Example:
+        >>> import bitraster.torch
+        >>> rows = torch.tensor([[1.0], [2.0]], requires_grad=True)
+        >>> (picked,) = bitraster.torch.evaluate(renderer, br.ops.gather(rows, [1, 1, 0]))
+        >>> picked.sum().backward()
+        >>> rows.grad.tolist()
+        [[1.0], [2.0]]
+    """
     tensors = run(renderer, values).tensors
     return tuple(tensors[value] for value in values)
 
 
+@overload
+def render(
+    renderer: Renderer,
+    scene: Mesh,
+    camera: Camera,
+    *,
+    outputs: Sequence[str] | None = None,
+    **options: Unpack[RenderOptions],
+) -> Frame[torch.Tensor]: ...
+
+
+@overload
+def render(
+    renderer: Renderer,
+    scene: Spheres,
+    camera: Camera,
+    *,
+    outputs: Sequence[str] | None = None,
+    **options: Unpack[SphereOptions],
+) -> Frame[torch.Tensor]: ...
+
+
+@overload
+def render(
+    renderer: Renderer,
+    scene: Volume,
+    camera: Camera,
+    *,
+    outputs: Sequence[str] | None = None,
+    **options: Unpack[VolumeOptions],
+) -> Frame[torch.Tensor]: ...
+
+
+@overload
+def render(
+    renderer: Renderer,
+    scene: Tets,
+    camera: Camera,
+    *,
+    outputs: Sequence[str] | None = None,
+    **options: Unpack[CommonOptions],
+) -> Frame[torch.Tensor]: ...
+
+
+@lists_options(SCENE_OPTION_DESCRIPTIONS)
 def render(
     renderer: Renderer,
     scene: Scene,
     camera: Camera,
     *,
     outputs: Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[SceneOptions],
 ) -> Frame[torch.Tensor]:
-    """`Renderer.render`, for tensors."""
+    """Renders a scene to PyTorch tensors that autograd can differentiate.
+
+    Args:
+        renderer: Where to compute.
+        scene: A `Mesh`, `Spheres`, `Tets` or a `Volume`, whose arrays may be tensors.
+        camera: The B views, of H by W pixels each. Its arrays may be tensors too.
+        outputs: The names of the images to compute, as in `Renderer.render`.
+        **options: The options of this kind of scene, as in `Renderer.render`.
+
+    Returns:
+        A frame that has each output as a tensor, such as `color` of shape `[B, H, W, C]`. The
+        channels come last, unlike in PyTorch's convolutions.
+
+    Raises:
+        TypeError: An option is unknown, or belongs to another kind of scene.
+        InvalidArgumentError: An input has a wrong shape, a bad index, a NaN or an infinity.
+
+    Example:
+        >>> import bitraster.torch
+        >>> mesh = br.shapes.cube()
+        >>> camera = br.Camera.orbit(mesh, height=16, width=16)
+        >>> vertices = torch.tensor(mesh.vertices, requires_grad=True)
+        >>> frame = bitraster.torch.render(renderer, mesh.replace(vertices=vertices), camera)
+        >>> frame.alpha.mean().backward()
+        >>> vertices.grad.shape
+        torch.Size([8, 3])
+    """
+    check_options(scene, options)
     drawing = Drawing(scene, camera, outputs, options)
     call = run(renderer, drawing.values)
     return frame_of(

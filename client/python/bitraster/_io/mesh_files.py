@@ -22,10 +22,26 @@ _TRIMESH_FORMATS = ("ply", "glb", "gltf", "stl", "off")
 
 
 def load_mesh(path: str | os.PathLike[str]) -> Mesh:
-    """Reads OBJ, PLY, GLB, glTF, STL or OFF, with its colours or its UVs, materials and textures.
+    """Reads a mesh file, with its colours or with its UVs, materials and base-colour textures.
 
-    Vertices keep the file's order, and polygons become fans. The parts of a scene are joined, each
-    at its place. UVs have v = 0 at the top row of their texture.
+    Vertices keep the file's order, and polygons are split into fans of triangles. The parts of a
+    scene are moved into place and joined. Normals in the file are not used. UVs are converted so
+    that v = 0 is at a texture's top row.
+
+    Args:
+        path: A file whose name ends in .obj, .ply, .glb, .gltf, .stl or .off.
+
+    Returns:
+        A mesh of NumPy arrays, with `[V, 3]` float32 vertices and `[F, 3]` int32 faces.
+
+    Raises:
+        MeshFileError: The file is missing, damaged or of another format, or holds no faces.
+
+    Example:
+        >>> br.save_mesh("blob.ply", br.shapes.blob(1))
+        >>> mesh = br.load_mesh("blob.ply")
+        >>> mesh.vertices.shape, mesh.faces.shape, mesh.attributes.shape
+        ((42, 3), (80, 3), (42, 3))
     """
     file = Path(path)
     kind = file.suffix.lower().removeprefix(".")
@@ -54,24 +70,36 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
 
 
 def load_spheres(path: str | os.PathLike[str], radius: float | None = None) -> Spheres:
-    """Reads the vertices of a PLY file as spheres, with any colours, `radius` and `alpha`.
+    """Reads the vertices of a PLY file as spheres.
 
-    `radius` overrides the file's. Without either, it suits a cloud that samples a surface evenly.
+    The properties `red`, `green` and `blue` become the features, `alpha` the opacities, and
+    `radius` the radii.
+
+    Args:
+        path: The PLY file. Any faces in it are ignored.
+        radius: One radius for all the spheres, in place of the file's. If there is neither, it is
+            chosen to suit a cloud that samples a surface evenly.
+
+    Returns:
+        Spheres of float32 NumPy arrays, with `[N, 3]` positions and `[N]` radii.
+
+    Raises:
+        MeshFileError: The file is missing or damaged, or holds no points.
     """
     from trimesh.exchange.ply import load_ply
 
     file = Path(path)
-    with _explaining(file, "ply"), file.open("rb") as stream:
+    with _as_mesh_file_errors(file, "ply"), file.open("rb") as stream:
         _check_ascii_ply(file)
         rows = load_ply(stream, fix_texture=False)["metadata"]["_ply_raw"]["vertex"]
     if rows["length"] == 0 or not {"x", "y", "z"} <= rows["properties"].keys():
         raise MeshFileError(f"{file} holds no points with an x, a y and a z")
 
-    def columns(*names: str, levels: bool = False) -> Array | None:
+    def columns(*names: str, normalized: bool = False) -> Array | None:
         if not set(names) <= rows["properties"].keys():
             return None
         values = np.column_stack([rows["data"][name] for name in names])
-        scale = np.iinfo(values.dtype).max if levels and values.dtype.kind in "iu" else 1
+        scale = np.iinfo(values.dtype).max if normalized and values.dtype.kind in "iu" else 1
         with np.errstate(over="ignore"):
             floats: Array = (values / scale).astype(np.float32)
         if not np.isfinite(floats).all():
@@ -87,13 +115,21 @@ def load_spheres(path: str | os.PathLike[str], radius: float | None = None) -> S
     return Spheres(
         positions,
         radii,
-        columns("red", "green", "blue", levels=True),
-        columns("alpha", levels=True),
+        columns("red", "green", "blue", normalized=True),
+        columns("alpha", normalized=True),
     )
 
 
 def save_mesh(path: str | os.PathLike[str], mesh: Mesh) -> None:
-    """Writes the geometry and any RGB vertex colours, as PLY, OBJ or GLB. Textures are left out."""
+    """Writes a mesh's geometry and any RGB vertex colours to a file.
+
+    Colours are clamped to [0, 1] and rounded to 8 bits. Textures, UVs and other attributes are left
+    out.
+
+    Args:
+        path: A file whose name ends in .ply, .obj or .glb. It is replaced if it exists.
+        mesh: A mesh with `[V, 3]` vertices. Evaluate any lazy values first.
+    """
     import trimesh
 
     colors = None
@@ -112,7 +148,7 @@ def save_mesh(path: str | os.PathLike[str], mesh: Mesh) -> None:
 
 
 def _check_ascii_ply(file: Path) -> None:
-    """trimesh reads as many rows as there are, without a word."""
+    """Rejects a truncated ASCII PLY file, which trimesh would read without an error."""
     header, found, body = file.read_bytes().partition(b"end_header")
     if not found:
         raise MeshFileError(f"{file} is cut short, or is no PLY file: it has no end_header")
@@ -128,7 +164,7 @@ def _check_ascii_ply(file: Path) -> None:
 def _read_with_trimesh(file: Path, kind: str) -> Mesh:
     import trimesh  # Slow to import.
 
-    with _explaining(file, kind):
+    with _as_mesh_file_errors(file, kind):
         if kind == "ply":
             _check_ascii_ply(file)
         scene = trimesh.load_scene(file, file_type=kind, process=False, fix_texture=False)
@@ -138,7 +174,8 @@ def _read_with_trimesh(file: Path, kind: str) -> Mesh:
 
 
 @contextlib.contextmanager
-def _explaining(file: Path, kind: str) -> Iterator[None]:
+def _as_mesh_file_errors(file: Path, kind: str) -> Iterator[None]:
+    """Turns any exception from reading `file` into a MeshFileError that names it."""
     try:
         yield
     except MeshFileError:

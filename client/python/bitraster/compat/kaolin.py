@@ -1,7 +1,8 @@
-"""DIB-R as in `kaolin.render.mesh`, and `kaolin.ops.mesh.index_vertices_by_faces`.
+"""A compatibility module for Kaolin's DIB-R renderer.
 
-float64 tensors are computed in float32. `multiplier` only guards Kaolin's own rounding, so any
-positive one gives the same result here.
+It has the DIB-R functions of `kaolin.render.mesh`, and `kaolin.ops.mesh.index_vertices_by_faces`.
+They work on the CPU as well as on a GPU, and compute float64 tensors in float32. Image coordinates
+run from -1 to 1, with x to the right and y up.
 """
 
 from __future__ import annotations
@@ -20,17 +21,19 @@ from bitraster.camera import Camera
 from bitraster.compat import compute
 from bitraster.tensors import Resident
 
-# A power of two that brings any depth into clip space, where it only orders the faces.
+# Depths only order the faces. Scaling by this power of two keeps that order exactly, and brings
+# them within clip space.
 _DEPTH_SCALE = -(2.0**-50)
 _DEFAULT_EPS = 1e-8
 
 
 @functools.lru_cache(8)
-def _soup(face_count: int) -> Resident:
+def _unwelded_faces(face_count: int) -> Resident:
+    """Returns the indices of triangles that each have three vertices of their own."""
     return Resident(np.arange(3 * face_count, dtype=np.int32).reshape(-1, 3))
 
 
-def _view(height: int, width: int, corners: Tensor, depths: Tensor | None) -> dict[str, Any]:
+def _mesh_view(height: int, width: int, corners: Tensor, depths: Tensor | None) -> dict[str, Any]:
     if corners.ndim != 4 or corners.shape[2:] != (3, 2):
         raise ValueError(
             f"face_vertices_image has shape {list(corners.shape)}; expected [B, F, 3, 2]"
@@ -39,7 +42,7 @@ def _view(height: int, width: int, corners: Tensor, depths: Tensor | None) -> di
     z = 0 * ones if depths is None else _DEPTH_SCALE * depths.detach()[..., None]
     return {
         "vertices": torch.cat([corners, z, ones], -1).flatten(1, 2),
-        "faces": _soup(corners.shape[1]),
+        "faces": _unwelded_faces(corners.shape[1]),
         "camera": Camera(height=height, width=width, projection="clip_space").settings(),
     }
 
@@ -50,7 +53,15 @@ def _check_multiplier(multiplier: float | None) -> None:
 
 
 def index_vertices_by_faces(vertices_features: Tensor, faces: Tensor) -> Tensor:
-    """From [B, V, C] and [F, K] to [B, F, K, C]."""
+    """Gathers the values at each face's corners, with a deterministic gradient.
+
+    Args:
+        vertices_features: `[B, V, C]` values at the vertices.
+        faces: `[F, K]` indices of vertices.
+
+    Returns:
+        `[B, F, K, C]` values, of the input's type.
+    """
     if vertices_features.ndim != 3 or faces.ndim != 2:
         raise ValueError("expected vertices_features of shape [B, V, C], and faces of shape [F, K]")
     if not vertices_features.is_floating_point():
@@ -69,18 +80,41 @@ def rasterize(
     eps: float | None = None,
     backend: str = "cuda",
 ) -> tuple[Tensor | tuple[Tensor, ...], Tensor]:
-    """The features at each pixel, and its face or -1."""
+    """Finds the nearest face at each pixel, and interpolates features across it in screen space.
+
+    The features are differentiable with respect to `face_features` and `face_vertices_image`, but
+    only within faces. `dibr_soft_mask` gives silhouettes a gradient.
+
+    Args:
+        height: The image's height in pixels.
+        width: The image's width in pixels.
+        face_vertices_z: The `[B, F, 3]` camera z of each corner, which is greater for nearer
+            points. It only orders the faces, and has no gradient.
+        face_vertices_image: The `[B, F, 3, 2]` image coordinates of each corner.
+        face_features: The `[B, F, 3, C]` values at each corner, or a list of such tensors.
+        valid_faces: `[B, F]` booleans that say which faces to draw. By default, all are drawn.
+        multiplier: Any positive number. It guards Kaolin against rounding, and has no effect here.
+        eps: It must be None or Kaolin's default of 1e-8.
+        backend: It must be "cuda", whatever the tensors' device.
+
+    Returns:
+        The `[B, H, W, C]` features, or a tuple of them if a list was given, and the `[B, H, W]`
+        int64 face indices. Where no face is seen, they are 0 and -1.
+
+    Raises:
+        NotImplementedError: `eps` or `backend` has another value.
+    """
     _check_multiplier(multiplier)
     if backend != "cuda":
         raise NotImplementedError(f"backend={backend!r}: only 'cuda' is supported, on any device")
     if eps not in (None, _DEFAULT_EPS):
         raise NotImplementedError("eps: weights are normalised exactly, so it cannot be set")
     parts = [face_features] if isinstance(face_features, Tensor) else list(face_features)
-    if valid_faces is not None:  # Without area, a face is not drawn.
+    if valid_faces is not None:  # Collapses each invalid face to a point, which is not drawn.
         face_vertices_image = torch.where(valid_faces[..., None, None], face_vertices_image, 0)
     node = Node(
         "render_mesh",
-        mesh=_view(height, width, face_vertices_image, face_vertices_z),
+        mesh=_mesh_view(height, width, face_vertices_image, face_vertices_z),
         silhouette={"method": "none"},
         attributes={
             "values": torch.cat(parts, -1) if len(parts) > 1 else parts[0],
@@ -102,14 +136,26 @@ def dibr_soft_mask(
     knum: int = 30,
     multiplier: float | None = 1000.0,
 ) -> Tensor:
-    """The silhouette with a halo, [B, H, W]."""
+    """Computes DIB-R's soft silhouette, which is differentiable with respect to the corners.
+
+    Args:
+        face_vertices_image: The `[B, F, 3, 2]` image coordinates of each corner.
+        selected_face_idx: The `[B, H, W]` face indices from `rasterize`.
+        sigmainv: The halo's sharpness. A face's share falls as `exp(-sigmainv * distance**2)`.
+        boxlen: How far beyond its bounding box a face counts, in image coordinates.
+        knum: The most faces that count at one pixel, by lowest index. It must be positive.
+        multiplier: Any positive number. It has no effect here.
+
+    Returns:
+        A `[B, H, W]` mask, which is 1 on covered pixels and falls to 0 around them.
+    """
     _check_multiplier(multiplier)
     if knum < 1:
         raise ValueError("knum must be positive")
     _, height, width = selected_face_idx.shape
     node = Node(
         "soft_mask",
-        mesh=_view(height, width, face_vertices_image, None),
+        mesh=_mesh_view(height, width, face_vertices_image, None),
         face_id=selected_face_idx,
         soft={"sharpness": sigmainv, "reach": boxlen, "max_faces": knum},
     )
@@ -130,7 +176,38 @@ def dibr_rasterization(
     eps: float | None = None,
     rast_backend: str = "cuda",
 ) -> tuple[Tensor | tuple[Tensor, ...], Tensor, Tensor]:
-    """The features of the faces whose normals have z >= 0, the soft mask, and the face ids."""
+    """Runs `rasterize` on the faces that face the camera, and then `dibr_soft_mask` on all faces.
+
+    Args:
+        height: The image's height in pixels.
+        width: The image's width in pixels.
+        face_vertices_z: The `[B, F, 3]` camera z of each corner, which is greater for nearer
+            points.
+        face_vertices_image: The `[B, F, 3, 2]` image coordinates of each corner.
+        face_features: The `[B, F, 3, C]` values at each corner, or a list of such tensors.
+        face_normals_z: The `[B, F]` camera z of the normals. A face is drawn if it is not negative.
+        sigmainv: The halo's sharpness, as in `dibr_soft_mask`.
+        boxlen: How far beyond its bounding box a face counts, in image coordinates.
+        knum: The most faces that count at one pixel of the halo.
+        multiplier: Any positive number. It has no effect here.
+        eps: It must be None or Kaolin's default of 1e-8.
+        rast_backend: It must be "cuda", whatever the tensors' device.
+
+    Returns:
+        The `[B, H, W, C]` features or a tuple of them, the `[B, H, W]` soft mask, and the
+        `[B, H, W]` int64 face indices.
+
+    Raises:
+        NotImplementedError: `eps` or `rast_backend` has another value.
+
+    Example:
+        >>> from bitraster.compat.kaolin import dibr_rasterization
+        >>> corners = torch.tensor([[[[-1.0, -1.0], [1.0, -1.0], [0.0, 1.0]]]])
+        >>> z, colors, normals_z = -torch.ones(1, 1, 3), torch.ones(1, 1, 3, 3), torch.ones(1, 1)
+        >>> image, mask, face_id = dibr_rasterization(4, 4, z, corners, colors, normals_z)
+        >>> face_id[0].tolist()
+        [[-1, -1, -1, -1], [-1, 0, 0, -1], [-1, 0, 0, -1], [0, 0, 0, 0]]
+    """
     features, face_id = rasterize(
         height,
         width,

@@ -1,4 +1,10 @@
-"""The interface of `nvdiffrast.torch` 0.4: `import bitraster.compat.nvdiffrast as dr`."""
+"""A compatibility module with the interface of `nvdiffrast.torch` 0.4.
+
+Write `import bitraster.compat.nvdiffrast as dr` in place of `import nvdiffrast.torch as dr`. It
+works on the CPU as well as on a GPU. As in nvdiffrast, row 0 of an image is at the bottom of clip
+space, where y = -w. A NaN, an infinity or a bad index in an argument raises an error that names the
+element.
+"""
 
 from __future__ import annotations
 
@@ -17,22 +23,39 @@ _FILTERS: dict[str, Any] = {
     "linear-mipmap-nearest": "one_level",
     "linear-mipmap-linear": "trilinear",
 }
-_ORIGIN = "_bitraster_origin"
+_SOURCE_ATTRIBUTE = "_bitraster_source"
 _log_level = 1
 
 
 def get_log_level() -> int:
+    """Reads the log level.
+
+    Returns:
+        The last level that was given to `set_log_level`, or 1.
+    """
     return _log_level
 
 
 def set_log_level(level: int) -> None:
-    """The engine logs nothing at any level: it raises, or warns."""
+    """Stores a log level, which has no effect. Problems raise exceptions or give warnings.
+
+    Args:
+        level: Any integer.
+    """
     global _log_level
     _log_level = level
 
 
 class RasterizeCudaContext:
-    """It holds nothing. With a `device`, tensors must lie there."""
+    """The context that `rasterize` takes. It holds no resources, and works on the CPU too.
+
+    Args:
+        device: The device that positions must be on. By default any is accepted.
+
+    Attributes:
+        device: That device, or None.
+        output_db: Whether `rasterize` returns the barycentrics' screen-space derivatives.
+    """
 
     def __init__(self, device: torch.device | str | int | None = None) -> None:
         self.device = None if device is None else torch.empty(0, device=device).device
@@ -40,6 +63,18 @@ class RasterizeCudaContext:
 
 
 class RasterizeGLContext(RasterizeCudaContext):
+    """A `RasterizeCudaContext` with the arguments of nvdiffrast's OpenGL context.
+
+    Args:
+        output_db: Whether `rasterize` returns the barycentrics' screen-space derivatives.
+        mode: "automatic" or "manual". It has no effect, because OpenGL is not used.
+        device: The device that positions must be on. By default any is accepted.
+
+    Attributes:
+        device: That device, or None.
+        output_db: The argument of that name.
+    """
+
     def __init__(
         self,
         output_db: bool = True,
@@ -52,14 +87,14 @@ class RasterizeGLContext(RasterizeCudaContext):
         self.output_db = output_db
 
     def set_context(self) -> None:
-        """There is no OpenGL context to set."""
+        """Does nothing, because there is no OpenGL context."""
 
     def release_context(self) -> None:
-        """There is none to release."""
+        """Does nothing, because there is no OpenGL context."""
 
 
-class _Origin(NamedTuple):
-    """What a raster was made from. Later stages work from that, and skip unpacking it."""
+class _RasterSource(NamedTuple):
+    """The inputs of `rasterize`, which later stages use directly in place of unpacking `rast`."""
 
     vertices: Tensor
     faces: Tensor
@@ -67,18 +102,22 @@ class _Origin(NamedTuple):
     face_id: Tensor
 
 
-def _attach(packed: Tensor, origin: _Origin) -> Tensor:
-    setattr(packed, _ORIGIN, (packed._version, packed.requires_grad, origin))
+def _attach_source(packed: Tensor, source: _RasterSource) -> Tensor:
+    setattr(packed, _SOURCE_ATTRIBUTE, (packed._version, packed.requires_grad, source))
     return packed
 
 
-def _origin(packed: Tensor) -> _Origin | None:
-    """None once the tensor has been changed, or if its own gradient is being watched."""
-    version, requires_grad, origin = getattr(packed, _ORIGIN, (None, None, None))
-    if origin is None or packed.retains_grad or packed._backward_hooks:
+def _source_of(packed: Tensor) -> _RasterSource | None:
+    """Returns what `packed` was rasterized from, or None if later stages must read it itself.
+
+    They must once it or its inputs have been changed in place, or if autograd is to report its own
+    gradient.
+    """
+    version, requires_grad, source = getattr(packed, _SOURCE_ATTRIBUTE, (None, None, None))
+    if source is None or packed.retains_grad or packed._backward_hooks:
         return None
-    now = packed._version, packed.requires_grad, (origin.vertices._version, origin.faces._version)
-    return origin if now == (version, requires_grad, origin.versions) else None
+    now = packed._version, packed.requires_grad, (source.vertices._version, source.faces._version)
+    return source if now == (version, requires_grad, source.versions) else None
 
 
 def _size(rast: Tensor) -> tuple[int, int]:
@@ -89,20 +128,20 @@ def _size(rast: Tensor) -> tuple[int, int]:
 
 
 def _face_id(rast: Tensor) -> Tensor:
-    origin = _origin(rast)
-    return origin.face_id if origin else rast[..., 3].int() - 1
+    source = _source_of(rast)
+    return source.face_id if source else rast[..., 3].int() - 1
 
 
 def _weights(rast: Tensor, rast_db: Tensor | None, tri: Tensor) -> dict[str, Tensor]:
-    """What `stages.interpolate` takes its faces and weights from."""
-    origin = _origin(rast)
+    """Returns the tensors from which `stages.interpolate` takes its faces and barycentrics."""
+    source = _source_of(rast)
     if (
-        origin
-        and origin.faces.shape == tri.shape
-        and (rast_db is None or _origin(rast_db) is origin)
+        source
+        and source.faces.shape == tri.shape
+        and (rast_db is None or _source_of(rast_db) is source)
     ):
-        made_from = {"vertices": origin.vertices, "faces": origin.faces, "face_id": origin.face_id}
-        return made_from if tri is origin.faces else made_from | {"indices": tri}
+        inputs = {"vertices": source.vertices, "faces": source.faces, "face_id": source.face_id}
+        return inputs if tri is source.faces else inputs | {"indices": tri}
     weights = {
         "faces": tri,
         "face_id": _face_id(rast),
@@ -115,7 +154,16 @@ def _weights(rast: Tensor, rast_db: Tensor | None, tri: Tensor) -> dict[str, Ten
 
 
 class DepthPeeler:
-    """Each call of `rasterize_next_layer` gives the next surface behind the last."""
+    """Rasterizes a mesh's surfaces one layer at a time, from front to back, in a `with` block.
+
+    Args:
+        glctx: A `RasterizeCudaContext` or a `RasterizeGLContext`.
+        pos: `[B, V, 4]` clip-space positions, or `[V, 4]` with `ranges`.
+        tri: `[F, 3]` indices of vertices.
+        resolution: The height and the width, in pixels.
+        ranges: `[B, 2]` first triangle and number of triangles for each image, as in `rasterize`.
+        grad_db: Whether gradients flow through the screen-space derivatives to `pos`.
+    """
 
     def __init__(
         self,
@@ -149,16 +197,21 @@ class DepthPeeler:
         self._layers.clear()
 
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
+        """Rasterizes the nearest surface on the first call, and the next one behind on each other.
+
+        Returns:
+            The `[B, H, W, 4]` tensors `rast` and `rast_db`, as from `rasterize`.
+        """
         if self._spans is None:
             rast, rast_db = self._layer(0, self._faces)
         else:
-            images, slopes = [], []
+            images, derivatives = [], []
             for i, (start, end) in enumerate(self._spans):
-                own, own_db = self._layer(i, self._faces[start:end])
-                ids = own[..., 3:].detach()
-                images.append(torch.cat([own[..., :3], ids + start * (ids > 0)], -1))
-                slopes.append(own_db)
-            rast, rast_db = torch.cat(images), torch.cat(slopes)
+                layer, layer_db = self._layer(i, self._faces[start:end])
+                ids = layer[..., 3:].detach()
+                images.append(torch.cat([layer[..., :3], ids + start * (ids > 0)], -1))
+                derivatives.append(layer_db)
+            rast, rast_db = torch.cat(images), torch.cat(derivatives)
         if not self._output_db:
             return rast, rast.new_empty((*rast.shape[:3], 0))
         return rast, rast_db if self._grad_db else rast_db.detach()
@@ -169,12 +222,12 @@ class DepthPeeler:
             tensors["peel"] = self._layers[item]
         rast, rast_db, face_id = compute_stage(stages.rasterize, self._size, tensors, private=2)
         self._layers[item] = face_id
-        # Inference tensors count no versions.
+        # Inference tensors have no version counter, so a change to one could not be detected.
         if rast.is_inference() or faces.is_inference() or self._vertices.is_inference():
             return rast, rast_db
         vertices = self._vertices if rast.requires_grad else self._vertices.detach()
-        origin = _Origin(vertices, faces, (vertices._version, faces._version), face_id)
-        return _attach(rast, origin), _attach(rast_db, origin)
+        source = _RasterSource(vertices, faces, (vertices._version, faces._version), face_id)
+        return _attach_source(rast, source), _attach_source(rast_db, source)
 
 
 def rasterize(
@@ -185,7 +238,36 @@ def rasterize(
     ranges: Tensor | None = None,
     grad_db: bool = True,
 ) -> tuple[Tensor, Tensor]:
-    """(u, v, z/w, triangle + 1) and (du/dX, du/dY, dv/dX, dv/dY), each [B, H, W, 4]."""
+    """Finds the nearest triangle at each pixel's centre.
+
+    At equal depth the lowest index wins, whereas in nvdiffrast the highest does. Only `antialias`
+    gives silhouettes a gradient.
+
+    Args:
+        glctx: A `RasterizeCudaContext` or a `RasterizeGLContext`.
+        pos: `[B, V, 4]` clip-space positions, or `[V, 4]` with `ranges`.
+        tri: `[F, 3]` indices of vertices.
+        resolution: The height and the width, in pixels.
+        ranges: `[B, 2]` first triangle and number of triangles for each image. Each range takes a
+            call of its own.
+        grad_db: Whether gradients flow through the screen-space derivatives to `pos`.
+
+    Returns:
+        Two `[B, H, W, 4]` tensors, which are zero where no triangle is seen. `rast` holds the
+        barycentrics u and v, z/w, and the triangle's index plus 1. `rast_db` holds du/dX, du/dY,
+        dv/dX and dv/dY, or has no channels if the context's `output_db` is off.
+
+    Raises:
+        ValueError: `ranges` does not go with the shape of `pos`.
+
+    Example:
+        >>> import bitraster.compat.nvdiffrast as dr
+        >>> pos = torch.tensor([[[-1.0, -1, 0, 1], [1, -1, 0, 1], [0, 1, 0, 1]]])
+        >>> tri = torch.tensor([[0, 1, 2]], dtype=torch.int32)
+        >>> rast, _ = dr.rasterize(dr.RasterizeCudaContext(), pos, tri, resolution=[4, 4])
+        >>> rast[0, ..., 3].int().tolist()
+        [[1, 1, 1, 1], [0, 1, 1, 0], [0, 1, 1, 0], [0, 0, 0, 0]]
+    """
     return DepthPeeler(glctx, pos, tri, resolution, ranges, grad_db).rasterize_next_layer()
 
 
@@ -196,7 +278,23 @@ def interpolate(
     rast_db: Tensor | None = None,
     diff_attrs: Sequence[int] | Literal["all"] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The attributes at each pixel, and the slopes of those in `diff_attrs`."""
+    """Interpolates per-vertex attributes across the triangle that each pixel sees.
+
+    Args:
+        attr: `[B?, V, C]` attributes.
+        rast: The `[B, H, W, 4]` first result of `rasterize`.
+        tri: `[F, 3]` indices of the rows of `attr`.
+        rast_db: The `[B, H, W, 4]` second result of `rasterize`, which `diff_attrs` needs.
+        diff_attrs: The K channels whose screen-space derivatives to compute, or "all". By default
+            there are none.
+
+    Returns:
+        The `[B, H, W, C]` attributes, and their `[B, H, W, 2 * K]` derivatives, which are d/dX and
+        d/dY for each chosen channel in turn.
+
+    Raises:
+        ValueError: `diff_attrs` is given without `rast_db`.
+    """
     chosen = (
         range(attr.shape[-1]) if isinstance(diff_attrs, str) and diff_attrs == "all" else diff_attrs
     )
@@ -208,15 +306,22 @@ def interpolate(
     image, *rest = compute_stage(stages.interpolate, settings, tensors)
     if not rest:
         return image, image.new_empty((*image.shape[:3], 0))
-    (slopes,) = rest
-    if chosen != list(range(attr.shape[-1])):  # The gradient of an index tensor could use atomics.
-        slopes = torch.stack([slopes[..., i, :] for i in chosen], -2)
-    return image, slopes.flatten(-2)
+    (derivatives,) = rest
+    if chosen != list(
+        range(attr.shape[-1])
+    ):  # Indexing with a tensor could use atomics in backward.
+        derivatives = torch.stack([derivatives[..., i, :] for i in chosen], -2)
+    return image, derivatives.flatten(-2)
 
 
 @dataclass(frozen=True)
 class TextureMipWrapper:
-    """The levels are made from `tex` in each call, so this holds only what they must agree on."""
+    """The result of `texture_construct_mip`. It holds no texels, as each call builds the levels.
+
+    Attributes:
+        shape: The shape of the texture that it was made for.
+        max_mip_level: The last mip level to use, or None for all.
+    """
 
     shape: torch.Size
     max_mip_level: int | None
@@ -225,13 +330,23 @@ class TextureMipWrapper:
 def texture_construct_mip(
     tex: Tensor, max_mip_level: int | None = None, cube_mode: bool = False
 ) -> TextureMipWrapper:
+    """Makes a `mip` argument for `texture`. It saves no time here.
+
+    Args:
+        tex: A `[B or 1, height, width, C]` texture, or a `[B or 1, 6, n, n, C]` cube map.
+        max_mip_level: The last mip level to use. By default they go down to one texel.
+        cube_mode: Whether `tex` is a cube map.
+
+    Returns:
+        A record of the texture's shape and of `max_mip_level`.
+    """
     if tex.ndim != (5 if cube_mode else 4):
         raise ValueError(f"tex has shape {list(tex.shape)}, which does not go with {cube_mode=}")
     return TextureMipWrapper(tex.shape, max_mip_level)
 
 
-def _one_texel_slopes(tex: Tensor, uv: Tensor) -> Tensor:
-    """Slopes that select level 0."""
+def _level_zero_derivatives(tex: Tensor, uv: Tensor) -> Tensor:
+    """Returns screen-space derivatives of `uv` that are one texel long, and so select level 0."""
     if uv.shape[-1] == 2:
         along_x = uv.new_tensor([1 / tex.shape[-2], 0]).expand_as(uv)
     else:  # Along an axis that lies within the cube's side.
@@ -251,7 +366,27 @@ def texture(
     boundary_mode: Literal["wrap", "clamp", "zero", "cube"] = "wrap",
     max_mip_level: int | None = None,
 ) -> Tensor:
-    """Samples `tex`. As in nvdiffrast, filters without mipmaps do not read the mip arguments."""
+    """Samples a texture. As in nvdiffrast, filters without mipmaps ignore the mip arguments.
+
+    Args:
+        tex: A `[B or 1, height, width, C]` texture of any size, or a `[B or 1, 6, n, n, C]` cube
+            map.
+        uv: `[B, H, W, 2]` texture coordinates, or `[B, H, W, 3]` directions for a cube map.
+        uv_da: Their `[B, H, W, 4 or 6]` screen-space derivatives, from `interpolate`.
+        mip_level_bias: A `[B, H, W]` offset to the mip level. Without `uv_da`, it is the level.
+        mip: The result of `texture_construct_mip`.
+        filter_mode: "nearest", "linear", "linear-mipmap-nearest" or "linear-mipmap-linear". "auto"
+            picks the last if `uv_da` or `mip_level_bias` is given, and otherwise "linear".
+        boundary_mode: What lies beyond the texture's border. A cube map needs "cube".
+        max_mip_level: The last mip level to use. By default they go down to one texel.
+
+    Returns:
+        A `[B, H, W, C]` image.
+
+    Raises:
+        ValueError: A filter with mipmaps has neither `uv_da` nor `mip_level_bias`.
+        NotImplementedError: `mip` is a list of your own levels.
+    """
     has_level = uv_da is not None or mip_level_bias is not None
     if filter_mode == "auto":
         filter_mode = "linear-mipmap-linear" if has_level else "linear"
@@ -267,10 +402,12 @@ def texture(
     if "mipmap" in filter_mode:
         if not has_level:
             raise ValueError(f"{filter_mode} needs uv_da or mip_level_bias")
-        slopes = _one_texel_slopes(tex, uv) if uv_da is None else uv_da.reshape(*uv.shape, 2)
+        derivatives = (
+            _level_zero_derivatives(tex, uv) if uv_da is None else uv_da.reshape(*uv.shape, 2)
+        )
         if mip_level_bias is not None:
-            slopes = slopes * mip_level_bias.clamp(-60, 60).exp2()[..., None, None]
-        tensors["slopes"] = slopes
+            derivatives = derivatives * mip_level_bias.clamp(-60, 60).exp2()[..., None, None]
+        tensors["slopes"] = derivatives
     return compute_stage(
         stages.texture, (_FILTERS[filter_mode], boundary_mode, max_mip_level), tensors
     )[0]
@@ -278,12 +415,24 @@ def texture(
 
 @dataclass(frozen=True)
 class TopologyHashWrapper:
-    """The engine finds and keeps a mesh's adjacency by itself."""
+    """The result of `antialias_construct_topology_hash`. The engine caches adjacency by itself.
+
+    Attributes:
+        shape: The shape of the triangles that it was made for.
+    """
 
     shape: torch.Size
 
 
 def antialias_construct_topology_hash(tri: Tensor) -> TopologyHashWrapper:
+    """Makes a `topology_hash` argument for `antialias`. It saves no time here.
+
+    Args:
+        tri: `[F, 3]` indices of vertices.
+
+    Returns:
+        A record of the shape of `tri`.
+    """
     return TopologyHashWrapper(tri.shape)
 
 
@@ -295,7 +444,33 @@ def antialias(
     topology_hash: TopologyHashWrapper | None = None,
     pos_gradient_boost: float = 1.0,
 ) -> Tensor:
-    """Blends `color` across silhouette edges, which gives those edges a gradient."""
+    """Blends an image across silhouette edges, which gives those edges a gradient.
+
+    As in nvdiffrast, triangles smaller than a pixel lose most of that gradient. They keep it with
+    `bitraster.ops.antialias`.
+
+    Args:
+        color: The `[B, H, W, C]` image.
+        rast: The `[B, H, W, 4]` first result of `rasterize`.
+        pos: The clip-space positions that were given to `rasterize`.
+        tri: The triangles that were given to `rasterize`.
+        topology_hash: The result of `antialias_construct_topology_hash`.
+        pos_gradient_boost: A factor on the gradient that this stage gives to `pos`.
+
+    Returns:
+        The blended `[B, H, W, C]` image.
+
+    Example:
+        >>> import bitraster.compat.nvdiffrast as dr
+        >>> pos = torch.tensor([[[-0.8, -0.8, 0, 1], [0.8, -0.8, 0, 1], [0, 0.8, 0, 1]]])
+        >>> pos.requires_grad = True
+        >>> tri = torch.tensor([[0, 1, 2]], dtype=torch.int32)
+        >>> rast, _ = dr.rasterize(dr.RasterizeCudaContext(), pos, tri, resolution=[16, 16])
+        >>> color, _ = dr.interpolate(torch.ones(3, 1), rast, tri)
+        >>> dr.antialias(color, rast, pos, tri).sum().backward()
+        >>> print(pos.grad[0, 2, 1] > 0)  # Raising the apex covers more.
+        tensor(True)
+    """
     if topology_hash is not None and topology_hash.shape != tri.shape:
         raise ValueError("topology_hash was made for other triangles")
     if pos_gradient_boost != 1:
