@@ -1,8 +1,12 @@
 """A warm cache gives what a cold one gives, whatever type a setting has."""
 
 import enum
+import gc
 import math
+import operator
 import random
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
 
@@ -14,9 +18,12 @@ import bitraster as br
 import bitraster.compat.nvdiffrast as dr
 import bitraster.torch
 from bitraster import compat
-from bitraster._graph import outline
+from bitraster._graph import cache
 from bitraster._graph.graph import Graph
+from bitraster._graph.lru import LruCache
+from bitraster._graph.signature import Signature
 from bitraster._torch import direct as torch_direct
+from bitraster._transport.replicas import KnownDigests
 from tests.e2e.helpers import noise, pinhole
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Converting a tensor")
@@ -83,7 +90,7 @@ def outcome(function, *arguments):
 
 
 def clear_caches():
-    outline._templates.clear()
+    cache._templates.clear()
     torch_direct._programs.clear()
     compat._compile.cache_clear()
 
@@ -117,7 +124,7 @@ def embedded():
 
 @pytest.mark.parametrize("field", FIELDS)
 def test_messages(field):
-    def message(setting, make_graph=outline.graph_of):
+    def message(setting, make_graph=cache.graph_of):
         value = FIELDS[field](setting)
         graph = make_graph([value])
         graph.name(value)
@@ -173,6 +180,63 @@ def test_a_sweep_over_a_tensor(request, where):
 def test_equal_settings_share_a_template():
     clear_caches()
     for _ in range(3):
-        outline.graph_of([FIELDS["float"](Opaque(0.25))])
-        outline.graph_of([FIELDS["float"](torch.tensor(0.25))])
-    assert len(outline._templates) == 1
+        cache.graph_of([FIELDS["float"](Opaque(0.25))])
+        cache.graph_of([FIELDS["float"](torch.tensor(0.25))])
+    assert len(cache._templates) == 1
+
+
+def test_a_hot_template_and_program_survive_many_cold_ones(embedded):
+    def look_up(number):
+        value = br.ramp(number + 1, 1, 1)
+        cache.graph_of([value])
+        signature = Signature([value])
+        program = torch_direct.Program.of(signature, [value], embedded.caller.options, False)
+        return cache._templates.get(signature.key), program
+
+    clear_caches()
+    hot, first_cold = look_up(0), look_up(1)
+    for number in range(2, 600):
+        look_up(number)
+        if number % 100 == 0:
+            assert all(map(operator.is_, look_up(0), hot))
+    assert len(cache._templates) == len(torch_direct._programs) == 256
+    assert not any(map(operator.is_, look_up(1), first_cold))
+
+
+def test_a_hot_digest_survives_many_cold_ones():
+    digests = KnownDigests()
+    digests.note_success(["hot"])
+    for number in range(10_000):
+        assert "hot" in digests
+        digests.note_success([f"cold {number}"])
+    assert "cold 9999" in digests
+    assert "cold 0" not in digests
+    digests.note_miss(["hot"])
+    assert "hot" not in digests
+
+
+def test_threads_share_a_cache():
+    squares = LruCache(8)
+
+    def work(seed):
+        hits = 0
+        for key in random.Random(seed).choices(range(16), k=20_000):
+            found = squares.get(key)
+            assert found in (None, key * key)
+            hits += found is not None
+            squares.put(key, key * key)
+        return hits
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(4)))
+    assert len(squares) == 8
+
+
+def test_caches_keep_no_array_alive(embedded):
+    vectors = noise(0, 2, 3)
+    reference = weakref.ref(vectors)
+    cache.graph_of([br.ops.normalize(vectors)])
+    bitraster.torch.evaluate(embedded, br.ops.normalize(vectors))
+    del vectors
+    gc.collect()
+    assert reference() is None

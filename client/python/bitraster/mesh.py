@@ -10,189 +10,390 @@ from typing import Any, Literal
 import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
-from bitraster._graph.graph import Data, Node, Value, shape_of
+from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 
 GREY = 0.8
-"""The colour of what has none."""
+"""The value of each colour channel in a scene that is given no colours."""
 
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """Values to interpolate over faces. A bare array stands for one row at each vertex."""
+    """Values to interpolate across faces, such as colours, texture coordinates or normals.
+
+    Wherever an attribute is expected, a bare array stands for `Attribute(array)`, with one row for
+    each vertex. An array with one row for each face needs `layout="face"`: it is never guessed.
+
+    Attributes:
+        values: `[B?, N, C]` in the vertex layout, `[B?, F, 3, C]` in the corner layout, or
+            `[B?, F, C]` in the face layout, for any number of channels C. Differentiable.
+        layout: Whether there is a row for each `"vertex"`, each `"corner"` of each face, or each
+            `"face"`.
+        indices: `[F, 3]` rows of `values` for each face's corners, as for UVs with seams. The
+            mesh's faces by default. Only the vertex layout takes them.
+
+    Example:
+        >>> cube = br.shapes.cube()
+        >>> shades = np.linspace(0, 1, len(cube.faces))[:, None]
+        >>> mesh = br.Mesh(cube.vertices, cube.faces, br.Attribute(shades, "face"))
+        >>> renderer.render(mesh, br.Camera.orbit(mesh, height=16, width=16)).color.shape
+        (1, 16, 16, 1)
+    """
 
     values: Data
-    """[B?, N, C] at vertices, [B?, F, 3, C] at corners, or [B?, F, C] on faces."""
     layout: Literal["vertex", "corner", "face"] = "vertex"
     indices: Data | None = None
-    """[F, 3] rows of `values`, if they are not the mesh's faces."""
 
     @staticmethod
     def of(attribute: Attribute | Data) -> Attribute:
+        """Wraps a bare array as a per-vertex attribute.
+
+        Args:
+            attribute: An `Attribute`, or `[B?, V, C]` values.
+
+        Returns:
+            `attribute` itself if it is an `Attribute`, and otherwise `Attribute(attribute)`.
+        """
         return attribute if isinstance(attribute, Attribute) else Attribute(attribute)
 
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """A material's image. Row 0 is at v = 0. A bare array stands for the default settings."""
+    """A material's image, and how it is sampled.
+
+    Wherever a texture is expected, a bare array stands for `Texture(array)`. Row 0 is at v = 0, so
+    UVs whose v runs upward, as in OpenGL and OBJ files, need `1 - v`. `load_mesh` does that.
+
+    Attributes:
+        texels: `[B?, height, width, C]`, of any size. A cube map is `[B?, 6, n, n, C]`, with its
+            sides in OpenGL's order: +x, -x, +y, -y, +z, -z. Differentiable.
+        filter: `"trilinear"` is bilinear in the two nearest mip levels, and `"one_level"` in the
+            sharper of them. `"bilinear"` and `"nearest"` use no mipmaps. With `"nearest"`, UVs
+            have no gradient.
+        boundary: What lies beyond the border: the texture again (`"wrap"`), the border's texels
+            (`"clamp"`), or `"zero"`. `"cube"` makes it a cube map, whose UVs are 3D directions.
+        max_level: The last mip level to use, where 0 is the texture itself. By default the levels
+            go down to one texel.
+
+    Example:
+        >>> cube = br.shapes.cube()
+        >>> checks = br.Texture(np.float32([[[0], [1]], [[1], [0]]]), filter="nearest")
+        >>> mesh = br.Mesh(cube.vertices, cube.faces, uv=cube.vertices[:, :2], textures=[checks])
+        >>> renderer.render(mesh, br.Camera.orbit(mesh, height=16, width=16)).color.shape
+        (1, 16, 16, 1)
+    """
 
     texels: Data
-    """[B?, height, width, C], or [B?, 6, n, n, C] for a cube map."""
     filter: Literal["trilinear", "bilinear", "nearest", "one_level"] = "trilinear"
     boundary: Literal["wrap", "clamp", "zero", "cube"] = "wrap"
     max_level: int | None = None
-    """The last mip level to use."""
 
     @staticmethod
     def of(texture: Texture | Data) -> Texture:
+        """Wraps a bare array as a texture with the default settings.
+
+        Args:
+            texture: A `Texture`, or `[B?, height, width, C]` texels.
+
+        Returns:
+            `texture` itself if it is a `Texture`, and otherwise `Texture(texture)`.
+        """
         return texture if isinstance(texture, Texture) else Texture(texture)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lighting:
-    """Lights in world space. Each is optional, differentiable, and may have an axis for views."""
+    """Ambient, directional and environment light in world space, with Blinn-Phong highlights.
+
+    Every tensor is differentiable and optional, but there must be some light. C is the number of
+    colour channels of the surface. Lights do not move with the camera, and cast no shadows.
+
+    Attributes:
+        ambient: `[B?, C]` light that reaches every surface equally.
+        directions: `[B?, L, 3]` vectors of any length. They point towards each directional light,
+            not along its rays. They need `colors`.
+        colors: `[B?, L, C]` colours of the directional lights.
+        specular: `[B?, C]` Blinn-Phong colour of the surface. It needs `shininess` and directional
+            lights.
+        shininess: `[B?]` Blinn-Phong exponent.
+        harmonics: `[B?, K, C]` radiance of the environment in K = 1, 4 or 9 real spherical
+            harmonics, in the order 1, y, z, x, xy, yz, 3z² - 1, xz, x² - y².
+        two_sided: Whether to turn each normal to face the camera, which lights back faces too.
+
+    Example:
+        >>> mesh = br.shapes.cube()
+        >>> sun = br.Lighting(ambient=[0.2] * 3, directions=[[1, 2, 3]], colors=[[0.8] * 3])
+        >>> frame = renderer.render(mesh, br.Camera.orbit(mesh, height=16, width=16), lighting=sun)
+    """
 
     ambient: Data | None = None
-    """[C]."""
     directions: Data | None = None
-    """[L, 3], towards each directional light."""
     colors: Data | None = None
-    """[L, C], of those lights."""
     specular: Data | None = None
-    """[C], the surface's Blinn-Phong colour."""
     shininess: Data | None = None
-    """The Blinn-Phong exponent."""
     harmonics: Data | None = None
-    """[1, 4 or 9, C], the environment's radiance in spherical harmonics."""
     two_sided: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class SoftMask:
-    """The halo of a soft silhouette. Distances are in NDC, where the image is 2 wide."""
+    """The settings of DIB-R's soft silhouette, which surrounds a mesh with a fading halo.
+
+    Pass it as `soft=` together with `silhouette="soft"`, or to `ops.soft_mask`. Distances are not
+    in pixels but in normalised device coordinates, where the image is 2 wide and 2 high.
+
+    Attributes:
+        sharpness: A face at distance D covers a pixel by `exp(-sharpness * D**2)`, so a lower value
+            gives a wider halo. Kaolin calls it `sigmainv`.
+        reach: How far beyond its bounding box a face counts. Raise it when you lower `sharpness`,
+            or the halo is cut off. Kaolin calls it `boxlen`.
+        max_faces: How many faces count at one pixel, by lowest index. 0 counts every face. Kaolin
+            calls it `knum`.
+    """
 
     sharpness: float = 7000.0
-    """Kaolin's sigmainv."""
     reach: float = 0.02
-    """Kaolin's boxlen."""
     max_faces: int = 0
-    """Kaolin's knum. 0 counts every face."""
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Triangles, coloured by `attributes` or by `textures`. With neither they are grey."""
+    """A triangle mesh, coloured by `attributes` or by `textures`. With neither, it is grey.
+
+    A mesh keeps the very arrays that it is given, and gradients are looked up by them. Their shapes
+    and indices are checked when the mesh is used, not here. In a shape, `B?` is an optional first
+    axis with an entry for each view; without it, all views share the tensor.
+
+    Attributes:
+        vertices: `[B?, V, 3]` positions in world units, or `[B?, V, 4]` for a camera in clip space.
+            Differentiable.
+        faces: `[F, 3]` indices of vertices, from 0. Front faces appear counter-clockwise.
+        attributes: Colours, or any other features: `[B?, V, C]` values, or an `Attribute` with
+            another layout. Give these or `textures`, not both.
+        uv: `[B?, V, 2]` texture coordinates, or an `Attribute` with another layout. Cube maps take
+            3 channels. They are read only if there are textures.
+        textures: A list with a `Texture`, or an array of texels, for each material. All have the
+            same number of channels.
+        face_materials: `[F]` indices of `textures`. Required if there is more than one texture.
+        normals: `[B?, V, 3]` normals in world space, or an `Attribute` with another layout. By
+            default they are computed from the vertices, and pass their gradient on to them.
+
+    Raises:
+        InvalidArgumentError: `textures` is not a list or a tuple. Write `textures=[image]`.
+
+    Example:
+        >>> vertices = np.float32([[-1, -1, 0], [1, -1, 0], [0, 1, 0]])
+        >>> mesh = br.Mesh(vertices, faces=[[0, 1, 2]], attributes=np.eye(3))
+        >>> camera = br.Camera.look_at([0, 0, 4], height=16, width=16)
+        >>> renderer.render(mesh, camera).color.shape
+        (1, 16, 16, 3)
+    """
 
     vertices: Data
-    """[B?, V, 3]."""
     faces: Data
-    """[F, 3]. Front faces appear counter-clockwise."""
     attributes: Attribute | Data | None = None
-    """Colours, or any other features."""
     uv: Attribute | Data | None = None
     textures: Sequence[Texture | Data] = ()
-    """One for each material."""
     face_materials: Data | None = None
-    """[F] indices of `textures`."""
     normals: Attribute | Data | None = None
-    """In world space. By default the server computes them, and differentiates them too."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.textures, list | tuple):
             raise InvalidArgumentError("textures must be a list, even of one: textures=[image]")
 
     def replace(self, **changes: Any) -> Mesh:
+        """Makes a mesh that differs from this one in some fields.
+
+        Args:
+            **changes: New values, by the name of their field.
+
+        Returns:
+            A new mesh, which shares its other tensors with this one.
+        """
         return dataclasses.replace(self, **changes)
 
     def bounding_sphere(self) -> tuple[Array, float]:
+        """Finds a sphere that holds all finite vertices, as `Camera.orbit` needs to frame the mesh.
+
+        Returns:
+            The `[3]` centre of the vertices' bounding box, and the distance from there to the
+            farthest vertex, in world units. A radius of 0 becomes 1.
+
+        Raises:
+            InvalidArgumentError: The vertices are not `[..., 3]`, or are a lazy `Value`, as after
+                `transformed`. Frame the original mesh, or give the camera a target and a distance.
+        """
         return bounding_sphere(self.vertices, "vertices")
 
     def transformed(self, matrix: Data) -> Mesh:
-        """Moved by a [B?, 3 or 4, 4] matrix, such as one from `bitraster.pose`."""
-        return self._moved(matrix, instances=None)
+        """Moves the mesh by an affine matrix. Gradients reach both the matrix and the vertices.
+
+        Args:
+            matrix: `[B?, 3, 4]` or `[B?, 4, 4]`, such as the result of `pose` or a camera's pose.
+                It multiplies column vectors, so the translation is its last column. A fourth row is
+                ignored.
+
+        Returns:
+            A mesh whose vertices are a lazy `[B?, V, 3]` value, and whose other fields are these.
+
+        Raises:
+            InvalidArgumentError: The mesh has its own `normals`, which would not turn with it.
+                Remove them with `replace(normals=None)`.
+
+        Example:
+            >>> cube = br.shapes.cube()
+            >>> moved = cube.transformed(br.pose(translation=[0, 0, 5])).vertices
+            >>> np.allclose(renderer.evaluate(moved)[moved], cube.vertices + [0, 0, 5])
+            True
+        """
+        return self.replace(vertices=self._moved_vertices(matrix, instanced=False))
 
     def instanced(self, matrices: Data) -> Mesh:
-        """N copies, moved by [B?, N, 3 or 4, 4] matrices. They share all their other tensors."""
-        if len(shape_of(matrices)) < 3:
+        """Makes one mesh of N moved copies. Gradients reach the matrices and this mesh's tensors.
+
+        Args:
+            matrices: `[B?, N, 3, 4]` or `[B?, N, 4, 4]`, one for each copy, as in `transformed`.
+
+        Returns:
+            A mesh with lazy `[B?, N * V, 3]` vertices. Face `f` of copy `n` is face `n * F + f`.
+
+        Raises:
+            InvalidArgumentError: `matrices` has fewer than three axes, N is 0, the mesh has its own
+                `normals`, or its indices are lazy or out of range.
+
+        Example:
+            >>> cube = br.shapes.cube()
+            >>> row = cube.instanced(br.pose(translation=[[-3, 0, 0], [0, 0, 0], [3, 0, 0]]))
+            >>> row.vertices.shape[0] // len(cube.vertices)
+            3
+        """
+        shape = shape_of(matrices, "matrices")
+        if len(shape) < 3:
             raise InvalidArgumentError("matrices must be [B?, N, 3 or 4, 4]")
-        count = shape_of(matrices)[-3]
-        moved = self._moved(matrices, instances=count)
-        return _join([self] * count, moved.vertices)
+        return _join([self] * shape[-3], self._moved_vertices(matrices, instanced=True))
 
     @staticmethod
     def join(meshes: Sequence[Mesh]) -> Mesh:
-        """One scene. Faces are numbered in order, and gradients reach each part's own tensors."""
+        """Joins meshes into one scene. Gradients reach each part's own tensors.
+
+        Args:
+            meshes: At least one mesh. Each of `attributes`, `uv` and `normals` must be in all of
+                them, in one layout, or in none.
+
+        Returns:
+            A mesh with lazy vertices, whose faces are numbered in the order of `meshes`. A texture
+            object that several parts share becomes one material.
+
+        Raises:
+            InvalidArgumentError: There is no mesh, the meshes do not have the same fields, or a
+                part's indices are lazy or out of range.
+
+        Example:
+            >>> cube = br.shapes.cube()
+            >>> scene = br.Mesh.join([cube, cube.transformed(br.pose(translation=[3, 0, 0]))])
+            >>> len(scene.faces)
+            24
+        """
         return _join(meshes, concatenate([mesh.vertices for mesh in meshes]))
 
-    def _moved(self, matrix: Data, instances: int | None) -> Mesh:
+    def _moved_vertices(self, matrix: Data, instanced: bool) -> Value:
         if self.normals is not None:
             raise InvalidArgumentError(
                 "normals would not turn with the mesh: leave them to the server"
             )
-        node = Node(
-            "transform", points=self.vertices, matrix=matrix, instanced=instances is not None
-        )
-        *views, count, _ = _rows_shape(self.vertices, "vertices")
-        views = views or list(shape_of(matrix)[: -2 if instances is None else -3])
-        return self.replace(
-            vertices=node.output("output", shape=(*views, count * (instances or 1), 3))
-        )
+        node = Node("transform", points=self.vertices, matrix=matrix, instanced=instanced)
+        return node.output("output")
 
 
 def pose(
     rotation: Data | None = None, translation: Data | None = None, scale: Data | None = None
 ) -> Value:
-    """[..., 3, 4] matrices that scale [..., 3], rotate [..., 4], then translate [..., 3].
+    """Builds matrices that scale, then rotate, then translate. All three are differentiable.
 
-    `rotation` is a quaternion (w, x, y, z) of any length.
+    The arguments have the same leading axes, except that a single row is shared by all.
+
+    Args:
+        rotation: `[..., 4]` quaternions of any length but zero. The order is (w, x, y, z), not
+            SciPy's (x, y, z, w). No rotation by default.
+        translation: `[..., 3]`, in world units. Zero by default.
+        scale: `[..., 3]` factors, one for each axis even if they are equal. One by default.
+
+    Returns:
+        `[..., 3, 4]` matrices, for `Mesh.transformed`, `Mesh.instanced` or a camera's pose.
+
+    Example:
+        >>> br.pose(rotation=[1, 0, 0, 0], translation=np.zeros((5, 3))).shape
+        (5, 3, 4)
     """
-    leading = max(
-        (shape_of(x)[:-1] for x in (rotation, translation, scale) if x is not None), default=()
-    )
-    node = Node("pose", rotation=rotation, translation=translation, scale=scale)
-    return node.output("matrix", shape=(*leading, 3, 4))
+    return Node("pose", rotation=rotation, translation=translation, scale=scale).output("matrix")
 
 
 def concatenate(parts: Sequence[Data], axis: int = -2) -> Value:
-    """Joins float tensors along a negative `axis`. A part without the axes before it is shared."""
+    """Joins float tensors along an axis, lazily. Gradients reach each part.
+
+    Args:
+        parts: At least one tensor. Their axes after `axis` must agree. So must those before it,
+            except that a part without any is shared across them, as `[V, 3]` is by `[B, V, 3]`.
+        axis: Counted from the end, so it must be negative. The default joins rows.
+
+    Returns:
+        The joined float32 tensor.
+
+    Example:
+        >>> br.concatenate([np.zeros((8, 4, 3)), np.ones((2, 3))]).shape
+        (8, 6, 3)
+    """
     runs: list[dict[str, Any]] = []
     for part in parts:
         if runs and runs[-1]["tensor"] is part:
             runs[-1]["copies"] += 1
         else:
             runs.append({"tensor": part, "copies": 1})
-    node = Node("concatenate", parts=runs, axis=axis)
-    shapes = [part.shape if isinstance(part, Value) else shape_of(part) for part in parts]
-    known = [shape for shape in shapes if shape is not None and -len(shape) <= axis < 0]
-    if not known or len(known) < len(shapes):
-        return node.output("output")
-    shape = [*max(known, key=len)]
-    shape[axis] = sum(s[axis] for s in known)
-    return node.output("output", shape=tuple(shape))
+    return Node("concatenate", parts=runs, axis=axis).output("output")
 
 
 def grey(count: int = 0) -> Data:
-    """[count, 3] colours for what has none. The server repeats one, so they are not sent."""
+    """Makes the default colours of a scene that is given none.
+
+    Args:
+        count: The number of rows.
+
+    Returns:
+        `[count, 3]` colours, all `GREY`. The server repeats one row, so only that is sent.
+    """
     if count == 0:
         return np.zeros((0, 3), np.float32)
     return Node("concatenate", parts=[{"tensor": [[GREY] * 3], "copies": count}]).output("output")
 
 
 def _rows_shape(data: Data, name: str) -> tuple[int, ...]:
-    shape = shape_of(data)
+    shape = shape_of(data, name)
     if len(shape) < 2:
         raise InvalidArgumentError(f"{name} has shape {list(shape)}; expected rows, such as [V, 3]")
     return shape
 
 
 def join_indices(indices: Sequence[Data], counts: Sequence[int], name: str) -> Array:
-    """Each part's indices, moved past the rows of the parts before it."""
+    """Joins the indices of several parts whose rows are concatenated.
+
+    Args:
+        indices: Each part's indices of its own rows.
+        counts: How many rows each part has.
+        name: What errors call the indices.
+
+    Returns:
+        All the indices, each raised by the number of rows in the parts before its own.
+
+    Raises:
+        InvalidArgumentError: A part's indices are lazy, or lie outside its own rows.
+    """
+    if any(isinstance(part, Value) for part in indices):
+        raise InvalidArgumentError(f"lazy {name} cannot be joined: evaluate them first")
     arrays = [to_numpy(part, name) for part in indices]
     for i, (array, count) in enumerate(zip(arrays, counts, strict=True)):
-        if (
-            array.size and not 0 <= array.min() <= array.max() < count
-        ):  # It would name another part.
+        # The server could not tell: after the join, such an index may name another part's row.
+        if array.size and not 0 <= array.min() <= array.max() < count:
             raise InvalidArgumentError(f"{name} of mesh {i} must lie in [0, {count})")
     offsets = np.cumsum([0, *counts[:-1]])
     return np.concatenate([array + offset for array, offset in zip(arrays, offsets, strict=True)])

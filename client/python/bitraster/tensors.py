@@ -1,4 +1,4 @@
-"""From the arrays that users have to packed tensors, and back."""
+"""Conversions between users' arrays and the tensors that requests carry."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from bitraster.errors import InvalidArgumentError
 from bitraster.v1 import tensor_pb2
 
 Array = NDArray[Any]
+"""A NumPy array of any type."""
 
 _DATA_TYPES = {
     "float32": tensor_pb2.DATA_TYPE_FLOAT32,
@@ -27,6 +28,17 @@ _NUMPY_TYPES: dict[int, np.dtype[Any]] = {
 
 
 def to_data_type(dtype: DTypeLike) -> tensor_pb2.DataType:
+    """Finds the API's name for a NumPy type.
+
+    Args:
+        dtype: float32, int32, float16 or uint8.
+
+    Returns:
+        Its `DataType`.
+
+    Raises:
+        InvalidArgumentError: The API has no such type.
+    """
     name = np.dtype(dtype).name
     if name not in _DATA_TYPES:
         raise InvalidArgumentError(f"dtype {name} is none of {', '.join(_DATA_TYPES)}")
@@ -34,11 +46,31 @@ def to_data_type(dtype: DTypeLike) -> tensor_pb2.DataType:
 
 
 def from_data_type(data_type: int) -> np.dtype[Any]:
+    """Finds the NumPy type for one of the API's.
+
+    Args:
+        data_type: A `DataType` other than the unspecified one.
+
+    Returns:
+        The NumPy type.
+    """
     return _NUMPY_TYPES[data_type]
 
 
 def to_numpy(data: object, name: str = "array") -> Array:
-    """A NumPy array, from one, a list, a number, a Resident or a PyTorch tensor."""
+    """Converts data to a NumPy array on the host, without a copy where it can.
+
+    Args:
+        data: An array, a list, a number, a `Resident` or a PyTorch tensor. A lazy `Value` has no
+            elements, so evaluate it first.
+        name: What errors call it.
+
+    Returns:
+        An array of the same shape and type, except that bfloat16 becomes float32.
+
+    Raises:
+        InvalidArgumentError: The data is ragged, or does not hold real numbers.
+    """
     if isinstance(data, Resident):
         return data.array
     if hasattr(data, "detach"):
@@ -56,6 +88,19 @@ def to_numpy(data: object, name: str = "array") -> Array:
 
 
 def convert(array: Array, name: str, indices: bool) -> Array:
+    """Casts an array to a type that the server reads.
+
+    Args:
+        array: Real numbers, of any shape.
+        name: What errors call it.
+        indices: Whether an operator reads it as indices.
+
+    Returns:
+        int32 for indices. Otherwise float32, except that float16 and uint8 stay as they are.
+
+    Raises:
+        InvalidArgumentError: An index is not a whole number that fits in int32.
+    """
     if not indices and array.dtype in (np.float16, np.uint8):
         return array
     with np.errstate(all="ignore"):  # The server names an element that became infinite.
@@ -70,7 +115,14 @@ def convert(array: Array, name: str, indices: bool) -> Array:
 
 @dataclass(frozen=True)
 class Packed:
-    """A snapshot of an array, as the server takes it."""
+    """A snapshot of an array, in the form that a request carries.
+
+    Attributes:
+        dtype: The NumPy name of the elements' type.
+        shape: The size of each axis.
+        data: The elements, in row-major order.
+        cached: Whether the server should keep it for later calls, under its `digest`.
+    """
 
     dtype: str
     shape: tuple[int, ...]
@@ -79,7 +131,22 @@ class Packed:
 
     @staticmethod
     def of(data: object, name: str, indices: bool) -> Packed:
-        """Indices stay on the server: they seldom change, and much is derived from them."""
+        """Takes a snapshot of an array.
+
+        The server caches a `Resident`, and all indices: they seldom change, and it derives
+        structures such as adjacency from them.
+
+        Args:
+            data: Anything that `to_numpy` takes.
+            name: What errors call it.
+            indices: Whether an operator reads it as indices.
+
+        Returns:
+            The snapshot, which later changes to `data` do not affect.
+
+        Raises:
+            InvalidArgumentError: `to_numpy` or `convert` refuses the data.
+        """
         if isinstance(data, Resident):
             return data.packed(name, indices)
         array = convert(to_numpy(data, name), name, indices)
@@ -87,7 +154,7 @@ class Packed:
 
     @cached_property
     def digest(self) -> str:
-        """Empty unless the tensor is cached."""
+        """The tensor's key in the server's cache, or an empty string if it is not cached."""
         if not self.cached:
             return ""
         digest = hashlib.sha256(f"{self.dtype}[{','.join(map(str, self.shape))}]".encode())
@@ -95,6 +162,15 @@ class Packed:
         return f"sha256:{digest.hexdigest()}"
 
     def describe(self, name: str, with_data: bool) -> tensor_pb2.Tensor:
+        """Builds the tensor's message.
+
+        Args:
+            name: What the request's operators call it.
+            with_data: False if the server has the elements cached, or will get them in a stream.
+
+        Returns:
+            A new `Tensor` message.
+        """
         message = tensor_pb2.Tensor()
         message.CopyFrom(self._header)
         message.name = name
@@ -110,9 +186,28 @@ class Packed:
 
 
 class Resident:
-    """A copy of an array that does not change, so that it is sent once and stays on the device.
+    """A constant array that is sent to the server once, and then stays on its device.
 
-    Use it wherever an array goes. If a server has dropped it, it is sent again.
+    Use it wherever an array goes, for large inputs that many calls share, such as textures or
+    target images. If a server has dropped it, it is sent again. It is a copy, so later changes to
+    the original have no effect and PyTorch's autograd does not reach through it. Make it once,
+    outside your loop, since each new one is copied and hashed.
+
+    Args:
+        data: An array, a list, a number or a PyTorch tensor, of any shape.
+
+    Attributes:
+        array: The read-only copy.
+
+    Raises:
+        InvalidArgumentError: The data is ragged, or does not hold real numbers.
+
+    Example:
+        >>> cube = br.shapes.cube()
+        >>> mesh = cube.replace(vertices=br.Resident(cube.vertices))
+        >>> for azimuth in (0, 90):
+        ...     camera = br.Camera.orbit(mesh, azimuth=azimuth, height=16, width=16)
+        ...     frame = renderer.render(mesh, camera)
     """
 
     def __init__(self, data: ArrayLike) -> None:
@@ -122,9 +217,19 @@ class Resident:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self.array.shape
 
     def packed(self, name: str, indices: bool) -> Packed:
+        """Gives the snapshot that requests carry. It is made once for each value of `indices`.
+
+        Args:
+            name: What errors call the array.
+            indices: Whether an operator reads it as indices.
+
+        Returns:
+            A snapshot that the server caches.
+        """
         if indices not in self._packed:
             plain = Packed.of(self.array, name, indices)
             self._packed[indices] = Packed(plain.dtype, plain.shape, plain.data, cached=True)

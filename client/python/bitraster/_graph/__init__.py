@@ -1,1 +1,1 @@
-"""Lazy values, the graph message that computes them, and the calls that send it."""
+"""Lazy values, their shapes, and the requests that compute them."""

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bitraster._graph.graph import Data, Value
+from bitraster._graph.values import Data, Value
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 

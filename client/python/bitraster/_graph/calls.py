@@ -9,7 +9,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from bitraster._graph.graph import Data, Graph, Node, Value, unique
+from bitraster._graph.graph import Graph
+from bitraster._graph.values import Data, Node, Value, unique
 from bitraster._transport.transport import Transport
 from bitraster.errors import BlankImageWarning, InvalidArgumentError, SampleBudgetWarning
 from bitraster.results import Counts, Entry, Gradients, Results, Stats
@@ -44,7 +45,7 @@ def warn_of_omissions(counts: Counts, operators: Iterable[Node]) -> None:
             warnings.warn(message, SampleBudgetWarning, stacklevel=4)
         covered = next((stats[name] for name in _COVERAGE if name in stats), [])
         blank = [view for view, count in enumerate(covered) if count == 0]
-        if not blank or any(path[-1] == "peel" for path, _ in node.inputs()):
+        if not blank or any(field.label == "raster.peel" for field, _ in node.tensors):
             continue
         causes = [f"{name} = {own[blank[0]]}" for name, own in stats.items() if own[blank[0]]]
         cause = ", ".join(causes) or "the scene is empty, or nothing covers a pixel's centre"

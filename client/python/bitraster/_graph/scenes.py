@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from bitraster import ops, spheres, tets, volume
-from bitraster._graph.graph import Data, Value, float_leaves, unique
+from bitraster._graph.values import Data, Value, float_leaves, unique
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Attribute, Mesh, Texture

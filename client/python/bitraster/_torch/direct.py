@@ -13,8 +13,10 @@ import torch
 from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
-from bitraster._graph.graph import Data, Graph, Node, Value
-from bitraster._graph.outline import Outline
+from bitraster._graph.graph import Graph
+from bitraster._graph.lru import LruCache
+from bitraster._graph.signature import Signature
+from bitraster._graph.values import Data, Value
 from bitraster._transport import forking
 from bitraster._transport.embedding import load_engine
 from bitraster.results import Counts, Entry, Results
@@ -22,59 +24,59 @@ from bitraster.tensors import Resident, convert, to_numpy
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
 _MAX_PROGRAMS = 256
-_CHECKED = "_bitraster_checked"
+_CHECKED = "_bitraster_checked"  # The attribute of a tensor whose indices need no range check.
 
 
-class _Names(Graph):
+class _GraphWithoutData(Graph):
     def _add_tensor(self, name: str, data: Data, indices: bool) -> None:
-        """The arrays stay where they are."""
+        """Takes no snapshot, since the engine reads each array where it is."""
 
 
 @dataclass(frozen=True)
 class Program:
-    """Compiled once for all graphs of one outline. `run` in torch.py explains `is_stage`."""
+    """The engine's compiled form of all graphs that have one signature.
+
+    Attributes:
+        compiled: The engine's own object.
+        is_stage: Whether callers may change its outputs in place. See `run` in torch.py.
+        inputs: The name of each of the signature's leaves, and whether it holds indices.
+    """
 
     compiled: Any
     is_stage: bool
     inputs: list[tuple[str, bool]]
-    """Each leaf's name, and whether it holds indices."""
-    operators: list[int]
-    """The number of each one's node in the outline."""
 
     @staticmethod
     def of(
-        outline: Outline, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
+        signature: Signature, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
     ) -> Program:
-        key = (outline.key, options.schedule_seed, options.profile, is_stage)
+        """The program that computes `values`, from the cache if it is there."""
+        key = (signature.key, options.schedule_seed, options.profile, is_stage)
         if (program := _programs.get(key)) is not None:
             return program
-        graph = _Names()
+        graph = _GraphWithoutData()
         outputs = [tensor_pb2.OutputRequest(name=graph.name(x)) for x in values]
         request = service_pb2.RenderRequest(outputs=outputs, options=options)
         request.graph.operators.extend(graph.operators.values())
-        inputs = [(graph.name(data, indices=indices), indices) for data, indices in outline.leaves]
+        inputs = [(graph.name(x, indices=indices), indices) for x, indices in signature.leaves]
         compiled = load_engine().Program.compile(
             request.SerializeToString(), [name for name, _ in inputs], is_stage
         )
-        if len(_programs) >= _MAX_PROGRAMS:
-            _programs.clear()
-        program = _programs[key] = Program(
-            compiled, is_stage, inputs, [outline.nodes[node] for node in graph.operators]
-        )
+        program = Program(compiled, is_stage, inputs)
+        _programs.put(key, program)
         return program
 
-    def nodes_in(self, outline: Outline) -> list[Node]:
-        nodes = list(outline.nodes)
-        return [nodes[number] for number in self.operators]
 
-
-_programs: dict[object, Program] = {}
+_programs = LruCache[Program](_MAX_PROGRAMS)
 _residents: weakref.WeakKeyDictionary[Resident, dict[object, Any]] = weakref.WeakKeyDictionary()
 
 
 @functools.cache
 def _place(ordinal: int | None, stream: int) -> Any:
-    """The streams of one GPU share its memory, and its check of known answers."""
+    """The engine's `Place` for one CUDA stream of one GPU, or for the CPU if `ordinal` is None.
+
+    All streams of a GPU share the memory and the start-up self-check of its default stream.
+    """
     return load_engine().Place.open(ordinal, stream, _place(ordinal, 0) if stream else None)
 
 
@@ -87,7 +89,7 @@ def _check_not_inherited() -> None:
 
 
 def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
-    """The tensor itself, if the engine can read it as it is."""
+    """The tensor as contiguous float32 or int32. It is copied only if it is not that already."""
     if tensor.dtype is (torch.int32 if indices else torch.float32):
         return tensor.contiguous()
     if indices and tensor.dtype == torch.int64:  # The engine names any that is out of range.
@@ -100,12 +102,13 @@ def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
     return tensor.float().contiguous()
 
 
-def _on_host(place: Any, data: Data, name: str, indices: bool) -> Any:
+def _host_input(place: Any, data: Data, name: str, indices: bool) -> Any:
+    """What the engine takes for an input that is no PyTorch tensor. A Resident is uploaded once."""
     if not isinstance(data, Resident):
         return np.asarray(convert(to_numpy(data, name), name, indices), order="C")
     kept = _residents.setdefault(data, {})
     if (place, indices) not in kept:
-        kept[place, indices] = place.keep(name, _on_host(place, data.array, name, indices))
+        kept[place, indices] = place.keep(name, _host_input(place, data.array, name, indices))
     return kept[place, indices]
 
 
@@ -118,67 +121,84 @@ _raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
 
 
 class Pass:
-    """Runs a program where the first CUDA tensor lies, or else on the CPU."""
+    """One forward pass of a program, recorded for autograd. The constructor runs it.
+
+    It runs on the device of the first CUDA tensor among `leaves`, or else on the CPU.
+
+    Attributes:
+        outputs: The results, in the order of the program's values.
+        counts: The operators' statistics.
+        recording: The engine's record of the pass, from which it computes gradients.
+        tensors: The PyTorch tensors among the leaves, in a form that the engine can read.
+        positions: Where each of those lies among the leaves.
+    """
 
     def __init__(self, program: Program, leaves: Iterable[Any]) -> None:
         self.program = program
         self.counts: Counts = []
         self.recording: Any = None
         self.leaves = list(leaves)
-        self.given: list[torch.Tensor] = []
-        self.places: list[int] = []
-        """Of the given tensors among the leaves."""
+        self.tensors: list[torch.Tensor] = []
+        self.positions: list[int] = []
         ordinal = None
         for i, leaf in enumerate(self.leaves):
             if isinstance(leaf, torch.Tensor):
-                self.given.append(_readable(leaf, *program.inputs[i]))
-                self.places.append(i)
+                self.tensors.append(_readable(leaf, *program.inputs[i]))
+                self.positions.append(i)
                 if ordinal is None and leaf.is_cuda:
                     ordinal = leaf.get_device()
         self.outputs: tuple[torch.Tensor, ...]
         if ordinal is None or ordinal == torch.cuda.current_device():
             self._run(ordinal)
         else:
-            with torch.cuda.device(ordinal):  # The engine selects it, and this selects the old one.
+            with torch.cuda.device(ordinal):  # The engine changes the current device; restore it.
                 self._run(ordinal)
 
     def _run(self, ordinal: int | None) -> None:
         self.place = _place(ordinal, 0 if ordinal is None else _raw_stream(ordinal))
-        self.outputs = _Function.apply(self, *self.given)  # type: ignore[no-untyped-call]
+        self.outputs = _Function.apply(self, *self.tensors)  # type: ignore[no-untyped-call]
 
     def start(self, wants_gradient: Sequence[bool]) -> tuple[torch.Tensor, ...]:
+        """Queues the kernels. Autograd calls it, knowing which tensors want a gradient."""
         place, count = self.place, len(self.leaves)
         arrays: list[Any] = [None] * count
         wants = [False] * count
-        for i, tensor, wanted in zip(self.places, self.given, wants_gradient, strict=True):
+        for i, tensor, wanted in zip(self.positions, self.tensors, wants_gradient, strict=True):
             checked = tensor.__dict__.get(_CHECKED)
             arrays[i] = checked[1] if checked and checked[0] is place else to_dlpack(tensor)
             wants[i] = wanted
-        if len(self.given) < count:
+        if len(self.tensors) < count:
             for i, array in enumerate(arrays):
                 if array is None:
-                    arrays[i] = _on_host(place, self.leaves[i], *self.program.inputs[i])
+                    arrays[i] = _host_input(place, self.leaves[i], *self.program.inputs[i])
         capsules, self.counts, self.recording = place.forward(self.program.compiled, arrays, wants)
         return tuple(map(from_dlpack, capsules))
 
-    def vouch_for(self, output: int) -> None:
-        """Spares later calls from checking a stage's output of indices, which must never change."""
+    def mark_indices_checked(self, output: int) -> None:
+        """Lets later calls skip the range check of an index output, which must never change."""
         setattr(self.outputs[output], _CHECKED, (self.place, self.recording.take_indices(output)))
 
 
 class DirectCall:
-    """A pass, for any values."""
+    """Computes lazy values as PyTorch tensors, with the engine in this process.
+
+    Attributes:
+        tensors: The result for each value.
+        operators: The graph's nodes, in the order to which `counts` refers.
+        counts: The operators' statistics.
+        read_results: Waits for the device, and returns the fingerprints and the report.
+    """
 
     def __init__(
         self, values: Sequence[Value], options: call_pb2.CallOptions, is_stage: bool
     ) -> None:
-        outline = Outline(values)
-        program = Program.of(outline, values, options, is_stage)
-        done = Pass(program, [data for data, _ in outline.leaves])
-        self.tensors: dict[Value, torch.Tensor] = dict(zip(values, done.outputs, strict=True))
-        self.operators = program.nodes_in(outline)
-        self.counts = done.counts
-        self.read_results = functools.partial(_read_results, done.recording, values)
+        signature = Signature(values)
+        program = Program.of(signature, values, options, is_stage)
+        forward = Pass(program, [data for data, _ in signature.leaves])
+        self.tensors: dict[Value, torch.Tensor] = dict(zip(values, forward.outputs, strict=True))
+        self.operators = signature.nodes
+        self.counts = forward.counts
+        self.read_results = functools.partial(_read_results, forward.recording, values)
 
 
 def _read_results(recording: Any, values: Sequence[Value]) -> Results:
@@ -192,26 +212,26 @@ def _read_results(recording: Any, values: Sequence[Value]) -> Results:
 
 def _differentiate(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
     _check_not_inherited()
-    given = context.saved_tensors
+    tensors = context.saved_tensors
     capsules = context.recording.backward(
         [None if x is None else to_dlpack(x.contiguous()) for x in upstream]
     )
-    gradients: list[torch.Tensor | None] = [None] * (1 + len(context.places))
-    for k, i in enumerate(context.places):
+    gradients: list[torch.Tensor | None] = [None] * (1 + len(context.positions))
+    for k, i in enumerate(context.positions):
         if capsules[i] is not None:
             gradient = from_dlpack(capsules[i])
-            gradients[k + 1] = gradient if given[k].is_cuda else gradient.cpu()
+            gradients[k + 1] = gradient if tensors[k].is_cuda else gradient.cpu()
     return tuple(gradients)
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, call: Pass, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(context: Any, call: Pass, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         outputs = call.start(context.needs_input_grad[1:])
-        context.recording, context.places = call.recording, call.places
+        context.recording, context.positions = call.recording, call.positions
         context.set_materialize_grads(False)
         # The engine reads these again, so autograd must notice if one is changed in place.
-        context.save_for_backward(*given, *(() if call.program.is_stage else outputs))
+        context.save_for_backward(*tensors, *(() if call.program.is_stage else outputs))
         return outputs
 
     @staticmethod

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from grpc import StatusCode
 
+from bitraster._graph.lru import LruCache
 from bitraster._transport.connection import Connection, State
 from bitraster._transport.reasons import CallError
 from bitraster._transport.targets import Targets
@@ -23,28 +24,30 @@ _MAX_KNOWN_DIGESTS = 4096
 
 
 class KnownDigests:
-    """A guess at which tensors a replica holds."""
+    """The client's estimate of which cached tensors a replica holds. A wrong one costs a retry."""
 
     def __init__(self) -> None:
-        self._digests: set[str] = set()
+        self._digests = LruCache[bool](_MAX_KNOWN_DIGESTS)
         self._misses = 0
         self._calls_to_ignore = 0
 
     def __contains__(self, digest: str) -> bool:
-        return digest in self._digests
+        return bool(digest and self._digests.get(digest))
 
     def note_success(self, digests: Iterable[str]) -> None:
+        """Records that a call with these tensors succeeded, so the replica has them."""
         if self._calls_to_ignore > 0:
             self._calls_to_ignore -= 1
             return
-        if len(self._digests) > _MAX_KNOWN_DIGESTS:
-            self._digests.clear()
-        self._digests.update(digests)
+        for digest in digests:
+            self._digests.put(digest, True)
 
     def note_miss(self, digests: Iterable[str]) -> None:
-        # A proxy may deal one connection's calls out in turn, so that the same server gets every
-        # miss and never the data. Sending it with a varying number of later calls breaks the cycle.
-        self._digests.difference_update(digests)
+        """Records that the replica lacked at least one of these tensors."""
+        for digest in digests:
+            self._digests.discard(digest)
+        # A round-robin proxy can send every miss to one server, and every retry with the data to
+        # another. Sending the data with a varying number of later calls breaks that cycle.
         self._calls_to_ignore = self._misses % 4
         self._misses += 1
 

@@ -1,4 +1,8 @@
-"""Stand-ins for other renderers. They run in this process, or at $BITRASTER_ADDRESS."""
+"""Compatibility modules, which offer the interfaces of other renderers.
+
+They run on the engine in this process, or on the server at `$BITRASTER_ADDRESS` if that is set.
+`use` chooses another renderer.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +15,8 @@ import torch
 
 import bitraster.torch
 from bitraster._graph.calls import warn_of_omissions
-from bitraster._graph.graph import Node, Value
-from bitraster._graph.outline import Outline
+from bitraster._graph.signature import Signature
+from bitraster._graph.values import Node, Value
 from bitraster._torch.direct import Pass, Program
 from bitraster.renderer import Renderer, connect, embedded
 from bitraster.v1.call_pb2 import CallOptions
@@ -21,7 +25,21 @@ _chosen: Renderer | None = None
 
 
 def use(renderer: Renderer | None) -> None:
-    """Makes the stand-ins call `renderer`; with None, their default."""
+    """Chooses the renderer that the compatibility modules call, for every thread of this process.
+
+    With a remote renderer, each stage sends its tensors to the server and waits for the results.
+    That gives the same bits as the engine in this process, but takes much longer.
+
+    Args:
+        renderer: An open renderer. It stays yours to close, so call `use(None)` before you do. None
+            restores the default: the server at `$BITRASTER_ADDRESS` if that is set, and otherwise
+            the engine in this process, on each tensor's own device.
+
+    Example:
+        >>> import bitraster.compat
+        >>> bitraster.compat.use(renderer)
+        >>> bitraster.compat.use(None)
+    """
     global _chosen
     _chosen = renderer
 
@@ -33,7 +51,7 @@ def _default() -> Renderer:
 
 
 def compute(*values: Value) -> list[torch.Tensor]:
-    """For single stages, whose outputs a caller may change in place."""
+    """Computes the values of one stage as tensors, which the caller may change in place."""
     tensors = bitraster.torch.run(_chosen or _default(), values, is_stage=True).tensors
     return [tensors[value] for value in values]
 
@@ -48,10 +66,14 @@ _PLAIN_TYPES = frozenset({int, bool, str, type(None)})
 def _compile(
     build: _Build, names: tuple[str, ...], options: bytes, *settings: Any
 ) -> tuple[Program, list[str], list[Node]]:
+    """The stage's program, the keyword of each of its inputs, and its nodes.
+
+    Each tensor's keyword takes its place in the graph, so the cache keeps no tensor alive.
+    """
     values = build(*settings, **{name: name for name in names})
-    outline = Outline(values)
-    program = Program.of(outline, values, CallOptions.FromString(options), is_stage=True)
-    return program, [str(name) for name, _ in outline.leaves], program.nodes_in(outline)
+    signature = Signature(values)
+    program = Program.of(signature, values, CallOptions.FromString(options), is_stage=True)
+    return program, [str(name) for name, _ in signature.leaves], signature.nodes
 
 
 def compute_stage(
@@ -60,9 +82,17 @@ def compute_stage(
     tensors: dict[str, torch.Tensor],
     private: int | None = None,
 ) -> Sequence[torch.Tensor]:
-    """`compute(*build(*settings, **tensors))`, but in this process it builds only once.
+    """Does `compute(*build(*settings, **tensors))`, but in this process builds the graph once.
 
-    `private` is the number of an output of indices that no caller will get to see.
+    Args:
+        build: A function from stages.py.
+        settings: Its positional arguments, which are not tensors.
+        tensors: Its keyword arguments.
+        private: The position of an index output that users never see, and so cannot change. Later
+            stages skip its range check.
+
+    Returns:
+        A tensor for each value that `build` returns.
     """
     renderer = _chosen or _default()
     if not bitraster.torch.is_in_process(renderer):
@@ -71,8 +101,8 @@ def compute_stage(
     program, names, nodes = compile_(
         build, tuple(tensors), renderer.caller.options.SerializeToString(), *settings
     )
-    done = Pass(program, [tensors[name] for name in names])
-    warn_of_omissions(done.counts, nodes)
+    forward = Pass(program, [tensors[name] for name in names])
+    warn_of_omissions(forward.counts, nodes)
     if private is not None:
-        done.vouch_for(private)
-    return done.outputs
+        forward.mark_indices_checked(private)
+    return forward.outputs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from bitraster import ops
-from bitraster._graph.graph import Data, Node, Value
+from bitraster._graph.values import Data, Node, Value
 from bitraster.camera import Camera
 from bitraster.mesh import Texture
 
@@ -18,6 +18,7 @@ def _view(height: int, width: int, vertices: Data, faces: Data) -> dict[str, Any
 def rasterize(
     height: int, width: int, vertices: Data, faces: Data, peel: Data | None = None
 ) -> list[Value]:
+    """nvdiffrast's `rast` and `rast_db`, and the face ids."""
     node = Node(
         "rasterize",
         mesh=_view(height, width, vertices, faces),
@@ -29,7 +30,7 @@ def rasterize(
 def interpolate(
     height: int,
     width: int,
-    with_slopes: bool,
+    with_derivatives: bool,
     values: Data,
     face_id: Data,
     faces: Data,
@@ -37,7 +38,7 @@ def interpolate(
     vertices: Data | None = None,
     **weights: Data,
 ) -> list[Value]:
-    """From the `vertices` that were rasterized, or else from images of `weights`."""
+    """Takes barycentrics from the rasterized `vertices` if given, or else from `weights`."""
     source = (
         {"faces": faces, **weights}
         if vertices is None
@@ -46,18 +47,18 @@ def interpolate(
     node = Node(
         "interpolate", attribute={"values": values, "indices": indices}, face_id=face_id, **source
     )
-    return [node.output(name) for name in ("image", "slopes")[: 1 + with_slopes]]
+    return [node.output(name) for name in ("image", "slopes")[: 1 + with_derivatives]]
 
 
 def texture(
-    kind: Any,
+    filter_mode: Any,
     boundary: Any,
     max_level: int | None,
     texels: Data,
     uv: Data,
     slopes: Data | None = None,
 ) -> list[Value]:
-    return [ops.texture([Texture(texels, kind, boundary, max_level)], uv, slopes)]
+    return [ops.texture([Texture(texels, filter_mode, boundary, max_level)], uv, slopes)]
 
 
 def antialias(

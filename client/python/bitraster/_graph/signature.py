@@ -1,0 +1,68 @@
+"""A graph's cache key: its operators and settings, without its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bitraster._graph.fields import Field
+from bitraster._graph.values import Data, Value, walk
+
+
+class Signature:
+    """The structure of the graph behind some values. It is computed for every call.
+
+    Attributes:
+        key: Graphs with equal keys have the same operator messages and tensor names. The key holds
+            no reference to an array.
+        nodes: The graph's nodes, in the order of its operators.
+        values: The number of each value that is wanted, or that a node reads.
+        leaves: Each array, and whether it is read as indices.
+    """
+
+    def __init__(self, wanted: Sequence[Value]) -> None:
+        self.nodes, arrays = walk(wanted)
+        self.values: dict[Value, int] = {}
+        self.leaves: list[tuple[Data, bool]] = []
+        values, leaves = self.values, self.leaves
+        key: list[object] = []
+        add = key.append
+
+        leaf_numbers: dict[tuple[int, bool], int] = {}
+        for field, data in arrays:
+            count = len(leaves)
+            number = leaf_numbers.setdefault((id(data), field.is_index), count)
+            if number == count:
+                leaves.append((data, field.is_index))
+            add(number)
+
+        node_numbers = {}
+        for number, node in enumerate(self.nodes):
+            node_numbers[node] = number
+            add(node.kind)
+            key += node.messages
+            for field, setting in node.scalars:
+                add(field)
+                if type(setting) in field.plain_types:
+                    add(setting or repr(setting))  # -0.0 equals 0.0, but has other bits.
+                else:
+                    add(_encoded(field, setting))
+            for field, data in node.tensors:
+                add(field)
+                if isinstance(data, Value):
+                    add((node_numbers[data.node], data.path, values.setdefault(data, len(values))))
+        add(None)
+        for data in wanted:
+            add((node_numbers[data.node], data.path, values.setdefault(data, len(values))))
+        self.key = tuple(key)
+
+
+def _encoded(field: Field, setting: object) -> object:
+    """The key of a setting that is not of a plain type: the bytes that it puts in a message.
+
+    Nothing else about an object says what Protobuf will make of it. A setting that is refused gets
+    a key that equals no other, so it misses the cache and `Graph` raises the error.
+    """
+    try:
+        return field.encode(setting)
+    except Exception:
+        return object()
