@@ -20,8 +20,10 @@ def infer_shape(
 ) -> Shape:
     """The shape of an operator's `output`, from its settings and the shapes of its inputs."""
     # A training loop builds the same nodes in each step. Only plain settings are safe as keys.
-    is_plain = all(type(setting) in field.plain_types for field, setting in scalars)
-    return (_infer if is_plain else _infer.__wrapped__)(output, tuple(scalars), tuple(inputs))
+    for field, setting in scalars:
+        if type(setting) not in field.plain_types:
+            return _infer.__wrapped__(output, scalars, inputs)
+    return _infer(output, tuple(scalars), tuple(inputs))
 
 
 @functools.lru_cache(256)

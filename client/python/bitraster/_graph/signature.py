@@ -20,39 +20,40 @@ class Signature:
     """
 
     def __init__(self, wanted: Sequence[Value]) -> None:
-        self.nodes, arrays = walk(wanted)
+        self.nodes, uses = walk(wanted)
         self.values: dict[Value, int] = {}
         self.leaves: list[tuple[Data, bool]] = []
         values, leaves = self.values, self.leaves
         key: list[object] = []
         add = key.append
 
-        leaf_numbers: dict[tuple[int, bool], int] = {}
-        for field, data in arrays:
-            count = len(leaves)
-            number = leaf_numbers.setdefault((id(data), field.is_index), count)
-            if number == count:
-                leaves.append((data, field.is_index))
-            add(number)
-
+        # What each node is, and how many of the uses are its own.
         node_numbers = {}
         for number, node in enumerate(self.nodes):
             node_numbers[node] = number
-            add(node.kind)
-            key += node.messages
+            key += node.kind, len(node.tensors), *node.messages
             for field, setting in node.scalars:
                 add(field)
                 if type(setting) in field.plain_types:
                     add(setting or repr(setting))  # -0.0 equals 0.0, but has other bits.
                 else:
                     add(_encoded(field, setting))
-            for field, data in node.tensors:
-                add(field)
-                if isinstance(data, Value):
-                    add((node_numbers[data.node], data.path, values.setdefault(data, len(values))))
         add(None)
-        for data in wanted:
-            add((node_numbers[data.node], data.path, values.setdefault(data, len(values))))
+
+        # What is wanted, and what each input field reads.
+        for value in wanted:
+            key += node_numbers[value.node], value.path, values.setdefault(value, len(values))
+        leaf_numbers: dict[tuple[int, bool], int] = {}
+        for field, data in uses:
+            add(field)
+            if isinstance(data, Value):
+                key += node_numbers[data.node], data.path, values.setdefault(data, len(values))
+                continue
+            count = len(leaves)
+            number = leaf_numbers.setdefault((id(data), field.is_index), count)
+            if number == count:
+                leaves.append((data, field.is_index))
+            add(number)
         self.key = tuple(key)
 
 

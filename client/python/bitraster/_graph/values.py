@@ -184,11 +184,11 @@ def walk(
         is_done: Picks nodes to leave out, together with all that is reached only through them.
 
     Returns:
-        The nodes, each after those that it reads from; and each use of an array, with its field,
-        in the order in which the walk meets them.
+        The nodes, each after those that it reads from; and each tensor that they read, with its
+        field, in the order in which the walk meets them.
     """
     nodes: list[Node] = []
-    arrays: list[tuple[Field, Data]] = []
+    uses: list[tuple[Field, Data]] = []
     seen: set[Node] = set()
     for value in values:
         node = value.node
@@ -198,16 +198,17 @@ def walk(
         stack = [(node, iter(node.tensors))]
         while stack:
             for use in stack[-1][1]:
+                uses.append(use)
                 data = use[1]
-                if not isinstance(data, Value):
-                    arrays.append(use)
-                elif (node := data.node) not in seen and not (is_done and is_done(node)):
+                if isinstance(data, Value) and (node := data.node) not in seen:
                     seen.add(node)
+                    if is_done and is_done(node):
+                        continue
                     stack.append((node, iter(node.tensors)))
                     break
             else:
                 nodes.append(stack.pop()[0])
-    return nodes, arrays
+    return nodes, uses
 
 
 def float_leaves(data: Data) -> list[Data]:
