@@ -93,12 +93,12 @@ class _CommandFit(Fit):
 
     @property
     def last_checkpoint(self) -> bytes:
-        """The newest one received. It needs no server."""
+        """The newest checkpoint received. Reading it needs no server."""
         return self._session.last_checkpoint
 
 
 class _Folder:
-    """The output folder. A file that cannot be written is reported, and hinders no other."""
+    """The output folder. A file that cannot be written is reported, and stops no other."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -186,7 +186,7 @@ def _take_steps(
 def _fit_and_save_progress(
     fit: _CommandFit, shape: ShapeFit, history: History, folder: _Folder, stop: StopSignals
 ) -> None:
-    """Leaves the newest checkpoint that can be had, however the fit ends."""
+    """Runs the fit, and saves the newest available checkpoint however it ends."""
     try:
         _take_steps(fit, shape, history, folder, stop)
         fit.checkpoint()

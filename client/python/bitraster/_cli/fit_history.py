@@ -38,10 +38,10 @@ class History:
     def load(
         self, path: Path, *, step: int, steps: int, terms: int, frame_shape: tuple[int, ...]
     ) -> None:
-        """Takes a file's entries up to `step`, for a fit of `steps` with `terms` losses.
+        """Loads a file's entries up to `step`, for a fit of `steps` with `terms` losses.
 
         Raises:
-            ValueError: The file is unreadable, or is not this fit's. Nothing has been taken.
+            ValueError: The file is unreadable, or is not this fit's. Nothing has been loaded.
         """
         most_bytes = 8 * (terms + 1) * max(step, steps) + _MAX_FRAMES * math.prod(frame_shape)
         try:

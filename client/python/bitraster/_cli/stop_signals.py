@@ -16,12 +16,12 @@ _GRACE_SECONDS = 1.0
 
 @contextlib.contextmanager
 def shielding_children_from_hangup() -> Iterator[None]:
-    """A process that is started within it has SIGHUP blocked. This one gets it afterwards."""
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    """Blocks SIGHUP for good in processes started in the block, and here until the block ends."""
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 class StopSignals:
@@ -37,18 +37,18 @@ class StopSignals:
         self._is_deferring = False
         self._is_acknowledged = False
         self._timer: threading.Timer | None = None
-        self._usual: dict[int, Any] = {}
+        self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             # nohup ignores SIGHUP on purpose. Scripts ignore SIGINT in any background job.
             if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
-                self._usual[number] = signal.signal(number, self._handle)
+                self._previous[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.acknowledge()
-        for number, handler in self._usual.items():
+        for number, handler in self._previous.items():
             signal.signal(number, handler)
 
     @property
@@ -57,11 +57,11 @@ class StopSignals:
 
     @property
     def exit_status(self) -> int:
-        """As a shell reports a process that the first signal ended."""
+        """The status that a shell reports for a process that the first signal ended."""
         return 128 + self._number
 
     def defer(self) -> None:
-        """Promises that the command looks at `requested` from here on."""
+        """Makes the first signal only set `requested`, which the command must then poll."""
         self._is_deferring = True
 
     def acknowledge(self) -> None:

@@ -1,4 +1,4 @@
-"""Standard streams for a command whose work matters more than its messages."""
+"""Keeps a command running when its terminal or output pipe is gone."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 
 class _TolerantStream:
-    """Discards its text from the first write that fails."""
+    """Wraps a stream, and discards all text once a write has failed."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -36,11 +36,11 @@ class _TolerantStream:
 @contextlib.contextmanager
 def tolerating_lost_terminal() -> Iterator[None]:
     """Within it, writes to stdout and stderr succeed even if their terminal or pipe is gone."""
-    usual = sys.stdout, sys.stderr
+    previous = sys.stdout, sys.stderr
     with open(os.devnull, "w") as null:  # noqa: PTH123
         # A stream is None if the process started with it closed.
-        sys.stdout, sys.stderr = (_TolerantStream(stream or null) for stream in usual)
+        sys.stdout, sys.stderr = (_TolerantStream(stream or null) for stream in previous)
         try:
             yield
         finally:
-            sys.stdout, sys.stderr = usual
+            sys.stdout, sys.stderr = previous

@@ -1,4 +1,4 @@
-"""How large a scene is, for framing it."""
+"""Bounding spheres, from which cameras frame a scene."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ from bitraster.tensors import Array, to_numpy
 
 
 class Bounded(Protocol):
+    """A scene that a camera can frame."""
+
     def bounding_sphere(self) -> tuple[Array, float]: ...
 
 
 def bounding_sphere(data: Data, name: str) -> tuple[Array, float]:
-    """The centre of the points' box, and the distance to the farthest of them, or 1 if none."""
+    """The centre of the points' bounding box, and the distance to the farthest, or 1 if it is 0."""
     if isinstance(data, Value):
         raise InvalidArgumentError(f"lazy {name} have no bounds yet: give a target and a distance")
     points = to_numpy(data, name).astype(np.float64)
     if points.shape[-1:] != (3,):
         raise InvalidArgumentError(f"{name} has shape {list(points.shape)}; expected [V, 3]")
-    points = points[np.isfinite(points).all(-1)]  # The server names any that is not.
+    points = points[np.isfinite(points).all(-1)]  # The server reports the others.
     if len(points) == 0:
         return np.zeros(3), 1.0
     centre = (points.min(0) + points.max(0)) / 2

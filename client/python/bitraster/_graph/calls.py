@@ -1,4 +1,4 @@
-"""Render and Backward on a graph of values."""
+"""The Render, Backward and CheckDeterminism calls, on a graph of lazy values."""
 
 from __future__ import annotations
 
@@ -17,14 +17,16 @@ from bitraster.results import Counts, Entry, Gradients, Results, Stats
 from bitraster.tensors import Array, to_data_type
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
-_COVERAGE = ("covered_pixels", "rays_with_samples")
+_COVERAGE = ("covered_pixels", "rays_with_samples")  # Counts that are 0 in a blank view.
 
 
 def counts_of(report: call_pb2.Report) -> Counts:
+    """The report's statistics, each with the index of its operator."""
     return [(count.operator_index, count.name, count.per_view[:]) for count in report.counts]
 
 
 def stats_of(counts: Counts, operators: Iterable[Node]) -> dict[Node, Stats]:
+    """The statistics by node. `operators` lists the nodes in the request's order."""
     nodes = list(operators)
     stats: dict[Node, Stats] = {}
     for index, name, per_view in counts:
@@ -33,7 +35,7 @@ def stats_of(counts: Counts, operators: Iterable[Node]) -> dict[Node, Stats]:
 
 
 def warn_of_omissions(counts: Counts, operators: Iterable[Node]) -> None:
-    """Of views that show nothing, and of rays that were not served."""
+    """Warns of views that show nothing, and of rays that did not fit in the sample budget."""
     for _, name, per_view in counts:
         if name == "rays_not_served" or (name in _COVERAGE and 0 in per_view):
             break
@@ -55,7 +57,7 @@ def warn_of_omissions(counts: Counts, operators: Iterable[Node]) -> None:
 
 @dataclass(frozen=True)
 class Caller:
-    """A connection, with the options of its calls."""
+    """Makes calls over one transport, with one set of call options."""
 
     transport: Transport
     options: call_pb2.CallOptions
@@ -67,6 +69,7 @@ class Caller:
         dtypes: Mapping[Value, DTypeLike] | None = None,
         fingerprint_only: Collection[Data] = (),
     ) -> Results:
+        """Computes `values`, adding to `graph` any that it lacks."""
         values = unique(values)
         outputs = _requests(graph, values, fingerprint_only)
         for value, output in zip(values, outputs, strict=True):
@@ -87,6 +90,7 @@ class Caller:
         fingerprint_only: Collection[Data] = (),
         skip_missing: bool = False,
     ) -> Gradients:
+        """Computes the gradients of `wrt`. `skip_missing` leaves out those that have none."""
         wrt, outputs = unique(wrt), unique(outputs)
         request = self._backward_request(
             graph, upstream, wrt, outputs, fingerprint_only, skip_missing
@@ -110,6 +114,7 @@ class Caller:
         runs: int,
         against_cpu: bool,
     ) -> service_pb2.CheckDeterminismResponse:
+        """Has the server repeat a call `runs` times, and compare the results."""
         graph = Graph()
         request = service_pb2.CheckDeterminismRequest(runs=runs, against_cpu=against_cpu)
         if upstream or wrt:
@@ -140,9 +145,9 @@ class Caller:
             request.upstream.add(
                 tensor=name, gradient="" if gradient is None else graph.name(gradient, f"d_{name}")
             )
-        if not skip_missing and (strays := [i for i, x in enumerate(wrt) if x not in graph]):
+        if not skip_missing and (missing := [i for i, x in enumerate(wrt) if x not in graph]):
             raise InvalidArgumentError(
-                f"wrt[{strays[0]}] is not an input: pass the very object, not a copy"
+                f"wrt[{missing[0]}] is not an input: pass the very object, not a copy"
             )
         request.gradients.extend(_requests(graph, [x for x in wrt if x in graph], fingerprint_only))
         return request

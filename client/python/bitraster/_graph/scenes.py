@@ -17,6 +17,8 @@ Scene: TypeAlias = Mesh | spheres.Spheres | tets.Tets | volume.Volume
 
 @dataclass(frozen=True)
 class _Kind:
+    """A scene class's renderer, its default outputs, and its fields that have gradients."""
+
     render: Callable[..., Any]
     default_outputs: tuple[str, ...]
     differentiable: tuple[str, ...]
@@ -47,7 +49,15 @@ def _kind_of(scene: Scene) -> _Kind:
 
 
 class Drawing:
-    """A scene's lazy images, and those of them that are asked for."""
+    """The lazy outputs of rendering one scene with one camera.
+
+    Attributes:
+        color: The colour image, whether or not it is asked for.
+        alpha: The coverage image, likewise.
+        images: The images that are asked for, by name.
+        usage: Each texture's usage, if that is asked for.
+        values: All that is asked for.
+    """
 
     def __init__(
         self,
@@ -64,9 +74,9 @@ class Drawing:
         self.alpha: Value = images["alpha"]
         names = kind.default_outputs if outputs is None else outputs
         names = [names] if isinstance(names, str) else names
-        if strays := [name for name in names if name not in images]:
+        if unknown := [name for name in names if name not in images]:
             raise InvalidArgumentError(
-                f"there is no output {strays[0]!r}; choose from {', '.join(images)}"
+                f"there is no output {unknown[0]!r}; choose from {', '.join(images)}"
             )
         self.images: dict[str, Value] = {name: images[name] for name in names if name != "usage"}
         self.usage: Sequence[Value] = images["usage"] if "usage" in names else ()
@@ -86,7 +96,7 @@ def tensors_by_field(scene: Scene) -> dict[str, Any]:
 
 
 def tensors_of(scene: Scene) -> list[Data]:
-    """Those tensors, and the arrays that any lazy ones are computed from."""
+    """The scene's differentiable tensors, and the arrays that the lazy ones are computed from."""
     fields = tensors_by_field(scene)
     textures = fields.pop("textures", [])
     own = [*fields.values(), *textures]

@@ -48,7 +48,7 @@ def step_of(checkpoint: bytes) -> int:
 
 
 def problem_of(checkpoint: bytes) -> str:
-    """A digest that the checkpoints of one problem share, from one that a server has made."""
+    """A digest of the checkpoint's problem. The checkpoint must come from a server."""
     parts, offset = [], _HEADER.size
     while offset < len(checkpoint) - _CRC_BYTES:
         start = offset + _SIZE.size

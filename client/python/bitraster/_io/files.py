@@ -38,7 +38,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
 
 
 def remove_partial_files(path: Path) -> None:
-    """Removes what a process left that was killed while `replacing(path)`."""
+    """Removes the temporary files of processes that were killed within `replacing(path)`."""
     pattern = f"{_PREFIX}{'[0-9a-f]' * _TAG_DIGITS}.{glob.escape(path.name)}"
     with contextlib.suppress(OSError):
         for partial in path.parent.glob(pattern):

@@ -1,4 +1,4 @@
-"""Wavefront OBJ and MTL.
+"""Reads Wavefront OBJ and MTL files.
 
 trimesh splits and reorders an OBJ's vertices at UV seams and between materials, which would leave a
 fit's gradients in another order than the file's. So this format is read here.
@@ -23,7 +23,7 @@ _GREY = (GREY,) * 3
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """The number, keyword and arguments of each statement."""
+    """The line number, keyword and arguments of each statement."""
     data = path.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
@@ -36,6 +36,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def image_to_texels(image: Image.Image) -> Array:
+    """The image as [H, W, 3] float32, from 0 to 1."""
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip.
         return np.repeat(np.asarray(image, np.float32)[..., None] / np.float32(65535), 3, -1)
     return np.asarray(image.convert("RGB"), np.float32) / np.float32(255)
@@ -54,7 +55,7 @@ class _Contents:
     uv: list[list[float]] = field(default_factory=list)
     faces: list[tuple[int, ...]] = field(default_factory=list)
     uv_faces: list[tuple[int, ...]] = field(default_factory=list)
-    """-1 where a corner has none."""
+    """Indices of `uv`, and -1 for a corner that has no UV."""
     face_materials: list[str] = field(default_factory=list)
     libraries: list[list[str]] = field(default_factory=list)
     material: str = ""
@@ -85,7 +86,10 @@ class _Contents:
 
 
 def _find(folder: Path, words: list[str]) -> list[Path]:
-    """The file that the last of `words` name: they may start with options, and hold spaces."""
+    """The file that a statement names, as a list that is empty if the file is missing.
+
+    Options may come before the name, and the name may hold spaces, so this tries each tail.
+    """
     for first in range(len(words)):
         name = " ".join(words[first:]).replace("\\", "/").strip('"')
         for path in (folder / name, folder / Path(name).name):

@@ -1,4 +1,4 @@
-"""A folder of images with a NeRF-style transforms.json."""
+"""Reads a folder of images with a NeRF-style transforms.json."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class PosedImages:
 
 
 def load_posed_images(path: Path, max_side: int) -> PosedImages:
-    """`path` is the folder or its JSON file. Images shrink to at most `max_side` pixels."""
+    """Loads a folder, or its JSON file, and shrinks the images to `max_side` pixels at most."""
     candidates = [path / name for name in _INDEX_NAMES] if path.is_dir() else [path]
     index = next((file for file in candidates if file.is_file()), None)
     if index is None:
@@ -70,6 +70,7 @@ def load_posed_images(path: Path, max_side: int) -> PosedImages:
 def _load_view(
     folder: Path, frame: dict[str, Any], max_side: int, size: tuple[int, ...] | None
 ) -> tuple[Array, Array, Array]:
+    """One frame's premultiplied RGBA pixels, pose and intrinsics. `size` is (width, height)."""
     name = str(frame["file_path"]).replace("\\", "/")
     file = next((f for suffix in _SUFFIXES if (f := folder / (name + suffix)).is_file()), None)
     if file is None:

@@ -1,1 +1,1 @@
-"""The engine on PyTorch's own memory and stream."""
+"""Runs the engine on PyTorch's own memory and stream."""

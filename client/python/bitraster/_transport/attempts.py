@@ -1,4 +1,8 @@
-"""Which replica a request goes to next, and when it has done too much harm to go on."""
+"""Chooses the replica for each attempt at a request, and stops a request that crashes servers.
+
+A request during which one server dies is sent again. If a second one dies too, the request may be
+the cause, so it fails instead of taking down every replica.
+"""
 
 from __future__ import annotations
 
@@ -20,55 +24,58 @@ _SUSPECT_SECONDS = 20.0  # By then gRPC has dropped a connection whose packets g
 _DYING_SECONDS = 0.5  # A server whose device has failed stops listening well within this.
 
 
-class _Strike(NamedTuple):
+class _ServerDeath(NamedTuple):
+    """The death of a server while it was running the request."""
+
     replica: Replica | None
-    """None if any replica may be the same server, still answering under another address."""
+    """None after a device fault, when the dying server may still answer under any address."""
     time: float
 
 
 class Attempts:
-    """One request's attempts. A strike is one during which its server died."""
+    """The attempts at one request: which replicas have failed, and whether a server has died."""
 
     def __init__(self, replicas: Callable[[], Replicas], timeout: float | None) -> None:
-        """`replicas` gives those of the process that calls it."""
+        """`replicas` returns the calling process's own replicas, which differ after a fork."""
         self._replicas, self._timeout = replicas, timeout
         self.reached_server = False
         """Whether the current attempt began on a connection that was alive."""
         self._replica: Replica | None = None
         self._failed: set[Replica] = set()
-        self._strike: _Strike | None = None
-        self._has_excused = False
+        self._death: _ServerDeath | None = None
+        self._has_ignored_death = False
 
     @property
-    def has_strike(self) -> bool:
-        return self._strike is not None
+    def has_server_died(self) -> bool:
+        return self._death is not None
 
-    def forget(self) -> None:
+    def reset(self) -> None:
+        """Forgets all failures."""
         self._failed.clear()
-        self._strike = None
-        self._has_excused = False
+        self._death = None
+        self._has_ignored_death = False
 
     @contextlib.contextmanager
-    def repeating(self) -> Iterator[None]:
-        """For work that has succeeded before, and so is hardly to blame for one server's death."""
+    def replaying(self) -> Iterator[None]:
+        """Wraps work that has succeeded before. The first server death in it is not counted."""
         try:
             yield
         except (grpc.RpcError, errors.UnavailableError) as error:
-            if reasons.is_server_death(error) and not self._has_excused:
-                self._has_excused, self.reached_server = True, False
+            if reasons.is_server_death(error) and not self._has_ignored_death:
+                self._has_ignored_death, self.reached_server = True, False
             raise
 
     @contextlib.contextmanager
     def next_replica(self) -> Iterator[Replica]:
-        """Its connection stays open within the block."""
+        """Begins an attempt. The replica's connection stays open within the block."""
         self.reached_server, self._replica, user = False, None, object()
         replica = self._replica = self._replicas().take(user, self._failed, self._timeout)
         try:
-            if self._strike is None:
+            if self._death is None:
                 self.reached_server = replica.connection.state() is State.READY
             else:
-                if self._strike.replica in (replica, None):
-                    time.sleep(max(0, self._strike.time + _DYING_SECONDS - time.monotonic()))
+                if self._death.replica in (replica, None):
+                    time.sleep(max(0, self._death.time + _DYING_SECONDS - time.monotonic()))
                 _probe(replica)
                 self.reached_server = True
             yield replica
@@ -76,7 +83,7 @@ class Attempts:
             replica.users.discard(user)
 
     def note_failure(self, error: BaseException) -> None:
-        """Raises at the second strike."""
+        """Records a failed attempt. Raises UnavailableError at the second server death."""
         if self._replica is not None:
             self._failed.add(self._replica)
             is_late = reasons.code_of(error) == grpc.StatusCode.DEADLINE_EXCEEDED
@@ -84,11 +91,11 @@ class Attempts:
                 self._replica.suspect_until = time.monotonic() + _SUSPECT_SECONDS
         if not (self.reached_server and reasons.is_server_death(error)):
             return
-        if self._strike is None:
+        if self._death is None:
             is_fault = reasons.reason_of(error) == ERROR_REASON_DEVICE_FAULT
-            self._strike = _Strike(None if is_fault else self._replica, time.monotonic())
+            self._death = _ServerDeath(None if is_fault else self._replica, time.monotonic())
             return
-        self.forget()
+        self.reset()
         raise errors.UnavailableError(
             "two servers died while running this request, so it was not sent to more: it may be "
             f"the cause ({error.details() if isinstance(error, grpc.RpcError) else error})"
@@ -99,7 +106,7 @@ class Attempts:
 
 
 def _probe(replica: Replica) -> None:
-    """Raises unless a server answers, so that a second strike is always a second death.
+    """Raises unless a server answers, so that one server's death is never counted twice.
 
     A connection can look ready after its server has gone, and a proxy's always does.
     """

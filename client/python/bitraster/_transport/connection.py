@@ -1,4 +1,4 @@
-"""The way to one server, in serialized messages: over gRPC, in this process, or through a relay."""
+"""The interface that carries serialized messages to one server: gRPC, the engine, or a relay."""
 
 from __future__ import annotations
 
@@ -19,33 +19,33 @@ class Pipe(abc.ABC):
 
     @abc.abstractmethod
     def send(self, messages: Iterable[bytes]) -> None:
-        """Queues them. A failure is raised by `receive`."""
+        """Queues the messages. A failure is raised by `receive`."""
 
     @abc.abstractmethod
     def end_sending(self) -> None: ...
 
     @abc.abstractmethod
     def receive(self) -> bytes | None:
-        """The next reply, or None if the call has ended well."""
+        """The next reply, or None if the call has ended successfully."""
 
     @abc.abstractmethod
     def has_ended(self) -> bool:
-        """Whether the server is known to have left a call that is waiting for its client."""
+        """Whether the server is known to have ended the call. Ask only when no reply is due."""
 
     @abc.abstractmethod
     def cancel(self) -> None: ...
 
 
 class Connection(abc.ABC):
-    """Thread-safe. Timeouts are in seconds."""
+    """A thread-safe connection to one server. Timeouts are in seconds."""
 
     @abc.abstractmethod
     def state(self) -> State:
-        """Also starts to connect, if there is need."""
+        """The current state. An idle connection also starts to connect."""
 
     @abc.abstractmethod
     def wait(self, timeout: float) -> None:
-        """Gives a connection that is not ready some time to become so."""
+        """If the connection is not ready, waits up to `timeout` for its state to change."""
 
     @abc.abstractmethod
     def open(self, method: str, timeout: float | None) -> Pipe: ...

@@ -1,4 +1,4 @@
-"""The engine inside this process, behind the calls of a Transport."""
+"""A Transport to the engine in this process."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from bitraster._transport.transport import Transport
 
 
 def load_engine() -> Any:
+    """Imports the extension module, or raises UnavailableError if it is not installed."""
     forking.note_use(forking.Library.ENGINE)
     try:
         return importlib.import_module("bitraster._engine")

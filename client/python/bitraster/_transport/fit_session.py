@@ -1,7 +1,7 @@
-"""An Optimize stream that outlives its connection.
+"""A fit's Optimize stream, which is opened again whenever its connection breaks.
 
-It keeps a checkpoint and the changes made since. Steps give the same bits again, so after a break
-any server can be brought to exactly where the last one was.
+The session keeps a checkpoint and the changes made since. Steps are deterministic, so replaying
+them brings any server to exactly the state that the last one had.
 """
 
 from __future__ import annotations
@@ -22,23 +22,27 @@ from bitraster.v1 import fit_pb2
 
 _MIN_PAUSE_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 1.0
-_MAX_CHANGES = 16
+_MAX_CHANGES = 16  # Beyond this many changes to replay, a new checkpoint is taken.
 
 
 @dataclass(frozen=True)
 class Command:
+    """The fields of one OptimizeRequest, the step at which it applies, and its tensors."""
+
     step: int | None
     fields: Mapping[str, Any]
     tensors: Mapping[str, Packed] = field(default_factory=dict)
 
     @property
     def last_step(self) -> int:
-        """The step that it leads to."""
+        """The fit's step once the command has run."""
         return (self.step or 0) + int(self.fields.get("run", {}).get("steps", 0))
 
 
 @dataclass
 class Reply:
+    """All that the server sent in answer to one command."""
+
     done: fit_pb2.Done
     records: list[fit_pb2.StepRecord]
     arrays: list[Array]
@@ -52,16 +56,20 @@ class Reply:
         return errors.from_code(done.error_code, done.error_message, done.error_reason)
 
     def checked(self) -> Reply:
+        """Returns this reply, or raises its error."""
         if self.error:
             raise self.error
         return self
 
 
 def describe(tensors: Mapping[str, Packed]) -> list[Any]:
+    """The tensors' messages without their data, which follows in chunks."""
     return [tensor.describe(name, with_data=False) for name, tensor in tensors.items()]
 
 
 class Session:
+    """One fit, on whichever server has it. The constructor starts it."""
+
     def __init__(
         self,
         caller: Caller,
@@ -82,24 +90,24 @@ class Session:
         self._changes: list[Command] = []
         self._stream: Stream | None = None
         self._stream_is_idle = False  # Every reply has been read, so it can take a command.
-        self._replayed: int | None = None  # How many changes a new server has had, until all.
-        self._handed_over: Reply | None = None
+        self._replayed: int | None = None  # Changes replayed to a new server; None once all are.
+        self._handed_over: Reply | None = None  # A stopping server's reply, with its checkpoint.
         self._attempts = caller.transport.attempts(timed=False)
-        self._strike_step = 0  # A strike counts until the fit gets this far.
+        self._death_step = 0  # A server's death counts until the fit gets this far.
         self._has_started = False
         self.done = fit_pb2.Done()
-        """The last reply's."""
+        """The Done message of the last reply."""
         self._retrying(None)
         self._has_started = True
 
     def close(self) -> None:
-        """Frees the fit on the server. Another command would bring it back."""
+        """Frees the fit on the server. A later command restores it from the checkpoint."""
         if self._stream is not None:
             self._stream.close()
         self._stream, self._stream_is_idle = None, False
 
     def send(self, command: Command) -> Reply:
-        """For a command that changes nothing but the step."""
+        """Runs a command that need not be replayed, since it changes nothing but the step."""
         if not self.is_open:
             self.close()  # A forked child lets go of its parent's stream, and opens a copy.
         reply = self._retrying(command)
@@ -107,6 +115,7 @@ class Session:
         return reply
 
     def change(self, command: Command) -> Reply:
+        """Runs a command that changes the fit, and keeps it for replay."""
         reply = self.send(command).checked()
         self._changes.append(command)
         if len(self._changes) > _MAX_CHANGES:
@@ -120,29 +129,30 @@ class Session:
 
     @property
     def last_checkpoint(self) -> bytes:
-        """The newest one received, perhaps from a draining server. Empty if it lacks a change."""
+        """The newest checkpoint received, or no bytes if the fit has been changed since."""
         if self._handed_over is not None and self._handed_over.checkpoint:
             return self._handed_over.checkpoint
         return b"" if self._changes else self._checkpoint
 
     def checkpoint(self, step: int) -> bytes:
+        """Takes a checkpoint at `step`. Any later replay starts from it."""
         self._checkpoint = self.send(Command(step, {"checkpoint": {}})).checked().checkpoint
         self._changes = []
         return self._checkpoint
 
     def _retrying(self, command: Command | None) -> Reply | None:
-        """Brings a server to the fit's state if there is need, and sends any command."""
+        """Restores the fit on a server if none has it, and sends the command if there is one."""
         first_failed_at = None
         with self._caller.transport.translating_errors():
             while True:
                 reply, was_open = None, self._stream is not None
                 try:
                     self._open(0 if command is None else command.step or 0)
-                    reply = None if command is None else self._at_its_step(command)
+                    reply = None if command is None else self._run_at_its_step(command)
                     if reply is not None and reasons.is_busy(reply.error):
                         reply.checked()
-                    if self.done.step >= self._strike_step or not self._attempts.has_strike:
-                        self._attempts.forget()
+                    if self.done.step >= self._death_step or not self._attempts.has_server_died:
+                        self._attempts.reset()
                     return reply
                 except BaseException as error:
                     self._note_failure(error, command)
@@ -151,23 +161,23 @@ class Session:
                         continue
                     first_failed_at = first_failed_at or time.monotonic()
                     waited = time.monotonic() - first_failed_at
-                    if not self._may_pass(error, was_open) or waited >= self._patience():
+                    if not self._is_transient(error, was_open) or waited >= self._patience():
                         if is_refused and reply is not None:
                             return reply  # The fit is intact, and its caller may want to save it.
                         raise
                 time.sleep(min(_MIN_PAUSE_SECONDS + waited / 10, _MAX_PAUSE_SECONDS))
 
     def _note_failure(self, error: BaseException, command: Command | None) -> None:
-        """Keeps the fit's place on a server that only refused a command."""
+        """Records a failure. Closes the stream, unless the server only refused the command."""
         is_full = reasons.code_of(error) == grpc.StatusCode.RESOURCE_EXHAUSTED
         if not (is_full and self._stream_is_idle):
             self.close()  # Even Ctrl-C leaves the stream at an unknown point.
-        if not self._attempts.has_strike:
-            self._strike_step = 0 if command is None else command.last_step
+        if not self._attempts.has_server_died:
+            self._death_step = 0 if command is None else command.last_step
         self._attempts.note_failure(error)
 
-    def _may_pass(self, error: BaseException, was_open: bool) -> bool:
-        """Whether waiting can mend `error`."""
+    def _is_transient(self, error: BaseException, was_open: bool) -> bool:
+        """Whether a later attempt may succeed. `was_open` says that the stream existed before."""
         if reasons.code_of(error) == grpc.StatusCode.RESOURCE_EXHAUSTED:
             # Besides BUSY, this is gRPC ending the stream for want of memory, or a refusal of work
             # that has fitted once. Any other limit comes back in a reply, and is not raised here.
@@ -182,7 +192,7 @@ class Session:
         )
 
     def _open(self, step: int) -> None:
-        """Brings a server to `step` at the latest."""
+        """Makes sure that a server has the fit, with all its changes, at `step` or before."""
         if self._stream is not None:
             self._attempts.reached_server = not self._stream.has_ended()
         else:
@@ -202,18 +212,20 @@ class Session:
                 raise error
         if self._replayed is not None:
             for command in self._changes[self._replayed :]:
-                self._at_its_step(command).checked()
+                self._run_at_its_step(command).checked()
                 self._replayed += 1
             self._replayed = None
 
-    def _at_its_step(self, command: Command) -> Reply:
+    def _run_at_its_step(self, command: Command) -> Reply:
+        """Replays any steps that the server lacks, and then runs the command."""
         if command.step is not None and command.step > self.done.step:
             catch_up = Command(None, {"run": {"steps": command.step - self.done.step}})
-            with self._attempts.repeating():
+            with self._attempts.replaying():
                 self._exchange(catch_up).checked()
         return self._exchange(command)
 
     def _exchange(self, command: Command) -> Reply:
+        """Sends one command with its tensors, and reads the whole reply."""
         stream = self._stream
         assert stream is not None
         self._stream_is_idle = False
@@ -231,7 +243,7 @@ class Session:
         arrays = [stream.receive_array(result) for result in self.done.outputs]
         reply = Reply(self.done, records, arrays, bytes(checkpoint))
         error = reply.error
-        # A run that was cut short stands as far as it got, and the next command goes on from there.
+        # The steps of an interrupted run are kept, and the next command goes on from there.
         is_short_run = bool(records) and command.step is not None
         if error is not None and _is_interruption(error):
             # A stopping server hands over a checkpoint, which lacks any change not yet replayed.
@@ -249,7 +261,10 @@ class Session:
 
 
 def _is_interruption(error: BaseException) -> bool:
-    """A fit sets no deadline, so one that passes is the server's, for a client that stalled."""
+    """Whether the stream was cut off, so that the fit can go on in a new one.
+
+    A fit sets no deadline, so DEADLINE_EXCEEDED means that the server dropped a stalled client.
+    """
     return (
         reasons.is_broken_connection(error)
         or reasons.code_of(error) == grpc.StatusCode.DEADLINE_EXCEEDED

@@ -31,21 +31,22 @@ _owners: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def depth() -> int:
-    """An object that was made at another depth is inherited."""
+    """How many forks led to this process. An object made at another depth is inherited."""
     return _depth
 
 
 def note_use(library: Library) -> None:
-    """Call it before entering the library."""
+    """Records that this process uses `library`. Call it before entering the library."""
     _used.add(library)
 
 
 def is_inherited(library: Library) -> bool:
+    """Whether an ancestor used `library` before forking, so that this process must not."""
     return library in _inherited
 
 
 def never_destroy_in_a_child(owner: object) -> None:
-    """For an object that holds a library's handles. A child must also leave it unchanged."""
+    """Leaks an owner of a library's handles in forked children, which must also not change it."""
     _owners.add(owner)
 
 
@@ -64,17 +65,18 @@ class PerProcess(Generic[T]):
         self._by_depth: dict[int, T] = {}
 
     def get(self) -> T:
-        # With no lock for a fork to catch, two threads may both make one. The first is kept.
+        # A fork could leave a lock held, so there is none. If two threads race, the first wins.
         if _depth not in self._by_depth:
             self._by_depth.setdefault(_depth, self._make())
         return self._by_depth[_depth]
 
     def peek(self) -> T | None:
+        """This process's value, if it has been made."""
         return self._by_depth.get(_depth)
 
 
 class cached_property(Generic[T]):
-    """As in functools, which before Python 3.12 takes a lock that a fork can leave held."""
+    """Like that of functools, without the lock of Python 3.11, which a fork can leave held."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
@@ -91,7 +93,7 @@ def _after_fork_in_child() -> None:
     global _depth, _inherited
     _depth += 1
     _inherited = frozenset(_used)
-    # A global would not do, since the interpreter clears those as it exits.
+    # Leak the owners. A global would not do, since the interpreter clears those as it exits.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_owners)))
 
 

@@ -1,4 +1,4 @@
-"""What a failure means for the next attempt, whether gRPC, a fit's Done or the engine gave it."""
+"""Classifies failures for retrying, whether they come from gRPC, a fit's Done or the engine."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def code_of(error: BaseException | None) -> StatusCode | None:
 
 
 def reason_of(error: BaseException | None) -> int:
-    """An ErrorReason."""
+    """The error's ErrorReason, from its details or else from its text."""
     if isinstance(error, grpc.RpcError):
         given = _reason_in_trailers(error.trailing_metadata() or ())
         return given or _reason_in_text(error.code(), error.details() or "")
@@ -67,7 +67,7 @@ def is_broken_connection(error: BaseException | None) -> bool:
 
 
 def is_server_death(error: BaseException | None) -> bool:
-    """Whether a server that had the call lost its device, or vanished without a word."""
+    """Whether a server that had the call lost its device, or vanished without a status."""
     return code_of(error) == StatusCode.UNAVAILABLE and (
         reason_of(error) in (ERROR_REASON_UNSPECIFIED, ERROR_REASON_DEVICE_FAULT)
     )
@@ -86,14 +86,14 @@ def _reason_in_trailers(trailers: _Trailers) -> int:
     return detail.reason if is_known else ERROR_REASON_UNSPECIFIED
 
 
-# gRPC's words for a call that a stopping server cut off or never took, or that found no connection.
-_NO_FAULT = re.compile(
+# gRPC's texts for a call that a stopping server cut off or never took, or that found no connection.
+_SHUTDOWN_TEXT = re.compile(
     "cancelling all calls|server shutdown|goaway|failed to connect|all backends failing", re.I
 )
 
 
 def _reason_in_text(code: StatusCode | None, text: str) -> int:
-    """Servers of version 0.1.0 send no reasons, and gRPC has none for its own failures."""
+    """Infers a reason, since version 0.1.0 servers send none and gRPC's own failures have none."""
     if code == StatusCode.NOT_FOUND and "does not hold its digest" in text:
         return ERROR_REASON_DIGEST_NOT_CACHED
     if code == StatusCode.RESOURCE_EXHAUSTED:
@@ -103,7 +103,7 @@ def _reason_in_text(code: StatusCode | None, text: str) -> int:
         if text.startswith("the server is busy") or (upload and int(upload[1]) <= int(upload[2])):
             return ERROR_REASON_BUSY
     if code == StatusCode.UNAVAILABLE and (
-        text == "the server is shutting down" or _NO_FAULT.search(text)
+        text == "the server is shutting down" or _SHUTDOWN_TEXT.search(text)
     ):
         return ERROR_REASON_SHUTTING_DOWN
     return ERROR_REASON_UNSPECIFIED

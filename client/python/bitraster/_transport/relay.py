@@ -1,4 +1,4 @@
-"""Connections for a forked process, held by a fresh interpreter that it starts: its relay.
+"""Lets a forked process make calls through a relay: a fresh interpreter that it starts.
 
 Each call has a pair of sockets, one of which goes to the relay over its standard input. Messages
 on them are pickled. Closing a call's socket cancels it, and closing the input ends the relay.
@@ -36,7 +36,7 @@ def connect(library: forking.Library, make: Callable[[], Connection]) -> Connect
 
 
 class _Relay:
-    """Starts the process when a call needs it, and again if it has died."""
+    """The relay process. It is started when a call needs it, and again if it has died."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -89,7 +89,7 @@ _dropped_keys: list[int] = []
 
 
 def _close_inherited_sockets() -> None:
-    """A child's copies would hide from the relay that its client has closed them."""
+    """Closes a child's copies, which would hide from the relay that its client closed a socket."""
     for inherited in list(_own_sockets):
         inherited.close()
 
@@ -176,14 +176,14 @@ class _RelayedConnection(Connection):
 
 
 class _Server:
-    """The relay's own side."""
+    """Runs in the relay, and holds the real connections."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()  # Guards the connections.
         self._connections: dict[int, Connection] = {}
 
     def answer(self, link: Link) -> None:
-        """Calls one method of a Connection."""
+        """Reads a request from `link`, calls that method of a Connection, and sends the result."""
         with link, contextlib.suppress(EOFError, OSError):
             dropped, key, make, method, arguments = link.recv()
             result: object = None
@@ -192,9 +192,9 @@ class _Server:
                 if method != "close":
                     result = getattr(self._find(key, make), method)(*arguments)
             except Exception as error:
-                result = _portable(error)
+                result = _picklable(error)
             if isinstance(result, Pipe):
-                _carry(link, result)
+                _forward_messages(link, result)
             else:
                 link.send(result)
 
@@ -211,7 +211,7 @@ class _Server:
             connection.close()
 
 
-def _carry(link: Link, pipe: Pipe) -> None:
+def _forward_messages(link: Link, pipe: Pipe) -> None:
     """Passes messages both ways until the client closes its socket."""
 
     def pass_replies() -> None:
@@ -221,7 +221,7 @@ def _carry(link: Link, pipe: Pipe) -> None:
                 try:
                     reply = pipe.receive()
                 except Exception as error:
-                    reply = _portable(error)
+                    reply = _picklable(error)
                 link.send(reply)
 
     replies = threading.Thread(target=pass_replies)
@@ -236,8 +236,8 @@ def _carry(link: Link, pipe: Pipe) -> None:
         replies.join()
 
 
-def _portable(error: Exception) -> Exception:
-    """gRPC's own errors cannot be pickled."""
+def _picklable(error: Exception) -> Exception:
+    """The error in a form that can be pickled, which gRPC's own errors cannot."""
     if not isinstance(error, grpc.RpcError):
         return error
     trailers = tuple((key, value) for key, value in error.trailing_metadata() or ())
@@ -250,4 +250,4 @@ def serve() -> None:
     with contextlib.suppress(OSError):
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
             threading.Thread(target=server.answer, args=[Link(descriptors[0])]).start()
-    os._exit(0)  # No one is left to want the calls in progress.
+    os._exit(0)  # The client has gone, so do not wait for the calls in progress.

@@ -1,4 +1,4 @@
-"""The servers behind one address: a connection to each, and whose turn it is."""
+"""The servers behind one address: a connection to each, and round-robin among them."""
 
 from __future__ import annotations
 
@@ -53,25 +53,27 @@ class KnownDigests:
 
 
 class Replica:
+    """One server, with its connection."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.digests = KnownDigests()
         self.opened_at = time.monotonic()
         self.suspect_until = 0.0
-        """After a call to it has timed out, it is used only if no other is ready."""
+        """After a timeout, it is used until this time only if no other replica is ready."""
         self.users: set[object] = set()
-        """A token for each call and stream. Finalizers remove theirs, so that takes no lock."""
+        """A token for each open call and stream. It has no lock, as finalizers remove tokens."""
 
 
 class Replicas:
-    """Thread-safe. It has a thread only while it looks up a name."""
+    """The replicas of one address. It is thread-safe, and has a thread only during a lookup."""
 
     def __init__(self, targets: Targets, connect: Callable[[str], Connection]) -> None:
         self._targets, self._connect = targets, connect
-        self._lock = threading.Lock()  # Guards the rest.
+        self._lock = threading.Lock()  # Guards the fields below.
         self._open: dict[str, Replica] = {}  # By target, with unlisted ones that are still in use.
         self._listed: list[Replica] = []
-        self._turn = secrets.randbelow(1 << 16)  # So that clients of one call each spread out too.
+        self._turn = secrets.randbelow(1 << 16)  # Spreads out clients that make only one call.
         self._looked_up_at = -math.inf
         self._is_looking_up = False
         self._lookup_problem = "the lookup has not answered"
@@ -118,6 +120,7 @@ class Replicas:
         return replica
 
     def has_ready(self, besides: Collection[Replica]) -> bool:
+        """Whether any other replica is ready. It waits briefly for newly opened connections."""
         while True:
             with self._lock:
                 states = {x: x.connection.state() for x in self._listed if x not in besides}
@@ -131,7 +134,7 @@ class Replicas:
             time.sleep(_POLL_SECONDS)
 
     def _next(self, user: object, avoid: Collection[Replica]) -> tuple[Replica | None, State]:
-        """The first in turn of the best kind: ready, ready but to avoid, connecting, or down."""
+        """Takes the next replica of the best rank: ready, ready but avoided, connecting, down."""
         with self._lock:
             if self._is_closed:
                 raise ValueError("the renderer is closed")
@@ -159,7 +162,7 @@ class Replicas:
             return replica, state
 
     def _follow_targets(self) -> None:
-        """Needs the lock."""
+        """Lists the latest targets, and connects to new ones. The caller holds the lock."""
         targets = self._targets.latest
         for target in targets:
             if target not in self._open:

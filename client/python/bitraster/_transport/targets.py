@@ -1,4 +1,4 @@
-"""From the address that a user gives to a gRPC target for each replica."""
+"""Resolves the address that a user gives into a gRPC target for each replica."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ import socket
 _NAME = re.compile(r"(?:dns:(?:/|///)?)?(?P<host>[\w.-]+)(?::(?P<port>\d+|https?))?")
 _LIST_SCHEMES = ("ipv4", "ipv6", "unix", "unix-abstract")
 _SCHEMES = (*_LIST_SCHEMES, "dns", "vsock", "xds")
-_DEFAULT_PORT = "443"  # gRPC's.
+_DEFAULT_PORT = "443"  # As in gRPC.
 
 
 class Targets:
-    """A list of addresses is split, and a name is looked up. Anything else is one target."""
+    """The gRPC targets of one address: those of a list, those of a host name, or itself."""
 
     def __init__(self, address: str) -> None:
         self.latest = [address]
-        """Sorted. For a name, the last answer."""
+        """The targets, sorted. For a host name, they come from the last successful lookup."""
         self.name: str | None = None
-        """What to look up, with any port. Servers and their certificates are known by it."""
+        """The host name and any port, if there is one to look up. TLS verifies this name."""
         scheme, _, rest = address.partition(":")
         parts = _NAME.fullmatch(address)
         if scheme in _LIST_SCHEMES and "," in rest:

@@ -36,20 +36,20 @@ def chunks_of(data: bytes) -> Iterator[bytes]:
 
 @functools.cache
 def message_types(method: str) -> tuple[Any, Any]:
-    """Of its request, and of its response."""
+    """The classes of an RPC's request and response."""
     descriptor = SERVICE.methods_by_name[method]
     return GetMessageClass(descriptor.input_type), GetMessageClass(descriptor.output_type)
 
 
 class Chunk(NamedTuple):
-    """A reply that holds only that field."""
+    """A reply that holds only a `chunk`, as a view of the received bytes."""
 
     chunk: memoryview
 
 
 @functools.cache
 def reply_parser(method: str) -> Callable[[bytes], Any]:
-    """Protobuf would copy a chunk twice, so a reply that has one is read in place."""
+    """A parser for an RPC's replies. It reads a chunk in place, which Protobuf would copy twice."""
     response = message_types(method)[1]
     field = response.DESCRIPTOR.fields_by_name.get("chunk")
     if field is None:
@@ -59,7 +59,7 @@ def reply_parser(method: str) -> Callable[[bytes], Any]:
     def parse(data: bytes) -> Any:
         if not data.startswith(tag):
             return response.FromString(data)
-        # The length follows, seven bits to a byte, and the chunk is all the rest.
+        # The length follows as a varint, and the chunk is all the rest.
         last = next(i for i in range(1, len(data)) if data[i] < 0x80)
         return Chunk(memoryview(data)[last + 1 :])
 
@@ -94,7 +94,7 @@ class Stream:
         self._pipe.send(request_type(chunk=x).SerializeToString() for x in chunks_of(data))
 
     def next_reply(self) -> Any:
-        """None at the end."""
+        """The next reply, or None if the call has ended."""
         reply = self._pipe.receive()
         return None if reply is None else self._parse(reply)
 
@@ -112,12 +112,14 @@ class Stream:
             self._replica.users.discard(self._user)
 
     def receive(self) -> Any:
+        """The next reply, which must exist."""
         reply = self.next_reply()
         if reply is None:
             raise errors.UnavailableError("the server ended the stream early")
         return reply
 
     def send_needed(self, tensors: Mapping[str, Packed]) -> None:
+        """Reads which tensors the server lacks, and sends their data."""
         for name in self.receive().needed.names:
             self.send_chunks(tensors[name].data)
 
@@ -142,7 +144,10 @@ def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str,
 
 
 class Transport:
-    """Thread-safe. After a fork, the child makes connections of its own."""
+    """Sends requests to the servers at one address, and retries those that break off.
+
+    It is thread-safe. After a fork, the child makes connections of its own.
+    """
 
     retry_pauses: tuple[float, ...] = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # In seconds.
 
@@ -183,24 +188,25 @@ class Transport:
         return self._replicas.get()
 
     def open_stream(self, method: str, *, timed: bool = False) -> Stream:
-        """One attempt, on the next replica."""
+        """Opens a streaming call on the next replica, without retrying."""
         with self.attempts(timed=timed).next_replica() as replica:
             return Stream(replica, method, self._timeout if timed else None)
 
     def unary(self, method: str, request: Any) -> Any:
-        """One attempt, on the next replica."""
+        """Makes a unary call on the next replica, without retrying."""
         with self.attempts(timed=True).next_replica() as replica:
             return self._unary(replica, method, request)
 
     @contextlib.contextmanager
     def translating_errors(self) -> Iterator[None]:
+        """Turns gRPC's errors within the block into this package's."""
         try:
             yield
         except grpc.RpcError as error:
             raise errors.from_rpc_error(error, self.address, reasons.reason_of(error)) from None
 
     def server_info(self) -> service_pb2.GetServerInfoResponse:
-        """Tries another replica if one breaks off, but does not wait for a server to start."""
+        """Calls GetServerInfo. It retries briefly, but does not wait for a server to start."""
         request = service_pb2.GetServerInfoRequest()
         info: service_pb2.GetServerInfoResponse = self._retrying(
             lambda replica: self._unary(replica, "GetServerInfo", request), self.retry_pauses[:2]
@@ -212,7 +218,7 @@ class Transport:
         request.graph.operators.extend(graph.operators.values())
         result_size = 0
         if not all(output.fingerprint_only for output in request.outputs):
-            result_size = 64 * graph.largest_image()  # Only the server knows the results' shapes.
+            result_size = 64 * graph.largest_image()  # A guess is faster than inferring shapes.
 
         def attempt(replica: Replica) -> _Reply:
             unsent = {name for name, t in graph.tensors.items() if t.digest not in replica.digests}
@@ -239,7 +245,7 @@ class Transport:
         return response
 
     def _retrying(self, attempt: Callable[[Replica], Result], pauses: Iterable[float]) -> Result:
-        """Calls are pure, so one that broke off or was refused can simply be made again."""
+        """Repeats `attempt` while it breaks off or a server is busy. Calls have no side effects."""
         attempts, pauses = self.attempts(timed=True), iter(pauses)
         with self.translating_errors():
             while True:
@@ -262,7 +268,7 @@ class Transport:
     def _try_unary(
         self, replica: Replica, method: str, request: Any, graph: Graph, unsent: set[str]
     ) -> _Reply | None:
-        """None if the call needs a stream."""
+        """Makes the call as a unary one, or returns None if it turns out to need a stream."""
         request.graph.ClearField("tensors")
         request.graph.tensors.extend(
             t.describe(name, name in unsent) for name, t in graph.tensors.items()
