@@ -105,6 +105,7 @@ def test_whatever_the_server_accepts_has_a_shape(renderer, case):
 
 def test_settings_that_change_shapes(renderer):
     points, rows = noise(0, 2, 5, 3), noise(1, 4, 3)
+    balls = br.Spheres(rows, np.ones(4))
     assert_as_on_the_server(
         renderer,
         [
@@ -115,6 +116,9 @@ def test_settings_that_change_shapes(renderer):
             br.concatenate([points, points[..., :1]], axis=-1),
             br.concatenate([points, points], axis=np.int64(-3)),
             br.pose(),
+            br.spheres.render(balls, CAMERA.replace(far=9), background=np.ones((7, 3))).color,
+            br.volume.render(br.Volume(points), CAMERA, background=np.ones((1, 5, 7, 3))).color,
+            ops.render_mesh(CUBE, CAMERA, background=np.ones((9, 9))).alpha,  # It is not read.
             br.pose(noise(3, 1, 1, 4), rows[0]),
             br.pose(noise(3, 1, 1, 1, 4), points),
             ops.gather(points, np.zeros((6, 7), int)),
@@ -124,9 +128,7 @@ def test_settings_that_change_shapes(renderer):
             br.volume.occupancy_points(np.zeros((2, 8, 8, 8))),
             br.distance.nearest(rows, CUBE).barycentrics,
             br.distance.sample_surface(CUBE, torch.tensor(5)).vertices,
-            br.spheres.render(
-                br.Spheres(rows, np.ones(4)), CAMERA.replace(far=9), nearest=3
-            ).sphere_id,
+            br.spheres.render(balls, CAMERA.replace(far=9), nearest=3).sphere_id,
         ],
     )
 
@@ -270,6 +272,8 @@ def test_values_can_be_copied_and_given_a_shape(renderer):
         assert other.shape == value.shape == (2, 5, 7, 3)
         assert renderer.evaluate(other).fingerprint == expected
     assert pickle.loads(pickle.dumps(value)).shape == (2, 5, 7, 3)  # With its shape cached.
+    mesh, other = copy.deepcopy((CUBE, value))
+    assert mesh.vertices in renderer.gradients({other: None}, [mesh.vertices])
     assert dataclasses.replace(value, path=("alpha",)).shape == (2, 5, 7)
     assert br.Value(value.node, value.path, (1, 2)).shape == (1, 2)
     with pytest.raises(dataclasses.FrozenInstanceError):

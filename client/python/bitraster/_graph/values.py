@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
@@ -45,7 +44,7 @@ class Node:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Fields cannot be pickled or copied, so a copy looks them up again."""
-        return functools.partial(Node, self.kind, **self.settings), ()
+        return _rebuild_node, (self.kind, self.settings)
 
     def output(self, *path: str | int, shape: tuple[int, ...] | None = None) -> Value:
         """The output whose field is at `path`."""
@@ -84,6 +83,10 @@ class Node:
                 raise field.error("is an output, so it cannot be given")
 
 
+def _rebuild_node(kind: str, settings: Mapping[str, object]) -> Node:
+    return Node(kind, **settings)
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Value:
     """A tensor that a renderer will compute: the result of a lazy operator.
@@ -91,7 +94,8 @@ class Value:
     Use it wherever an array goes, or get its elements from `Renderer.evaluate`. It holds no
     elements itself, so NumPy and PyTorch functions cannot take it, but it knows its `shape` and
     `dtype` without a server. Values compare by identity: look a result up with the object that you
-    evaluated. The library's functions make values, so you need not call this constructor.
+    evaluated. The library's functions make values, so you need not call this constructor. A `shape`
+    that is passed to it takes the place of the inferred one.
 
     Attributes:
         node: The operator that computes it, with that operator's inputs and settings.
