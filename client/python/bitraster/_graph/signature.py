@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bitraster._graph.fields import Field
-from bitraster._graph.values import Data, Value, walk
+from bitraster._graph.values import Data, Node, Value, walk
 
 
 class Signature:
@@ -25,27 +25,28 @@ class Signature:
         self.leaves: list[tuple[Data, bool]] = []
         values, leaves = self.values, self.leaves
         key: list[object] = []
-        add = key.append
 
         # What each node is, and how many of the uses are its own.
-        node_numbers = {}
-        for number, node in enumerate(self.nodes):
-            node_numbers[node] = number
-            key += node.kind, len(node.tensors), *node.messages
+        node_numbers: dict[Node, int] = {}
+        for node in self.nodes:
+            node_numbers[node] = len(node_numbers)
+            key.append(node.kind)
+            key.append(len(node.tensors))
+            key += node.messages
             for field, setting in node.scalars:
-                add(field)
+                key.append(field)
                 if type(setting) in field.plain_types:
-                    add(setting or repr(setting))  # -0.0 equals 0.0, but has other bits.
+                    key.append(setting or repr(setting))  # -0.0 equals 0.0, but has other bits.
                 else:
-                    add(_encoded(field, setting))
-        add(None)
+                    key.append(_encoded(field, setting))
+        key.append(None)
 
         # What is wanted, and what each input field reads.
         for value in wanted:
             key += node_numbers[value.node], value.path, values.setdefault(value, len(values))
         leaf_numbers: dict[tuple[int, bool], int] = {}
         for field, data in uses:
-            add(field)
+            key.append(field)
             if isinstance(data, Value):
                 key += node_numbers[data.node], data.path, values.setdefault(data, len(values))
                 continue
@@ -53,7 +54,7 @@ class Signature:
             number = leaf_numbers.setdefault((id(data), field.is_index), count)
             if number == count:
                 leaves.append((data, field.is_index))
-            add(number)
+            key.append(number)
         self.key = tuple(key)
 
 

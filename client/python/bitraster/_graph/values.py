@@ -32,14 +32,13 @@ class Node:
         input_shapes: The shapes of those tensors, once something has needed them.
     """
 
-    input_shapes: list[tuple[Field, tuple[int, ...]]] | None = None
-
     def __init__(self, kind: str, /, **settings: object) -> None:
         self.kind = kind
         self.settings = settings
         self.messages: list[Field] = []
         self.scalars: list[tuple[Field, object]] = []
         self.tensors: list[tuple[Field, Data]] = []
+        self.input_shapes: list[tuple[Field, tuple[int, ...]]] | None = None
         self._sort_settings(operator_field(kind).children, settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -199,19 +198,23 @@ def walk(
         if node in seen or (is_done and is_done(node)):
             continue
         seen.add(node)
-        stack = [(node, iter(node.tensors))]
-        while stack:
-            for use in stack[-1][1]:
+        unread = iter(node.tensors)
+        stack: list[tuple[Node, Iterator[tuple[Field, Data]]]] = []  # The readers of `node`.
+        while True:
+            for use in unread:
                 uses.append(use)
                 data = use[1]
-                if isinstance(data, Value) and (node := data.node) not in seen:
-                    seen.add(node)
-                    if is_done and is_done(node):
-                        continue
-                    stack.append((node, iter(node.tensors)))
-                    break
+                if isinstance(data, Value) and data.node not in seen:
+                    seen.add(data.node)
+                    if not (is_done and is_done(data.node)):
+                        stack.append((node, unread))
+                        node, unread = data.node, iter(data.node.tensors)
+                        break
             else:
-                nodes.append(stack.pop()[0])
+                nodes.append(node)
+                if not stack:
+                    break
+                node, unread = stack.pop()
     return nodes, uses
 
 
