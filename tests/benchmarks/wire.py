@@ -4,7 +4,7 @@ import numpy as np
 
 import bitraster as br
 from bitraster import Resident
-from bitraster._graph.outline import graph_of
+from bitraster._graph.cache import graph_of
 from bitraster.v1 import service_pb2
 from tests.benchmarks.timing import wall_milliseconds
 

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bitraster._graph.graph import Graph, Node
+from bitraster._graph.graph import Graph
+from bitraster._graph.values import Node
 from bitraster.v1 import graph_pb2, service_pb2, tensor_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import length

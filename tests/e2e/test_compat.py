@@ -7,7 +7,7 @@ import torch
 import bitraster as br
 import bitraster.compat
 import bitraster.compat.nvdiffrast as dr
-from bitraster._graph.graph import Node
+from bitraster._graph.values import Node
 from bitraster.compat import kaolin, stages
 from tests.conformance.mesh import tolerance
 from tests.e2e.helpers import noise

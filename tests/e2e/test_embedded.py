@@ -9,9 +9,9 @@ import torch
 import bitraster as br
 import bitraster.torch
 from bitraster import ops
-from bitraster._graph.outline import Outline
 from bitraster._graph.scenes import Drawing
-from bitraster._torch.direct import Pass, Program
+from bitraster._graph.signature import Signature
+from bitraster._torch.direct import ForwardPass, Program
 from tests.e2e import test_reproducible as reproducible
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views
@@ -126,18 +126,18 @@ def test_every_system_survives_a_bad_float_in_any_input(embedded, bad, torch_dev
     values.append(br.distance.sample_surface(MESH, 20).vertices)
     options = embedded.caller.options
     for value in values:
-        outline = Outline([value])
-        program = Program.of(outline, [value], options, is_stage=False)
-        leaves = [data for data, _ in outline.leaves]
-        for i, (data, indices) in enumerate(outline.leaves):
+        signature = Signature([value])
+        program = Program.of(signature, [value], options, is_stage=False)
+        leaves = [data for data, _ in signature.leaves]
+        for i, (data, indices) in enumerate(signature.leaves):
             for step in () if indices else (1, 7):
                 broken = torch.tensor(
                     np.array(br.tensors.to_numpy(data), np.float32, order="C"), device=torch_device
                 )
                 broken.view(-1)[::step] = bad
                 with pytest.raises(br.InvalidArgumentError, match="is NaN or infinite"):
-                    Pass(program, [*leaves[:i], broken, *leaves[i + 1 :]])
-        assert Pass(program, leaves).outputs[0].isfinite().all()
+                    ForwardPass(program, [*leaves[:i], broken, *leaves[i + 1 :]])
+        assert ForwardPass(program, leaves).outputs[0].isfinite().all()
 
 
 def test_an_overflow_in_an_image_is_raised_with_its_fingerprint(embedded, torch_device):

@@ -9,8 +9,9 @@ import torch
 import bitraster as br
 import bitraster.torch
 from bitraster import distance, spheres, tets, volume
-from bitraster._graph.graph import Graph, float_leaves, unique
+from bitraster._graph.graph import Graph
 from bitraster._graph.scenes import tensors_of
+from bitraster._graph.values import float_leaves, unique
 from tests.e2e.helpers import assert_pinned, fingerprints, noise, pinhole, pixel_camera
 from tests.e2e.scenes import ball, cloud, fog, length, views
 

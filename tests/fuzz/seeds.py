@@ -7,7 +7,8 @@ from google.protobuf.proto import serialize_length_prefixed
 
 import bitraster as br
 from bitraster import losses, ops
-from bitraster._graph.graph import Graph, Node, float_leaves
+from bitraster._graph.graph import Graph
+from bitraster._graph.values import Node, float_leaves
 from bitraster.v1 import fit_pb2, graph_pb2, service_pb2
 from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES

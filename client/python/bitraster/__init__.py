@@ -17,7 +17,7 @@ and `renderer = br.local()`.
 """
 
 from bitraster import distance, losses, ops, shapes, spheres, tets, volume
-from bitraster._graph.graph import Data, Value
+from bitraster._graph.values import Data, Value
 from bitraster._io.mesh_files import load_mesh, load_spheres, save_mesh
 from bitraster.camera import Camera
 from bitraster.credentials import Credentials

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import TypedDict
 
 from bitraster import ops, spheres, tets, volume
-from bitraster._graph.graph import Data
+from bitraster._graph.values import Data
 from bitraster._keywords import descriptions_in, reject_unknown
 from bitraster.mesh import Mesh
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitraster._graph.bounds import Bounded
-from bitraster._graph.graph import Data, Node, Value
+from bitraster._graph.values import Data, Node, Value
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bitraster._graph.graph import Data, Node, Value, shape_of
+from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.losses import Loss
 from bitraster.mesh import Mesh, concatenate, join_indices
 from bitraster.tensors import to_numpy

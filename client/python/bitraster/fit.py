@@ -16,7 +16,7 @@ from typing import Self
 from numpy.typing import DTypeLike
 
 from bitraster._graph.calls import Caller, counts_of, warn_of_omissions
-from bitraster._graph.graph import Data, Value
+from bitraster._graph.values import Data, Value
 from bitraster._io.checkpoints import checkpoint_to_resume, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files
 from bitraster._transport.fit_session import Command, Session, describe

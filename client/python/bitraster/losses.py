@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from bitraster._graph.graph import Data, Node, Value
+from bitraster._graph.values import Data, Node, Value
 from bitraster.mesh import Mesh
 
 

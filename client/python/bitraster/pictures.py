@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bitraster._graph.graph import Value
+from bitraster._graph.values import Value
 from bitraster.camera import Camera
 from bitraster.mesh import Lighting, Mesh
 from bitraster.renderer import Renderer

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from bitraster._graph.graph import Data, Graph, Node, Value
+from bitraster._graph.graph import Graph
+from bitraster._graph.values import Data, Node, Value
 from bitraster._keywords import inherits_attributes
 from bitraster.errors import InvalidArgumentError
 from bitraster.losses import Loss
@@ -50,7 +51,7 @@ def ramp(
     Returns:
         A lazy value of shape `[]`.
     """
-    return Node("ramp", start=start, end=end, steps=steps, curve=curve).output("output", shape=())
+    return Node("ramp", start=start, end=end, steps=steps, curve=curve).output("output")
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ from typing import Self, TypeVar, Unpack, overload
 
 from numpy.typing import DTypeLike
 
+from bitraster._graph.cache import graph_of
 from bitraster._graph.calls import Caller, counts_of, stats_of
-from bitraster._graph.graph import Data, Node, Value
-from bitraster._graph.outline import graph_of
 from bitraster._graph.scenes import Drawing, Scene, tensors_by_field, tensors_of
+from bitraster._graph.values import Data, Node, Value
 from bitraster._keywords import lists_options
 from bitraster._scene_options import (
     SCENE_OPTION_DESCRIPTIONS,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
-from bitraster._graph.graph import Data
+from bitraster._graph.values import Data
 from bitraster._keywords import inherits_attributes
 from bitraster._transport.forking import cached_property
 from bitraster.errors import InvalidArgumentError

@@ -9,7 +9,7 @@ import numpy as np
 
 from bitraster import losses, ops, shapes
 from bitraster._graph.bounds import Bounded
-from bitraster._graph.graph import Data, Value
+from bitraster._graph.values import Data, Value
 from bitraster._io.posed_images import PosedImages
 from bitraster.camera import Camera
 from bitraster.mesh import Lighting, Mesh

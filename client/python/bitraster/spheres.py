@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
-from bitraster._graph.graph import Data, Node, Value, shape_of
+from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.camera import Camera
 from bitraster.mesh import grey
 from bitraster.tensors import Array, to_numpy

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
-from bitraster._graph.graph import Data, Evaluator, Node, Value, shape_of
+from bitraster._graph.values import Data, Evaluator, Node, Value, shape_of
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
 from bitraster.losses import Loss
@@ -228,8 +228,8 @@ def surface(
         max_faces=max_faces,
     )
     return Mesh(
-        node.output("mesh_vertices", shape=(max_vertices, 3)),
-        node.output("mesh_faces", shape=(max_faces, 3)),
+        node.output("mesh_vertices"),
+        node.output("mesh_faces"),
         None if attributes is None else node.output("mesh_attributes"),
     )
 

@@ -17,10 +17,11 @@ from typing import Any, Unpack, overload
 import torch
 from torch.autograd.function import once_differentiable
 
+from bitraster._graph.cache import graph_of
 from bitraster._graph.calls import Caller, counts_of, stats_of, warn_of_omissions
-from bitraster._graph.graph import Data, Graph, Value, float_leaves, unique
-from bitraster._graph.outline import graph_of
+from bitraster._graph.graph import Graph
 from bitraster._graph.scenes import Drawing, Scene
+from bitraster._graph.values import Data, Value, float_leaves, unique
 from bitraster._keywords import lists_options
 from bitraster._scene_options import (
     SCENE_OPTION_DESCRIPTIONS,

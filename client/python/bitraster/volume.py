@@ -14,7 +14,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from bitraster._graph.graph import Data, Evaluator, Node, Value, shape_of
+from bitraster._graph.values import Data, Evaluator, Node, Value, shape_of
 from bitraster._keywords import descriptions_in, inherits_attributes, lists_options, reject_unknown
 from bitraster.camera import Camera
 from bitraster.tensors import Array

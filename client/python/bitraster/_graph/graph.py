@@ -5,20 +5,14 @@ from __future__ import annotations
 from bitraster._graph.fields import Field
 from bitraster._graph.values import (
     Data,
-    Evaluator,
     Node,
     Value,
-    float_leaves,
     output_field,
-    shape_of,
-    unique,
     walk,
 )
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Packed
 from bitraster.v1 import graph_pb2
-
-__all__ = ["Data", "Evaluator", "Graph", "Node", "Value", "float_leaves", "shape_of", "unique"]
 
 
 class Graph:

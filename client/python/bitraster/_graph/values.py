@@ -45,9 +45,9 @@ class Node:
         """Fields cannot be pickled or copied, so a copy looks them up again."""
         return _rebuild_node, (self.kind, self.settings)
 
-    def output(self, *path: str | int, shape: tuple[int, ...] | None = None) -> Value:
+    def output(self, *path: str | int) -> Value:
         """The output whose field is at `path`."""
-        return Value(self, path, shape)
+        return Value(self, path)
 
     def outputs(self, record: type[Outputs]) -> Outputs:
         """Fills a dataclass or a named tuple with the outputs that have its fields' names."""

@@ -120,7 +120,7 @@ def _current_stream(ordinal: int) -> int:
 _raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
 
 
-class Pass:
+class ForwardPass:
     """One forward pass of a program, recorded for autograd. The constructor runs it.
 
     It runs on the device of the first CUDA tensor among `leaves`, or else on the CPU.
@@ -194,7 +194,7 @@ class DirectCall:
     ) -> None:
         signature = Signature(values)
         program = Program.of(signature, values, options, is_stage)
-        forward = Pass(program, [data for data, _ in signature.leaves])
+        forward = ForwardPass(program, [data for data, _ in signature.leaves])
         self.tensors: dict[Value, torch.Tensor] = dict(zip(values, forward.outputs, strict=True))
         self.operators = signature.nodes
         self.counts = forward.counts
@@ -226,7 +226,9 @@ def _differentiate(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, call: Pass, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(
+        context: Any, call: ForwardPass, *tensors: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
         outputs = call.start(context.needs_input_grad[1:])
         context.recording, context.positions = call.recording, call.positions
         context.set_materialize_grads(False)

@@ -17,7 +17,7 @@ import bitraster.torch
 from bitraster._graph.calls import warn_of_omissions
 from bitraster._graph.signature import Signature
 from bitraster._graph.values import Node, Value
-from bitraster._torch.direct import Pass, Program
+from bitraster._torch.direct import ForwardPass, Program
 from bitraster.renderer import Renderer, connect, embedded
 from bitraster.v1.call_pb2 import CallOptions
 
@@ -101,7 +101,7 @@ def compute_stage(
     program, names, nodes = compile_(
         build, tuple(tensors), renderer.caller.options.SerializeToString(), *settings
     )
-    forward = Pass(program, [tensors[name] for name in names])
+    forward = ForwardPass(program, [tensors[name] for name in names])
     warn_of_omissions(forward.counts, nodes)
     if private is not None:
         forward.mark_indices_checked(private)

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from bitraster import ops
-from bitraster._graph.graph import Node
+from bitraster._graph.values import Node
 from bitraster.camera import Camera
 from bitraster.compat import compute
 from bitraster.tensors import Resident
