@@ -20,6 +20,10 @@ build: $(TOOLCHAIN)/.created
 	ln -sf ../../../build/_engine.abi3.so client/python/bitraster/
 	ln -sf $(CURDIR)/build/bitraster-server $(TOOLCHAIN)/bin/
 
+# Writes the manual to build/docs.
+docs: $(TOOLCHAIN)/.created
+	$(PYTHON) -m tools.manual
+
 demo: build
 	$(PYTHON) examples/demo.py $(MESH)
 

@@ -28,16 +28,16 @@ absl::StatusOr<EngineOptions> ChooseLimits(const std::vector<Siblings>& devices,
   if (const double share = absl::GetFlag(FLAGS_audit_fraction); !(share >= 0 && share <= 1))
     return absl::InvalidArgumentError("--audit_fraction: must lie in [0, 1]");
   const uint16_t stall_seconds = absl::GetFlag(FLAGS_stall_seconds);
-  EngineOptions options{
-      .worker = {absl::GetFlag(FLAGS_profile_every)},
-      .cache_size = Bytes(FLAGS_cache_mb),
-      .max_calls = absl::GetFlag(FLAGS_max_calls),
-      .max_fits = absl::GetFlag(FLAGS_max_fits),
-      .host_memory_limit = Bytes(FLAGS_host_memory_mb),
-      .max_upload_size = Bytes(FLAGS_max_upload_mb),
-      .stall_limit = stall_seconds == 0 ? absl::InfiniteDuration() : absl::Seconds(stall_seconds),
-      .cpu = {.host_memory_size = host_size},
-      .audit_fraction = absl::GetFlag(FLAGS_audit_fraction)};
+  EngineOptions options;
+  options.cache_size = Bytes(FLAGS_cache_mb);
+  options.max_calls = absl::GetFlag(FLAGS_max_calls);
+  options.max_fits = absl::GetFlag(FLAGS_max_fits);
+  options.host_memory_limit = Bytes(FLAGS_host_memory_mb);
+  options.max_upload_size = Bytes(FLAGS_max_upload_mb);
+  if (stall_seconds > 0) options.stall_limit = absl::Seconds(stall_seconds);
+  options.cpu.host_memory_size = host_size;
+  options.audit_fraction = absl::GetFlag(FLAGS_audit_fraction);
+  options.worker.profile_every = absl::GetFlag(FLAGS_profile_every);
   if (options.max_upload_size == 0) options.max_upload_size = host_size / 2;
   if (options.host_memory_limit == 0) {
     // Enough for the largest unary call, which holds two copies of its request and of its results.

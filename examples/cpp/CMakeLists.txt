@@ -1,4 +1,4 @@
-# A program on Bitraster's C++ library. docs/architecture.md says how to install that.
+# A program on Bitraster's C++ library. docs/building.md says how to install that.
 
 cmake_minimum_required(VERSION 3.31)
 project(triangle LANGUAGES CXX)

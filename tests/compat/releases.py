@@ -47,7 +47,7 @@ class Release:
 
     def pages(self):
         """The text of each page of its manual, by path."""
-        paths = [self.tree / "README.md", *sorted(self.tree.glob("docs/*.md"))]
+        paths = [self.tree / "README.md", *sorted(self.tree.glob("docs/**/*.md"))]
         return {str(path.relative_to(self.tree)): path.read_text() for path in paths}
 
 

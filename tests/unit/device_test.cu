@@ -4,6 +4,7 @@
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
 #include "core/numerics/moderate.h"
+#include "core/parallel/blocks.h"
 #include "core/parallel/loops.h"
 #include "core/parallel/self_check.h"
 #include "core/parallel/sum.h"
@@ -80,6 +81,43 @@ struct Halve {
 
   BR_HD void operator()(int64_t i) const { values[i] *= 0.5f; }
 };
+
+// Each pixel gets the index of its mirror image across its tile's diagonal, or -1 past the image.
+struct TransposeTile {
+  int32_t* mirrors;
+
+  BR_HD void operator()(const Tile& tile) const {
+    int32_t* indices = SharedMemory<int32_t>();
+    ForEachThread([&](int thread) {
+      const Pixel pixel = tile.PixelOf(thread);
+      indices[thread] = tile.IsInImage(pixel) ? pixel.index : -1;
+    });
+    SyncBlock();
+    ForEachThread([&](int thread) {
+      const Pixel pixel = tile.PixelOf(thread);
+      if (tile.IsInImage(pixel))
+        mirrors[pixel.index] = indices[thread % kTileSide * kTileSide + thread / kTileSide];
+    });
+  }
+};
+
+TEST_P(DeviceTest, ABlocksThreadsShareMemory) {
+  const ImageStack stack{2, 21, 37};
+  std::vector<int32_t> expected;
+  for (int i = 0; i < stack.pixel_count(); ++i) {
+    const Pixel pixel = Pixel::At(stack, i);
+    const int shift = pixel.column % kTileSide - pixel.row % kTileSide;
+    const bool exists = pixel.row + shift < stack.height && pixel.column - shift < stack.width;
+    expected.push_back(exists ? i + shift * (stack.width - 1) : -1);
+  }
+  for (uint64_t seed = 0; seed < 2; ++seed) {
+    device_->BeginJob({LaunchShape::FromSeed(seed)});
+    const Buffer<int32_t> mirrors = device_->AllocateFilled<int32_t>(stack.pixel_count());
+    ParallelForTiles(*device_, "test", stack, kBlockThreads * sizeof(int32_t),
+                     TransposeTile{mirrors.get()});
+    EXPECT_EQ(device_->DownloadVector(mirrors.get(), stack.pixel_count()), expected);
+  }
+}
 
 TEST_P(DeviceTest, KeepsSubnormalsWhateverTheCallersMode) {
   constexpr int kCount = 50'000;

@@ -108,8 +108,8 @@ class Hit {
     CornerGradients total{};
     if constexpr (kWithDerivatives) {
       const Vec2 pixel = half_pixel * 2;
-      const Vec2 d_first{d.slopes.first.x * pixel.x, d.slopes.first.y * pixel.y};
-      const Vec2 d_second{d.slopes.second.x * pixel.x, d.slopes.second.y * pixel.y};
+      const Vec2 d_first{d.derivatives.first.x * pixel.x, d.derivatives.first.y * pixel.y};
+      const Vec2 d_second{d.derivatives.second.x * pixel.x, d.derivatives.second.y * pixel.y};
       const float d_w = Dot(d_first, gradients_.x) + Dot(d_second, gradients_.y);
       d.AddValue(w_, d_w);
       const auto d_q = [&](Vec2 own) {

@@ -61,12 +61,12 @@ struct WriteWeightGradients {
       ForEachChannel(in.attribute.channels, [&](int c) {
         const int i = pixel.index * in.attribute.channels + c;
         if (upstream.image != nullptr) d.AddValue(corners[c], upstream.image[i]);
-        if (upstream.slopes != nullptr) d.AddDerivative(corners[c], upstream.slopes[i]);
+        if (upstream.derivatives != nullptr) d.AddDerivative(corners[c], upstream.derivatives[i]);
       });
     }
     if (d_weights != nullptr) d_weights[pixel.index] = {d.weights.x, d.weights.y, 0};
     if (d_weight_derivatives != nullptr)
-      d_weight_derivatives[pixel.index] = {d.slopes.first, d.slopes.second, {}};
+      d_weight_derivatives[pixel.index] = {d.derivatives.first, d.derivatives.second, {}};
   }
 };
 
@@ -87,10 +87,11 @@ struct AttributeTerms {
     BR_UNROLL
     for (int c = 0; c < kChannels; ++c) {
       terms[c] = c < group.count() ? in.Weights(pixel.index) * d_image[c] : Vec3{};
-      if (upstream.slopes == nullptr || c >= group.count()) continue;
+      if (upstream.derivatives == nullptr || c >= group.count()) continue;
       terms[c] =
-          terms[c] + in.ScreenDerivatives(pixel.index)
-                         .Backward(upstream.slopes[pixel.index * group.channels + group.first + c]);
+          terms[c] +
+          in.ScreenDerivatives(pixel.index)
+              .Backward(upstream.derivatives[pixel.index * group.channels + group.first + c]);
     }
     return terms;
   }

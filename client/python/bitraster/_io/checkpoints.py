@@ -1,4 +1,4 @@
-"""A fit's checkpoint file, and what the client reads of its format (see docs/fitting.md)."""
+"""A fit's checkpoint file, and what the client reads of its format (see docs/checkpoints.md)."""
 
 from __future__ import annotations
 

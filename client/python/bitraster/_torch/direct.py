@@ -6,7 +6,7 @@ import functools
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -23,6 +23,9 @@ from bitraster.results import Counts, Entry, Results
 from bitraster.tensors import Resident, convert, to_numpy
 from bitraster.v1 import call_pb2, service_pb2, tensor_pb2
 
+if TYPE_CHECKING:
+    from bitraster import _engine
+
 _MAX_PROGRAMS = 256
 _CHECKED = "_bitraster_checked"  # The attribute of a tensor whose indices need no range check.
 
@@ -34,15 +37,15 @@ class _GraphWithoutData(Graph):
 
 @dataclass(frozen=True)
 class Program:
-    """The engine's compiled form of all graphs that have one signature.
+    """What the engine needs to run all graphs that have one signature.
 
     Attributes:
-        compiled: The engine's own object.
+        request: The graph without its tensors, as the engine has parsed it.
         is_stage: Whether callers may change its outputs in place. See `run` in torch.py.
         inputs: The name of each of the signature's leaves, and whether it holds indices.
     """
 
-    compiled: Any
+    request: _engine.Request
     is_stage: bool
     inputs: list[tuple[str, bool]]
 
@@ -59,10 +62,10 @@ class Program:
         request = service_pb2.RenderRequest(outputs=outputs, options=options)
         request.graph.operators.extend(graph.operators.values())
         inputs = [(graph.name(x, indices=indices), indices) for x, indices in signature.leaves]
-        compiled = load_engine().Program.compile(
+        parsed = load_engine().Request.parse(
             request.SerializeToString(), [name for name, _ in inputs], is_stage
         )
-        program = Program(compiled, is_stage, inputs)
+        program = Program(parsed, is_stage, inputs)
         _programs.put(key, program)
         return program
 
@@ -72,15 +75,17 @@ _residents: weakref.WeakKeyDictionary[Resident, dict[object, Any]] = weakref.Wea
 
 
 @functools.cache
-def _place(ordinal: int | None, stream: int) -> Any:
-    """The engine's `Place` for one CUDA stream of one GPU, or for the CPU if `ordinal` is None.
+def _device(ordinal: int | None, stream: int) -> _engine.Device:
+    """The engine's device for one CUDA stream of one GPU, or for the CPU if `ordinal` is None.
 
     All streams of a GPU share the memory and the start-up self-check of its default stream.
     """
-    return load_engine().Place.open(ordinal, stream, _place(ordinal, 0) if stream else None)
+    sibling = _device(ordinal, 0) if stream else None
+    device: _engine.Device = load_engine().Device.open(ordinal, stream, sibling)
+    return device
 
 
-forking.never_destroy_in_a_child(_place)
+forking.never_destroy_in_a_child(_device)
 
 
 def _check_not_inherited() -> None:
@@ -102,14 +107,14 @@ def _readable(tensor: torch.Tensor, name: str, indices: bool) -> torch.Tensor:
     return tensor.float().contiguous()
 
 
-def _host_input(place: Any, data: Data, name: str, indices: bool) -> Any:
+def _host_input(device: _engine.Device, data: Data, name: str, indices: bool) -> Any:
     """What the engine takes for an input that is no PyTorch tensor. A Resident is uploaded once."""
     if not isinstance(data, Resident):
         return np.asarray(convert(to_numpy(data, name), name, indices), order="C")
     kept = _residents.setdefault(data, {})
-    if (place, indices) not in kept:
-        kept[place, indices] = place.keep(name, _host_input(place, data.array, name, indices))
-    return kept[place, indices]
+    if (device, indices) not in kept:
+        kept[device, indices] = device.keep(name, _host_input(device, data.array, name, indices))
+    return kept[device, indices]
 
 
 def _current_stream(ordinal: int) -> int:
@@ -136,7 +141,7 @@ class ForwardPass:
     def __init__(self, program: Program, leaves: Iterable[Any]) -> None:
         self.program = program
         self.counts: Counts = []
-        self.recording: Any = None
+        self.recording: _engine.Pass
         self.leaves = list(leaves)
         self.tensors: list[torch.Tensor] = []
         self.positions: list[int] = []
@@ -155,28 +160,28 @@ class ForwardPass:
                 self._run(ordinal)
 
     def _run(self, ordinal: int | None) -> None:
-        self.place = _place(ordinal, 0 if ordinal is None else _raw_stream(ordinal))
+        self.device = _device(ordinal, 0 if ordinal is None else _raw_stream(ordinal))
         self.outputs = _Function.apply(self, *self.tensors)  # type: ignore[no-untyped-call]
 
     def start(self, wants_gradient: Sequence[bool]) -> tuple[torch.Tensor, ...]:
         """Queues the kernels. Autograd calls it, knowing which tensors want a gradient."""
-        place, count = self.place, len(self.leaves)
+        device, count = self.device, len(self.leaves)
         arrays: list[Any] = [None] * count
         wants = [False] * count
         for i, tensor, wanted in zip(self.positions, self.tensors, wants_gradient, strict=True):
             checked = tensor.__dict__.get(_CHECKED)
-            arrays[i] = checked[1] if checked and checked[0] is place else to_dlpack(tensor)
+            arrays[i] = checked[1] if checked and checked[0] is device else to_dlpack(tensor)
             wants[i] = wanted
         if len(self.tensors) < count:
             for i, array in enumerate(arrays):
                 if array is None:
-                    arrays[i] = _host_input(place, self.leaves[i], *self.program.inputs[i])
-        capsules, self.counts, self.recording = place.forward(self.program.compiled, arrays, wants)
+                    arrays[i] = _host_input(device, self.leaves[i], *self.program.inputs[i])
+        capsules, self.counts, self.recording = device.forward(self.program.request, arrays, wants)
         return tuple(map(from_dlpack, capsules))
 
     def mark_indices_checked(self, output: int) -> None:
         """Lets later calls skip the range check of an index output, which must never change."""
-        setattr(self.outputs[output], _CHECKED, (self.place, self.recording.take_indices(output)))
+        setattr(self.outputs[output], _CHECKED, (self.device, self.recording.take_indices(output)))
 
 
 class DirectCall:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bitraster import errors
 from bitraster._transport import forking, relay
 from bitraster._transport.connection import Connection, Pipe, State
 from bitraster._transport.targets import Targets
 from bitraster._transport.transport import Transport
+
+if TYPE_CHECKING:
+    from bitraster import _engine
 
 
 def load_engine() -> Any:
@@ -27,9 +30,9 @@ def load_engine() -> Any:
 
 
 class _EnginePipe(Pipe):
-    def __init__(self, engine: Any, method: str) -> None:
+    def __init__(self, engine: _engine.Engine, method: str) -> None:
         forking.never_destroy_in_a_child(self)
-        self._pipe = load_engine().Pipe(engine, method)
+        self._pipe: _engine.Pipe = load_engine().Pipe(engine, method)
 
     def send(self, messages: Iterable[bytes]) -> None:
         for message in messages:
@@ -39,8 +42,7 @@ class _EnginePipe(Pipe):
         self._pipe.end_sending()
 
     def receive(self) -> bytes | None:
-        reply: bytes | None = self._pipe.receive()
-        return reply
+        return self._pipe.receive()
 
     def has_ended(self) -> bool:
         return False
@@ -52,7 +54,7 @@ class _EnginePipe(Pipe):
 class _EngineConnection(Connection):
     def __init__(self, device: str) -> None:
         forking.never_destroy_in_a_child(self)
-        self._engine = load_engine().Engine.open(device)
+        self._engine: _engine.Engine = load_engine().Engine.open(device)
 
     def state(self) -> State:
         return State.READY

@@ -51,7 +51,14 @@ def _default() -> Renderer:
 
 
 def compute(*values: Value) -> list[torch.Tensor]:
-    """Computes the values of one stage as tensors, which the caller may change in place."""
+    """Computes the values of one stage as tensors, which the caller may change in place.
+
+    Args:
+        *values: The lazy values to compute, on the renderer that `use` chose.
+
+    Returns:
+        A tensor for each value, in order.
+    """
     tensors = bitraster.torch.run(_chosen or _default(), values, is_stage=True).tensors
     return [tensors[value] for value in values]
 
