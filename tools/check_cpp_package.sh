@@ -13,5 +13,5 @@ cmake -S "$scratch/example" -B "$scratch/build" -G Ninja --log-level=WARNING \
   "-DCMAKE_PREFIX_PATH=$scratch/moved;$toolchain" -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++
 cmake --build "$scratch/build"
 "$scratch/build/triangle" | tee "$scratch/printed"
-# The triangle is 32 pixels wide and high, and a unit of y is 32 pixels: both figures are about 512.
-[ "$(grep -cE ': (49|50|51|52)[0-9]( |$)' "$scratch/printed")" = 2 ]
+# The triangle is 200 pixels wide and high, and a unit of y is 200 pixels, so both figures are 20,000.
+awk -F': ' '$2 + 0 > 19700 && $2 + 0 < 20300 { near++ } END { exit near != 2 }' "$scratch/printed"

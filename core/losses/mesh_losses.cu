@@ -169,9 +169,8 @@ class MeshLoss : public RatioLoss<Formula> {
       const std::string offsets = plan.Temporary("offsets");
       plan.Add(std::make_unique<LaplacianOffsets>(names_.values, names_.faces, offsets));
       offsets_ = plan.Floats(names_.field, offsets, "B?,N,C");
-    } else {
-      plan.Scratch(Neighbours::Size(plan.size('N'), plan.size('F')));
     }
+    plan.Scratch(Neighbours::Size(plan.size('N'), plan.size('F')));
     this->DeclareOutputs(plan, names_.outputs, plan.size('B'), row_count_, {values_});
   }
 

@@ -29,7 +29,7 @@ absl::Status Draw(br::Device& device) {
                                     {-0.5f, -0.5f, 0, 1, 0.5f, -0.5f, 0, 1, 0, 0.5f, 0, 1}));
   BR_ASSIGN_OR_RETURN(inputs["faces"],
                       Upload<int32_t>(device, br::DType::kInt32, {1, 3}, {0, 1, 2}));
-  const br::Camera camera{.height = 64, .width = 64, .projection = br::Projection::kClipSpace};
+  const br::Camera camera{.height = 400, .width = 400, .projection = br::Projection::kClipSpace};
   std::vector<br::ListedOperator> operators;
   operators.push_back(
       {"render_mesh", br::MakeOperator(br::RenderMeshSettings{

@@ -124,7 +124,8 @@ class Texture : public Operator {
     plan.Require(cube_ == (map.boundary == Boundary::kCube), field + ".boundary",
                  "all textures must be cube maps, or none");
     plan.Require(!HasMipLevels(map) || uv_slopes_.exists(), field + ".filter",
-                 "trilinear filtering needs uv_slopes; give them, or choose bilinear");
+                 absl::StrCat(map.filter == Filter::kOneLevel ? "one_level" : "trilinear",
+                              " filtering needs uv_slopes; give them, or choose bilinear"));
     Material material{
         .texels = plan.Floats(field + ".texels", map.texels, cube_ ? "B?,6,_,_,C" : "B?,_,_,C"),
         .second_level = entry_count_};

@@ -54,7 +54,7 @@ class _EnginePipe(Pipe):
 class _EngineConnection(Connection):
     def __init__(self, device: str) -> None:
         forking.never_destroy_in_a_child(self)
-        self._engine: _engine.Engine = load_engine().Engine.open(device)
+        self._engine: _engine.Engine | None = load_engine().Engine.open(device)
 
     def state(self) -> State:
         return State.READY
