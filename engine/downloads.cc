@@ -1,6 +1,7 @@
 #include "engine/downloads.h"
 
 #include "core/base/status_macros.h"
+#include "core/pipeline/plan.h"
 #include "core/pipeline/report.h"
 #include "engine/errors.h"
 #include "engine/message_stream.h"

@@ -3,7 +3,9 @@
     lint_cpp.py tidy BUILD_FOLDER [FILE...]     runs clang-tidy on every source file
     lint_cpp.py alone BUILD_FOLDER [FILE...]    compiles every header and source file on its own
 
-A unity build would hide a missing #include, which the second finds.
+A unity build would hide a missing #include, which the second finds. Reading the libraries' headers
+would take it a quarter of an hour, so those in PRECOMPILED are read once and given to every file.
+Files that are named on the command line get no such help.
 clang rejects nvcc's flags, so this writes its own, and reads .cu files as the host sees them.
 """
 
@@ -18,9 +20,18 @@ from pathlib import Path
 TOOLCHAIN = Path(sys.prefix)
 CUDA = TOOLCHAIN / "targets" / "x86_64-linux"
 FOLDERS = ("core", "embedded", "engine", "examples", "server", "tests")
+PRECOMPILED = {
+    "cuda": "algorithm functional map absl/status/statusor.h absl/synchronization/mutex.h",
+    "c++": "absl/status/statusor.h bitraster/v1/service.pb.h",
+}
 
 
-def flags(build: Path, source: Path) -> list[str]:
+def language(source: Path) -> str:
+    """Most of core is for .cu files, and the rest compiles as CUDA too."""
+    return "cuda" if source.suffix == ".cu" or source.parts[0] == "core" else "c++"
+
+
+def flags(build: Path, language: str) -> list[str]:
     includes = [
         build / "generated",
         build / "tidy",
@@ -48,16 +59,24 @@ def flags(build: Path, source: Path) -> list[str]:
         f"--cuda-path={CUDA}",
         "-Wno-unknown-cuda-version",
     ]
-    is_cuda = source.suffix == ".cu" or (source.suffix == ".h" and source.parts[0] == "core")
-    return common + (cuda if is_cuda else ["-xc++"])
+    return common + (cuda if language == "cuda" else ["-xc++"])
 
 
 def tidy_command(build: Path, source: Path) -> list[str]:
-    return ["clang-tidy", "--quiet", str(source), "--", *flags(build, source)]
+    return ["clang-tidy", "--quiet", str(source), "--", *flags(build, language(source))]
 
 
 def compile_command(build: Path, source: Path) -> list[str]:
-    return ["clang++-22", "-fsyntax-only", *flags(build, source), str(source)]
+    return ["clang++-22", "-fsyntax-only", *flags(build, language(source)), str(source)]
+
+
+def precompile(build: Path, language: str) -> list[str]:
+    """Returns the options that give a file the libraries' headers."""
+    header, output = (build / "tidy" / f"libraries-{language}.{suffix}" for suffix in ("h", "pch"))
+    header.write_text("".join(f"#include <{name}>\n" for name in PRECOMPILED[language].split()))
+    options = ["-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates", "-o", str(output)]
+    subprocess.run(["clang++-22", *options, *flags(build, language), str(header)], check=True)
+    return ["-Xclang", "-include-pch", "-Xclang", str(output)]
 
 
 def passes(command: list[str]) -> bool:
@@ -99,8 +118,11 @@ def main() -> bool:
     (build / "tidy" / "curand_mtgp32_kernel.h").touch()  # clang's CUDA prelude includes it.
     if arguments.check == "tidy":
         commands = [tidy_command(build, path) for path in arguments.files or units(build)]
+    elif arguments.files:
+        commands = [compile_command(build, path) for path in arguments.files]
     else:
-        commands = [compile_command(build, path) for path in arguments.files or every_file()]
+        libraries = {name: precompile(build, name) for name in PRECOMPILED}
+        commands = [compile_command(build, x) + libraries[language(x)] for x in every_file()]
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(passes, commands))
     print(f"{arguments.check}: {sum(passed)} of {len(passed)} are clean")

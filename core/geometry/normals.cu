@@ -1,5 +1,6 @@
 #include "core/arrays/settings.h"
 #include "core/geometry/normals.h"
+#include "core/geometry/triangles.h"
 #include "core/numerics/vector.h"
 #include "core/parallel/loops.h"
 #include "core/pipeline/context.h"

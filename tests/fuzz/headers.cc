@@ -28,7 +28,7 @@ std::string Frame(FrameType type, uint8_t flags, uint8_t stream, std::string_vie
 }
 
 // A string literal of HPACK, from RFC 7541.
-std::string Literal(std::string_view text) {
+std::string HpackLiteral(std::string_view text) {
   std::string length(1, static_cast<char>(std::min<size_t>(text.size(), 127)));
   if (text.size() < 127) return length.append(text);
   size_t rest = text.size() - 127;
@@ -44,7 +44,8 @@ std::string HeaderBlock(std::string_view headers) {
   const std::vector<std::string_view> lines = absl::StrSplit(all, '\n');
   std::string block;
   for (size_t i = 0; i + 1 < lines.size(); i += 2)
-    absl::StrAppend(&block, std::string(1, '\0'), Literal(lines[i]), Literal(lines[i + 1]));
+    absl::StrAppend(&block, std::string(1, '\0'), HpackLiteral(lines[i]),
+                    HpackLiteral(lines[i + 1]));
   return block;
 }
 

@@ -37,12 +37,12 @@ enum Rpc : uint8_t {
 
 constexpr int64_t kMemoryLimit = 8 << 20;  // It also keeps each kernel short.
 
-std::vector<Lanes> OneDevice() {
+std::vector<Siblings> OneDevice() {
   // Once OpenSSL has cleaned up, threads that end no longer free its state.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   absl::InitializeLog();
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
-  std::vector<Lanes> devices(1);
+  std::vector<Siblings> devices(1);
   devices[0].push_back(OpenCpuDevice({.thread_count = 1, .memory_limit = kMemoryLimit}));
   return devices;
 }

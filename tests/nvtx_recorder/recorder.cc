@@ -4,7 +4,6 @@
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 
-#include <bit>
 #include <cstdio>
 
 namespace {
@@ -26,7 +25,7 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;
   if (callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &table, &size) == 0) return 0;
-  *table[NVTX_CBID_CORE2_DomainRangePushEx] = std::bit_cast<NvtxFunctionPointer>(&Push);
-  *table[NVTX_CBID_CORE2_DomainRangePop] = std::bit_cast<NvtxFunctionPointer>(&Pop);
+  *table[NVTX_CBID_CORE2_DomainRangePushEx] = reinterpret_cast<NvtxFunctionPointer>(&Push);
+  *table[NVTX_CBID_CORE2_DomainRangePop] = reinterpret_cast<NvtxFunctionPointer>(&Pop);
   return 1;
 }
