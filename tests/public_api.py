@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import inspect
+import pkgutil
 import re
 import typing
 
@@ -23,6 +24,8 @@ MODULES = [
     "bitraster.shape_fitting",
     "bitraster.torch",
 ]
+# Those modules offer these too, but do not define them.
+REEXPORTS = ["bitraster.compat.install"]
 # Only the package makes these, so their constructors are not public.
 INTERNAL_CONSTRUCTORS = {
     getattr(bitraster, name)
@@ -52,7 +55,7 @@ def public_items():
     items = {}
     for name in MODULES:
         items.update(_items_under(name, importlib.import_module(name)))
-    return items
+    return items | {name: pkgutil.resolve_name(name) for name in REEXPORTS}
 
 
 def _items_under(name, item):

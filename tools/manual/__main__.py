@@ -25,6 +25,7 @@ def build(output: Path) -> int:
         python_reference.write(source / written_pages.PYTHON_REFERENCE)
         rpc_reference.write(ROOT / "proto", source / written_pages.RPC_REFERENCE)
         if status := run_sphinx(source, site):
+            print("The manual was not built, because every warning is an error.", file=sys.stderr)
             return status
         if missing := python_reference.missing_from(site / "objects.inv"):
             print(f"The Python reference lacks {', '.join(missing)}.", file=sys.stderr)

@@ -40,7 +40,8 @@ AREAS = {
     "volume": Area("Volumes", "Volume Rays volume"),
     "distance": Area("Distances", "Primitives distance"),
     "torch": Area("PyTorch", "torch"),
-    "compat": Area("Compatibility modules", "compat compat.nvdiffrast compat.kaolin"),
+    "compat": Area("Compatibility modules", "compat compat.install compat.nvdiffrast"),
+    "kaolin": Area("Kaolin's interface", "compat.kaolin"),
     "helpers": Area("Helpers", "pictures shape_fitting server_process"),
     "errors": Area(
         "Errors and warnings",
