@@ -1,154 +1,304 @@
 #include "embedded/direct.h"
 
-#include <set>
-
 #include "core/base/status_macros.h"
 #include "core/pipeline/report.h"
 #include "core/pipeline/transfer.h"
+#include "engine/convert/operators.h"
 #include "engine/errors.h"
 
 namespace bitraster {
 
+namespace {
+
+using Subject = DeferredChecks::Subject;
+
+// An empty tensor has no address, which kernels would take to mean that it is not wanted.
+void AddDestination(int id, const TensorType& type, void* address, Destinations& destinations) {
+  if (address != nullptr) destinations.emplace_back(id, Borrow(type, address));
+}
+
+// With unchecked indices, planning needs no job: it reads only the device's description.
+absl::StatusOr<std::shared_ptr<DirectPrograms>> PlanUnchecked(
+    Device& device, const std::shared_ptr<const DirectRequest>& source,
+    const std::vector<TensorType>& inputs) {
+  TensorMap tensors;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    tensors[source->inputs.at(i)] = Borrow(inputs[i], nullptr);
+  BR_ASSIGN_OR_RETURN(std::vector<ListedOperator> operators,
+                      ConvertOperators(source->request.graph().operators()));
+  BR_ASSIGN_OR_RETURN(const auto plan, Plan::Create(device, tensors, std::move(operators)));
+  auto programs = std::make_shared<DirectPrograms>(DirectPrograms{source, plan});
+  for (const std::string& name : source->inputs) programs->input_ids.push_back(plan->ids.at(name));
+  for (const v1::OutputRequest& output : source->request.outputs()) {
+    BR_ASSIGN_OR_RETURN(const int id, plan->Find(output.name()));
+    programs->outputs.push_back(plan->slots[id].type);
+  }
+  return programs;
+}
+
+bool Accepts(const DirectPrograms& programs, const std::vector<TensorType>& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!programs.unchecked_plan->Accepts(programs.input_ids.at(i), inputs[i].shape)) return false;
+  }
+  return true;
+}
+
+// It keeps every output, so that one program serves a forward pass and its backward pass.
+absl::StatusOr<std::shared_ptr<const Program>> Compile(const DirectLayout& layout,
+                                                       const std::shared_ptr<const Plan>& plan,
+                                                       const DirectPrograms::Flags& flags) {
+  for (const auto& [own_flags, program] : layout.programs->latest) {
+    if (program->plan == plan && own_flags == flags) return program;
+  }
+  const DirectRequest& source = layout.source();
+  Goal goal{.skip_missing_gradients = true};
+  size_t flag = 0;
+  for (const std::string& name : source.inputs) {
+    if (flags.at(flag++)) goal.gradients.push_back(name);
+  }
+  for (const v1::OutputRequest& output : source.request.outputs()) {
+    goal.outputs.push_back(output.name());
+    if (flags.at(flag++)) goal.upstream.push_back({output.name()});
+  }
+  BR_ASSIGN_OR_RETURN(auto program, Program::Compile(plan, goal));
+  if (layout.programs->latest.size() == DirectPrograms::kMaxCount)
+    layout.programs->latest.erase(layout.programs->latest.begin());
+  layout.programs->latest.push_back({flags, program});
+  return program;
+}
+
+}  // namespace
+
+Tensor Borrow(TensorType type, void* address) {
+  return {std::move(type), Buffer<void>(Buffer<void>(), address)};
+}
+
 absl::StatusOr<Tensor> Direct::Keep(const std::string& name, const Tensor& on_host) {
   Tensor kept;
-  BR_RETURN_IF_ERROR(RunJob({}, [&]() -> absl::Status {
-                       BR_ASSIGN_OR_RETURN(kept, Upload(name, on_host));
-                       return absl::OkStatus();
-                     }).status());
+  const auto job = [&](Checks /*checks*/) -> absl::Status {
+    BR_ASSIGN_OR_RETURN(kept, Upload(name, on_host));
+    return absl::OkStatus();
+  };
+  BR_RETURN_IF_ERROR(RunJob({}, Checks::kDeferred, job).status());
   return kept;
 }
 
-absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(
-    const std::shared_ptr<const DirectRequest>& source, const std::vector<Argument>& arguments) {
-  auto pass = TryForward(source, arguments, InputCheck::Policy::kSpeculative);
-  if (pass.ok() || absl::IsCancelled(pass.status())) return pass;
-  return TryForward(source, arguments, InputCheck::Policy::kBeforeRunning);
+absl::StatusOr<DirectLayout> Direct::LayOut(const std::shared_ptr<const DirectRequest>& source,
+                                            std::vector<TensorType> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const absl::Status fits = CheckShape(inputs[i].shape); !fits.ok())
+      return WithContext("tensor " + Quote(source->inputs.at(i)), fits);
+    if (inputs[i].dtype == DType::kInt32) inputs[i].range = IndexRange::Unchecked();
+  }
+  const absl::MutexLock lock(layouts_mutex_);
+  for (const std::shared_ptr<DirectPrograms>& programs : recent_programs_) {
+    if (programs->source == source && Accepts(*programs, inputs))
+      return DirectLayout{std::move(inputs), programs};
+  }
+  BR_ASSIGN_OR_RETURN(const auto programs, PlanUnchecked(*device_, source, inputs));
+  constexpr size_t kMaxRecentCount = 32;
+  if (recent_programs_.size() == kMaxRecentCount) recent_programs_.pop_back();
+  recent_programs_.push_front(programs);
+  return DirectLayout{std::move(inputs), programs};
 }
 
-absl::StatusOr<std::unique_ptr<Pass>> Direct::TryForward(
-    const std::shared_ptr<const DirectRequest>& source, const std::vector<Argument>& arguments,
-    InputCheck::Policy policy) {
-  auto pass = std::make_unique<Pass>(Pass{source});
-  const auto job = [&]() -> absl::Status {
-    InputCheck check(*device_, tables_, std::ssize(arguments), policy);
-    TensorMap tensors;
-    std::vector<Tensor> given;
-    for (const Argument& argument : arguments) {
-      const std::string& name = source->inputs.at(given.size());
-      Tensor& tensor = tensors[name] = given.emplace_back(argument.tensor);
-      if (argument.location == Argument::Location::kHost) {
-        BR_ASSIGN_OR_RETURN(tensor, Upload(name, argument.tensor));
-      } else if (argument.location == Argument::Location::kDevice) {
-        BR_ASSIGN_OR_RETURN(tensor, check.Check(name, argument.tensor));
-      }
-    }
-    check.Close();
-    BR_RETURN_IF_ERROR(Prepare(arguments, tensors, *pass));
-    const bool is_timed = source->request.options().profile();
-    if (is_timed) device_->StartClock();
-    Execution& run = pass->execution.emplace(*device_, pass->program, tensors,
-                                             ExecutionOptions{.defers_backward = true});
-    if (is_timed) device_->StopClock();
-    BR_RETURN_IF_ERROR(device_->status());
-    for (const std::string& name : pass->goal.outputs)
-      pass->outputs.push_back(run.outputs().at(name));
-    for (const auto& [name, tensor] : tensors) given.push_back(tensor);
-    Separate(pass->outputs, given);
+absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(const DirectLayout& layout,
+                                                      const std::vector<Argument>& arguments,
+                                                      const std::vector<bool>& wants_gradient,
+                                                      const std::vector<void*>& outputs,
+                                                      Checks checks) {
+  const DirectRequest& source = layout.source();
+  auto pass = std::make_unique<Pass>(Pass{layout.programs->source});
 
-    if (!source->is_stage) {
-      pass->inspector.emplace(*device_, std::ssize(pass->outputs));
-      for (const Tensor& output : pass->outputs)
-        pass->inspector->Queue(output, InspectionKind::kFingerprint);
+  const auto run_unchecked = [&](Checks applied) -> absl::Status {
+    BR_RETURN_IF_ERROR(deferred_.TakeError());
+    BR_ASSIGN_OR_RETURN(const TensorMap tensors, Admit(source, arguments, nullptr));
+    BR_RETURN_IF_ERROR(QueueForward(layout, tensors, wants_gradient, outputs, false, *pass));
+    std::vector<Subject> subjects;
+    for (size_t i = 0; i < arguments.size() && applied == Checks::kDeferred; ++i) {
+      const auto& [tensor, location] = arguments[i];
+      if (location == Argument::Location::kDevice && tensor.type().dtype == DType::kFloat32)
+        subjects.push_back({Subject::Kind::kInput, source.inputs[i], tensor});
     }
+    deferred_.Queue(subjects, &*pass->execution);
+    // A CPU has finished, and nobody has asked for errors to come later.
+    const bool is_due = applied == Checks::kIndicesOnly && !device_->info().is_gpu;
+    return is_due ? deferred_.TakeError() : absl::OkStatus();
+  };
+  const auto run_checked = [&](InputCheck::Policy policy) -> absl::Status {
+    InputCheck check(*device_, tables_, std::ssize(arguments), policy);
+    BR_ASSIGN_OR_RETURN(const TensorMap tensors, Admit(source, arguments, &check));
+    check.Close();
+    BR_RETURN_IF_ERROR(QueueForward(layout, tensors, wants_gradient, outputs, true, *pass));
     if (!check.Confirm()) return absl::AbortedError("speculative validation failed");
-    BR_ASSIGN_OR_RETURN(pass->counts, run.ReadCounts());
+    BR_ASSIGN_OR_RETURN(pass->counts, pass->execution->ReadCounts());
     return absl::OkStatus();
   };
-  BR_ASSIGN_OR_RETURN(pass->report, RunJob(source->request.options(), job));
-  if (pass->program->gradients.empty()) pass->execution.reset();
+
+  bool is_speculative = false;
+  absl::StatusOr<JobReport> report = RunJob(source.request.options(), checks, [&](Checks applied) {
+    is_speculative = applied == Checks::kImmediate;
+    return is_speculative ? run_checked(InputCheck::Policy::kSpeculative) : run_unchecked(applied);
+  });
+  if (is_speculative && !report.ok() && !absl::IsCancelled(report.status())) {
+    report = RunJob(source.request.options(), checks,
+                    [&](Checks) { return run_checked(InputCheck::Policy::kBeforeRunning); });
+  }
+  BR_ASSIGN_OR_RETURN(pass->report, std::move(report));
   return pass;
 }
 
-absl::Status Direct::Prepare(const std::vector<Argument>& arguments, const TensorMap& tensors,
-                             Pass& pass) {
+absl::Status Direct::QueueForward(const DirectLayout& layout, const TensorMap& tensors,
+                                  const std::vector<bool>& wants_gradient,
+                                  const std::vector<void*>& outputs, bool reads_counts,
+                                  Pass& pass) {
   const DirectRequest& source = *pass.source;
-  BR_ASSIGN_OR_RETURN(const auto plan,
-                      plans_.Get(*device_, tensors, source.request.graph().operators()));
-  pass.goal.skip_missing_gradients = true;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].wants_gradient) pass.goal.gradients.push_back(source.inputs[i]);
+  BR_ASSIGN_OR_RETURN(const auto plan, PlanFor(layout, tensors));
+  DirectPrograms::Flags flags(wants_gradient.begin(), wants_gradient.end());
+  for (const TensorType& type : layout.outputs()) flags.push_back(type.dtype == DType::kFloat32);
+  BR_ASSIGN_OR_RETURN(const auto program, Compile(layout, plan, flags));
+
+  ExecutionOptions options{.defers_backward = true, .reads_counts_early = reads_counts};
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // A stage's caller may change or free an output, so one that a step reads stays the engine's.
+    const int id = program->outputs.at(i);
+    if (!source.is_stage || !program->IsReadByAStep(id))
+      AddDestination(id, plan->slots[id].type, outputs[i], options.destinations);
   }
-  for (const v1::OutputRequest& output : source.request.outputs()) {
-    BR_ASSIGN_OR_RETURN(const int id, plan->Find(output.name()));
-    pass.goal.outputs.push_back(output.name());
-    if (plan->slots[id].type.dtype == DType::kFloat32)
-      pass.goal.upstream.push_back({output.name()});
+  const bool is_timed = source.request.options().profile();
+  if (is_timed) device_->StartClock();
+  Execution& run = pass.execution.emplace(*device_, program, tensors, std::move(options));
+  if (is_timed) device_->StopClock();
+  BR_RETURN_IF_ERROR(device_->status());
+
+  if (!source.is_stage) pass.inspector.emplace(*device_, std::ssize(outputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = run.outputs().at(plan->slots[program->outputs[i]].name);
+    Deliver(result, outputs[i]);
+    if (pass.inspector) pass.inspector->Queue(result, InspectionKind::kFingerprint);
   }
-  BR_ASSIGN_OR_RETURN(pass.program, Program::Compile(plan, pass.goal));
+  run.outputs().clear();
+  if (program->gradients.empty()) run.ForgetForward();
   return absl::OkStatus();
 }
 
 absl::StatusOr<v1::RenderResponse> Direct::Summarize(Pass& pass) {
   v1::RenderResponse summary;
   Describe(pass.report, device_->info(), pass.source->request.options(), *summary.mutable_report());
-  AddCounts(pass.counts, *summary.mutable_report());
-  const auto job = [&]() -> absl::Status {
+  const auto job = [&](Checks /*checks*/) -> absl::Status {
+    if (!pass.counts) {
+      device_->Synchronize();
+      BR_RETURN_IF_ERROR(deferred_.TakeError());
+      BR_ASSIGN_OR_RETURN(pass.counts, pass.execution->ReadCounts());
+    }
+    AddCounts(*pass.counts, *summary.mutable_report());
     if (!pass.inspector) return absl::OkStatus();
+    const Program& program = pass.execution->program();
     for (const Inspection& found : pass.inspector->Finish()) {
-      const int id = pass.program->outputs.at(summary.outputs_size());
-      const Plan::Slot& slot = pass.program->plan->slots[id];
+      const Plan::Slot& slot = program.plan->slots[program.outputs.at(summary.outputs_size())];
       BR_RETURN_IF_ERROR(CheckOverflow("output", slot.name, slot.type, found));
       summary.add_outputs()->set_fingerprint(FormatFingerprint(found.fingerprint));
     }
     return absl::OkStatus();
   };
-  BR_RETURN_IF_ERROR(RunJob({}, job).status());
+  BR_RETURN_IF_ERROR(RunJob({}, Checks::kImmediate, job).status());
   return summary;
 }
 
-absl::StatusOr<std::vector<Tensor>> Direct::Backward(const Pass& pass,
-                                                     const std::vector<Tensor>& upstream) {
-  const DirectRequest& source = *pass.source;
-  std::vector<Tensor> gradients(source.inputs.size());
-  if (!pass.execution) return gradients;
-  const auto job = [&]() -> absl::Status {
-    Goal goal = pass.goal;
-    goal.upstream.clear();
-    std::vector<std::string> names;
-    std::vector<Tensor> given;
-    for (size_t i = 0; i < upstream.size(); ++i) {
-      if (!upstream[i].exists()) continue;
-      given.push_back(Aligned(*device_, upstream[i]));
-      goal.upstream.push_back({.tensor = goal.outputs.at(i), .given = given.back()});
-      names.push_back("d_" + goal.outputs[i]);
+absl::StatusOr<std::vector<bool>> Direct::Backward(const DirectLayout& layout,
+                                                   const BackwardCall& call) {
+  const DirectRequest& source = layout.source();
+  std::vector<bool> written(source.inputs.size());
+  const auto job = [&](Checks applied) -> absl::Status {
+    absl::InlinedVector<Tensor, 4> upstream;
+    for (size_t i = 0; i < call.upstream.size(); ++i) {
+      if (call.upstream[i] != nullptr)
+        upstream.push_back(Aligned(*device_, Borrow(layout.outputs().at(i), call.upstream[i])));
     }
-    BR_ASSIGN_OR_RETURN(const TensorMap by_name, pass.execution->Backward(goal));
-    std::vector<Delivery> deliveries;
-    for (const auto& [name, gradient] : by_name) {
-      gradients[std::ranges::find(source.inputs, name) - source.inputs.begin()] = gradient;
-      deliveries.push_back({name, gradient});
+    BR_ASSIGN_OR_RETURN(const TensorMap gradients, QueueBackward(layout, call, upstream));
+    for (size_t i = 0; i < written.size(); ++i) {
+      const auto found = gradients.find(source.inputs[i]);
+      written[i] = found != gradients.end();
+      if (written[i]) Deliver(found->second, call.gradients[i].value_or(nullptr));
     }
-    Separate(gradients, given);
-    if (source.is_stage) return absl::OkStatus();
-    absl::Status finite = CheckFinite(*device_, "the gradient of", deliveries);
-    // Upstream gradients are large, so they are read again only to explain a failure.
-    for (size_t i = 0; i < given.size() && !finite.ok(); ++i)
-      BR_RETURN_IF_ERROR(InputCheck(*device_, tables_, 0, InputCheck::Policy::kBeforeRunning)
-                             .Check(names[i], given[i])
-                             .status());
-    return finite;
+    return source.is_stage ? absl::OkStatus() : CheckGradients(layout, call, gradients, applied);
   };
-  BR_RETURN_IF_ERROR(RunJob(source.request.options(), job).status());
-  return gradients;
+  // A stage has nothing to wait for.
+  const Checks checks = source.is_stage ? Checks::kIndicesOnly : call.checks;
+  BR_RETURN_IF_ERROR(RunJob(source.request.options(), checks, job).status());
+  if (call.pass != nullptr && call.forgets_pass) call.pass->execution->ForgetForward();
+  return written;
 }
 
-absl::StatusOr<JobReport> Direct::RunJob(const v1::CallOptions& options,
-                                         absl::FunctionRef<absl::Status()> job) {
+absl::StatusOr<TensorMap> Direct::QueueBackward(const DirectLayout& layout,
+                                                const BackwardCall& call,
+                                                std::span<const Tensor> upstream) {
+  const DirectRequest& source = layout.source();
+  TensorMap tensors;
+  std::shared_ptr<const Plan> plan;
+  if (call.pass != nullptr) {
+    plan = call.pass->execution->program().plan;
+  } else {
+    BR_ASSIGN_OR_RETURN(tensors, Admit(source, call.arguments, nullptr));
+    BR_ASSIGN_OR_RETURN(plan, PlanFor(layout, tensors));
+  }
+  DirectPrograms::Flags flags;
+  Destinations destinations;
+  for (const std::optional<void*> address : call.gradients) {
+    if (address)
+      AddDestination(layout.programs->input_ids.at(flags.size()), layout.inputs[flags.size()],
+                     *address, destinations);
+    flags.push_back(address.has_value());
+  }
+  for (const void* address : call.upstream) flags.push_back(address != nullptr);
+  BR_ASSIGN_OR_RETURN(const auto program, Compile(layout, plan, flags));
+  if (program->gradients.empty()) return TensorMap();
+  if (call.pass != nullptr)
+    return call.pass->execution->Backward(*program, upstream, std::move(destinations));
+  return Execution(*device_, program, tensors, {.defers_backward = true})
+      .Backward(*program, upstream, std::move(destinations));
+}
+
+absl::Status Direct::CheckGradients(const DirectLayout& layout, const BackwardCall& call,
+                                    const TensorMap& gradients, Checks checks) {
+  if (checks != Checks::kImmediate) {
+    std::vector<Subject> subjects;
+    for (const auto& [name, gradient] : gradients)
+      subjects.push_back({Subject::Kind::kGradient, name, gradient});
+    deferred_.Queue(subjects, nullptr);
+    return absl::OkStatus();
+  }
+  std::vector<Delivery> deliveries;
+  for (const auto& [name, gradient] : gradients) deliveries.push_back({name, gradient});
+  absl::Status finite = CheckFinite(*device_, "the gradient of", deliveries);
+  // Upstream gradients are large, so they are read again only to explain a failure.
+  for (int i = 0; i < std::ssize(call.upstream) && !finite.ok(); ++i) {
+    if (call.upstream[i] == nullptr) continue;
+    BR_RETURN_IF_ERROR(InputCheck(*device_, tables_, 0, InputCheck::Policy::kBeforeRunning)
+                           .Check("d_" + layout.source().request.outputs(i).name(),
+                                  Borrow(layout.outputs()[i], call.upstream[i]))
+                           .status());
+  }
+  return finite;
+}
+
+absl::Status Direct::TakeDeferredError() {
+  if (!deferred_.has_error()) return absl::OkStatus();  // Without waiting for another thread's job.
+  const absl::MutexLock lock(mutex_);
+  return deferred_.TakeError();
+}
+
+absl::StatusOr<JobReport> Direct::RunJob(const v1::CallOptions& options, Checks checks,
+                                         absl::FunctionRef<absl::Status(Checks)> job) {
   const absl::MutexLock lock(mutex_);
   BR_RETURN_IF_ERROR(fault_);
-  device_->BeginJob(
-      {LaunchShape::FromSeed(options.schedule_seed()), options.profile(), check_wanted_});
-  const absl::Status status = Attempt(job);
+  if (checks == Checks::kImmediate && device_->IsCapturing()) checks = Checks::kDeferred;
+  device_->BeginJob({.launch_shape = LaunchShape::FromSeed(options.schedule_seed()),
+                     .time_kernels = options.profile(),
+                     .check_wanted = check_wanted_,
+                     .allocator = allocator_,
+                     .avoids_waiting = checks != Checks::kImmediate});
+  const absl::Status status = Attempt([&] { return job(checks); });
   absl::StatusOr<JobReport> report = options.profile() ? device_->EndJob() : device_->LeaveJob();
   if (absl::IsUnavailable(report.status())) fault_ = report.status();
   return report.ok() && !status.ok() ? status : report;
@@ -161,13 +311,39 @@ absl::StatusOr<Tensor> Direct::Upload(const std::string& name, const Tensor& on_
   return UploadTensor(*device_, *type, bytes);
 }
 
-void Direct::Separate(std::vector<Tensor>& results, const std::vector<Tensor>& given) {
-  std::set<void*> taken;
-  for (const Tensor& tensor : given) taken.insert(tensor.data<void>());
-  for (Tensor& result : results) {
-    if (result.exists() && !taken.insert(result.data<void>()).second)
-      result = CopyOf(*device_, result);
+absl::StatusOr<TensorMap> Direct::Admit(const DirectRequest& source,
+                                        const std::vector<Argument>& arguments, InputCheck* check) {
+  TensorMap tensors;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& name = source.inputs.at(i);
+    const auto& [given, location] = arguments[i];
+    Tensor& tensor = tensors[name];
+    if (location == Argument::Location::kHost) {
+      BR_ASSIGN_OR_RETURN(tensor, Upload(name, given));
+    } else if (location == Argument::Location::kChecked) {
+      tensor = given;
+    } else if (check != nullptr) {
+      BR_ASSIGN_OR_RETURN(tensor, check->Check(name, given));
+    } else {
+      tensor = Aligned(*device_, given);
+    }
   }
+  return tensors;
+}
+
+absl::StatusOr<std::shared_ptr<const Plan>> Direct::PlanFor(const DirectLayout& layout,
+                                                            const TensorMap& tensors) {
+  const bool knows_a_range = std::ranges::any_of(tensors, [](const auto& named) {
+    const TensorType& type = named.second.type();
+    return type.dtype == DType::kInt32 && !type.range.is_unchecked;
+  });
+  if (!knows_a_range) return layout.programs->unchecked_plan;
+  return plans_.Get(*device_, tensors, layout.source().request.graph().operators());
+}
+
+void Direct::Deliver(const Tensor& result, void* address) {
+  if (address != nullptr && result.data<void>() != address && result.count() > 0)
+    device_->Copy(address, result.data<void>(), result.type().size());
 }
 
 }  // namespace bitraster

@@ -1,11 +1,12 @@
-// bitraster._engine, which _engine.pyi describes. Arrays pass through DLPack, so it needs neither
-// PyTorch nor NumPy.
+// bitraster._engine, which _engine.pyi describes. Tensors pass as addresses, and arrays through
+// DLPack, so it needs neither PyTorch nor NumPy.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
@@ -13,13 +14,14 @@
 #include "embedded/direct.h"
 #include "embedded/interpreter.h"
 #include "embedded/pipe.h"
+#include "embedded/torch_allocator.h"
 #include "engine/convert/known_fields.h"
 
 namespace bitraster {
 namespace {
 
 namespace nb = nanobind;
-using Array = nb::ndarray<nb::ro, nb::c_contig>;
+using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 absl::StatusOr<std::unique_ptr<Device>> OpenChecked(const std::string& id,
                                                     const DeviceOptions& options) {
@@ -29,16 +31,9 @@ absl::StatusOr<std::unique_ptr<Device>> OpenChecked(const std::string& id,
   return status.ok() ? std::move(device) : status;
 }
 
-// A Direct, which each array that it gave out keeps alive.
+// Whatever holds a device's memory keeps its Direct alive.
 struct DeviceHandle {
   std::shared_ptr<Direct> direct;
-  int kind;  // DLPack's.
-  int ordinal;
-
-  bool Holds(const Array& array) const {
-    return array.device_type() == kind &&
-           (kind == nb::device::cpu::value || array.device_id() == ordinal);
-  }
 };
 
 struct OwnedTensor {
@@ -46,17 +41,17 @@ struct OwnedTensor {
   Tensor tensor;
 };
 
+struct OwnedPass {
+  std::shared_ptr<Direct> direct;
+  std::shared_ptr<Pass> pass;
+};
+
 // A pass shares the request, and must not hold on to a Python object.
 struct SharedRequest {
   std::shared_ptr<const DirectRequest> request;
 };
 
-struct OwnedPass {
-  DeviceHandle handle;
-  std::shared_ptr<Pass> pass;
-};
-
-Tensor Import(const Array& array) {
+Tensor ImportFromHost(const Array& array) {
   constexpr nb::dlpack::dtype kHalf{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
   const nb::dlpack::dtype known[] = {nb::dtype<float>(), nb::dtype<int32_t>(), kHalf,
                                      nb::dtype<uint8_t>()};
@@ -69,102 +64,104 @@ Tensor Import(const Array& array) {
           Buffer<void>(std::make_shared<Array>(array), const_cast<void*>(array.data()))};
 }
 
-Tensor ImportFromHost(const Array& array) {
-  if (array.device_type() != nb::device::cpu::value)
-    Raise(absl::InvalidArgumentError("the tensors lie on more than one GPU"));
-  return Import(array);
+void* AddressOf(nb::handle number) { return std::bit_cast<void*>(nb::cast<uintptr_t>(number)); }
+
+std::vector<void*> AddressesOf(const nb::list& numbers) {
+  std::vector<void*> addresses;
+  addresses.reserve(numbers.size());
+  for (const nb::handle number : numbers) addresses.push_back(AddressOf(number));
+  return addresses;
 }
 
-bool IsReadInPlace(const DeviceHandle& handle, const Array& array) {
-  return handle.Holds(array) &&
-         (array.dtype() == nb::dtype<float>() || array.dtype() == nb::dtype<int32_t>());
-}
-
-// As DLPack capsules, with None for those that are absent.
-nb::list Export(const DeviceHandle& handle, const std::vector<Tensor>& tensors) {
-  nb::list exported;
-  for (const Tensor& tensor : tensors) {
-    if (!tensor.exists()) {
-      exported.append(nb::none());
-      continue;
-    }
-    const nb::capsule owner(new OwnedTensor{handle.direct, tensor},
-                            [](void* held) noexcept { delete static_cast<OwnedTensor*>(held); });
-    const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-    exported.append(nb::ndarray<>(
-        tensor.data<void>(), shape.size(), shape.data(), owner, nullptr,
-        tensor.type().dtype == DType::kInt32 ? nb::dtype<int32_t>() : nb::dtype<float>(),
-        handle.kind, handle.ordinal));
-  }
-  return exported;
-}
-
-DeviceHandle OpenHandle(std::optional<int> ordinal, uintptr_t stream, const DeviceHandle* sibling) {
-  const DeviceOptions options{.sibling = sibling == nullptr ? nullptr : &sibling->direct->device(),
-                              .stream = std::bit_cast<void*>(stream)};
-  const std::string id = ordinal ? "cuda:" + std::to_string(*ordinal) : "cpu";
-  return {std::make_shared<Direct>(Unlocked([&] { return OpenChecked(id, options); }),
-                                   CheckNotInterrupted),
-          ordinal ? nb::device::cuda::value : nb::device::cpu::value, ordinal.value_or(0)};
-}
-
-// A DLPack capsule lends its memory until the backward pass; any other array is copied. Returns the
-// outputs, the counts, and the pass.
-nb::tuple Forward(const DeviceHandle& handle, const SharedRequest& shared, const nb::list& arrays,
-                  const std::vector<bool>& wants_gradient) {
+std::vector<Argument> ArgumentsOf(const DirectLayout& layout, const nb::list& items) {
   std::vector<Argument> arguments;
-  arguments.reserve(arrays.size());
-  for (const nb::handle item : arrays) {
-    if (nb::isinstance<OwnedTensor>(item)) {
+  arguments.reserve(items.size());
+  for (const nb::handle item : items) {
+    if (PyLong_CheckExact(item.ptr())) {
+      arguments.push_back({Borrow(layout.inputs.at(arguments.size()), AddressOf(item)),
+                           Argument::Location::kDevice});
+    } else if (nb::isinstance<OwnedTensor>(item)) {
       arguments.push_back(
           {nb::cast<const OwnedTensor&>(item).tensor, Argument::Location::kChecked});
-      continue;
-    }
-    const bool is_lent = PyCapsule_CheckExact(item.ptr());
-    const auto array = nb::cast<Array>(item, false);
-    const bool wants = wants_gradient.at(arguments.size());
-    if (is_lent && IsReadInPlace(handle, array)) {
-      arguments.push_back({Import(array), Argument::Location::kDevice, wants});
     } else {
-      arguments.push_back({ImportFromHost(array), Argument::Location::kHost, wants});
+      arguments.push_back(
+          {ImportFromHost(nb::cast<Array>(item, false)), Argument::Location::kHost});
     }
+    if (arguments.back().tensor.shape() != layout.inputs.at(arguments.size() - 1).shape)
+      Raise(absl::InvalidArgumentError("an array has changed its shape"));
   }
-  OwnedPass held{handle,
-                 Unlocked([&] { return handle.direct->Forward(shared.request, arguments); })};
-  nb::list counts;
-  for (const Count& count : held.pass->counts)
-    counts.append(nb::make_tuple(count.operator_index, count.name, count.per_view));
-  const nb::list outputs = Export(handle, held.pass->outputs);
-  for (Tensor& output : held.pass->outputs) {
-    if (!shared.request->is_stage || output.type().dtype != DType::kInt32) output = {};
-  }
-  return nb::make_tuple(outputs, counts, std::move(held));
+  return arguments;
 }
 
-// A stage's output of indices, for a caller who will never change it.
-OwnedTensor TakeIndices(const OwnedPass& held, size_t output) {
-  return {held.handle.direct, std::exchange(held.pass->outputs.at(output), {})};
+using TorchAddresses = std::tuple<uintptr_t, uintptr_t, uintptr_t, int32_t, int32_t>;
+
+DeviceHandle OpenHandle(std::optional<int> ordinal, uintptr_t stream, const DeviceHandle* sibling,
+                        std::optional<TorchAddresses> torch) {
+  const DeviceOptions options{.sibling = sibling == nullptr ? nullptr : &sibling->direct->device(),
+                              .stream = std::bit_cast<void*>(stream)};
+  const auto open = [&] {
+    if (!ordinal) return OpenChecked("cpu", options);
+    absl::StatusOr<std::unique_ptr<Device>> device;
+    RunBesideCapture([&] { device = OpenChecked("cuda:" + std::to_string(*ordinal), options); });
+    return device;
+  };
+  Allocator allocator;
+  if (torch)
+    allocator =
+        MakeTorchAllocator(std::make_from_tuple<TorchFunctions>(*torch), ordinal.value_or(0));
+  return {std::make_shared<Direct>(Unlocked(open), CheckNotInterrupted, std::move(allocator))};
+}
+
+DirectLayout LayOut(const DeviceHandle& handle, const SharedRequest& shared,
+                    std::vector<Shape> shapes, const std::vector<bool>& hold_indices) {
+  std::vector<TensorType> types(shapes.size());
+  for (size_t i = 0; i < types.size(); ++i)
+    types[i] = {hold_indices.at(i) ? DType::kInt32 : DType::kFloat32, std::move(shapes[i])};
+  absl::StatusOr<DirectLayout> layout = handle.direct->LayOut(shared.request, std::move(types));
+  Raise(layout.status());
+  return *std::move(layout);
+}
+
+nb::list DescribeOutputs(const DirectLayout& layout) {
+  nb::list outputs;
+  for (const TensorType& type : layout.outputs())
+    outputs.append(nb::make_tuple(nb::tuple(nb::cast(type.shape)), type.dtype == DType::kInt32));
+  return outputs;
+}
+
+OwnedPass Forward(const DeviceHandle& handle, const DirectLayout& layout, const nb::list& items,
+                  const std::vector<bool>& wants_gradient, const nb::list& outputs, Checks checks) {
+  const std::vector<Argument> arguments = ArgumentsOf(layout, items);
+  const std::vector<void*> addresses = AddressesOf(outputs);
+  return {handle.direct, Unlocked([&] {
+            return handle.direct->Forward(layout, arguments, wants_gradient, addresses, checks);
+          })};
+}
+
+std::vector<bool> Backward(const DeviceHandle& handle, const DirectLayout& layout,
+                           const OwnedPass* held, const nb::list& items, const nb::list& upstream,
+                           const nb::list& gradients, Checks checks, bool forgets_pass) {
+  Direct::BackwardCall call{.pass = held == nullptr ? nullptr : held->pass.get(),
+                            .arguments = ArgumentsOf(layout, items),
+                            .upstream = AddressesOf(upstream),
+                            .checks = checks,
+                            .forgets_pass = forgets_pass};
+  for (const nb::handle item : gradients)
+    call.gradients.push_back(item.is_none() ? std::nullopt : std::optional(AddressOf(item)));
+  return Unlocked([&] { return handle.direct->Backward(layout, call); });
+}
+
+nb::list CountsOf(const OwnedPass& held) {
+  nb::list counts;
+  for (const Count& count : held.pass->counts.value_or(std::vector<Count>()))
+    counts.append(nb::make_tuple(count.operator_index, count.name, count.per_view));
+  return counts;
 }
 
 nb::bytes Summarize(const OwnedPass& held) {
   const std::string summary =
-      Unlocked([&] { return held.handle.direct->Summarize(*held.pass); }).SerializeAsString();
+      Unlocked([&] { return held.direct->Summarize(*held.pass); }).SerializeAsString();
   return nb::bytes(summary.data(), summary.size());
-}
-
-nb::list Backward(const OwnedPass& held, const nb::list& arrays) {
-  std::vector<Tensor> upstream;
-  for (const nb::handle item : arrays) {
-    upstream.emplace_back();
-    if (item.is_none()) continue;
-    const auto array = nb::cast<Array>(item, false);
-    if (!IsReadInPlace(held.handle, array))
-      Raise(absl::InvalidArgumentError(
-          "upstream: a gradient must be float32, on its output's device"));
-    upstream.back() = Import(array);
-  }
-  return Export(held.handle,
-                Unlocked([&] { return held.handle.direct->Backward(*held.pass, upstream); }));
 }
 
 SharedRequest ParseRequest(const nb::bytes& request, std::vector<std::string> inputs,
@@ -208,20 +205,28 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
       .def("receive", Receive);
   const nb::class_<OwnedTensor> held(module, "CheckedTensor");
   nb::class_<SharedRequest>(module, "Request").def_static("parse", ParseRequest);
-  nb::class_<OwnedPass>(module, "Pass")
-      .def("backward", Backward)
-      .def("take_indices", TakeIndices)
-      .def("summarize", Summarize);
+  nb::enum_<Checks>(module, "Checks")
+      .value("IMMEDIATE", Checks::kImmediate)
+      .value("DEFERRED", Checks::kDeferred)
+      .value("INDICES_ONLY", Checks::kIndicesOnly);
+  nb::class_<DirectLayout>(module, "Layout").def("outputs", DescribeOutputs);
+  nb::class_<OwnedPass>(module, "Pass").def("counts", CountsOf).def("summarize", Summarize);
   nb::class_<DeviceHandle>(module, "Device")
       .def_static("open", OpenHandle, nb::arg("ordinal").none(), nb::arg("stream"),
-                  nb::arg("sibling").none())
+                  nb::arg("sibling").none(), nb::arg("allocator").none())
       .def("keep",
            [](const DeviceHandle& handle, const std::string& name, const Array& array) {
              const Tensor on_host = ImportFromHost(array);
              return OwnedTensor{handle.direct,
                                 Unlocked([&] { return handle.direct->Keep(name, on_host); })};
            })
-      .def("forward", Forward);
+      .def("lay_out", LayOut)
+      .def("forward", Forward)
+      .def("backward", Backward, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg())
+      .def("raise_deferred_error", [](const DeviceHandle& handle) {
+        RunUnlocked([&] { return handle.direct->TakeDeferredError(); });
+      });
 }
 
 }  // namespace bitraster

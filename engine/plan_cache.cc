@@ -19,7 +19,7 @@ std::string PlanKey(const TensorMap& inputs, const Repeated<v1::Operator>& opera
     const TensorType& type = tensor.type();
     for (const int64_t number :
          {std::ssize(name), std::ssize(type.shape), static_cast<int64_t>(type.dtype),
-          int64_t{type.range.min}, int64_t{type.range.max}})
+          int64_t{type.range.min}, int64_t{type.range.max}, int64_t{type.range.is_unchecked}})
       add(number);
     key += name;
     for (const int64_t size : type.shape) add(size);

@@ -100,6 +100,8 @@ def default_of(field: Any) -> str:
 
 def member(field: Any) -> str:
     kind = element_type(field)
+    if field.is_repeated and field.type == field.TYPE_STRING:
+        kind = "std::string"  # nvcc cannot put a TensorField in another template's arguments.
     if field.is_repeated or may_be_absent(field):
         return f"std::{'vector' if field.is_repeated else 'optional'}<{kind}> {field.name};"
     if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):

@@ -18,6 +18,8 @@ LaunchShape LaunchShape::FromSeed(uint64_t seed) {
 void Device::BeginJob(const JobOptions& options) {
   launch_shape_ = options.launch_shape;
   times_kernels_ = options.time_kernels;
+  allocator_ = options.allocator;
+  avoids_waiting_ = options.avoids_waiting;
   status_ = absl::OkStatus();
   report_ = {.peak_memory = memory_in_use()};
   own_memory_before_job_ = own_memory_in_use_;
@@ -105,7 +107,9 @@ Buffer<void> Device::AllocateBytes(int64_t size) {
   size = std::max<int64_t>(size, 1);  // An empty tensor still has an address.
   RequireRoom(size);
   if (!ok()) return nullptr;
-  void* memory = AllocateRaw(size);
+  if (allocator_) MakeRoom();
+  Buffer<void> borrowed = allocator_ ? allocator_(size) : nullptr;
+  void* memory = allocator_ ? borrowed.get() : AllocateRaw(size);
   if (memory == nullptr) {
     FailForMemory(absl::StrCat(info_.id, " could not allocate ", size, " bytes, with ",
                                memory_in_use(),
@@ -114,8 +118,9 @@ Buffer<void> Device::AllocateBytes(int64_t size) {
   }
   report_.peak_memory = std::max(report_.peak_memory, *memory_in_use_ += size);
   own_memory_in_use_ += size;
-  return {memory, [this, size](void* released) {
-            FreeRaw(released, size);
+  return {memory, [this, size, borrowed = std::move(borrowed)](void* released) mutable {
+            borrowed == nullptr ? FreeRaw(released, size)
+                                : ReturnToCaller(std::move(borrowed), size);
             *memory_in_use_ -= size;
             own_memory_in_use_ -= size;
           }};

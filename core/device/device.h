@@ -61,11 +61,20 @@ struct KernelTime {
   double seconds;
 };
 
+// Takes a number of bytes from the caller's own allocator, aligned for any vector load. Null if
+// there is no room. The caller may reuse them for work that it queues after their release.
+using Allocator = std::function<Buffer<void>(int64_t size)>;
+
 struct JobOptions {
   LaunchShape launch_shape;
   bool time_kernels = false;
   // If set, it is asked every 10 to 50 ms, from any thread. An error from it stops the job.
   std::function<absl::Status()> check_wanted;
+  // If set, the job's memory comes from it, and not from the device's own pool.
+  Allocator allocator;
+  // The job then prefers any way that lets the host run ahead of the device. It still waits for a
+  // length that only the device knows.
+  bool avoids_waiting = false;
 };
 
 struct JobReport {
@@ -95,6 +104,12 @@ class Device {
   int64_t memory_needed() const { return memory_needed_; }
   // Whether the last job's error is a lack of the device's memory.
   bool is_out_of_memory() const { return is_out_of_memory_; }
+
+  // Whether the caller is capturing the device's stream in a CUDA graph. Work is then recorded and
+  // not run, so a job that waits for the device fails.
+  virtual bool IsCapturing() const { return false; }
+  // As the job's options say.
+  bool avoids_waiting() const { return avoids_waiting_; }
 
   // Forgets the last job's error and timings, and binds the device to this thread.
   void BeginJob(const JobOptions& options = {});
@@ -172,6 +187,9 @@ class Device {
   using Readback = std::function<void(void* to)>;
   virtual Readback StartDownload(const void* from, int64_t size);
 
+  // A word that kernels may write and that the host may read at any time. It starts as 0.
+  virtual uint64_t* mailbox() { return &mailbox_; }
+
   // Memory on the host that Download fills quickly. Null if this device has none to spare.
   virtual Buffer<char> AllocateStaging(int64_t /*size*/) { return nullptr; }
 
@@ -208,8 +226,11 @@ class Device {
   void NoticeInterrupt();
   void FailForMemory(std::string_view message);
 
+  virtual void MakeRoom() {}                    // Frees what was released, if that is much.
   virtual void* AllocateRaw(int64_t size) = 0;  // Null if there is no room.
   virtual void FreeRaw(void* memory, int64_t size) = 0;
+  // Gives memory back to an Allocator, once the work that may use it has been launched.
+  virtual void ReturnToCaller(Buffer<void> memory, int64_t /*size*/) { memory.reset(); }
   virtual void UploadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void DownloadRaw(void* to, const void* from, int64_t size) = 0;
   virtual void Reset() = 0;  // Binds to this thread, and drops all marks.
@@ -235,6 +256,9 @@ class Device {
   bool is_out_of_memory_ = false;
   LaunchShape launch_shape_;
   bool times_kernels_ = false;
+  Allocator allocator_;
+  bool avoids_waiting_ = false;
+  uint64_t mailbox_ = 0;
   Interrupt interrupt_;
   absl::Status status_;
   JobReport report_;
@@ -260,6 +284,9 @@ std::unique_ptr<Device> OpenCpuDevice(const DeviceOptions& options = {});
 // GPU which cannot be used.
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal,
                                                        const DeviceOptions& options = {});
+
+// Runs `work`, which may allocate and wait even if this thread is capturing another stream.
+void RunBesideCapture(absl::FunctionRef<void()> work);
 
 // `id` is "cpu", "cuda", "cuda:N" or "auto". "auto" takes the CPU only on a machine without a GPU:
 // a GPU that does not work is an error.

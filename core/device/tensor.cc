@@ -59,14 +59,25 @@ std::string FormatElement(const Shape& shape, int64_t index) {
   return FormatShape(PositionOf(shape, index));
 }
 
-Tensor::Tensor(TensorType type, Buffer<void> memory)
-    : type_(std::move(type)), shared_(std::make_shared<Shared>()) {
+Tensor::Tensor(TensorType type, Buffer<void> memory) : shared_(std::make_shared<Shared>()) {
+  shared_->footprint.store(type.size(), std::memory_order_relaxed);
+  shared_->type = std::move(type);
   shared_->memory = std::move(memory);
-  shared_->footprint = type_.size();
+}
+
+const TensorType& Tensor::NoType() {
+  static const auto* const none = new TensorType();
+  return *none;
 }
 
 Tensor::Tensor(Device& device, const TensorType& type)
     : Tensor(type, device.Allocate<uint8_t>(type.size())) {}
+
+Tensor Tensor::FindDerived(const std::string& key) const {
+  const absl::MutexLock lock(shared_->mutex);
+  const auto found = shared_->derived.find(key);
+  return found == shared_->derived.end() ? Tensor() : found->second;
+}
 
 Tensor Tensor::Derived(Device& device, const std::string& key,
                        const std::function<Tensor()>& build) const {

@@ -40,6 +40,10 @@ std::string FormatElement(const Shape& shape, int64_t index);
 struct IndexRange {
   int32_t min = INT32_MAX;
   int32_t max = INT32_MIN;
+  // Nobody has read the values, so a plan checks them on the device: see index_check.h.
+  bool is_unchecked = false;
+
+  static IndexRange Unchecked() { return {INT32_MIN, INT32_MAX, true}; }
 };
 
 struct TensorType {
@@ -58,9 +62,9 @@ class Tensor {
   // Uninitialised.
   Tensor(Device& device, const TensorType& type);
 
-  const TensorType& type() const { return type_; }
-  const Shape& shape() const { return type_.shape; }
-  int64_t count() const { return ElementCount(type_.shape); }
+  const TensorType& type() const { return exists() ? shared_->type : NoType(); }
+  const Shape& shape() const { return type().shape; }
+  int64_t count() const { return ElementCount(shape()); }
   bool exists() const { return shared_ != nullptr; }
 
   // Whether no other tensor shares its memory.
@@ -77,19 +81,23 @@ class Tensor {
   // Call it within a job. Building waits for the device, since its siblings may use the result.
   Tensor Derived(Device& device, const std::string& key,
                  const std::function<Tensor()>& build) const;
+  // The same if it has been built. Otherwise the result does not exist.
+  Tensor FindDerived(const std::string& key) const;
 
   // Bytes held, derived tensors included. Safe from any thread.
   int64_t footprint() const { return exists() ? shared_->footprint.load() : 0; }
 
  private:
+  static const TensorType& NoType();
+
   struct Shared {
+    TensorType type;
     Buffer<void> memory;
     absl::Mutex mutex;
     std::map<std::string, Tensor> derived ABSL_GUARDED_BY(mutex);
     std::atomic<int64_t> footprint;
   };
 
-  TensorType type_;
   std::shared_ptr<Shared> shared_;
 };
 

@@ -1,38 +1,15 @@
-// Half-edges meet in a hash table. Where a key lands depends on the schedule; who shares it does
-// not.
-
 #include "core/geometry/adjacency.h"
-#include "core/geometry/triangles.h"
-#include "core/numerics/hash.h"
+#include "core/geometry/edge_table.h"
 #include "core/parallel/loops.h"
 
 namespace bitraster {
 namespace {
 
-// A half-edge's entry: the same key from either direction, or 0 if it takes no part.
-struct EdgeKey {
-  uint64_t key;
-  uint32_t member;  // 2 * half-edge, plus its direction.
-};
-
-// `ends` names the corners of the half-edge's face.
-BR_HD EdgeKey KeyOf(int half_edge, Vector3<uint64_t> ends) {
-  if (ends.x == ends.y || ends.y == ends.z || ends.z == ends.x) return {};
-  const uint64_t from = ends[half_edge % 3];
-  const uint64_t to = ends[NextCorner(half_edge % 3)];
-  // Two indices fit side by side, so their keys never collide.
-  const uint64_t key = Max(from, to) >> 32 == 0 ? Min(from, to) << 32 | Max(from, to)
-                                                : Chain(Min(from, to), Max(from, to));
-  return {key, static_cast<uint32_t>(2 * half_edge + (from < to ? 1 : 0))};
-}
-
 struct IndexKeys {
   const Index3* faces;
 
   BR_HD EdgeKey operator()(int /*view*/, int half_edge) const {
-    const Index3 face = faces[half_edge / 3];
-    return KeyOf(half_edge, {static_cast<uint64_t>(face.x), static_cast<uint64_t>(face.y),
-                             static_cast<uint64_t>(face.z)});
+    return KeyOf(half_edge, faces[half_edge / 3]);
   }
 };
 
@@ -49,27 +26,10 @@ struct PositionKeys {
   }
 
   BR_HD EdgeKey operator()(int view, int i) const {
+    if (open_edges[i] < 0) return {};
     const Index3 face = faces[open_edges[i] / 3];
-    return KeyOf(open_edges[i], {Hash(view, face.x), Hash(view, face.y), Hash(view, face.z)});
-  }
-};
-
-struct Bucket {
-  uint64_t key;
-  uint64_t members;  // Their sum in the high half, and their count in the low half.
-};
-
-struct EdgeTable {
-  Bucket* buckets;
-  int64_t capacity;  // For each view.
-
-  BR_HD Bucket& Find(int view, uint64_t key) const {
-    for (auto i = static_cast<int64_t>((Mix(key) >> 32) * capacity >> 32);;
-         i = i + 1 == capacity ? 0 : i + 1) {
-      Bucket& bucket = buckets[view * capacity + i];
-      const uint64_t held = AtomicSetIfZero(&bucket.key, key);
-      if (held == 0 || held == key) return bucket;
-    }
+    return KeyOf(open_edges[i],
+                 Vector3<uint64_t>{Hash(view, face.x), Hash(view, face.y), Hash(view, face.z)});
   }
 };
 
@@ -78,11 +38,7 @@ struct InsertEdges {
   Keys keys;
   EdgeTable table;
 
-  BR_HD void operator()(int view, int i) const {
-    const EdgeKey edge = keys(view, i);
-    if (edge.key != 0)
-      AtomicAdd(&table.Find(view, edge.key).members, uint64_t{edge.member} << 32 | 1);
-  }
+  BR_HD void operator()(int view, int i) const { table.Insert(view, keys(view, i)); }
 };
 
 template <typename Keys>
@@ -93,19 +49,14 @@ struct WriteTwins {
   Twin* twins;
 
   BR_HD void operator()(int view, int i) const {
-    const EdgeKey edge = keys(view, i);
-    const uint64_t members = edge.key == 0 ? 0 : table.Find(view, edge.key).members;
-    const uint32_t other = static_cast<uint32_t>(members >> 32) - edge.member;
-    twins[int64_t{view} * count + i] = {static_cast<uint32_t>(members) == 2
-                                            ? static_cast<int32_t>(other ^ (~edge.member & 1))
-                                            : -1};
+    twins[int64_t{view} * count + i] = table.TwinOf(view, keys(view, i));
   }
 };
 
 template <typename Keys>
 Buffer<Twin> MatchEdges(Device& device, int views, int count, const Keys& keys) {
-  const int64_t capacity = 2 * int64_t{count};
-  const Buffer<Bucket> buckets = device.AllocateFilled<Bucket>(views * capacity);
+  const int64_t capacity = EdgeTable::Capacity(count);
+  const auto buckets = device.AllocateFilled<EdgeTable::Bucket>(views * capacity);
   Buffer<Twin> twins = device.Allocate<Twin>(int64_t{views} * count);
   const EdgeTable table{buckets.get(), capacity};
   ParallelForViews(device, "match_edges", views, count, InsertEdges<Keys>{keys, table});
@@ -114,10 +65,11 @@ Buffer<Twin> MatchEdges(Device& device, int views, int count, const Keys& keys) 
   return twins;
 }
 
-Tensor BuildTable(Device& device, const Tensor& faces) {
+// Unless it may wait, it makes room for every half-edge to have no twin.
+Tensor BuildTable(Device& device, const Tensor& faces, bool may_wait) {
   const auto count = static_cast<int>(faces.count());
   const Buffer<Twin> twin_buffer = MatchEdges(device, 1, count, IndexKeys{faces.data<Index3>()});
-  const Buffer<int32_t> open_buffer = device.Allocate<int32_t>(count);
+  const Buffer<int32_t> open_buffer = device.AllocateFilled<int32_t>(count, 0xff);
   const Buffer<uint32_t> size_buffer = device.AllocateFilled<uint32_t>(1);
   Twin* twins = twin_buffer.get();
   int32_t* open_edges = open_buffer.get();
@@ -128,8 +80,8 @@ Tensor BuildTable(Device& device, const Tensor& faces) {
     open_edges[slot] = static_cast<int32_t>(i);
     twins[i] = {~slot};
   });
-  uint32_t open_count = 0;
-  device.Download(&open_count, size, sizeof(open_count));
+  auto open_count = static_cast<uint32_t>(count);
+  if (may_wait) device.Download(&open_count, size, sizeof(open_count));
 
   Tensor table(device, {DType::kInt32, {int64_t{count} + open_count}});
   if (!device.ok()) return table;
@@ -138,11 +90,23 @@ Tensor BuildTable(Device& device, const Tensor& faces) {
   return table;
 }
 
+Tensor FindTable(Device& device, const Tensor& faces, bool may_wait) {
+  const std::string key = "adjacency";
+  const auto build = [&] { return BuildTable(device, faces, may_wait); };
+  if (may_wait) return faces.Derived(device, key, build);
+  const Tensor kept = faces.FindDerived(key);
+  return kept.exists() ? kept : build();
+}
+
 }  // namespace
+
+Adjacency FoundAdjacency::KeptWith(Device& device, const Tensor& faces) {
+  return {.twins = FindTable(device, faces, /*may_wait=*/true).data<Twin>()};
+}
 
 FoundAdjacency::FoundAdjacency(Device& device, const Tensor& faces)
     : faces_(faces),
-      table_(faces.Derived(device, "adjacency", [&] { return BuildTable(device, faces); })),
+      table_(FindTable(device, faces, !device.avoids_waiting())),
       adjacency_{.twins = table_.data<Twin>()} {}
 
 void FoundAdjacency::JoinSeams(Device& device, PerView<float> vertices, int vertex_size,

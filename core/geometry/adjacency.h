@@ -36,8 +36,11 @@ class FoundAdjacency {
   static constexpr int64_t kSizePerHalfEdge = 48;
 
   // Matches edges by vertex index. The result is kept with `faces`; the first call waits for the
-  // device. A face that repeats an index has no neighbours.
+  // device. A job that avoids waiting builds its own, unless one is kept already. A face that
+  // repeats an index has no neighbours.
   FoundAdjacency(Device& device, const Tensor& faces);
+  // The same in any job, so that `faces` always owns what the result points to.
+  static Adjacency KeptWith(Device& device, const Tensor& faces);
 
   // Also joins edges whose ends coincide exactly, as in an unwelded mesh or along a UV seam.
   // `vertices` have `vertex_size` coordinates each.
@@ -47,7 +50,7 @@ class FoundAdjacency {
 
  private:
   Tensor faces_;
-  Tensor table_;  // The twins, and then the half-edges that have none.
+  Tensor table_;  // The twins, and then the half-edges that have none, padded with -1.
   Buffer<Twin> seams_;
   Adjacency adjacency_;
 };

@@ -180,8 +180,7 @@ class MeshLoss : public RatioLoss<Formula> {
     formula.values = context.ReadPerView(values_);
     if constexpr (kOnOffsets) formula.offsets = context.ReadPerView(offsets_);
     if constexpr (kOnFaces) {
-      formula.adjacency =
-          FoundAdjacency(context.device(), context.tensor(faces_)).get();  // Kept with the faces.
+      formula.adjacency = FoundAdjacency::KeptWith(context.device(), context.tensor(faces_));
     } else {
       formula.neighbours = Neighbours::Of(context.device(), context.tensor(faces_), row_count_);
     }

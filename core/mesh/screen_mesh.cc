@@ -7,11 +7,7 @@ namespace bitraster {
 ProjectedMesh ProjectedMesh::Add(Declaration& plan, const MeshView& view) {
   const ImageStack stack = DeclareCamera(plan, view.camera, "vertices", view.vertices);
   plan.Indices(view.faces, 0, plan.size('V'));
-  const int64_t faces = plan.size('F');
-  plan.Require(faces <= kMaxFaceCount && faces * stack.views <= kMaxElementCount, "faces",
-               absl::StrCat(faces, " faces in ", stack.views, " views exceed the limits of ",
-                            kMaxFaceCount, " faces and ", kMaxElementCount, " in all views"),
-               absl::StatusCode::kResourceExhausted);
+  RequireFaceCount(plan, plan.size('F'), stack.views);
   return {.vertices = view.vertices,
           .clip = AddClipPositions(plan, view.camera, view.vertices),
           .faces = view.faces,
@@ -30,15 +26,34 @@ MeshRefs MeshRefs::Declare(Declaration& plan, const ProjectedMesh& mesh) {
           .face_count = plan.size('F')};
 }
 
-ScreenMesh MeshRefs::Read(const Context& context) const {
+ScreenMesh ScreenMesh::Of(PerView<Vec4> clip, int vertex_count, const Index3* faces, int face_count,
+                          const ImageStack& stack) {
   const Vec2 size{ToFloat(stack.width), ToFloat(stack.height)};
-  return {.clip = context.Read<Vec4>(clip),
-          .faces = context.Read<Index3>(faces),
+  return {.clip = clip.data,
+          .faces = faces,
           .vertex_count = vertex_count,
+          .view_stride = static_cast<int>(clip.view_stride),
           .face_count = face_count,
           .stack = stack,
           .half_size = size * 0.5f,
           .half_pixel = {1 / size.x, 1 / size.y}};
+}
+
+ScreenMesh MeshRefs::Read(const Context& context) const {
+  return ScreenMesh::Of({context.Read<Vec4>(clip), vertex_count}, vertex_count,
+                        context.Read<Index3>(faces), face_count, stack);
+}
+
+absl::Status CheckFaceCount(int64_t faces, int views) {
+  if (faces <= kMaxFaceCount && faces * views <= kMaxElementCount) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(faces, " faces in ", views, " views exceed the limits of ", kMaxFaceCount,
+                   " faces and ", kMaxElementCount, " in all views"));
+}
+
+void RequireFaceCount(Declaration& plan, int64_t faces, int views) {
+  const absl::Status fits = CheckFaceCount(faces, views);
+  plan.Require(fits.ok(), "faces", fits.message(), fits.code());
 }
 
 Ref DeclareFaceIds(Declaration& plan, std::string_view field, std::string_view name) {

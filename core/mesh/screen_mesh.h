@@ -31,18 +31,27 @@ BR_HD Corners DivideByW(const Corners& p) {
   return {DivideByW(p.x), DivideByW(p.y), DivideByW(p.z)};
 }
 
+BR_HD bool AllBelow(Index3 indices, int limit) {
+  return Max<uint32_t>(indices.x, Max<uint32_t>(indices.y, indices.z)) <
+         static_cast<uint32_t>(limit);
+}
+
 struct ScreenMesh {
+  static ScreenMesh Of(PerView<Vec4> clip, int vertex_count, const Index3* faces, int face_count,
+                       const ImageStack& stack);
+
   const Vec4* clip;
   const Index3* faces;
   int vertex_count;
+  int view_stride;  // Of `clip`. It is 0 if the views share their positions.
   int face_count;
   ImageStack stack;
   Vec2 half_size;   // Pixels in one unit of NDC.
   Vec2 half_pixel;  // In NDC.
 
-  BR_HD Vec4 Position(int view, int vertex) const { return clip[view * vertex_count + vertex]; }
-  BR_HD Corners CornersOf(int view, int face) const {
-    const Index3 vertices = faces[face];
+  BR_HD Vec4 Position(int view, int vertex) const { return clip[view * view_stride + vertex]; }
+  BR_HD Corners CornersOf(int view, int face) const { return CornersAt(view, faces[face]); }
+  BR_HD Corners CornersAt(int view, Index3 vertices) const {
     return {Position(view, vertices.x), Position(view, vertices.y), Position(view, vertices.z)};
   }
   // The NDC of a pixel's centre.
@@ -58,7 +67,7 @@ struct ScreenMesh {
   }
 
   // Where a vertex's x lies in the gradient of `clip`.
-  BR_HD int GradientIndex(int view, int vertex) const { return 4 * (view * vertex_count + vertex); }
+  BR_HD int GradientIndex(int view, int vertex) const { return 4 * (view * view_stride + vertex); }
   // Sends a gradient of x, y and w.
   BR_HD void SendGradient(const SumSink& sink, SumSlot slot, int view, int vertex, Vec2 d_xy,
                           float d_w) const {
@@ -94,6 +103,10 @@ struct MeshRefs {
   int vertex_count = 0;
   int face_count = 0;
 };
+
+// Checks the faces that each view has against their limits.
+absl::Status CheckFaceCount(int64_t faces, int views);
+void RequireFaceCount(Declaration& plan, int64_t faces, int views);
 
 // [B, H, W] faces or kNoFace, given F.
 Ref DeclareFaceIds(Declaration& plan, std::string_view field, std::string_view name);

@@ -61,6 +61,7 @@ struct TextureMap {
   Boundary boundary = Boundary::kWrap;
   FloatOutput<"usage", "*"> usage;
   std::optional<int64_t> max_level;
+  std::vector<std::string> levels;
 };
 
 struct Lighting {
@@ -125,6 +126,7 @@ struct TextureSettings {
   FloatInput<"uv_slopes", "B,H,W,2,2|B,H,W,3,2"> uv_slopes;
   IndexInput<"face_id", "B,H,W"> face_id;
   IndexInput<"face_materials", "F"> face_materials;
+  FloatInput<"level_bias", "B,H,W"> level_bias;
   FloatOutput<"image", "B,H,W,C"> image;
 };
 OperatorPtr MakeOperator(const TextureSettings& settings);
@@ -184,6 +186,43 @@ struct CompositeSettings {
   FloatOutput<"output", "B,H,W,C"> output;
 };
 OperatorPtr MakeOperator(const CompositeSettings& settings);
+
+struct RasterizePackedSettings {
+  FloatInput<"positions", "B?,V,4"> positions;
+  IndexInput<"faces", "F,3"> faces;
+  int64_t height = 0;
+  int64_t width = 0;
+  IndexInput<"first_faces", "B"> first_faces;
+  IndexInput<"face_counts", "B"> face_counts;
+  FloatInput<"peel", "B,H,W"> peel;
+  bool skip_bad_faces = false;
+  bool skip_counts = false;
+  FloatOutput<"packed", "B,H,W,4"> packed;
+  FloatOutput<"packed_slopes", "B,H,W,4"> packed_slopes;
+  FloatOutput<"tested_depth", "B,H,W"> tested_depth;
+};
+OperatorPtr MakeOperator(const RasterizePackedSettings& settings);
+
+struct InterpolatePackedSettings {
+  FloatInput<"packed", "B,H,W,4"> packed;
+  FloatInput<"packed_slopes", "B,H,W,4"> packed_slopes;
+  FloatInput<"values", "B?,V,C"> values;
+  IndexInput<"faces", "F,3"> faces;
+  bool skip_bad_faces = false;
+  FloatOutput<"image", "B,H,W,C"> image;
+  FloatOutput<"slopes", "B,H,W,C,2"> slopes;
+};
+OperatorPtr MakeOperator(const InterpolatePackedSettings& settings);
+
+struct AntialiasPackedSettings {
+  FloatInput<"packed", "B,H,W,4"> packed;
+  FloatInput<"image", "B,H,W,C"> image;
+  FloatInput<"positions", "B?,V,4"> positions;
+  IndexInput<"faces", "F,3"> faces;
+  bool skip_bad_faces = false;
+  FloatOutput<"output", "B,H,W,C"> output;
+};
+OperatorPtr MakeOperator(const AntialiasPackedSettings& settings);
 
 }  // namespace bitraster
 

@@ -111,6 +111,7 @@ BR_HD Vec4 operator*(Vec4 a, float s) { return {a.x * s, a.y * s, a.z * s, a.w *
 BR_HD Vec4 Fma(Vec4 a, float s, Vec4 b) {
   return {Fma(a.x, s, b.x), Fma(a.y, s, b.y), Fma(a.z, s, b.z), Fma(a.w, s, b.w)};
 }
+BR_HD bool IsZero(Vec4 a) { return a.x == 0 && a.y == 0 && a.z == 0 && a.w == 0; }
 // a . b + c.
 BR_HD float DotPlus(Vec4 a, Vec4 b, float c) {
   return Fma(a.x, b.x, Fma(a.y, b.y, Fma(a.z, b.z, Fma(a.w, b.w, c))));
@@ -143,6 +144,17 @@ struct ChannelGroup {
     for (int i = 0; i < kSize; ++i) {
       if (rows != nullptr && i < count()) rows[row * channels + first + i] = values[i];
     }
+  }
+
+  // The same for `rows` that exist and are aligned as a Vec4 is: one access, if the groups are
+  // whole.
+  BR_HD Vec4 LoadAligned(const float* rows, int row) const {
+    if (channels % kSize != 0) return Load(rows, row);
+    return *reinterpret_cast<const Vec4*>(rows + (row * channels + first));
+  }
+  BR_HD void StoreAligned(float* rows, int row, Vec4 values) const {
+    if (channels % kSize != 0) return Store(rows, row, values);
+    *reinterpret_cast<Vec4*>(rows + (row * channels + first)) = values;
   }
 };
 

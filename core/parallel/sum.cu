@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "core/parallel/loops.h"
@@ -20,6 +21,7 @@ struct FinishFour {
   const uint32_t* exponents;
   const int64_t* totals;
   float* results;
+  int64_t count;
 
   BR_HD void operator()(int64_t i) const {
     const uint4 e = reinterpret_cast<const uint4*>(exponents)[i];
@@ -30,7 +32,13 @@ struct FinishFour {
       result = {FromFixedPoint(a.x, e.x), FromFixedPoint(a.y, e.y), FromFixedPoint(b.x, e.z),
                 FromFixedPoint(b.y, e.w)};
     }
-    reinterpret_cast<float4*>(results)[i] = result;
+    if (4 * i + 3 < count) {
+      reinterpret_cast<float4*>(results)[i] = result;
+      return;
+    }
+    results[4 * i] = result.x;
+    if (4 * i + 1 < count) results[4 * i + 1] = result.y;
+    if (4 * i + 2 < count) results[4 * i + 2] = result.z;
   }
 };
 
@@ -38,14 +46,14 @@ struct FinishCopies {
   const uint32_t* exponents;
   const int64_t* totals;
   float* results;
-  int64_t count;
+  int64_t copy_stride;
   int copy_count;
 
   BR_HD void operator()(int64_t i) const {
     const uint32_t exponent = exponents[i];
     int64_t total = 0;
     if (exponent != 0) {
-      for (int copy = 0; copy < copy_count; ++copy) total += totals[copy * count + i];
+      for (int copy = 0; copy < copy_count; ++copy) total += totals[copy * copy_stride + i];
     }
     results[i] = FromFixedPoint(total, exponent);
   }
@@ -53,9 +61,16 @@ struct FinishCopies {
 
 }  // namespace
 
-SumSlot Sum::Reserve(int64_t element_count) {
+SumSlot Sum::Reserve(int64_t element_count, const Tensor& destination) {
   const SumSlot slot{count_};
   count_ += DivideRoundingUp(Max<int64_t>(element_count, 1), kAlignment) * kAlignment;
+  if (destination.exists()) {
+    spans_.push_back({slot.first, destination.count(), nullptr, destination});
+  } else if (spans_.empty() || spans_.back().destination.exists()) {
+    spans_.push_back({slot.first, count_ - slot.first});
+  } else {
+    spans_.back().count = count_ - spans_.back().first;
+  }
   return slot;
 }
 
@@ -84,18 +99,29 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   sink.totals_ = totals;
   send_terms(sink);
 
-  results_ = device_.Allocate<float>(count);
-  if (copy_count == 1) {
-    ParallelFor(device_, "sum_finish", count / 4, FinishFour{exponents, totals, results_.get()}, 4);
-  } else {
-    ParallelFor(device_, "sum_finish", count,
-                FinishCopies{exponents, totals, results_.get(), count, copy_count});
+  for (Span& span : spans_) {
+    if (!span.destination.exists()) span.results = device_.Allocate<float>(span.count);
+    float* results =
+        span.destination.exists() ? span.destination.data<float>() : span.results.get();
+    if (copy_count == 1) {
+      ParallelFor(device_, "sum_finish", DivideRoundingUp<int64_t>(span.count, 4),
+                  FinishFour{exponents + span.first, totals + span.first, results, span.count}, 4);
+    } else {
+      ParallelFor(
+          device_, "sum_finish", span.count,
+          FinishCopies{exponents + span.first, totals + span.first, results, count, copy_count});
+    }
   }
 }
 
 Tensor Sum::Result(SumSlot slot, const Shape& shape) const {
-  if (results_ == nullptr) return {{.shape = shape}, nullptr};
-  return {{.shape = shape}, Buffer<float>(results_, results_.get() + slot.first)};
+  const auto after = std::ranges::upper_bound(spans_, slot.first, {}, &Span::first);
+  if (after == spans_.begin()) return {{.shape = shape}, nullptr};
+  const Span& span = *std::prev(after);
+  if (span.destination.exists()) return span.destination;
+  if (span.results == nullptr) return {{.shape = shape}, nullptr};
+  return {{.shape = shape},
+          Buffer<float>(span.results, span.results.get() + (slot.first - span.first))};
 }
 
 Tensor AddTensors(Device& device, const std::vector<Tensor>& tensors) {

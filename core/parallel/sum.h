@@ -115,7 +115,8 @@ class Sum {
 
   explicit Sum(Device& device) : device_(device) {}
 
-  SumSlot Reserve(int64_t element_count);
+  // If `destination` exists, the result goes there, as far as it reaches.
+  SumSlot Reserve(int64_t element_count, const Tensor& destination = {});
 
   bool empty() const { return count_ == 0; }
 
@@ -126,9 +127,17 @@ class Sum {
   Tensor Result(SumSlot slot, const Shape& shape) const;
 
  private:
+  // Slots that follow each other, and whose results do too.
+  struct Span {
+    int64_t first;
+    int64_t count;
+    Buffer<float> results;
+    Tensor destination;
+  };
+
   Device& device_;
   int64_t count_ = 0;
-  Buffer<float> results_;
+  std::vector<Span> spans_;
 };
 
 // The elementwise order-free sum of float tensors of one shape.

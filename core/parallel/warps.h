@@ -199,16 +199,19 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 
 }  // namespace warps_internal
 
-// Calls body(i) for i in [0, count), each with 32 lanes.
+// Calls body(i) for i in [0, count), each with 32 lanes. Each thread adds `shared_size_per_lane`
+// bytes to its block's SharedMemory.
 template <typename Body>
-void ParallelForWarps(Device& device, const char* name, int count, const Body& body) {
+void ParallelForWarps(Device& device, const char* name, int count, const Body& body,
+                      size_t shared_size_per_lane = 0) {
   if (count == 0) return;
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       StartKernel(device, warps_internal::WarpsKernel<Body>,
-                  {BlockCount(count, shape.block_size / kWarpSize), 1, 1, shape.block_size}, count,
-                  shape.reversed, body);
+                  {BlockCount(count, shape.block_size / kWarpSize), 1, 1, shape.block_size,
+                   shape.block_size * shared_size_per_lane},
+                  count, shape.reversed, body);
       return;
     }
     constexpr int kGrain = 8;

@@ -1,8 +1,17 @@
 #include "core/pipeline/context.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace bitraster {
+namespace {
+
+Tensor TakeDestination(Destinations& destinations, Ref ref) {
+  const auto found = std::ranges::find(destinations, ref.id, &Destinations::value_type::first);
+  return found == destinations.end() ? Tensor() : std::exchange(found->second, {});
+}
+
+}  // namespace
 
 Context::Context(Device& device, const Program& program, const TensorMap& inputs)
     : device_(device),
@@ -12,8 +21,13 @@ Context::Context(Device& device, const Program& program, const TensorMap& inputs
       gradients_(plan_.slots.size()),
       saved_(plan_.steps.size()) {
   device.RequireRoom(program.memory_estimate);
-  counters_ = device.AllocateFilled<uint32_t>(plan_.counter_count());
+  if (plan_.counter_count() > 0) counters_ = device.AllocateFilled<uint32_t>(plan_.counter_count());
   for (const auto& [name, tensor] : inputs) values_[plan_.ids.at(name)] = tensor;
+}
+
+Tensor Context::NewTensor(Ref ref, Destinations& destinations) {
+  const Tensor destination = TakeDestination(destinations, ref);
+  return destination.exists() ? destination : Tensor(device_, type(ref));
 }
 
 Tensor Context::WriteAnyway(Ref output, const TensorType& type) {
@@ -83,8 +97,13 @@ void Context::AddGradient(Ref input, const Tensor& gradient) {
   gradients_[input.id].push_back(gradient);
 }
 
-SumSlot Context::ReserveGradient(Sum& sum, Ref input) const {
-  return WantsGradient(input) ? sum.Reserve(ElementCount(shape(input))) : SumSlot{};
+Tensor Context::TakeGradientDestination(Ref input) {
+  return TakeDestination(gradient_destinations_, input);
+}
+
+SumSlot Context::ReserveGradient(Sum& sum, Ref input) {
+  if (!WantsGradient(input)) return {};
+  return sum.Reserve(ElementCount(shape(input)), TakeGradientDestination(input));
 }
 
 void Context::AddGradient(Ref input, const Sum& sum, SumSlot slot) {

@@ -12,6 +12,9 @@
 
 namespace bitraster {
 
+// Memory of the caller's, in which results are to end up. Each entry has the id of a plan's tensor.
+using Destinations = std::vector<std::pair<int, Tensor>>;
+
 // Pointers are null for a tensor that does not exist, is not wanted, or did not fit in memory; in
 // the last case the device launches nothing.
 class Context {
@@ -31,14 +34,14 @@ class Context {
   PerView<T> ReadPerView(Ref ref) const {
     return {Read<T>(ref), ref.view_stride * int64_t{sizeof(float)} / int64_t{sizeof(T)}};
   }
-  const Shape& shape(Ref ref) const { return plan_.slots[ref.id].type.shape; }
+  const Shape& shape(Ref ref) const { return type(ref).shape; }
 
   bool Wants(Ref output) const { return output.exists() && program_->needed[output.id]; }
   // Allocates an output, if it is wanted.
   template <typename T = float>
   T* Write(Ref output) {
     if (!Wants(output)) return nullptr;
-    Set(output, Tensor(device_, plan_.slots[output.id].type));
+    Set(output, NewTensor(output, destinations_));
     return values_[output.id].data<T>();
   }
   // The same, but for an output that the operator itself needs: it is allocated in any case.
@@ -87,14 +90,16 @@ class Context {
       AddZerosIfAliased(input);
       return nullptr;
     }
-    const Tensor gradient(device_, {.shape = shape(input)});
+    const Tensor gradient = NewTensor(input, gradient_destinations_);
     AddGradient(input, gradient);
     return gradient.data<T>();
   }
   // For a gradient that is scattered: reserves it in `sum` if it is wanted...
-  SumSlot ReserveGradient(Sum& sum, Ref input) const;
+  SumSlot ReserveGradient(Sum& sum, Ref input);
   // ...and adds it once the sum has run.
   void AddGradient(Ref input, const Sum& sum, SumSlot slot);
+  // For an operator that reserves a gradient by itself: what to pass to Sum::Reserve.
+  Tensor TakeGradientDestination(Ref input);
 
   Counters counters(int tally) const;
   // Kernels store a nonzero value here to raise the guard's error.
@@ -104,6 +109,13 @@ class Context {
   friend class Execution;
 
   Context(Device& device, const Program& program, const TensorMap& inputs);
+  // An input's own, which may have more or fewer rows than the plan's.
+  const TensorType& type(Ref ref) const {
+    const Plan::Slot& slot = plan_.slots[ref.id];
+    return slot.producer < 0 && values_[ref.id].exists() ? values_[ref.id].type() : slot.type;
+  }
+  // Takes the tensor's destination, or allocates one if it has none.
+  Tensor NewTensor(Ref ref, Destinations& destinations);
   // Whether the step sends a gradient to the tensor, in any of its roles.
   bool SendsGradientTo(int id) const;
   // An input that wants no gradient adds zeros to that of another role of its tensor. The count of
@@ -120,6 +132,8 @@ class Context {
   std::vector<Tensor> values_;
   std::vector<std::vector<Tensor>> gradients_;
   std::vector<std::any> saved_;
+  Destinations destinations_;  // Those that have not been taken.
+  Destinations gradient_destinations_;
   Buffer<uint32_t> counters_;
   const Tensor absent_;
 };

@@ -5,11 +5,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/pipeline/counters.h"
+#include "core/pipeline/index_check.h"
 
 namespace bitraster {
 namespace {
 
 constexpr size_t kMaxNameSize = 256;
+constexpr size_t kUsualInputCount = 8;
 
 // Such as "element [4, 2] is 17".
 std::string DescribeBadIndex(Device& device, const Tensor& tensor, int lowest, int64_t limit) {
@@ -50,6 +52,7 @@ Ref Declaration::Indices(std::string_view field, std::string_view name, std::str
   if (!ok()) return {};
   const IndexRange range = listing_.plan.slots[ref.id].type.range;
   if (range.min >= lowest && range.max < limit) return ref;
+  if (range.is_unchecked) return CheckOnDevice(field, ref, lowest, limit);
   const auto input = listing_.inputs.find(name);
   const std::string culprit = input == listing_.inputs.end()
                                   ? absl::StrCat("it may hold ", range.min, " to ", range.max)
@@ -60,31 +63,59 @@ Ref Declaration::Indices(std::string_view field, std::string_view name, std::str
   return {};
 }
 
+Ref Declaration::CheckOnDevice(std::string_view field, Ref indices, int lowest, int64_t limit) {
+  Plan& plan = listing_.plan;
+  const std::string name = plan.slots[indices.id].name;
+  Require(lowest < limit || ElementCount(shape(indices)) == 0, field,
+          absl::StrCat("tensor ", Quote(name), " holds indices, but there is nothing to index"));
+  const std::string checked = absl::StrCat("#checked/", indices.id, "/", lowest, "/", limit);
+  if (!plan.ids.contains(checked)) {
+    listing_.temporaries.insert(checked);
+    Add(MakeIndexCheck({std::string(field), name, checked, lowest, limit}));
+  }
+  if (!ok()) return {};
+  step_.inputs.back() = indices.id = plan.ids.at(checked);
+  return indices;
+}
+
+IndexRange Declaration::range(Ref indices) const {
+  return indices.exists() ? listing_.plan.slots[indices.id].type.range : IndexRange{};
+}
+
 int Declaration::size(char letter) const {
-  const auto found = bindings_.sizes.find(letter);
-  return found == bindings_.sizes.end() || !ok() ? 1 : static_cast<int>(found->second);
+  return ok() ? static_cast<int>(bindings_.sizes.Find(letter).value_or(1)) : 1;
 }
 
 int Declaration::ViewCount() {
   Require(size('B') > 0, "views", "there must be at least one");
-  Require(size('B') <= kMaxViews, "views",
-          absl::StrCat(size('B'), " exceed the limit of ", kMaxViews),
-          absl::StatusCode::kResourceExhausted);
+  if (size('B') > kMaxViews)
+    Require(false, "views", absl::StrCat(size('B'), " exceed the limit of ", kMaxViews),
+            absl::StatusCode::kResourceExhausted);
   Bind('B', size('B'));
   return size('B');
 }
 
 ImageStack Declaration::Images(std::string_view field) {
   const int views = ViewCount();
-  const int64_t height = bindings_.sizes['H'];
-  const int64_t width = bindings_.sizes['W'];
+  const int64_t height = bindings_.sizes.Bind('H', 0);
+  const int64_t width = bindings_.sizes.Bind('W', 0);
   Require(height > 0 && width > 0, field, "height and width must be positive");
-  Require(
-      height <= kMaxImageSide && width <= kMaxImageSide && views * height * width <= kMaxPixelCount,
-      field,
-      absl::StrCat(views, " images of ", height, " by ", width, " exceed the limits of ",
-                   kMaxImageSide, " pixels a side and ", kMaxPixelCount, " in all"),
-      absl::StatusCode::kResourceExhausted);
+  if (height > kMaxImageSide || width > kMaxImageSide || views * height * width > kMaxPixelCount)
+    Require(false, field,
+            absl::StrCat(views, " images of ", height, " by ", width, " exceed the limits of ",
+                         kMaxImageSide, " pixels a side and ", kMaxPixelCount, " in all"),
+            absl::StatusCode::kResourceExhausted);
+  return {size('B'), size('H'), size('W')};
+}
+
+ImageStack Declaration::Samples(std::string_view field) {
+  const int views = ViewCount();
+  const int64_t count = int64_t{size('H')} * size('W');
+  Require(count > 0, field, "height and width must be positive");
+  if (views * count > kMaxPixelCount)
+    Require(false, field,
+            absl::StrCat(views * count, " samples exceed the limit of ", kMaxPixelCount),
+            absl::StatusCode::kResourceExhausted);
   return {size('B'), size('H'), size('W')};
 }
 
@@ -126,9 +157,8 @@ int Declaration::Tally(std::vector<std::string> names, int views) {
   const int copies = Counters::CopyCount(listing_.device.info());
   const int64_t first = plan.tally_word_count;
   plan.tally_word_count += int64_t{copies} * views * Counters::kPerView;
-  const auto step = static_cast<int>(plan.steps.size());
-  plan.tallies.push_back({listing_.index, step, std::move(names), views, copies, first});
-  return static_cast<int>(plan.tallies.size()) - 1;
+  plan.tallies.push_back({listing_.index, /*step=*/-1, std::move(names), views, copies, first});
+  return tallies_.emplace_back(static_cast<int>(plan.tallies.size()) - 1);
 }
 
 int Declaration::Guard(absl::StatusCode code, std::string_view message) {
@@ -157,10 +187,14 @@ std::string Declaration::Temporary(std::string_view hint) {
 void Declaration::Add(OperatorPtr op) {
   if (!ok()) return;
   Declaration added(listing_);
+  added.step_.inputs.reserve(kUsualInputCount);
+  added.step_.input_masks.reserve(kUsualInputCount);
   op->Declare(added);
   if (!ok()) return;
   Plan& plan = listing_.plan;
   if (added.counts_) plan.last_counting_step = static_cast<int>(plan.steps.size());
+  for (const int tally : added.tallies_)
+    plan.tallies[tally].step = static_cast<int>(plan.steps.size());
   for (const int id : added.step_.outputs) {
     plan.slots[id].producer = static_cast<int>(plan.steps.size());
   }
@@ -198,10 +232,11 @@ Ref Declaration::Input(std::string_view field, std::string_view name, DType dtyp
 }
 
 Shape Declaration::Expand(std::string_view field, std::string_view pattern) {
-  const std::optional<Shape> shape = bindings_.Expand(pattern);
-  Require(shape.has_value(), field, absl::StrCat("no input gives the sizes of ", pattern),
-          absl::StatusCode::kInternal);
-  return shape.value_or(Shape{});
+  std::optional<Shape> shape = bindings_.Expand(pattern);
+  if (!shape)
+    Require(false, field, absl::StrCat("no input gives the sizes of ", pattern),
+            absl::StatusCode::kInternal);
+  return std::move(shape).value_or(Shape{});
 }
 
 std::string Declaration::FieldPath(std::string_view parent, std::string_view field) {

@@ -61,12 +61,21 @@ class Declaration {
     return Indices(name.field, name, name.pattern, lowest, limit);
   }
 
-  void Bind(char letter, int64_t size) { bindings_.sizes[letter] = size; }
+  // For an operator that is safe on any index.
+  Ref AnyIndices(const TensorName<Role::kIndexInput>& name) {
+    return Input(name.field, name, DType::kInt32, name.pattern);
+  }
+  // Bounds on the values of such an input.
+  IndexRange range(Ref indices) const;
+
+  void Bind(char letter, int64_t size) { bindings_.sizes.Set(letter, size); }
   int size(char letter) const;
   // The size of B, and of B, H and W, checked against their limits. Call these after the
   // inputs that may set them.
   int ViewCount();
   ImageStack Images(std::string_view field);
+  // The same for an operator that is free of the limit on a side, as SampleGrid makes it.
+  ImageStack Samples(std::string_view field);
   // Whether any input so far has its optional leading axis.
   bool batched() const { return bindings_.is_batched; }
   // Empty if the tensor does not exist.
@@ -99,6 +108,13 @@ class Declaration {
   void ReadsOnlyWhereCovered(Ref input, Ref face_id);
   void ReadsGradientOnlyWhereCovered(Ref output, Ref face_id);
 
+  // Promises that this step takes an input's number of rows, its last axis but one, from the tensor
+  // as it runs, and checks its own limits then. One plan then serves a mesh that gains and loses
+  // vertices and faces in every step.
+  void TakesAnyRowCount(Ref input) {
+    if (input.exists()) step_.resizable_inputs.push_back(input.id);
+  }
+
   // Bytes beyond the outputs and the gradients, at most.
   void Scratch(int64_t size) { step_.scratch_size += size; }
 
@@ -108,8 +124,7 @@ class Declaration {
     if (input.exists()) step_.summed_inputs.push_back(input.id);
   }
 
-  // Counts for each view that the reply reports. Context::counters takes the result. Call it
-  // after the last Add.
+  // Counts for each view that the reply reports. Context::counters takes the result.
   int Tally(std::vector<std::string> names, int views);
   // An error that kernels may raise. Context::guard takes the result.
   int Guard(absl::StatusCode code, std::string_view message);
@@ -123,6 +138,8 @@ class Declaration {
 
  private:
   Ref Input(std::string_view field, std::string_view name, DType dtype, std::string_view pattern);
+  // Makes the last input read a copy whose values are known to lie in [lowest, limit).
+  Ref CheckOnDevice(std::string_view field, Ref indices, int lowest, int64_t limit);
   Shape Expand(std::string_view field, std::string_view pattern);
   static std::string FieldPath(std::string_view parent, std::string_view field);
   Ref AddOutput(std::string_view field, std::string_view name, const TensorType& type);
@@ -132,6 +149,7 @@ class Declaration {
   Plan::Step step_;
   ShapeBindings bindings_;
   bool counts_ = false;
+  std::vector<int> tallies_;
 };
 
 }  // namespace bitraster

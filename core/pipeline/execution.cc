@@ -15,6 +15,8 @@ Execution::Execution(Device& device, std::shared_ptr<const Program> program,
   context.fit_step_ = options_.fit_step;
   context.is_observed_ = options_.observer != nullptr;
   context.has_final_seeds_ = !options_.defers_backward;
+  context.destinations_ = std::move(options_.destinations);
+  context.gradient_destinations_ = std::move(options_.gradient_destinations);
   counters_ = context.counters_;
   RunForward(context);
   if (options_.defers_backward) {
@@ -24,21 +26,23 @@ Execution::Execution(Device& device, std::shared_ptr<const Program> program,
   }
 }
 
-absl::StatusOr<TensorMap> Execution::Backward(const Goal& goal) const {
-  if (!deferred_) return absl::InternalError("the backward pass was not deferred");
-  BR_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
-                      Program::Compile(program_->plan, goal));
+TensorMap Execution::Backward(const Program& program, std::span<const Tensor> upstream,
+                              Destinations destinations) const {
+  if (!deferred_) {
+    device_.Fail(absl::InternalError("the backward pass was not deferred"));
+    return {};
+  }
   Context context = *deferred_;
-  context.program_ = program.get();
-  return RunBackward(context);
+  context.program_ = &program;
+  context.gradient_destinations_ = std::move(destinations);
+  return RunBackward(context, upstream);
 }
 
 void Execution::RunForward(Context& context) {
   const ScopedFloatMode mode;
   const Plan& plan = *program_->plan;
   for (int i = 0; i < std::ssize(plan.steps) && device_.ok(); ++i) {
-    // Such a caller returns as soon as it has the counts, while later steps still run.
-    if (options_.defers_backward && i == plan.last_counting_step + 1) StartReadingCounts();
+    if (options_.reads_counts_early && i == plan.last_counting_step + 1) StartReadingCounts();
     if (!program_->runs_forward[i]) continue;
     const Plan::Step& step = plan.steps[i];
     const TraceRange range(plan.kinds[step.operator_index].c_str());
@@ -54,16 +58,18 @@ void Execution::RunForward(Context& context) {
   for (const int id : program_->outputs) outputs_[plan.slots[id].name] = context.values_[id];
 }
 
-TensorMap Execution::RunBackward(Context& context) const {
+TensorMap Execution::RunBackward(Context& context, std::span<const Tensor> upstream) const {
   const ScopedFloatMode mode;
   const Program& program = *context.program_;
   const Plan& plan = *program.plan;
   if (program.gradients.empty()) return {};
   const TraceRange whole("backward");
-  for (const Program::Seed& seed : program.seeds) {
+  for (size_t i = 0; i < program.seeds.size(); ++i) {
+    const Program::Seed& seed = program.seeds[i];
     if (!program.has_gradient[seed.tensor]) continue;
     const Ref ref{seed.tensor};
-    const Tensor& gradient = seed.gradient < 0 ? seed.given : context.values_[seed.gradient];
+    const Tensor& given = upstream.empty() ? seed.given : upstream[i];
+    const Tensor& gradient = seed.gradient < 0 ? given : context.values_[seed.gradient];
     context.AddGradient(
         ref, gradient.exists() ? gradient : FullTensor(device_, context.shape(ref), seed.fill));
   }
@@ -102,7 +108,7 @@ void Execution::AccumulateGradient(Context& context, int id) const {
     return device_.Fail(absl::InternalError("no operator gave " + program_->plan->slots[id].name +
                                             " its gradient"));
   }
-  terms = {AddTensors(device_, terms)};
+  if (terms.size() > 1) terms = {AddTensors(device_, terms)};
 }
 
 void Execution::Observe(const Context& context, int id, bool is_gradient) const {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,12 @@ struct ExecutionOptions {
   // For a caller who learns the upstream gradients later, and then calls Backward. The program must
   // have every seed and gradient that Backward may be given. The bits are the same either way.
   bool defers_backward = false;
+  // Lets ReadCounts return as soon as the counts are known, while later steps still run.
+  bool reads_counts_early = false;
+  // Operators write straight into these where they can. The caller must copy any result that lies
+  // elsewhere.
+  Destinations destinations;
+  Destinations gradient_destinations;
 };
 
 // Use it within jobs of one device.
@@ -54,8 +61,13 @@ class Execution {
   TensorMap& outputs() { return outputs_; }
   TensorMap& gradients() { return gradients_; }
 
-  // Queues a deferred backward pass, and returns its gradients. There may be several.
-  absl::StatusOr<TensorMap> Backward(const Goal& goal) const;
+  // Queues a deferred backward pass, and returns its gradients. There may be several. `program` is
+  // of the same plan, and `upstream` has the gradient of each of its seeds.
+  TensorMap Backward(const Program& program, std::span<const Tensor> upstream,
+                     Destinations destinations) const;
+  bool can_run_backward() const { return deferred_.has_value(); }
+  // Frees what the forward pass kept for that.
+  void ForgetForward() { deferred_.reset(); }
 
   // Lets ReadCounts wait only for the work that is queued so far.
   void StartReadingCounts();
@@ -67,7 +79,7 @@ class Execution {
 
  private:
   void RunForward(Context& context);
-  TensorMap RunBackward(Context& context) const;
+  TensorMap RunBackward(Context& context, std::span<const Tensor> upstream = {}) const;
   // Adds up the terms that have been sent to a tensor's gradient.
   void AccumulateGradient(Context& context, int id) const;
   void Observe(const Context& context, int id, bool is_gradient) const;

@@ -1,5 +1,7 @@
 #include "core/pipeline/plan.h"
 
+#include <algorithm>
+
 #include "absl/strings/escaping.h"
 #include "core/base/status_macros.h"
 #include "core/pipeline/declaration.h"
@@ -9,6 +11,7 @@ namespace bitraster {
 absl::StatusOr<std::shared_ptr<const Plan>> Plan::Create(Device& device, const TensorMap& inputs,
                                                          std::vector<ListedOperator> operators) {
   Plan plan;
+  plan.slots.reserve(2 * inputs.size() + operators.size());
   for (const auto& [name, tensor] : inputs) {
     BR_RETURN_IF_ERROR(WithContext("tensors", CheckTensorName(name)));
     plan.ids.emplace(name, plan.slots.size());
@@ -33,6 +36,19 @@ absl::StatusOr<int> Plan::Find(std::string_view name) const {
   if (found != ids.end() && !name.starts_with('#')) return found->second;
   return absl::InvalidArgumentError(
       absl::StrCat("no input or operator gives a tensor named ", Quote(name)));
+}
+
+bool Plan::Accepts(int input, const Shape& shape) const {
+  const Shape& planned = slots[input].type.shape;
+  if (shape == planned) return true;
+  if (shape.size() != planned.size() || shape.size() < 2) return false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != planned[axis] && axis != shape.size() - 2) return false;
+  }
+  return std::ranges::all_of(steps, [&](const Step& step) {
+    return std::ranges::count(step.inputs, input) ==
+           std::ranges::count(step.resizable_inputs, input);
+  });
 }
 
 absl::Status Plan::Guard::Error(uint32_t word) const {

@@ -35,7 +35,8 @@ struct Plan {
     std::vector<int>
         input_masks;  // For each input: the face ids outside which it is not read, or -1.
     std::vector<int> outputs;
-    std::vector<int> summed_inputs;  // Those whose gradients go through a Sum.
+    std::vector<int> summed_inputs;     // Those whose gradients go through a Sum.
+    std::vector<int> resizable_inputs;  // See Declaration::TakesAnyRowCount.
     int64_t scratch_size = 0;
   };
 
@@ -66,6 +67,10 @@ struct Plan {
 
   // The id of a tensor that a caller may name.
   absl::StatusOr<int> Find(std::string_view name) const;
+
+  // Whether the plan can also run with this shape for one of its inputs. Only its estimate of
+  // memory is then not exact.
+  bool Accepts(int input, const Shape& shape) const;
 
   int64_t counter_count() const { return tally_word_count + std::ssize(guards); }
 

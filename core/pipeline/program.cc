@@ -77,6 +77,7 @@ void TraceValues(const Plan& plan, Program& program) {
     if (seed.gradient >= 0) kept[seed.gradient] = true;
   }
   program.needed = kept;
+  program.reader_counts.reserve(kept.size());
   for (const bool is_kept : kept) program.reader_counts.push_back(is_kept ? 2 : 0);
   program.value_masks.assign(plan.slots.size(), -1);
   program.runs_forward.resize(plan.steps.size());

@@ -40,6 +40,9 @@ struct Program {
   static absl::StatusOr<std::shared_ptr<const Program>> Compile(std::shared_ptr<const Plan> plan,
                                                                 const Goal& goal);
 
+  // For one of `outputs`.
+  bool IsReadByAStep(int id) const { return reader_counts[id] > 2; }
+
   std::shared_ptr<const Plan> plan;
   std::vector<int> outputs;
   std::vector<Seed> seeds;

@@ -1,7 +1,6 @@
 #include "core/pipeline/shape_pattern.h"
 
-#include <vector>
-
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -11,14 +10,19 @@
 namespace bitraster {
 namespace {
 
-std::vector<std::string_view> AxesOf(std::string_view pattern) {
-  return absl::StrSplit(pattern, ',', absl::SkipEmpty());
+using Axes = absl::InlinedVector<std::string_view, kMaxRank>;
+
+Axes AxesOf(std::string_view pattern) {
+  Axes axes;
+  for (const std::string_view axis : absl::StrSplit(pattern, ',', absl::SkipEmpty()))
+    axes.push_back(axis);
+  return axes;
 }
 
 // As Match, for a pattern without alternatives. It may bind letters even if the shape does not fit.
 std::optional<int64_t> MatchOne(ShapeBindings& bindings, const Shape& shape,
                                 std::string_view pattern) {
-  std::vector<std::string_view> axes = AxesOf(pattern);
+  Axes axes = AxesOf(pattern);
   const std::string_view first = axes.empty() ? "" : axes[0];
   const bool any_leading = first.starts_with('*');
   const bool has_views = first.ends_with('?') && shape.size() == axes.size();
@@ -35,8 +39,8 @@ std::optional<int64_t> MatchOne(ShapeBindings& bindings, const Shape& shape,
   }
   for (const std::string_view axis : axes) {
     int64_t expected = *actual;
-    if (absl::ascii_isalpha(axis[0])) {
-      expected = bindings.sizes.emplace(axis[0], *actual).first->second;
+    if (absl::ascii_isupper(axis[0])) {
+      expected = bindings.sizes.Bind(axis[0], *actual);
     } else if (axis != "_" && !absl::SimpleAtoi(axis, &expected)) {
       return std::nullopt;
     }
@@ -49,26 +53,27 @@ std::optional<int64_t> MatchOne(ShapeBindings& bindings, const Shape& shape,
 
 std::optional<int64_t> ShapeBindings::Match(const Shape& shape, std::string_view pattern) {
   for (const std::string_view alternative : absl::StrSplit(pattern, '|')) {
-    ShapeBindings trial = *this;
-    if (const std::optional<int64_t> view_stride = MatchOne(trial, shape, alternative)) {
-      *this = std::move(trial);
+    const ShapeBindings before = *this;
+    if (const std::optional<int64_t> view_stride = MatchOne(*this, shape, alternative))
       return view_stride;
-    }
+    *this = before;
   }
   return std::nullopt;
 }
 
 std::optional<Shape> ShapeBindings::Expand(std::string_view pattern) const {
   Shape shape;
+  shape.reserve(kMaxRank);
   for (const std::string_view axis : AxesOf(pattern)) {
     if (int64_t size = 0; absl::SimpleAtoi(axis, &size)) {
       shape.push_back(size);
     } else if (axis.size() == 2 && axis[0] == '*' && groups.contains(axis[1])) {
       shape.insert(shape.end(), groups.at(axis[1]).begin(), groups.at(axis[1]).end());
     } else if (axis == "B?" || axis == "B") {
-      if (axis == "B" || is_batched) shape.push_back(sizes.contains('B') ? sizes.at('B') : 1);
-    } else if (axis.size() == 1 && sizes.contains(axis[0])) {
-      shape.push_back(sizes.at(axis[0]));
+      if (axis == "B" || is_batched) shape.push_back(sizes.Find('B').value_or(1));
+    } else if (const std::optional<int64_t> known = sizes.Find(axis[0]);
+               known && axis.size() == 1) {
+      shape.push_back(*known);
     } else {
       return std::nullopt;
     }
@@ -85,7 +90,9 @@ std::string ShapeBindings::Describe(std::string_view pattern) const {
       absl::StrAppend(&text, std::exchange(joint, ", "), axis, " = ", value);
   };
   for (const auto& [letter, group] : groups) explain({'*', letter}, FormatShape(group));
-  for (const auto& [letter, size] : sizes) explain({letter}, size);
+  for (char letter = 'A'; letter <= 'Z'; ++letter) {
+    if (const std::optional<int64_t> size = sizes.Find(letter)) explain({letter}, *size);
+  }
   return text;
 }
 

@@ -3,6 +3,7 @@
 #ifndef CORE_PIPELINE_SHAPE_PATTERN_H_
 #define CORE_PIPELINE_SHAPE_PATTERN_H_
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,25 @@
 #include "core/device/tensor.h"
 
 namespace bitraster {
+
+// A size for some of the capital letters. A mesh that changes is planned in every step, so this
+// allocates nothing.
+class LetterSizes {
+ public:
+  std::optional<int64_t> Find(char letter) const {
+    return letter >= 'A' && letter <= 'Z' ? sizes_[letter - 'A'] : std::nullopt;
+  }
+  void Set(char letter, int64_t size) { sizes_.at(letter - 'A') = size; }
+  // Sets it unless it has a size already, and returns its size.
+  int64_t Bind(char letter, int64_t size) {
+    size = Find(letter).value_or(size);
+    Set(letter, size);
+    return size;
+  }
+
+ private:
+  std::array<std::optional<int64_t>, 26> sizes_;
+};
 
 // What the letters of one operator's patterns have turned out to be.
 struct ShapeBindings {
@@ -22,7 +42,7 @@ struct ShapeBindings {
   // For a message, such as "[B?, V, 3] with B = 8".
   std::string Describe(std::string_view pattern) const;
 
-  std::map<char, int64_t> sizes;
+  LetterSizes sizes;
   std::map<char, Shape> groups;  // For "*A".
   bool is_batched = false;       // Whether any input has its optional axis for the views.
 };

@@ -127,7 +127,7 @@ struct TetRefs {
             context.ReadPerView(sdf), context.Read<Index4>(tets)};
   }
 
-  TetSlots Reserve(const Context& context, Sum& sum) const {
+  TetSlots Reserve(Context& context, Sum& sum) const {
     return {context.ReserveGradient(sum, vertices), context.ReserveGradient(sum, sdf)};
   }
 

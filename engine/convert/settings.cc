@@ -171,6 +171,7 @@ TextureMap Convert(const v1::TextureMap& message) {
   settings.boundary = FromEnum<Boundary>(message.boundary());
   settings.usage = message.usage();
   if (message.has_max_level()) settings.max_level = message.max_level();
+  for (const auto& item : message.levels()) settings.levels.push_back(item);
   return settings;
 }
 
@@ -242,6 +243,7 @@ TextureSettings Convert(const v1::Texture& message) {
   settings.uv_slopes = message.uv_slopes();
   settings.face_id = message.face_id();
   settings.face_materials = message.face_materials();
+  settings.level_bias = message.level_bias();
   settings.image = message.image();
   return settings;
 }
@@ -306,6 +308,46 @@ CompositeSettings Convert(const v1::Composite& message) {
   settings.image = message.image();
   settings.face_id = message.face_id();
   settings.background = message.background();
+  settings.output = message.output();
+  return settings;
+}
+
+RasterizePackedSettings Convert(const v1::RasterizePacked& message) {
+  RasterizePackedSettings settings;
+  settings.positions = message.positions();
+  settings.faces = message.faces();
+  settings.height = message.height();
+  settings.width = message.width();
+  settings.first_faces = message.first_faces();
+  settings.face_counts = message.face_counts();
+  settings.peel = message.peel();
+  settings.skip_bad_faces = message.skip_bad_faces();
+  settings.skip_counts = message.skip_counts();
+  settings.packed = message.packed();
+  settings.packed_slopes = message.packed_slopes();
+  settings.tested_depth = message.tested_depth();
+  return settings;
+}
+
+InterpolatePackedSettings Convert(const v1::InterpolatePacked& message) {
+  InterpolatePackedSettings settings;
+  settings.packed = message.packed();
+  settings.packed_slopes = message.packed_slopes();
+  settings.values = message.values();
+  settings.faces = message.faces();
+  settings.skip_bad_faces = message.skip_bad_faces();
+  settings.image = message.image();
+  settings.slopes = message.slopes();
+  return settings;
+}
+
+AntialiasPackedSettings Convert(const v1::AntialiasPacked& message) {
+  AntialiasPackedSettings settings;
+  settings.packed = message.packed();
+  settings.image = message.image();
+  settings.positions = message.positions();
+  settings.faces = message.faces();
+  settings.skip_bad_faces = message.skip_bad_faces();
   settings.output = message.output();
   return settings;
 }
@@ -694,6 +736,12 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.shade()));
     case v1::Operator::kComposite:
       return MakeOperator(Convert(message.composite()));
+    case v1::Operator::kRasterizePacked:
+      return MakeOperator(Convert(message.rasterize_packed()));
+    case v1::Operator::kInterpolatePacked:
+      return MakeOperator(Convert(message.interpolate_packed()));
+    case v1::Operator::kAntialiasPacked:
+      return MakeOperator(Convert(message.antialias_packed()));
     case v1::Operator::kDifferenceLoss:
       return MakeOperator(Convert(message.difference_loss()));
     case v1::Operator::kDepthLoss:

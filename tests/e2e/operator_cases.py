@@ -52,6 +52,17 @@ def clip_positions(seed, shape, sizes):
     return noise(seed, *shape) * np.float32([1, 1, 0.5, 0.1]) + np.float32([0, 0, 0, 1])
 
 
+def mip_levels(seed, shape, sizes):
+    return 2 * fractions(seed, shape, sizes)
+
+
+def packed_pixels(seed, shape, sizes):
+    """The ids lie halfway between whole numbers, so that a small step changes no face."""
+    pixels = fractions(seed, shape, sizes) / 2
+    pixels[..., 3] = below("F", -1)(seed, shape[:-1], sizes) + 1.5
+    return pixels
+
+
 def below(limit, lowest=0):
     """Indices below a number, or below the size of a letter. They differ within a row."""
 
@@ -105,6 +116,7 @@ class Size:
 
 
 OWN_FACE_IDS = object()  # Is replaced by the face ids of the case's own `mesh`.
+OWN_PACKED_RASTER = object()  # Likewise, by the raster of its `positions` and `faces`.
 
 
 def _map(setting, change, path=()):
@@ -246,6 +258,10 @@ class Call:
         settings = _map(self.case.settings, fill)
         if settings.get("face_id") is OWN_FACE_IDS:
             settings["face_id"] = Node("rasterize", mesh=settings["mesh"]).output("face_id")
+        if settings.get("packed") is OWN_PACKED_RASTER:
+            size = {"height": self.sizes["H"], "width": self.sizes["W"]}
+            mesh = {name: settings[name] for name in ("positions", "faces")}
+            settings["packed"] = Node("rasterize_packed", **size, **mesh).output("packed")
         node = Node(self.case.kind, **settings)
         return {name: node.output(*_path(name)) for name in self.case.outputs}
 
@@ -308,6 +324,11 @@ def attribute(channels="C", layout="vertex"):
 def texture(cube=False, **settings):
     shape = "6,X,X,C" if cube else "Y,X,C"
     return {"texels": Input(f"{shape}|B,{shape}"), "boundary": "cube" if cube else None} | settings
+
+
+def texture_with_levels(cube=False, sides=(4, 2, 1)):
+    texels, *levels = (Input(f"{'6,' * cube}{n},{n},C") for n in sides)
+    return {"texels": texels, "levels": levels, "boundary": "cube" if cube else None}
 
 
 def lighting():
@@ -453,6 +474,13 @@ def mesh_cases():
         variant="cube_map",
         gradient_limits={"tolerance": 3e-3},
     )
+    yield Case(
+        "render_mesh",
+        "color",
+        {"mesh": mesh(), "textures": [texture_with_levels(sides=(16, 8))], "uv": attribute(2)},
+        variant="own_levels",
+        gradient_limits={"step": 2**-12, "tolerance": 3e-3, "max_left_out": 0.1},
+    )
     rasterized = "barycentrics barycentric_slopes depth packed packed_slopes"
     yield Case(
         "rasterize",
@@ -506,6 +534,20 @@ def mesh_cases():
             variant=f"{name}-cube" if cube else name,
             no_gradient={"trilinear": "", "nearest": "uv uv_slopes"}.get(name, "uv_slopes"),
         )
+    for cube in (False, True):
+        uv = f"B,H,W,{2 + cube}"
+        yield Case(
+            "texture",
+            "image",
+            {
+                "textures": [texture_with_levels(cube)],
+                "uv": Input(uv),
+                "uv_slopes": None if cube else Input(f"{uv},2"),
+                "level_bias": Input("B,H,W", mip_levels if cube else signed),
+            },
+            "textures.0.usage",
+            variant="own_levels-cube" if cube else "own_levels",
+        )
     staged = {"mesh": mesh(), "face_id": OWN_FACE_IDS}
     for kind in ("antialias", "edge_gradient"):
         yield Case(
@@ -531,6 +573,44 @@ def mesh_cases():
     )
     yield Case(
         "composite", "output", {"image": IMAGE, "face_id": FACE_IDS, "background": BACKGROUND}
+    )
+
+
+def packed_cases():
+    faces = Input("F,3", below("V"))
+    geometry = {"positions": Input("B,V,4|V,4", clip_positions), "faces": faces}
+    size = {"height": Size("H"), "width": Size("W")}
+    ranges = {"first_faces": Input("B", alternating), "face_counts": Input("B", filled(4))}
+    for variant, settings in {
+        "": {},
+        "peeled_ranges": ranges | {"peel": Input("B,H,W", filled(-0.1, np.float32))},
+    }.items():
+        yield Case(
+            "rasterize_packed",
+            "packed packed_slopes",
+            geometry | size | settings,
+            "tested_depth",
+            variant=variant,
+            no_gradient="peel" if settings else "",
+            gradient_limits={"max_left_out": 0.15},
+            checked_elsewhere=CheckedElsewhere(
+                "packed",
+                "Its third channel, z / w, changes but has no gradient, by definition.",
+                "test_nvdiffrast.py::test_the_weights_have_the_gradient_of_a_float64_formula",
+            ),
+        )
+    yield Case(
+        "interpolate_packed",
+        "image slopes",
+        {
+            "packed": Input("B,H,W,4", packed_pixels),
+            "packed_slopes": Input("B,H,W,4", signed),
+            "values": Input("B,V,C|V,C"),
+            "faces": faces,
+        },
+    )
+    yield Case(
+        "antialias_packed", "output", geometry | {"packed": OWN_PACKED_RASTER, "image": IMAGE}
     )
 
 
@@ -673,4 +753,4 @@ def system_cases():
     )
 
 
-CASES = [*array_cases(), *mesh_cases(), *loss_cases(), *system_cases()]
+CASES = [*array_cases(), *mesh_cases(), *packed_cases(), *loss_cases(), *system_cases()]

@@ -22,7 +22,7 @@ from bitraster._graph import cache
 from bitraster._graph.graph import Graph
 from bitraster._graph.lru import LruCache
 from bitraster._graph.signature import Signature
-from bitraster._torch import direct as torch_direct
+from bitraster._torch import passes
 from bitraster._transport.replicas import KnownDigests
 from tests.e2e.helpers import noise, pinhole
 
@@ -91,7 +91,7 @@ def outcome(function, *arguments):
 
 def clear_caches():
     cache._templates.clear()
-    torch_direct._programs.clear()
+    passes._programs.clear()
     compat._compile.cache_clear()
 
 
@@ -190,7 +190,7 @@ def test_a_hot_template_and_program_survive_many_cold_ones(embedded):
         value = br.ramp(number + 1, 1, 1)
         cache.graph_of([value])
         signature = Signature([value])
-        program = torch_direct.Program.of(signature, [value], embedded.caller.options, False)
+        program = passes.Program.of(signature, [value], embedded.caller.options, False)
         return cache._templates.get(signature.key), program
 
     clear_caches()
@@ -199,7 +199,7 @@ def test_a_hot_template_and_program_survive_many_cold_ones(embedded):
         look_up(number)
         if number % 100 == 0:
             assert all(map(operator.is_, look_up(0), hot))
-    assert len(cache._templates) == len(torch_direct._programs) == 256
+    assert len(cache._templates) == len(passes._programs) == 256
     assert not any(map(operator.is_, look_up(1), first_cold))
 
 

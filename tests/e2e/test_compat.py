@@ -8,7 +8,7 @@ import bitraster as br
 import bitraster.compat
 import bitraster.compat.nvdiffrast as dr
 from bitraster._graph.values import Node
-from bitraster.compat import kaolin, stages
+from bitraster.compat import kaolin
 from tests.conformance.mesh import tolerance
 from tests.e2e.helpers import noise
 
@@ -34,16 +34,13 @@ def on_each_device(torch_device, monkeypatch):
 
 
 def through_nvdiffrast(data, kind, clip):
-    """The files give depth ties to the highest face, so the faces go in reverse."""
-    tri = tensor(data["faces"][::-1])
+    tri = tensor(data["faces"])
     rast, rast_db = dr.rasterize(CONTEXT, clip, tri, data["size"])
-    face = torch.where(rast[..., 3] > 0, len(tri) - rast[..., 3], -1)
+    face = rast[..., 3] - 1
     results = {"face": face, "bary": rast[..., :2], "depth": rast[..., 2]}
     if kind == "texture":
         leaves = {name: tensor(data[name], True) for name in ("uv", "texture")}
-        uv, uv_da = dr.interpolate(
-            leaves["uv"], rast, tensor(data["uv_faces"][::-1]), rast_db, "all"
-        )
+        uv, uv_da = dr.interpolate(leaves["uv"], rast, tensor(data["uv_faces"]), rast_db, "all")
         texels = leaves["texture"].reshape(1, *data["texture"].shape[-3:])
         image = dr.texture(
             texels,
@@ -170,17 +167,18 @@ def test_a_raster_that_was_copied_or_changed_is_unpacked():
     )
 
 
-def test_bad_input_raises_and_a_bad_gradient_passes_through():
+def test_a_bad_gradient_passes_through():
     vertices, colors = tensor(MESH.vertices, True), tensor(MESH.attributes, True)
     (nvdiffrast_picture(vertices, colors) * torch.inf).sum().backward()
     assert colors.grad.isnan().any()
-    with pytest.raises(br.InvalidArgumentError, match="NaN"):
-        nvdiffrast_picture(vertices, colors * torch.nan)
 
 
 def test_interpolation_takes_a_mesh_or_weights_and_not_both(renderer):
-    *_, face_id = stages.rasterize(8, 8, CLIP, FACES)
-    (image,) = stages.interpolate(8, 8, False, MESH.attributes, face_id, FACES, vertices=CLIP)
+    camera = {"height": 8, "width": 8, "projection": "clip_space"}
+    mesh = {"vertices": CLIP, "faces": FACES, "camera": camera}
+    face_id = Node("rasterize", mesh=mesh).output("face_id")
+    values = {"values": MESH.attributes}
+    image = Node("interpolate", attribute=values, face_id=face_id, mesh=mesh).output("image")
     assert renderer.evaluate(image)[image].any()
     both = Node("interpolate", **image.node.settings, barycentrics=np.zeros((1, 8, 8, 3)))
     with pytest.raises(br.InvalidArgumentError, match="mesh: takes the place of"):
@@ -243,8 +241,6 @@ def test_mip_levels_follow_the_bias_the_filter_and_the_limit(boundary):
 def test_what_is_not_supported_raises():
     texels, uv = torch.ones(1, 2, 2, 1), torch.ones(1, 1, 1, 2)
     corners = torch.ones(1, 1, 3, 2)
-    with pytest.raises(NotImplementedError, match="mip"):
-        dr.texture(texels, uv, mip=[texels[:, :1, :1]])
     with pytest.raises(ValueError, match="needs uv_da"):
         dr.texture(texels, uv, filter_mode="linear-mipmap-linear")
     with pytest.raises(ValueError, match="ranges"):

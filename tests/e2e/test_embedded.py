@@ -11,7 +11,8 @@ import bitraster.torch
 from bitraster import ops
 from bitraster._graph.scenes import Drawing
 from bitraster._graph.signature import Signature
-from bitraster._torch.direct import ForwardPass, Program
+from bitraster._torch.direct import checks_for, run_forward
+from bitraster._torch.passes import Program
 from tests.e2e import test_reproducible as reproducible
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views
@@ -124,7 +125,7 @@ def test_every_system_survives_a_bad_float_in_any_input(embedded, bad, torch_dev
     values.append(br.distance.nearest(points, MESH).distances)
     values.append(br.distance.nearest(MESH, points).distances)
     values.append(br.distance.sample_surface(MESH, 20).vertices)
-    options = embedded.caller.options
+    options, checks = embedded.caller.options, checks_for(is_stage=False, waits=True)
     for value in values:
         signature = Signature([value])
         program = Program.of(signature, [value], options, is_stage=False)
@@ -136,8 +137,8 @@ def test_every_system_survives_a_bad_float_in_any_input(embedded, bad, torch_dev
                 )
                 broken.view(-1)[::step] = bad
                 with pytest.raises(br.InvalidArgumentError, match="is NaN or infinite"):
-                    ForwardPass(program, [*leaves[:i], broken, *leaves[i + 1 :]])
-        assert ForwardPass(program, leaves).outputs[0].isfinite().all()
+                    run_forward(program, [*leaves[:i], broken, *leaves[i + 1 :]], checks)
+        assert run_forward(program, leaves, checks)[0][0].isfinite().all()
 
 
 def test_an_overflow_in_an_image_is_raised_with_its_fingerprint(embedded, torch_device):

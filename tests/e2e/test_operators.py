@@ -11,7 +11,7 @@ from bitraster.v1 import graph_pb2, options_pb2, tensor_pb2
 from tests.e2e import raw
 from tests.e2e.finite_differences import check_gradients
 from tests.e2e.helpers import assert_pinned, noise
-from tests.e2e.operator_cases import CASES, OWN_FACE_IDS, label
+from tests.e2e.operator_cases import CASES, OWN_FACE_IDS, OWN_PACKED_RASTER, label
 from tests.fuzz.seeds import MAX_SEED_SIZE, case_seeds
 
 # Two views that are not square, with enough pixels to see several faces.
@@ -88,6 +88,7 @@ def test_every_operator_and_each_of_its_tensors_is_in_a_case(server):
         assert names, f"{case.name} gives only zeros"
         names += map(label, case.inputs)
         names += ["face_id"] * (case.settings.get("face_id") is OWN_FACE_IDS)
+        names += ["packed"] * (case.settings.get("packed") is OWN_PACKED_RASTER)
         used |= {(case.kind, *(x for x in name.split(".") if not x.isdigit())) for name in names}
     assert used == set(tensor_fields(kinds))
 

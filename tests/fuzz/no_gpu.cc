@@ -9,6 +9,8 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int /*ordinal*/,
   return absl::NotFoundError("this build has no CUDA back end");
 }
 
+void RunBesideCapture(absl::FunctionRef<void()> work) { work(); }
+
 }  // namespace bitraster
 
 // The libraries are not instrumented, so their containers are only partly annotated.

@@ -162,6 +162,9 @@ type Operator struct {
 	//	*Operator_Normals
 	//	*Operator_Shade
 	//	*Operator_Composite
+	//	*Operator_RasterizePacked
+	//	*Operator_InterpolatePacked
+	//	*Operator_AntialiasPacked
 	//	*Operator_DifferenceLoss
 	//	*Operator_DepthLoss
 	//	*Operator_IouLoss
@@ -405,6 +408,33 @@ func (x *Operator) GetComposite() *Composite {
 	if x != nil {
 		if x, ok := x.Kind.(*Operator_Composite); ok {
 			return x.Composite
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetRasterizePacked() *RasterizePacked {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RasterizePacked); ok {
+			return x.RasterizePacked
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetInterpolatePacked() *InterpolatePacked {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_InterpolatePacked); ok {
+			return x.InterpolatePacked
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetAntialiasPacked() *AntialiasPacked {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_AntialiasPacked); ok {
+			return x.AntialiasPacked
 		}
 	}
 	return nil
@@ -748,6 +778,21 @@ type Operator_Composite struct {
 	Composite *Composite `protobuf:"bytes,49,opt,name=composite,proto3,oneof"`
 }
 
+type Operator_RasterizePacked struct {
+	// Rasterize, as nvdiffrast defines it.
+	RasterizePacked *RasterizePacked `protobuf:"bytes,50,opt,name=rasterize_packed,json=rasterizePacked,proto3,oneof"`
+}
+
+type Operator_InterpolatePacked struct {
+	// Interpolate, as nvdiffrast defines it.
+	InterpolatePacked *InterpolatePacked `protobuf:"bytes,51,opt,name=interpolate_packed,json=interpolatePacked,proto3,oneof"`
+}
+
+type Operator_AntialiasPacked struct {
+	// Antialias, as nvdiffrast defines it.
+	AntialiasPacked *AntialiasPacked `protobuf:"bytes,52,opt,name=antialias_packed,json=antialiasPacked,proto3,oneof"`
+}
+
 type Operator_DifferenceLoss struct {
 	// L2, L1 or Huber.
 	DifferenceLoss *DifferenceLoss `protobuf:"bytes,60,opt,name=difference_loss,json=differenceLoss,proto3,oneof"`
@@ -917,6 +962,12 @@ func (*Operator_Normals) isOperator_Kind() {}
 func (*Operator_Shade) isOperator_Kind() {}
 
 func (*Operator_Composite) isOperator_Kind() {}
+
+func (*Operator_RasterizePacked) isOperator_Kind() {}
+
+func (*Operator_InterpolatePacked) isOperator_Kind() {}
+
+func (*Operator_AntialiasPacked) isOperator_Kind() {}
 
 func (*Operator_DifferenceLoss) isOperator_Kind() {}
 
@@ -1370,7 +1421,7 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xa8\x16\n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\x92\x18\n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
 	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
@@ -1392,7 +1443,10 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\tsoft_mask\x18. \x01(\v2\x16.bitraster.v1.SoftMaskH\x00R\bsoftMask\x121\n" +
 	"\anormals\x18/ \x01(\v2\x15.bitraster.v1.NormalsH\x00R\anormals\x12+\n" +
 	"\x05shade\x180 \x01(\v2\x13.bitraster.v1.ShadeH\x00R\x05shade\x127\n" +
-	"\tcomposite\x181 \x01(\v2\x17.bitraster.v1.CompositeH\x00R\tcomposite\x12G\n" +
+	"\tcomposite\x181 \x01(\v2\x17.bitraster.v1.CompositeH\x00R\tcomposite\x12J\n" +
+	"\x10rasterize_packed\x182 \x01(\v2\x1d.bitraster.v1.RasterizePackedH\x00R\x0frasterizePacked\x12P\n" +
+	"\x12interpolate_packed\x183 \x01(\v2\x1f.bitraster.v1.InterpolatePackedH\x00R\x11interpolatePacked\x12J\n" +
+	"\x10antialias_packed\x184 \x01(\v2\x1d.bitraster.v1.AntialiasPackedH\x00R\x0fantialiasPacked\x12G\n" +
 	"\x0fdifference_loss\x18< \x01(\v2\x1c.bitraster.v1.DifferenceLossH\x00R\x0edifferenceLoss\x128\n" +
 	"\n" +
 	"depth_loss\x18= \x01(\v2\x17.bitraster.v1.DepthLossH\x00R\tdepthLoss\x122\n" +
@@ -1505,32 +1559,35 @@ var file_bitraster_v1_graph_proto_goTypes = []any{
 	(*Normals)(nil),               // 22: bitraster.v1.Normals
 	(*Shade)(nil),                 // 23: bitraster.v1.Shade
 	(*Composite)(nil),             // 24: bitraster.v1.Composite
-	(*DifferenceLoss)(nil),        // 25: bitraster.v1.DifferenceLoss
-	(*DepthLoss)(nil),             // 26: bitraster.v1.DepthLoss
-	(*IouLoss)(nil),               // 27: bitraster.v1.IouLoss
-	(*TotalVariationLoss)(nil),    // 28: bitraster.v1.TotalVariationLoss
-	(*LaplacianLoss)(nil),         // 29: bitraster.v1.LaplacianLoss
-	(*EdgeLengthLoss)(nil),        // 30: bitraster.v1.EdgeLengthLoss
-	(*NormalConsistencyLoss)(nil), // 31: bitraster.v1.NormalConsistencyLoss
-	(*RenderSpheres)(nil),         // 32: bitraster.v1.RenderSpheres
-	(*RenderTets)(nil),            // 33: bitraster.v1.RenderTets
-	(*FilterTets)(nil),            // 34: bitraster.v1.FilterTets
-	(*TetGradients)(nil),          // 35: bitraster.v1.TetGradients
-	(*MarchTets)(nil),             // 36: bitraster.v1.MarchTets
-	(*EikonalLoss)(nil),           // 37: bitraster.v1.EikonalLoss
-	(*TetNormalLoss)(nil),         // 38: bitraster.v1.TetNormalLoss
-	(*RenderVolume)(nil),          // 39: bitraster.v1.RenderVolume
-	(*CameraRays)(nil),            // 40: bitraster.v1.CameraRays
-	(*RayBounds)(nil),             // 41: bitraster.v1.RayBounds
-	(*PackOccupancy)(nil),         // 42: bitraster.v1.PackOccupancy
-	(*OccupancyPoints)(nil),       // 43: bitraster.v1.OccupancyPoints
-	(*UpdateOccupancy)(nil),       // 44: bitraster.v1.UpdateOccupancy
-	(*MarchRays)(nil),             // 45: bitraster.v1.MarchRays
-	(*SampleVoxels)(nil),          // 46: bitraster.v1.SampleVoxels
-	(*CompositeSamples)(nil),      // 47: bitraster.v1.CompositeSamples
-	(*Nearest)(nil),               // 48: bitraster.v1.Nearest
-	(*DistanceLoss)(nil),          // 49: bitraster.v1.DistanceLoss
-	(*SampleSurface)(nil),         // 50: bitraster.v1.SampleSurface
+	(*RasterizePacked)(nil),       // 25: bitraster.v1.RasterizePacked
+	(*InterpolatePacked)(nil),     // 26: bitraster.v1.InterpolatePacked
+	(*AntialiasPacked)(nil),       // 27: bitraster.v1.AntialiasPacked
+	(*DifferenceLoss)(nil),        // 28: bitraster.v1.DifferenceLoss
+	(*DepthLoss)(nil),             // 29: bitraster.v1.DepthLoss
+	(*IouLoss)(nil),               // 30: bitraster.v1.IouLoss
+	(*TotalVariationLoss)(nil),    // 31: bitraster.v1.TotalVariationLoss
+	(*LaplacianLoss)(nil),         // 32: bitraster.v1.LaplacianLoss
+	(*EdgeLengthLoss)(nil),        // 33: bitraster.v1.EdgeLengthLoss
+	(*NormalConsistencyLoss)(nil), // 34: bitraster.v1.NormalConsistencyLoss
+	(*RenderSpheres)(nil),         // 35: bitraster.v1.RenderSpheres
+	(*RenderTets)(nil),            // 36: bitraster.v1.RenderTets
+	(*FilterTets)(nil),            // 37: bitraster.v1.FilterTets
+	(*TetGradients)(nil),          // 38: bitraster.v1.TetGradients
+	(*MarchTets)(nil),             // 39: bitraster.v1.MarchTets
+	(*EikonalLoss)(nil),           // 40: bitraster.v1.EikonalLoss
+	(*TetNormalLoss)(nil),         // 41: bitraster.v1.TetNormalLoss
+	(*RenderVolume)(nil),          // 42: bitraster.v1.RenderVolume
+	(*CameraRays)(nil),            // 43: bitraster.v1.CameraRays
+	(*RayBounds)(nil),             // 44: bitraster.v1.RayBounds
+	(*PackOccupancy)(nil),         // 45: bitraster.v1.PackOccupancy
+	(*OccupancyPoints)(nil),       // 46: bitraster.v1.OccupancyPoints
+	(*UpdateOccupancy)(nil),       // 47: bitraster.v1.UpdateOccupancy
+	(*MarchRays)(nil),             // 48: bitraster.v1.MarchRays
+	(*SampleVoxels)(nil),          // 49: bitraster.v1.SampleVoxels
+	(*CompositeSamples)(nil),      // 50: bitraster.v1.CompositeSamples
+	(*Nearest)(nil),               // 51: bitraster.v1.Nearest
+	(*DistanceLoss)(nil),          // 52: bitraster.v1.DistanceLoss
+	(*SampleSurface)(nil),         // 53: bitraster.v1.SampleSurface
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	9,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
@@ -1555,39 +1612,42 @@ var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	22, // 19: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
 	23, // 20: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
 	24, // 21: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
-	25, // 22: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
-	26, // 23: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
-	27, // 24: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
-	28, // 25: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
-	29, // 26: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
-	30, // 27: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
-	31, // 28: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
-	32, // 29: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
-	33, // 30: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
-	34, // 31: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
-	35, // 32: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
-	36, // 33: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
-	37, // 34: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
-	38, // 35: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
-	39, // 36: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
-	40, // 37: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
-	41, // 38: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
-	42, // 39: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
-	43, // 40: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
-	44, // 41: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
-	45, // 42: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
-	46, // 43: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
-	47, // 44: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
-	48, // 45: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
-	49, // 46: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
-	50, // 47: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
-	8,  // 48: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	0,  // 49: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	25, // 22: bitraster.v1.Operator.rasterize_packed:type_name -> bitraster.v1.RasterizePacked
+	26, // 23: bitraster.v1.Operator.interpolate_packed:type_name -> bitraster.v1.InterpolatePacked
+	27, // 24: bitraster.v1.Operator.antialias_packed:type_name -> bitraster.v1.AntialiasPacked
+	28, // 25: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
+	29, // 26: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
+	30, // 27: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
+	31, // 28: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
+	32, // 29: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
+	33, // 30: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
+	34, // 31: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
+	35, // 32: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
+	36, // 33: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
+	37, // 34: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
+	38, // 35: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
+	39, // 36: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
+	40, // 37: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
+	41, // 38: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
+	42, // 39: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
+	43, // 40: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
+	44, // 41: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
+	45, // 42: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
+	46, // 43: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
+	47, // 44: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
+	48, // 45: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
+	49, // 46: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
+	50, // 47: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
+	51, // 48: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
+	52, // 49: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
+	53, // 50: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
+	8,  // 51: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 52: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -1625,6 +1685,9 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_Normals)(nil),
 		(*Operator_Shade)(nil),
 		(*Operator_Composite)(nil),
+		(*Operator_RasterizePacked)(nil),
+		(*Operator_InterpolatePacked)(nil),
+		(*Operator_AntialiasPacked)(nil),
 		(*Operator_DifferenceLoss)(nil),
 		(*Operator_DepthLoss)(nil),
 		(*Operator_IouLoss)(nil),

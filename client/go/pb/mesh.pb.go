@@ -663,7 +663,11 @@ type TextureMap struct {
 	// Output, shaped as `texels` without C: each texel's total weight in the images, in pixels.
 	Usage string `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The last mip level to use; 0 is the texture itself. By default they go down to one texel.
-	MaxLevel      *uint32 `protobuf:"varint,5,opt,name=max_level,json=maxLevel,proto3,oneof" json:"max_level,omitempty"`
+	MaxLevel *uint32 `protobuf:"varint,5,opt,name=max_level,json=maxLevel,proto3,oneof" json:"max_level,omitempty"`
+	// Your own mip levels, from level 1 on, in place of averages of `texels`. Each has the axes of
+	// `texels`, with the sides of the level before it halved, rounding down, to at least 1. Each is
+	// differentiable, and its gradient does not reach `texels`.
+	Levels        []string `protobuf:"bytes,6,rep,name=levels,proto3" json:"levels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -731,6 +735,13 @@ func (x *TextureMap) GetMaxLevel() uint32 {
 		return *x.MaxLevel
 	}
 	return 0
+}
+
+func (x *TextureMap) GetLevels() []string {
+	if x != nil {
+		return x.Levels
+	}
+	return nil
 }
 
 // Lights, in world space. Each tensor is differentiable and optional, but there must be some light.
@@ -1256,19 +1267,23 @@ func (x *Interpolate) GetSlopes() string {
 	return ""
 }
 
-// Samples textures.
+// Samples textures. H and W are free of the limit on an image's side, so `uv` may be a long list.
 type Texture struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each material, all with C channels.
 	Textures []*TextureMap `protobuf:"bytes,1,rep,name=textures,proto3" json:"textures,omitempty"`
 	// [B, H, W, 2], or [B, H, W, 3] for cube maps. Differentiable.
 	Uv string `protobuf:"bytes,2,opt,name=uv,proto3" json:"uv,omitempty"`
-	// [B, H, W, 2 or 3, 2], from Interpolate. Required for trilinear filtering. Differentiable.
+	// [B, H, W, 2 or 3, 2], from Interpolate. Filters with mip levels need it or `level_bias`.
+	// Differentiable.
 	UvSlopes string `protobuf:"bytes,3,opt,name=uv_slopes,json=uvSlopes,proto3" json:"uv_slopes,omitempty"`
 	// [B, H, W], optional: the image is zero where it is -1.
 	FaceId string `protobuf:"bytes,4,opt,name=face_id,json=faceId,proto3" json:"face_id,omitempty"`
 	// [F] indices of `textures`. Required, with `face_id`, if there is more than one.
 	FaceMaterials string `protobuf:"bytes,5,opt,name=face_materials,json=faceMaterials,proto3" json:"face_materials,omitempty"`
+	// [B, H, W], optional: added to the mip level. Without `uv_slopes`, it is the level.
+	// Differentiable.
+	LevelBias string `protobuf:"bytes,6,opt,name=level_bias,json=levelBias,proto3" json:"level_bias,omitempty"`
 	// Output, [B, H, W, C].
 	Image         string `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1336,6 +1351,13 @@ func (x *Texture) GetFaceId() string {
 func (x *Texture) GetFaceMaterials() string {
 	if x != nil {
 		return x.FaceMaterials
+	}
+	return ""
+}
+
+func (x *Texture) GetLevelBias() string {
+	if x != nil {
+		return x.LevelBias
 	}
 	return ""
 }
@@ -1870,6 +1892,345 @@ func (x *Composite) GetOutput() string {
 	return ""
 }
 
+// Finds the nearest face at each pixel, and at equal depth the last. Coverage and depth order use
+// vertices snapped to 1/16 of a pixel.
+type RasterizePacked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [B?, V, 4]. Differentiable.
+	Positions string `protobuf:"bytes,1,opt,name=positions,proto3" json:"positions,omitempty"`
+	// [F, 3] indices of vertices.
+	Faces string `protobuf:"bytes,2,opt,name=faces,proto3" json:"faces,omitempty"`
+	// In pixels.
+	Height uint32 `protobuf:"varint,3,opt,name=height,proto3" json:"height,omitempty"`
+	// In pixels.
+	Width uint32 `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
+	// [B], optional: each view draws the faces from this one on. Those that do not exist are skipped.
+	FirstFaces string `protobuf:"bytes,5,opt,name=first_faces,json=firstFaces,proto3" json:"first_faces,omitempty"`
+	// [B]: how many it draws. It goes with `first_faces`.
+	FaceCounts string `protobuf:"bytes,6,opt,name=face_counts,json=faceCounts,proto3" json:"face_counts,omitempty"`
+	// [B, H, W], optional: the `tested_depth` of the layer before. Only what lies farther is drawn.
+	Peel string `protobuf:"bytes,7,opt,name=peel,proto3" json:"peel,omitempty"`
+	// Leaves out a face that has an index outside [0, V), which is otherwise an error.
+	SkipBadFaces bool `protobuf:"varint,8,opt,name=skip_bad_faces,json=skipBadFaces,proto3" json:"skip_bad_faces,omitempty"`
+	// Leaves the counts of covered pixels and of hidden faces out of the reply, which saves time.
+	SkipCounts bool `protobuf:"varint,9,opt,name=skip_counts,json=skipCounts,proto3" json:"skip_counts,omitempty"`
+	// Output, [B, H, W, 4]: the first two weights, z / w, which has no gradient, and the face's index
+	// plus 1. Past 2^24, each further index takes the next float.
+	Packed string `protobuf:"bytes,20,opt,name=packed,proto3" json:"packed,omitempty"`
+	// Output, [B, H, W, 4]: the first weight's change for each pixel along X and Y, then the second's.
+	PackedSlopes string `protobuf:"bytes,21,opt,name=packed_slopes,json=packedSlopes,proto3" json:"packed_slopes,omitempty"`
+	// Output, [B, H, W]: z / w as the depth test saw it, and 2 where no face is seen. It has no gradient.
+	TestedDepth   string `protobuf:"bytes,22,opt,name=tested_depth,json=testedDepth,proto3" json:"tested_depth,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RasterizePacked) Reset() {
+	*x = RasterizePacked{}
+	mi := &file_bitraster_v1_mesh_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RasterizePacked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RasterizePacked) ProtoMessage() {}
+
+func (x *RasterizePacked) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_mesh_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RasterizePacked.ProtoReflect.Descriptor instead.
+func (*RasterizePacked) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_mesh_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RasterizePacked) GetPositions() string {
+	if x != nil {
+		return x.Positions
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetFaces() string {
+	if x != nil {
+		return x.Faces
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetHeight() uint32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+func (x *RasterizePacked) GetWidth() uint32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *RasterizePacked) GetFirstFaces() string {
+	if x != nil {
+		return x.FirstFaces
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetFaceCounts() string {
+	if x != nil {
+		return x.FaceCounts
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetPeel() string {
+	if x != nil {
+		return x.Peel
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetSkipBadFaces() bool {
+	if x != nil {
+		return x.SkipBadFaces
+	}
+	return false
+}
+
+func (x *RasterizePacked) GetSkipCounts() bool {
+	if x != nil {
+		return x.SkipCounts
+	}
+	return false
+}
+
+func (x *RasterizePacked) GetPacked() string {
+	if x != nil {
+		return x.Packed
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetPackedSlopes() string {
+	if x != nil {
+		return x.PackedSlopes
+	}
+	return ""
+}
+
+func (x *RasterizePacked) GetTestedDepth() string {
+	if x != nil {
+		return x.TestedDepth
+	}
+	return ""
+}
+
+// Interpolates values over a packed raster. A pixel whose face does not exist shows none. H and W are
+// free of the limit on an image's side.
+type InterpolatePacked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [B, H, W, 4], from RasterizePacked. Differentiable in its two weights.
+	Packed string `protobuf:"bytes,1,opt,name=packed,proto3" json:"packed,omitempty"`
+	// [B, H, W, 4], from RasterizePacked. Required for `slopes`. Differentiable.
+	PackedSlopes string `protobuf:"bytes,2,opt,name=packed_slopes,json=packedSlopes,proto3" json:"packed_slopes,omitempty"`
+	// [B?, V, C]. Differentiable.
+	Values string `protobuf:"bytes,3,opt,name=values,proto3" json:"values,omitempty"`
+	// [F, 3] rows of `values`.
+	Faces string `protobuf:"bytes,4,opt,name=faces,proto3" json:"faces,omitempty"`
+	// Gives zeros on a face that has an index outside [0, V), which is otherwise an error.
+	SkipBadFaces bool `protobuf:"varint,5,opt,name=skip_bad_faces,json=skipBadFaces,proto3" json:"skip_bad_faces,omitempty"`
+	// Output, [B, H, W, C].
+	Image string `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
+	// Output, [B, H, W, C, 2]: the image's change for each pixel along X and Y.
+	Slopes        string `protobuf:"bytes,21,opt,name=slopes,proto3" json:"slopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InterpolatePacked) Reset() {
+	*x = InterpolatePacked{}
+	mi := &file_bitraster_v1_mesh_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InterpolatePacked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InterpolatePacked) ProtoMessage() {}
+
+func (x *InterpolatePacked) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_mesh_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InterpolatePacked.ProtoReflect.Descriptor instead.
+func (*InterpolatePacked) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_mesh_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *InterpolatePacked) GetPacked() string {
+	if x != nil {
+		return x.Packed
+	}
+	return ""
+}
+
+func (x *InterpolatePacked) GetPackedSlopes() string {
+	if x != nil {
+		return x.PackedSlopes
+	}
+	return ""
+}
+
+func (x *InterpolatePacked) GetValues() string {
+	if x != nil {
+		return x.Values
+	}
+	return ""
+}
+
+func (x *InterpolatePacked) GetFaces() string {
+	if x != nil {
+		return x.Faces
+	}
+	return ""
+}
+
+func (x *InterpolatePacked) GetSkipBadFaces() bool {
+	if x != nil {
+		return x.SkipBadFaces
+	}
+	return false
+}
+
+func (x *InterpolatePacked) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *InterpolatePacked) GetSlopes() string {
+	if x != nil {
+		return x.Slopes
+	}
+	return ""
+}
+
+// Antialias with `own_face_only`, over a packed raster.
+type AntialiasPacked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [B, H, W, 4], from RasterizePacked. Only its faces are read, so it has no gradient.
+	Packed string `protobuf:"bytes,1,opt,name=packed,proto3" json:"packed,omitempty"`
+	// [B, H, W, C]. Differentiable.
+	Image string `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
+	// [B?, V, 4], as given to RasterizePacked. Differentiable.
+	Positions string `protobuf:"bytes,3,opt,name=positions,proto3" json:"positions,omitempty"`
+	// [F, 3], as given to RasterizePacked.
+	Faces string `protobuf:"bytes,4,opt,name=faces,proto3" json:"faces,omitempty"`
+	// Takes a face that has an index outside [0, V) for background. That is otherwise an error.
+	SkipBadFaces bool `protobuf:"varint,5,opt,name=skip_bad_faces,json=skipBadFaces,proto3" json:"skip_bad_faces,omitempty"`
+	// Output, [B, H, W, C].
+	Output        string `protobuf:"bytes,20,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AntialiasPacked) Reset() {
+	*x = AntialiasPacked{}
+	mi := &file_bitraster_v1_mesh_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AntialiasPacked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AntialiasPacked) ProtoMessage() {}
+
+func (x *AntialiasPacked) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_mesh_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AntialiasPacked.ProtoReflect.Descriptor instead.
+func (*AntialiasPacked) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_mesh_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *AntialiasPacked) GetPacked() string {
+	if x != nil {
+		return x.Packed
+	}
+	return ""
+}
+
+func (x *AntialiasPacked) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *AntialiasPacked) GetPositions() string {
+	if x != nil {
+		return x.Positions
+	}
+	return ""
+}
+
+func (x *AntialiasPacked) GetFaces() string {
+	if x != nil {
+		return x.Faces
+	}
+	return ""
+}
+
+func (x *AntialiasPacked) GetSkipBadFaces() bool {
+	if x != nil {
+		return x.SkipBadFaces
+	}
+	return false
+}
+
+func (x *AntialiasPacked) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 var File_bitraster_v1_mesh_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_mesh_proto_rawDesc = "" +
@@ -1899,14 +2260,15 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x11SilhouetteOptions\x126\n" +
 	"\x06method\x18\x01 \x01(\x0e2\x1e.bitraster.v1.SilhouetteMethodR\x06method\x12\"\n" +
 	"\rown_face_only\x18\x02 \x01(\bR\vownFaceOnly\x121\n" +
-	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\xec\x01\n" +
+	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\x9d\x02\n" +
 	"\n" +
 	"TextureMap\x12/\n" +
 	"\x06texels\x18\x01 \x01(\tB\x17\xca\xf3\x18\x13B?,_,_,C|B?,6,_,_,CR\x06texels\x12,\n" +
 	"\x06filter\x18\x02 \x01(\x0e2\x14.bitraster.v1.FilterR\x06filter\x122\n" +
 	"\bboundary\x18\x03 \x01(\x0e2\x16.bitraster.v1.BoundaryR\bboundary\x12\x1b\n" +
 	"\x05usage\x18\x04 \x01(\tB\x05\xda\xf3\x18\x01*R\x05usage\x12 \n" +
-	"\tmax_level\x18\x05 \x01(\rH\x00R\bmaxLevel\x88\x01\x01B\f\n" +
+	"\tmax_level\x18\x05 \x01(\rH\x00R\bmaxLevel\x88\x01\x01\x12/\n" +
+	"\x06levels\x18\x06 \x03(\tB\x17\xca\xf3\x18\x13B?,_,_,C|B?,6,_,_,CR\x06levelsB\f\n" +
 	"\n" +
 	"_max_level\"\x91\x02\n" +
 	"\bLighting\x12\"\n" +
@@ -1967,13 +2329,15 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x12barycentric_slopes\x18\x05 \x01(\tB\r\xca\xf3\x18\tB,H,W,3,2R\x11barycentricSlopes\x120\n" +
 	"\x04mesh\x18\x06 \x01(\v2\x16.bitraster.v1.MeshViewB\x04\xf8\xf3\x18\x01R\x04mesh\x12!\n" +
 	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\x12%\n" +
-	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\x8f\x02\n" +
+	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\xb9\x02\n" +
 	"\aTexture\x124\n" +
 	"\btextures\x18\x01 \x03(\v2\x18.bitraster.v1.TextureMapR\btextures\x12#\n" +
 	"\x02uv\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0fB,H,W,2|B,H,W,3R\x02uv\x124\n" +
 	"\tuv_slopes\x18\x03 \x01(\tB\x17\xca\xf3\x18\x13B,H,W,2,2|B,H,W,3,2R\buvSlopes\x12\"\n" +
 	"\aface_id\x18\x04 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x12,\n" +
-	"\x0eface_materials\x18\x05 \x01(\tB\x05\xd2\xf3\x18\x01FR\rfaceMaterials\x12!\n" +
+	"\x0eface_materials\x18\x05 \x01(\tB\x05\xd2\xf3\x18\x01FR\rfaceMaterials\x12(\n" +
+	"\n" +
+	"level_bias\x18\x06 \x01(\tB\t\xca\xf3\x18\x05B,H,WR\tlevelBias\x12!\n" +
 	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\"X\n" +
 	"\x0eImageAndOutput\x12!\n" +
 	"\x05image\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,_R\x05image\x12#\n" +
@@ -2016,6 +2380,40 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"background\x18\x03 \x01(\tB\x0e\xca\xf3\x18\n" +
 	"C|B?,H,W,CR\n" +
 	"background\x12#\n" +
+	"\x06output\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x06output\"\xd1\x03\n" +
+	"\x0fRasterizePacked\x12(\n" +
+	"\tpositions\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,V,4R\tpositions\x12\x1d\n" +
+	"\x05faces\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12\x1d\n" +
+	"\x06height\x18\x03 \x01(\rB\x05\xea\xf3\x18\x01HR\x06height\x12\x1b\n" +
+	"\x05width\x18\x04 \x01(\rB\x05\xea\xf3\x18\x01WR\x05width\x12&\n" +
+	"\vfirst_faces\x18\x05 \x01(\tB\x05\xd2\xf3\x18\x01BR\n" +
+	"firstFaces\x12&\n" +
+	"\vface_counts\x18\x06 \x01(\tB\x05\xd2\xf3\x18\x01BR\n" +
+	"faceCounts\x12\x1d\n" +
+	"\x04peel\x18\a \x01(\tB\t\xca\xf3\x18\x05B,H,WR\x04peel\x12$\n" +
+	"\x0eskip_bad_faces\x18\b \x01(\bR\fskipBadFaces\x12\x1f\n" +
+	"\vskip_counts\x18\t \x01(\bR\n" +
+	"skipCounts\x12#\n" +
+	"\x06packed\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,4R\x06packed\x120\n" +
+	"\rpacked_slopes\x18\x15 \x01(\tB\v\xda\xf3\x18\aB,H,W,4R\fpackedSlopes\x12,\n" +
+	"\ftested_depth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\vtestedDepth\"\x9d\x02\n" +
+	"\x11InterpolatePacked\x12#\n" +
+	"\x06packed\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,4R\x06packed\x120\n" +
+	"\rpacked_slopes\x18\x02 \x01(\tB\v\xca\xf3\x18\aB,H,W,4R\fpackedSlopes\x12\"\n" +
+	"\x06values\x18\x03 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,V,CR\x06values\x12\x1d\n" +
+	"\x05faces\x18\x04 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12$\n" +
+	"\x0eskip_bad_faces\x18\x05 \x01(\bR\fskipBadFaces\x12!\n" +
+	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\x12%\n" +
+	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\xed\x01\n" +
+	"\x0fAntialiasPacked\x12#\n" +
+	"\x06packed\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,4R\x06packed\x12!\n" +
+	"\x05image\x18\x02 \x01(\tB\v\xca\xf3\x18\aB,H,W,CR\x05image\x12(\n" +
+	"\tpositions\x18\x03 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,V,4R\tpositions\x12\x1d\n" +
+	"\x05faces\x18\x04 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12$\n" +
+	"\x0eskip_bad_faces\x18\x05 \x01(\bR\fskipBadFaces\x12#\n" +
 	"\x06output\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x06output*W\n" +
 	"\x06Layout\x12\x16\n" +
 	"\x12LAYOUT_UNSPECIFIED\x10\x00\x12\x11\n" +
@@ -2061,7 +2459,7 @@ func file_bitraster_v1_mesh_proto_rawDescGZIP() []byte {
 }
 
 var file_bitraster_v1_mesh_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_bitraster_v1_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_bitraster_v1_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_bitraster_v1_mesh_proto_goTypes = []any{
 	(Layout)(0),               // 0: bitraster.v1.Layout
 	(Cull)(0),                 // 1: bitraster.v1.Cull
@@ -2086,10 +2484,13 @@ var file_bitraster_v1_mesh_proto_goTypes = []any{
 	(*Normals)(nil),           // 20: bitraster.v1.Normals
 	(*Shade)(nil),             // 21: bitraster.v1.Shade
 	(*Composite)(nil),         // 22: bitraster.v1.Composite
-	(*Camera)(nil),            // 23: bitraster.v1.Camera
+	(*RasterizePacked)(nil),   // 23: bitraster.v1.RasterizePacked
+	(*InterpolatePacked)(nil), // 24: bitraster.v1.InterpolatePacked
+	(*AntialiasPacked)(nil),   // 25: bitraster.v1.AntialiasPacked
+	(*Camera)(nil),            // 26: bitraster.v1.Camera
 }
 var file_bitraster_v1_mesh_proto_depIdxs = []int32{
-	23, // 0: bitraster.v1.MeshView.camera:type_name -> bitraster.v1.Camera
+	26, // 0: bitraster.v1.MeshView.camera:type_name -> bitraster.v1.Camera
 	0,  // 1: bitraster.v1.Attribute.layout:type_name -> bitraster.v1.Layout
 	1,  // 2: bitraster.v1.RasterOptions.cull:type_name -> bitraster.v1.Cull
 	2,  // 3: bitraster.v1.SilhouetteOptions.method:type_name -> bitraster.v1.SilhouetteMethod
@@ -2139,7 +2540,7 @@ func file_bitraster_v1_mesh_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_mesh_proto_rawDesc), len(file_bitraster_v1_mesh_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,12 +1,13 @@
 """The engine in this process. embedded/module.cc defines it.
 
-Arrays pass through DLPack. Errors are raised as those of `bitraster.errors`.
+Tensors pass as addresses, and arrays through DLPack.
+ Errors are raised as those of `bitraster.errors`.
 """
 
+import enum
 from collections.abc import Sequence
 from typing import Any, TypeAlias, final
 
-_Capsule: TypeAlias = Any
 _Count: TypeAlias = tuple[int, str, list[int]]
 
 @final
@@ -38,29 +39,74 @@ class Request:
 class CheckedTensor:
     """A tensor that the engine owns and has checked, so that a pass need not check it again."""
 
+class Checks(enum.Enum):
+    """What a call does about NaN, Inf and bad indices. embedded/direct.h describes each."""
+
+    IMMEDIATE = 0
+    DEFERRED = 1
+    INDICES_ONLY = 2
+
+@final
+class Layout:
+    """The types of a request's tensors, for inputs of certain shapes."""
+
+    def outputs(self) -> list[tuple[tuple[int, ...], bool]]:
+        """Each output's shape, and whether it holds indices."""
+
 @final
 class Pass:
     """A forward pass, and what its backward pass needs."""
 
-    def backward(self, upstream: list[_Capsule | None], /) -> list[_Capsule | None]:
-        """Takes a gradient for each output, and returns one for each input."""
-    def take_indices(self, output: int, /) -> CheckedTensor:
-        """A stage's output of indices, for a caller who will never change it."""
+    def counts(self) -> list[_Count]:
+        """Empty unless the pass waited for them."""
     def summarize(self) -> bytes:
         """A serialized RenderResponse, with the report and the outputs' fingerprints."""
 
 @final
 class Device:
-    """The CPU, or one CUDA stream of a GPU, on which passes use the caller's own memory."""
+    """The CPU, or one CUDA stream of a GPU, on which passes use the caller's own memory.
+
+    An argument is the address of a contiguous tensor on this device, a CheckedTensor, or an array
+    on the host, which is copied.
+    """
 
     @staticmethod
-    def open(ordinal: int | None, stream: int, sibling: Device | None) -> Device: ...
+    def open(
+        ordinal: int | None,
+        stream: int,
+        sibling: Device | None,
+        allocator: tuple[int, int, int, int, int] | None,
+    ) -> Device:
+        """`allocator` has the fields of TorchFunctions, in embedded/torch_allocator.h."""
     def keep(self, name: str, array: Any, /) -> CheckedTensor:
         """Checks and uploads an array from the host once, for any number of passes."""
+    def lay_out(
+        self, request: Request, shapes: Sequence[Sequence[int]], hold_indices: Sequence[bool], /
+    ) -> Layout: ...
     def forward(
-        self, request: Request, arrays: list[Any], wants_gradient: Sequence[bool], /
-    ) -> tuple[list[_Capsule], list[_Count], Pass]:
-        """Returns the outputs, the counts, and the pass.
+        self,
+        layout: Layout,
+        arguments: list[Any],
+        wants_gradient: Sequence[bool],
+        outputs: list[int],
+        checks: Checks,
+        /,
+    ) -> Pass:
+        """Writes each output to its address."""
+    def backward(
+        self,
+        layout: Layout,
+        recording: Pass | None,
+        arguments: list[Any],
+        upstream: list[int],
+        gradients: list[int | None],
+        checks: Checks,
+        forgets_recording: bool,
+        /,
+    ) -> list[bool]:
+        """Writes the gradients that have an address, and returns whether each exists.
 
-        A DLPack capsule lends its memory until the backward pass. Any other array is copied.
+        Without a recording, it runs the forward pass again. An upstream address of 0 is none.
         """
+    def raise_deferred_error(self) -> None:
+        """Raises the first error that a deferred check has found by now, and forgets it."""

@@ -22,7 +22,7 @@ _WIDTH = 88
 
 def reject_unknown(options: Mapping[str, object], known: Set[str], context: str = "") -> None:
     """Raises a TypeError that names the first option that is not `known`, and lists the choices."""
-    if unknown := options.keys() - known:
+    if unknown := [name for name in options if name not in known]:
         raise TypeError(
             f"unknown option {min(unknown)!r}{context}; choose from {', '.join(sorted(known))}"
         )

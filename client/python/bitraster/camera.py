@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitraster._graph.bounds import Bounded
+from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
@@ -71,7 +72,7 @@ class Camera:
         Returns:
             The fields of the API's `Camera` message, with tensors in place of their names.
         """
-        return vars(self) | {
+        return fields_of(self) | {
             "far": None if self.far == math.inf else self.far,
             "y_down": self.y_down or None,
         }

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.losses import Loss
 from bitraster.mesh import Mesh, concatenate, join_indices
@@ -129,7 +130,10 @@ def nearest(queries: Shapes, targets: Shapes) -> Nearest:
         >>> print(results[found.distances], results[found.closest])
         [4.] [[0.5 0.  1. ]]
     """
-    sides = {"queries": vars(Primitives.of(queries)), "targets": vars(Primitives.of(targets))}
+    sides = {
+        "queries": fields_of(Primitives.of(queries)),
+        "targets": fields_of(Primitives.of(targets)),
+    }
     return Node("nearest", **sides).outputs(Nearest)
 
 
@@ -151,7 +155,9 @@ def loss(a: Shapes, b: Shapes) -> Loss:
         >>> print(renderer.evaluate(total)[total])  # 1 + (1 + 9) / 2
         6.0
     """
-    return Node("distance_loss", a=vars(Primitives.of(a)), b=vars(Primitives.of(b))).outputs(Loss)
+    return Node(
+        "distance_loss", a=fields_of(Primitives.of(a)), b=fields_of(Primitives.of(b))
+    ).outputs(Loss)
 
 
 def sample_surface(mesh: Shapes, count: int, *, seed: int = 0) -> Primitives:
@@ -166,7 +172,7 @@ def sample_surface(mesh: Shapes, count: int, *, seed: int = 0) -> Primitives:
         A batch of lazy points, with `[B * count, 3]` vertices. Their gradients reach the mesh, with
         each point's face and barycentrics held fixed.
     """
-    node = Node("sample_surface", mesh=vars(Primitives.of(mesh)), count=count, seed=seed)
+    node = Node("sample_surface", mesh=fields_of(Primitives.of(mesh)), count=count, seed=seed)
     return Primitives(node.output("points"), first=node.output("first"))
 
 

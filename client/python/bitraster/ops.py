@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
+from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._keywords import descriptions_in, inherits_attributes, lists_options, reject_unknown
 from bitraster.camera import Camera
@@ -160,11 +161,11 @@ def _mesh_view(mesh: Mesh, camera: Camera) -> dict[str, Any]:
 
 
 def _attribute(attribute: Attribute | Data | None) -> dict[str, Any] | None:
-    return None if attribute is None else vars(Attribute.of(attribute))
+    return None if attribute is None else fields_of(Attribute.of(attribute))
 
 
 def _textures(textures: Sequence[Texture | Data]) -> list[dict[str, Any]]:
-    return [vars(Texture.of(texture)) for texture in textures]
+    return [fields_of(Texture.of(texture)) for texture in textures]
 
 
 def _raster_options(options: RasterOptions, known: frozenset[str]) -> dict[str, Any]:
@@ -214,7 +215,7 @@ def render_mesh(mesh: Mesh, camera: Camera, **options: Unpack[RenderOptions]) ->
         silhouette={
             "method": options.get("silhouette"),
             "own_face_only": options.get("own_face_only"),
-            "soft": vars(options["soft"]) if "soft" in options else None,
+            "soft": fields_of(options["soft"]) if "soft" in options else None,
         },
         attributes=_attribute(attributes),
         uv=_attribute(mesh.uv) if mesh.textures else None,
@@ -222,7 +223,7 @@ def render_mesh(mesh: Mesh, camera: Camera, **options: Unpack[RenderOptions]) ->
         face_materials=mesh.face_materials if mesh.textures else None,
         normals=_attribute(mesh.normals),
         flat_shading=options.get("flat_shading"),
-        lighting=None if lighting is None else vars(lighting),
+        lighting=None if lighting is None else fields_of(lighting),
         background=options.get("background"),
     )
     usage = tuple(node.output("textures", i, "usage") for i in range(len(mesh.textures)))
@@ -432,9 +433,9 @@ def soft_mask(raster: Raster, soft: SoftMask | None = None) -> Value:
         A `[B, H, W]` mask, which is 1 on covered pixels and falls to 0 around them.
     """
     view = _mesh_view(raster.mesh, raster.camera)
-    return Node("soft_mask", mesh=view, face_id=raster.face_id, soft=soft and vars(soft)).output(
-        "mask"
-    )
+    return Node(
+        "soft_mask", mesh=view, face_id=raster.face_id, soft=soft and fields_of(soft)
+    ).output("mask")
 
 
 def normals(mesh: Mesh) -> Normals:
@@ -483,7 +484,7 @@ def shade(albedo: Data, normal: Data, lighting: Lighting, to_eye: Data | None = 
         [0.75 0.25]
     """
     return Node(
-        "shade", albedo=albedo, normal=normal, to_eye=to_eye, lighting=vars(lighting)
+        "shade", albedo=albedo, normal=normal, to_eye=to_eye, lighting=fields_of(lighting)
     ).output("image")
 
 

@@ -56,6 +56,7 @@ class Renderer:
     def __init__(self, caller: Caller, server: LocalServer | None = None) -> None:
         self.caller = caller
         self._server = server
+        self._options = caller.options.SerializeToString()  # For Dynamo, which reads no messages.
 
     def __enter__(self) -> Self:
         return self
@@ -629,11 +630,17 @@ def embedded(device: str = "auto", *, numerics_version: int = 0) -> Renderer:
 
 def frame_of(
     drawing: Drawing,
-    stats: Mapping[Node, Stats],
+    stats: Mapping[Node, Stats] | Callable[[], Mapping[Node, Stats]],
     fetch: Callable[[Value], ArrayT],
     read_results: Callable[[], Results],
 ) -> Frame[ArrayT]:
-    """Collects one scene's images from a call that may have rendered several scenes."""
+    """Collects one scene's images from a call that may have rendered several scenes.
+
+    `stats` is a function if reading them means waiting for a device.
+    """
+
+    def own_stats() -> Stats:
+        return (stats() if callable(stats) else stats).get(drawing.color.node, {})
 
     def own_results() -> Results:
         results = read_results()
@@ -642,6 +649,6 @@ def frame_of(
     return Frame(
         {name: fetch(value) for name, value in drawing.images.items()},
         [fetch(value) for value in drawing.usage],
-        stats.get(drawing.color.node, {}),
+        own_stats,
         own_results,
     )

@@ -205,8 +205,6 @@ class Frame(Generic[ArrayT]):
         usage: With the output "usage", an array for each texture of a mesh, shaped as its texels
             without C. It holds each texel's total weight in the images, in pixels.
         images: The images above, other than `usage`, by name.
-        stats: Counters by name, each with a value for each view. They give the coverage, such as
-            "covered_pixels", and why things were not drawn, such as "faces_off_screen".
 
     Example:
         >>> mesh = br.shapes.cube()
@@ -220,13 +218,22 @@ class Frame(Generic[ArrayT]):
         self,
         images: Mapping[str, ArrayT],
         usage: Sequence[ArrayT],
-        stats: Stats,
+        read_stats: Callable[[], Stats],
         read_results: Callable[[], Results],
     ) -> None:
         self.images = images
         self.usage = usage
-        self.stats = stats
+        self._read_stats = read_stats
         self._read_results = read_results
+
+    @cached_property
+    def stats(self) -> Stats:
+        """Counters by name, each with a value for each view.
+
+        They give the coverage, such as "covered_pixels", and why things were not drawn, such as
+        "faces_off_screen".
+        """
+        return self._read_stats()
 
     @cached_property
     def _results(self) -> Results:

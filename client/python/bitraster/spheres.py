@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
+from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.camera import Camera
 from bitraster.mesh import grey
@@ -139,7 +140,7 @@ def render(
     features = grey(*shape_of(spheres.radii)[-1:]) if spheres.features is None else spheres.features
     node = Node(
         "render_spheres",
-        **vars(spheres) | {"features": features},
+        **fields_of(spheres) | {"features": features},
         camera=camera.settings(),
         background=background,
         gamma=gamma,

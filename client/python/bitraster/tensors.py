@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,7 +74,8 @@ def to_numpy(data: object, name: str = "array") -> Array:
     """
     if isinstance(data, Resident):
         return data.array
-    if hasattr(data, "detach"):
+    # Under `torch.compile`, an array claims to have a tensor's methods.
+    if not isinstance(data, np.ndarray) and hasattr(data, "detach"):
         tensor = data.detach().cpu()
         data = (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     try:
@@ -211,14 +213,23 @@ class Resident:
     """
 
     def __init__(self, data: ArrayLike) -> None:
-        self.array: Array = to_numpy(data).copy()
+        # `torch.compile` reads this one, since it makes each array that it reads writable.
+        self._elements: Array = to_numpy(data).copy()
+        self.array: Array = self._elements.view()
         self.array.flags.writeable = False
         self._packed: dict[bool, Packed] = {}
+        _residents[self._elements.ctypes.data] = self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"array": self.array}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Resident.__init__(self, state["array"])
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis."""
-        return self.array.shape
+        return self._elements.shape
 
     def packed(self, name: str, indices: bool) -> Packed:
         """Gives the snapshot that requests carry. It is made once for each value of `indices`.
@@ -234,3 +245,7 @@ class Resident:
             plain = Packed.of(self.array, name, indices)
             self._packed[indices] = Packed(plain.dtype, plain.shape, plain.data, cached=True)
         return self._packed[indices]
+
+
+_residents: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
+"""Each Resident by the address of its elements, which is all that a compiled graph passes on."""

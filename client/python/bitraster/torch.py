@@ -10,7 +10,9 @@ they are copied to it and back in each call.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack, overload
 
@@ -21,7 +23,7 @@ from bitraster._graph.cache import graph_of
 from bitraster._graph.calls import Caller, counts_of, stats_of, warn_of_omissions
 from bitraster._graph.graph import Graph
 from bitraster._graph.scenes import Drawing, Scene
-from bitraster._graph.values import Data, Value, float_leaves, unique
+from bitraster._graph.values import Data, Node, Value, float_leaves, unique
 from bitraster._keywords import lists_options
 from bitraster._scene_options import (
     SCENE_OPTION_DESCRIPTIONS,
@@ -31,17 +33,76 @@ from bitraster._scene_options import (
     VolumeOptions,
     check_options,
 )
+from bitraster._torch.devices import raise_deferred_errors
 from bitraster._torch.direct import DirectCall
+from bitraster._torch.tracing import compiler
 from bitraster._transport import forking
 from bitraster._transport.embedding import EmbeddedTransport
 from bitraster.camera import Camera
 from bitraster.mesh import Mesh
 from bitraster.ops import RenderOptions
 from bitraster.renderer import Renderer, frame_of
-from bitraster.results import Frame, Results
+from bitraster.results import Frame, Results, Stats
 from bitraster.spheres import Spheres
 from bitraster.tets import Tets
 from bitraster.volume import Volume
+
+_defers_checks = contextvars.ContextVar("defers_checks", default=False)
+
+
+@contextlib.contextmanager
+def deferred_checks(enabled: bool = True) -> Iterator[None]:
+    """Lets this thread's calls within a `with` block return without waiting for the GPU.
+
+    The GPU still checks every input and gradient. The first NaN, infinity or bad index that it
+    finds is raised by a later such call on the same stream, or by `check`. The results of the call
+    that had the bad input mean nothing. Blank images give no warning, and a frame's `stats` wait
+    for the GPU when you read them. Checks are always deferred while a CUDA graph is captured, and
+    under `torch.compile`. Calls to a server are not affected.
+
+    Args:
+        enabled: Whether to defer. False restores immediate errors within an outer block.
+
+    Returns:
+        A context manager, which can also decorate a function.
+
+    Example:
+        >>> import bitraster.torch
+        >>> rows, indices = torch.ones(2, 1), torch.tensor([0, 5])
+        >>> with br.embedded() as local, bitraster.torch.deferred_checks():
+        ...     (picked,) = bitraster.torch.evaluate(local, br.ops.gather(rows, indices))
+        >>> try:
+        ...     bitraster.torch.check()
+        ... except br.InvalidArgumentError as error:
+        ...     print(error)
+        operators[0] (gather): indices: tensor "indices": element [1] is outside [0, 2)
+    """
+    if compiler.is_compiling():
+        yield
+        return
+    token = _defers_checks.set(enabled)
+    try:
+        yield
+    finally:
+        _defers_checks.reset(token)
+
+
+def check() -> None:
+    """Waits for the GPU, and raises the first error that a deferred check has found.
+
+    It covers all threads and streams, and the replays of captured CUDA graphs. Each error is raised
+    once. Call it wherever you wait anyway, such as before you print a loss or save a result.
+
+    Raises:
+        InvalidArgumentError: An input held a NaN, an infinity or a bad index.
+        OutOfRangeError: A gradient held a NaN or an infinity.
+    """
+    if compiler.is_compiling():
+        from bitraster._torch import traced
+
+        traced.outside_graph(raise_deferred_errors)
+    else:
+        raise_deferred_errors()
 
 
 class _RemoteCall:
@@ -52,7 +113,7 @@ class _RemoteCall:
         graph = graph_of(values)
         leaves = unique(x for value in values for x in float_leaves(value))
         results = caller.render(graph, values)
-        self.read_results = lambda: results
+        self.read_results: Callable[[], Results] = lambda: results
         self.counts = counts_of(results.report)
         self.operators = graph.operators
         request = _Request(
@@ -140,10 +201,18 @@ def run(
     Returns:
         The call, whose `tensors` maps each value to its tensor.
     """
+    if compiler.is_compiling():
+        from bitraster._torch import traced
+
+        return traced.outside_graph(_run, renderer, values, is_stage)
+    return _run(renderer, values, is_stage)
+
+
+def _run(renderer: Renderer, values: Sequence[Value], is_stage: bool) -> _RemoteCall | DirectCall:
     values = list(dict.fromkeys(values))
     if not is_in_process(renderer):
         return _RemoteCall(renderer.caller, values)
-    call = DirectCall(values, renderer.caller.options, is_stage)
+    call = DirectCall(values, renderer.caller.options, is_stage, waits=not _defers_checks.get())
     warn_of_omissions(call.counts, call.operators)
     return call
 
@@ -169,7 +238,16 @@ def evaluate(renderer: Renderer, *values: Value) -> tuple[torch.Tensor, ...]:
         >>> rows.grad.tolist()
         [[1.0], [2.0]]
     """
-    tensors = run(renderer, values).tensors
+    if compiler.is_compiling():
+        from bitraster._torch import traced
+
+        outputs = traced.evaluate(renderer._options, values) if is_in_process(renderer) else None
+        return tuple(outputs or traced.outside_graph(_evaluate, renderer, values))
+    return _evaluate(renderer, values)
+
+
+def _evaluate(renderer: Renderer, values: Sequence[Value]) -> tuple[torch.Tensor, ...]:
+    tensors = _run(renderer, values, is_stage=False).tensors
     return tuple(tensors[value] for value in values)
 
 
@@ -255,7 +333,20 @@ def render(
     """
     check_options(scene, options)
     drawing = Drawing(scene, camera, outputs, options)
-    call = run(renderer, drawing.values)
-    return frame_of(
-        drawing, stats_of(call.counts, call.operators), call.tensors.__getitem__, call.read_results
-    )
+    if compiler.is_compiling():
+        from bitraster._torch import traced
+
+        frame = traced.render(renderer._options, drawing) if is_in_process(renderer) else None
+        return traced.outside_graph(_render, renderer, drawing) if frame is None else frame
+    return _render(renderer, drawing)
+
+
+def _render(renderer: Renderer, drawing: Drawing) -> Frame[torch.Tensor]:
+    call = _run(renderer, drawing.values, is_stage=False)
+    operators, read_results = call.operators, call.read_results
+
+    def read_stats() -> dict[Node, Stats]:
+        return stats_of(counts_of(read_results().report), operators)
+
+    stats = stats_of(call.counts, operators) if call.counts else read_stats
+    return frame_of(drawing, stats, call.tensors.__getitem__, read_results)

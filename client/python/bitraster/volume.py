@@ -14,6 +14,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Evaluator, Node, Value, shape_of
 from bitraster._keywords import descriptions_in, inherits_attributes, lists_options, reject_unknown
 from bitraster.camera import Camera
@@ -236,7 +237,7 @@ def render(
         features=features,
         bound=volume.bound,
         camera=view.settings() if isinstance(view, Camera) else None,
-        rays=None if isinstance(view, Camera) else vars(view),
+        rays=None if isinstance(view, Camera) else fields_of(view),
         marching={"occupancy": volume.occupancy, **stepping},
         min_transmittance=min_transmittance,
         background=background,
@@ -273,7 +274,7 @@ def bounds(
         The `[R...]` distances `near` and `far` along the rays.
     """
     cube = {"bound": bound, "near": near, "far": far}
-    return Node("ray_bounds", rays=vars(rays), cube=cube).outputs(Bounds)
+    return Node("ray_bounds", rays=fields_of(rays), cube=cube).outputs(Bounds)
 
 
 def occupancy(grid: Data, threshold: float) -> Value:
@@ -362,7 +363,7 @@ def march(
     """
     reject_unknown(stepping, Stepping.__optional_keys__ | {"bound", "near", "far"})
     settings = {
-        "rays": vars(rays),
+        "rays": fields_of(rays),
         "cube": {"bound": bound, "near": near, "far": far},
         "marching": {"occupancy": occupancy, **stepping},
     }

@@ -40,7 +40,10 @@ class CudaDevice final : public Device {
     void* pinned = nullptr;
     Check(cudaMallocHost(&pinned, kReadbackBufferWords * sizeof(uint32_t)), "pinning memory");
     readback_buffer_.reset(static_cast<uint32_t*>(pinned));
-    Check(gpu_interrupt_.Open(stream_.get()), "allocating");
+    Check(cudaMallocHost(&pinned, sizeof(uint64_t)), "pinning memory");
+    pinned_mailbox_.reset(static_cast<uint64_t*>(pinned));
+    if (ok()) *pinned_mailbox_ = 0;
+    Check(gpu_interrupt_.Open(), "allocating");
     if (owns_stream_) gpu_interrupt_.Watch();
     cudaEvent_t event = nullptr;
     Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
@@ -86,7 +89,17 @@ class CudaDevice final : public Device {
     });
   }
 
+  bool IsCapturing() const override {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    // The default stream cannot be captured, and asking about it fails while another is.
+    if (!owns_stream_ && stream_ != nullptr) cudaStreamIsCapturing(stream_.get(), &status);
+    return status != cudaStreamCaptureStatusNone;
+  }
+
+  uint64_t* mailbox() override { return pinned_mailbox_.get(); }
+
   void Synchronize() override {
+    if (!MayWait()) return;
     Flush();
     PollWhile([&] { return cudaStreamQuery(stream_.get()); });
     Check(cudaStreamSynchronize(stream_.get()), "running kernels");
@@ -95,6 +108,7 @@ class CudaDevice final : public Device {
   }
 
   void QueueKernel(const KernelCall& call) override {
+    if (is_captured_) return Check(LaunchNow(call, stream_.get()), "launching kernels");
     if (batch_.size() == 0) {
       const absl::MutexLock lock(mutex_);
       is_batching_ = true;
@@ -114,6 +128,7 @@ class CudaDevice final : public Device {
     const absl::MutexLock lock(mutex_);
     for (void* memory : released_) cudaFreeAsync(memory, stream_.get());
     released_.clear();
+    returned_.clear();
     released_size_ = 0;
     is_batching_ = false;
   }
@@ -149,10 +164,14 @@ class CudaDevice final : public Device {
   InterruptCheck interrupt_check() override { return gpu_interrupt_.check(); }
 
  protected:
+  void MakeRoom() override {
+    if (released_size_ > kMaxReleasedSize) Flush();
+  }
+
   void* AllocateRaw(int64_t size) override {
     void* memory = spare_.Take(size);
     if (memory != nullptr) return memory;
-    if (released_size_ > kMaxReleasedSize) Flush();
+    MakeRoom();
     cudaError_t error = cudaMallocFromPoolAsync(&memory, size, pool_.get(), stream_.get());
     if (error == cudaErrorMemoryAllocation) {
       cudaGetLastError();
@@ -170,13 +189,24 @@ class CudaDevice final : public Device {
 
   void FreeRaw(void* memory, int64_t size) override { spare_.Put(memory, size); }
 
-  // From pageable memory, CUDA returns only once it has staged the bytes.
+  void ReturnToCaller(Buffer<void> memory, int64_t size) override {
+    const absl::MutexLock lock(mutex_);
+    if (!is_batching_) return;
+    returned_.push_back(std::move(memory));
+    released_size_ += size;
+  }
+
+  // From pageable memory, CUDA returns only once it has staged the bytes, which may mean waiting
+  // for the stream. In a captured graph, it would read them again at each replay.
   void UploadRaw(void* to, const void* from, int64_t size) override {
-    if (!UploadWithKernel(*this, to, from, size))
-      Transfer("upload", to, from, size, cudaMemcpyHostToDevice);
+    constexpr int64_t kMaxSizeWithoutWaiting = 16 * kMaxSizeOfOneUpload;
+    if (size <= (avoids_waiting() ? kMaxSizeWithoutWaiting : kMaxSizeOfOneUpload) || is_captured_)
+      return UploadWithKernels(*this, to, from, size);
+    Transfer("upload", to, from, size, cudaMemcpyHostToDevice);
   }
 
   void DownloadRaw(void* to, const void* from, int64_t size) override {
+    if (!MayWait()) return;
     if (FitsInReadbackBuffer(from, size)) return StartReadback(from, size)(to);
     if (!owns_stream_) Synchronize();  // The copy would wait too, but without polling.
     Transfer("download", to, from, size, cudaMemcpyDeviceToHost);
@@ -184,7 +214,10 @@ class CudaDevice final : public Device {
   }
 
   void Reset() override {
-    Check(cudaSetDevice(ordinal_), "selecting the device");
+    if (int current = -1;
+        owns_stream_ || cudaGetDevice(&current) != cudaSuccess || current != ordinal_)
+      Check(cudaSetDevice(ordinal_), "selecting the device");
+    is_captured_ = avoids_waiting() && IsCapturing();
     mark_count_ = recorded_count_ = 0;
     // These are left only by a job that was cut short, whose inputs may be gone by now.
     batch_.Clear();
@@ -230,6 +263,14 @@ class CudaDevice final : public Device {
   // fraction of the time of the driver's copy, and need not wait for later kernels.
   static constexpr int64_t kReadbackBufferWords = 16 << 10;
 
+  // Otherwise it fails the job.
+  bool MayWait() {
+    if (!IsCapturing()) return true;
+    Fail(absl::FailedPreconditionError(
+        "this call must wait for the GPU, so it cannot be captured in a CUDA graph"));
+    return false;
+  }
+
   bool FitsInReadbackBuffer(const void* from, int64_t size) const {
     return reinterpret_cast<uintptr_t>(from) % 4 == 0 && size % 4 == 0 &&
            readback_words_used_ + size / 4 < kReadbackBufferWords && ok();
@@ -264,6 +305,7 @@ class CudaDevice final : public Device {
   // Waits for the work that was queued at the last call, so the GPU never runs out of it.
   void Throttle() {
     queued_work_ = 0;
+    if (avoids_waiting()) return;
     PollWhile([&] { return cudaEventQuery(earlier_work_.get()); });
     Check(cudaEventSynchronize(earlier_work_.get()), "running kernels");
     Check(cudaEventRecord(earlier_work_.get(), stream_.get()), "recording an event");
@@ -317,6 +359,7 @@ class CudaDevice final : public Device {
 
   const int ordinal_;
   const bool owns_stream_;
+  bool is_captured_ = false;  // Whether this job is.
   Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
   std::shared_ptr<std::remove_pointer_t<cudaMemPool_t>> pool_;
   std::shared_ptr<Staging> staging_;
@@ -325,11 +368,13 @@ class CudaDevice final : public Device {
   Owned<cudaEvent_t> earlier_work_{nullptr, cudaEventDestroy};
   KernelBatch batch_;
   std::unique_ptr<uint32_t, cudaError_t (*)(void*)> readback_buffer_{nullptr, cudaFreeHost};
+  std::unique_ptr<uint64_t, cudaError_t (*)(void*)> pinned_mailbox_{nullptr, cudaFreeHost};
   int64_t readback_words_used_ = 0;
   int pending_readback_count_ = 0;  // Started, and not yet copied out of the buffer.
   absl::Mutex mutex_;
   bool is_batching_ ABSL_GUARDED_BY(mutex_) = false;
-  std::vector<void*> released_ ABSL_GUARDED_BY(mutex_);  // Freed once the batch is launched.
+  std::vector<void*> released_ ABSL_GUARDED_BY(mutex_);         // Freed once the batch is launched.
+  std::vector<Buffer<void>> returned_ ABSL_GUARDED_BY(mutex_);  // The same, from an Allocator.
   std::atomic<int64_t> released_size_ = 0;
   // Siblings cannot use these, so they are kept to a small share of the memory.
   SpareBlocks spare_{info().memory_limit / 64,
@@ -359,6 +404,13 @@ GpuProbe Probe(int ordinal, cudaDeviceProp& properties) {
 }
 
 }  // namespace
+
+void RunBesideCapture(absl::FunctionRef<void()> work) {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  const absl::Cleanup restore = [&] { cudaThreadExchangeStreamCaptureMode(&mode); };
+  work();
+}
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, const DeviceOptions& options) {
   cudaDeviceProp properties{};

@@ -19,14 +19,21 @@ class GpuInterrupt {
   explicit GpuInterrupt(Interrupt& interrupt) : interrupt_(interrupt) {}
 
   // Call it once, before the rest.
-  cudaError_t Open(cudaStream_t stream) {
+  cudaError_t Open() {
     void* memory = nullptr;
     if (const cudaError_t error = cudaMallocHost(&memory, sizeof(uint32_t))) return error;
     flag_.reset(static_cast<uint32_t*>(memory));
     if (const cudaError_t error = cudaMalloc(&memory, kSlotsSize)) return error;
     slots_.reset(static_cast<uint32_t*>(memory));
     interrupt_.MirrorTo(flag_.get());
-    return Lower(stream);
+    // On a stream of its own, since the device's may be busy or in a capture.
+    cudaStream_t stream = nullptr;
+    if (const cudaError_t error = cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking))
+      return error;
+    const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> owner(stream,
+                                                                            cudaStreamDestroy);
+    if (const cudaError_t error = Lower(stream)) return error;
+    return cudaStreamSynchronize(stream);
   }
 
   // Polls from a thread of its own, since the job's thread may be held up inside the driver for as

@@ -12,6 +12,15 @@ constexpr int kLaunchesBeforeBuilding = 3;
 
 }  // namespace
 
+cudaError_t LaunchNow(const KernelCall& call, cudaStream_t stream) {
+  absl::InlinedVector<void*, 4> addresses;
+  for (const std::span<const std::byte> argument : call.arguments)
+    addresses.push_back(const_cast<std::byte*>(argument.data()));
+  const KernelGrid& grid = call.grid;
+  return cudaLaunchKernel(call.function, {grid.x, grid.y, grid.z}, grid.block_size,
+                          addresses.data(), grid.shared_size, stream);
+}
+
 cudaKernelNodeParams KernelBatch::Kernel::Describe(std::vector<void*>& addresses) {
   addresses.clear();
   for (const size_t offset : offsets) addresses.push_back(&arguments[offset]);
@@ -63,18 +72,38 @@ cudaError_t KernelBatch::Prepare() {
     key.push_back(reinterpret_cast<intptr_t>(kernel.function));
     key.insert(key.end(), kernel.parents.begin(), kernel.parents.end());
   }
-  Graph& graph = graphs_[key];
-  if (graph.executable == nullptr && ++graph.launch_count < kLaunchesBeforeBuilding)
-    return cudaSuccess;
+  auto& [misses, graphs] = graphs_[key];
+  auto nearest = graphs.end();
+  size_t changes = SIZE_MAX;
+  for (auto graph = graphs.begin(); graph != graphs.end() && changes > 0; ++graph) {
+    if (const size_t own = CountChanges(*graph); own < changes) {
+      nearest = graph;
+      changes = own;
+    }
+  }
+  if (changes > kernels_.size() / 2 && graphs.size() < Variants::kMaxCount &&
+      ++misses == kLaunchesBeforeBuilding) {
+    misses = 0;
+    nearest = graphs.emplace(graphs.end());
+  }
+  if (nearest == graphs.end()) return cudaSuccess;
+  std::rotate(nearest, nearest + 1, graphs.end());
+  Graph& graph = graphs.back();
   const cudaError_t error = graph.executable == nullptr ? Build(graph) : Update(graph);
   if (error == cudaSuccess) {
     prepared_ = graph.executable.get();
   } else {
-    graph = {};
+    graphs.pop_back();
   }
   if (error != cudaErrorMemoryAllocation) return error;
   cudaGetLastError();  // The kernels can still be launched one by one.
   return cudaSuccess;
+}
+
+size_t KernelBatch::CountChanges(const Graph& graph) const {
+  size_t count = 0;
+  for (size_t i = 0; i < kernels_.size(); ++i) count += kernels_[i] == graph.kernels[i] ? 0 : 1;
+  return count;
 }
 
 cudaError_t KernelBatch::Launch(cudaStream_t stream) {

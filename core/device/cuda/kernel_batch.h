@@ -16,6 +16,9 @@
 
 namespace bitraster {
 
+// Without a batch.
+cudaError_t LaunchNow(const KernelCall& call, cudaStream_t stream);
+
 class KernelBatch {
  public:
   size_t size() const { return kernels_.size(); }
@@ -34,7 +37,7 @@ class KernelBatch {
   void Clear();
 
  private:
-  static constexpr size_t kMaxGraphs = 128;
+  static constexpr size_t kMaxSequences = 128;
 
   using Parents = absl::InlinedVector<int, 2>;
 
@@ -42,7 +45,7 @@ class KernelBatch {
     const void* function;
     KernelGrid grid;
     std::vector<std::byte> arguments;
-    std::vector<size_t> offsets;
+    absl::InlinedVector<size_t, 4> offsets;
     Parents parents;
     bool is_urgent;
 
@@ -52,13 +55,22 @@ class KernelBatch {
   };
 
   struct Graph {
-    int launch_count = 0;
     std::shared_ptr<CUgraph_st> source;
     std::shared_ptr<CUgraphExec_st> executable;
     std::vector<cudaGraphNode_t> nodes;
     std::vector<Kernel> kernels;  // What the nodes hold.
   };
 
+  // Those with the same functions and edges. Updating a kernel costs nearly as much as launching
+  // it, so a sequence that a step runs on several sets of tensors has a graph for each.
+  struct Variants {
+    static constexpr size_t kMaxCount = 4;
+
+    int misses = 0;             // Launches in which no graph had even half of the kernels right.
+    std::vector<Graph> graphs;  // The most recently used comes last.
+  };
+
+  size_t CountChanges(const Graph& graph) const;
   cudaError_t AddNode(Graph& graph, size_t index);
   cudaError_t Build(Graph& graph);
   cudaError_t Update(Graph& graph);
@@ -68,8 +80,7 @@ class KernelBatch {
   Parents last_;   // What the next kernel must follow.
   Parents other_;  // The same for the other branch.
   bool in_urgent_branch_ = false;
-  LruCache<std::vector<intptr_t>, Graph> graphs_{
-      kMaxGraphs};  // By their functions and their edges.
+  LruCache<std::vector<intptr_t>, Variants> graphs_{kMaxSequences};
   cudaGraphExec_t prepared_ = nullptr;
 };
 

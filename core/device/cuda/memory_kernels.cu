@@ -30,19 +30,28 @@ struct WriteWords {
   }
 };
 
-struct WriteArgument {
-  static constexpr int kMaxCount = 128;
-
-  uint32_t* to;
-  uint32_t words[kMaxCount];
-
-  BR_HD void operator()(int64_t i) const {
-    uint32_t word = 0;
-    BR_UNROLL  // An index that is not constant would copy all of the words to each thread's stack.
-        for (int k = 0; k < kMaxCount; ++k) word = k == i ? words[k] : word;
-    to[i] = word;
-  }
+template <int kSize>
+struct Bytes {
+  uint8_t bytes[kSize];
 };
+
+template <int kSize>
+__global__ void UploadKernel(uint8_t* to, int size, const __grid_constant__ Bytes<kSize> from) {
+  const auto i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i < size) to[i] = from.bytes[i];
+}
+
+template <int kSize>
+void UploadPiece(Device& device, uint8_t* to, const uint8_t* from, int64_t size) {
+  Bytes<kSize> piece{};
+  memcpy(piece.bytes, from, size);
+  device.Launch("upload", [&] {
+    // A warp reads its argument one word at a time, so the warps are spread over many blocks.
+    StartKernel(device, UploadKernel<kSize>,
+                {.x = BlockCount(size, kWarpSize), .block_size = kWarpSize}, to,
+                static_cast<int>(size), piece);
+  });
+}
 
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize) MemoryKernel(int64_t count, Body body) {
@@ -101,12 +110,15 @@ void ReadBackWithKernel(Device& device, uint32_t* to, const uint32_t* from, int 
   });
 }
 
-bool UploadWithKernel(Device& device, void* to, const void* from, int64_t size) {
-  WriteArgument kernel{static_cast<uint32_t*>(to)};
-  if (size == 0 || !HoldsWords(to, size) || size > int64_t{sizeof(kernel.words)}) return false;
-  memcpy(kernel.words, from, size);
-  LaunchThreads(device, "upload", size / 4, kernel);
-  return true;
+void UploadWithKernels(Device& device, void* to, const void* from, int64_t size) {
+  constexpr int kUsualSize = 640;  // A launch takes longer with a larger argument.
+  for (int64_t done = 0; done < size && device.ok(); done += kMaxSizeOfOneUpload) {
+    const int64_t piece = Min(size - done, kMaxSizeOfOneUpload);
+    (piece <= kUsualSize
+         ? UploadPiece<kUsualSize>
+         : UploadPiece<kMaxSizeOfOneUpload>)(device, static_cast<uint8_t*>(to) + done,
+                                             static_cast<const uint8_t*>(from) + done, piece);
+  }
 }
 
 }  // namespace bitraster

@@ -10,8 +10,10 @@ namespace bitraster {
 
 bool FillWithKernel(Device& device, void* to, uint8_t byte, int64_t size);
 bool CopyWithKernel(Device& device, void* to, const void* from, int64_t size);
-// Only for a few hundred bytes, which go as the kernel's argument.
-bool UploadWithKernel(Device& device, void* to, const void* from, int64_t size);
+
+// The bytes go as the kernels' arguments, this many in each.
+inline constexpr int64_t kMaxSizeOfOneUpload = 4000;
+void UploadWithKernels(Device& device, void* to, const void* from, int64_t size);
 
 // Copies words to pinned memory on the host, and then sets `*has_arrived` there.
 void ReadBackWithKernel(Device& device, uint32_t* to, const uint32_t* from, int count,

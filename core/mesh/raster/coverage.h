@@ -79,26 +79,41 @@ struct CoveredRun {
   }
 };
 
-// A face whose edge functions fit in 32 bits, from the first pixel of its box.
+// A face that one warp draws row by row: it is small, or long and thin.
+//
+// From one pixel to the next, an edge function changes by a whole number of pixels. So its lowest
+// `bits` never change, and the rest fits in 32 bits over the whole box. Where the face covers a
+// pixel, the whole function is at most twice the face's area, and so fits too.
 struct SmallFace {
+  // Any face within this side is small.
   static constexpr int kMaxSide = 64;
+  // A larger one is if it is thin. More rows or pixels would keep its warp busy for too long.
+  static constexpr int kMaxThinWidth = 1000;
+  static constexpr int kMaxThinHeight = 256;
+  static constexpr int kMaxThinArea = 512;
 
-  CoveredRun corner;
+  int edges[3];  // At the first pixel of the box. Not negative where the face covers a pixel.
+  int column_steps[3];
   int row_steps[3];
-  uint8_t biases[3];
-  uint8_t width;
+  DepthPlane depth;
+  uint16_t remainders[3];  // What the whole functions have beyond `edges`, shifted by `bits`.
+  uint16_t width;
+
+  BR_HD int Whole(int k, int edge, int bits) const {
+    return static_cast<int>((static_cast<uint32_t>(edge) << bits) + remainders[k]);
+  }
 
   // Calls body(row, column, depth) for each covered pixel of the box's first `count`. One loop, not
   // two, keeps the threads of a warp together.
   template <typename Body>
-  BR_HD void TestEachPixel(int count, const Body& body) const {
+  BR_HD void TestEachPixel(int count, int bits, const Body& body) const {
     for (int row = 0, column = 0; count > 0; --count) {
       int e[3];
       BR_UNROLL
-      for (int k = 0; k < 3; ++k)
-        e[k] = corner.edges[k] + row * row_steps[k] + column * corner.column_steps[k];
-      if (e[0] >= biases[0] && e[1] >= biases[1] && e[2] >= biases[2])
-        body(row, column, corner.depth.At(e[0], e[1], e[2]));
+      for (int k = 0; k < 3; ++k) e[k] = edges[k] + row * row_steps[k] + column * column_steps[k];
+      if ((e[0] | e[1] | e[2]) >= 0)
+        body(row, column,
+             depth.At(Whole(0, e[0], bits), Whole(1, e[1], bits), Whole(2, e[2], bits)));
       if (++column == width) {
         column = 0;
         ++row;
@@ -111,24 +126,27 @@ struct SmallFace {
     int first, count;
   };
 
-  BR_HD Row RowAt(int row) const {
-    CoveredRun run = corner;
+  BR_HD Row RowAt(int row, int bits) const {
+    int e[3];
     int first = 0, end = width;
     BR_UNROLL
     for (int k = 0; k < 3; ++k) {
-      run.edges[k] += row * row_steps[k];
-      const int edge = run.edges[k] - biases[k];
-      const int step = run.column_steps[k];
+      e[k] = edges[k] + row * row_steps[k];
+      const int step = column_steps[k];
       // The column nearest to where the edge crosses. An exact test then says which side it is on.
-      const float root = ToFloat(-edge) * ModerateReciprocal(step == 0 ? 1.0f : ToFloat(step));
-      const auto column = static_cast<int>(Clamp(root + 1.5f, 0.0f, kMaxSide + 2.0f)) - 1;
-      const bool covered = edge + column * step >= 0;
+      const float root = ToFloat(-e[k]) * ModerateReciprocal(step == 0 ? 1.0f : ToFloat(step));
+      const auto column = static_cast<int>(Clamp(root + 1.5f, 0.0f, kMaxThinWidth + 2.0f)) - 1;
+      const bool covered = e[k] + column * step >= 0;
       if (step > 0) first = Max(first, covered ? column : column + 1);
       if (step < 0) end = Min(end, covered ? column + 1 : column);
       if (step == 0 && !covered) end = 0;
     }
+    CoveredRun run{.depth = depth};
     BR_UNROLL
-    for (int k = 0; k < 3; ++k) run.edges[k] += first * run.column_steps[k];
+    for (int k = 0; k < 3; ++k) {
+      run.edges[k] = Whole(k, e[k] + first * column_steps[k], bits);
+      run.column_steps[k] = column_steps[k] << bits;
+    }
     return {run, first, Max(end - first, 0)};
   }
 };
@@ -141,7 +159,10 @@ class SnappedFace {
     const int round_up = (1 << grid.bits) - 1;
     const Box extent{Min(v.x.x, Min(v.y.x, v.z.x)), Min(v.x.y, Min(v.y.y, v.z.y)),
                      Max(v.x.x, Max(v.y.x, v.z.x)), Max(v.x.y, Max(v.y.y, v.z.y))};
-    is_small_ = Max(extent.width(), extent.height()) < SmallFace::kMaxSide << grid.bits;
+    is_small_ = Max(extent.width(), extent.height()) < SmallFace::kMaxSide << grid.bits ||
+                (extent.width() < SmallFace::kMaxThinWidth << grid.bits &&
+                 extent.height() < SmallFace::kMaxThinHeight << grid.bits &&
+                 Max(area_, -area_) < 2 * SmallFace::kMaxThinArea << 2 * grid.bits);
     box_ = Box{(extent.left - grid.CentreX(0) + round_up) >> grid.bits,
                (extent.top - grid.CentreY(0) + round_up) >> grid.bits,
                ((extent.right - grid.CentreX(0)) >> grid.bits) + 1,
@@ -174,16 +195,17 @@ class SnappedFace {
 
   // For a small face whose box is not empty.
   BR_HD SmallFace AsSmall(const SubpixelGrid& grid) const {
-    SmallFace face{.corner = {.depth = depth_}, .width = static_cast<uint8_t>(box_.width())};
+    SmallFace face{.depth = depth_, .width = static_cast<uint16_t>(box_.width())};
     BR_UNROLL
     for (int k = 0; k < 3; ++k) {
       const Edge& edge = edges_[k];
       const SnappedVertex from = vertices_[NextCorner(k)];
-      face.corner.edges[k] =
-          edge.a * (grid.CentreX(box_.left) - from.x) + edge.b * (grid.CentreY(box_.top) - from.y);
-      face.corner.column_steps[k] = edge.a * (1 << grid.bits);
-      face.row_steps[k] = edge.b * (1 << grid.bits);
-      face.biases[k] = static_cast<uint8_t>(edge.bias);
+      const int64_t biased = int64_t{edge.a} * (grid.CentreX(box_.left) - from.x) +
+                             int64_t{edge.b} * (grid.CentreY(box_.top) - from.y) - edge.bias;
+      face.edges[k] = static_cast<int>(biased >> grid.bits);
+      face.remainders[k] = static_cast<uint16_t>((biased & ((1 << grid.bits) - 1)) + edge.bias);
+      face.column_steps[k] = edge.a;
+      face.row_steps[k] = edge.b;
     }
     return face;
   }

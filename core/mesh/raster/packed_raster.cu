@@ -1,7 +1,7 @@
 // A raster in two images of four channels, as nvdiffrast lays it out.
 
+#include "core/mesh/raster/packed_pixel.h"
 #include "core/mesh/stages.h"
-#include "core/mesh/surface/barycentrics.h"
 #include "core/mesh/surface/face_sums.h"
 
 namespace bitraster {
@@ -17,22 +17,8 @@ struct PackPixel {
   BR_HD const void* FirstRead(Pixel pixel) const { return &face_id[pixel.index]; }
 
   BR_HD void operator()(Pixel pixel) const {
-    const int face = face_id[pixel.index];
-    Vec4 own{}, own_derivatives{};
-    if (face != kNoFace) {
-      const Corners p = mesh.CornersOf(pixel.view, face);
-      const Vec2 centre = mesh.Centre(pixel);
-      const Hit hit(weighing(p), centre);
-      // The depth is on the pixel's ray, even where the weights were clamped to the face.
-      const Vec2 q0 = FromRay(p.x, centre), q1 = FromRay(p.y, centre), q2 = FromRay(p.z, centre);
-      const Vec3 areas{Cross(q1, q2), Cross(q2, q0), Cross(q0, q1)};
-      own = {hit.weights().x, hit.weights().y,
-             Clamp(Dot(areas, Zs(p)) / Dot(areas, Ws(p)), -1.0f, 1.0f), ToFloat(face + 1)};
-      const WeightDerivatives s = hit.ScreenDerivatives(mesh.half_pixel);
-      own_derivatives = {s.first.x, s.first.y, s.second.x, s.second.y};
-    }
-    if (packed != nullptr) packed[pixel.index] = own;
-    if (packed_slopes != nullptr) packed_slopes[pixel.index] = own_derivatives;
+    PackedPixel::Of(mesh, weighing, pixel, face_id[pixel.index])
+        .Store(pixel, packed, packed_slopes);
   }
 };
 
@@ -49,18 +35,14 @@ struct PackedTerms {
     bitraster::Prefetch(d_packed == nullptr ? &d_packed_slopes[pixel] : &d_packed[pixel]);
   }
 
-  BR_HD WeightGradients Read(Pixel pixel) const {
-    const Vec4 d = d_packed == nullptr ? Vec4{} : d_packed[pixel.index];
-    const Vec4 s = d_packed_slopes == nullptr ? Vec4{} : d_packed_slopes[pixel.index];
-    return {{d.x, d.y}, {{s.x, s.y}, {s.z, s.w}}};
-  }
-
   BR_HD static int Load(int /*view*/, int face) { return face; }
 
   BR_HD CornerTerms<kPositions> Terms(int face, Pixel pixel) const {
     const Hit hit(weighing(mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel));
-    const CornerGradients d =
-        weighing.Backward(mesh, pixel.view, face, hit.Backward<true>(Read(pixel), mesh.half_pixel));
+    const CornerGradients d = weighing.Backward(
+        mesh, pixel.view, face,
+        hit.Backward<true>(PackedPixel::LoadGradients(pixel, d_packed, d_packed_slopes),
+                           mesh.half_pixel));
     return {d.x, d.y, d.w};
   }
 };
@@ -72,7 +54,6 @@ class PackRaster : public Operator {
 
   void Declare(Declaration& plan) override {
     refs_ = MeshRefs::Declare(plan, mesh_);
-    constexpr int kMaxExactId = 1 << 24;
     plan.Require(refs_.face_count <= kMaxExactId, "packed",
                  "holds ids as floats, and so has a limit of 2^24 faces",
                  absl::StatusCode::kResourceExhausted);

@@ -68,17 +68,15 @@ class Antialias : public Operator {
       const bool in_place = context.MayOverwrite(input);
       Tensor& original = originals.emplace_back(context.tensor(input));
       if (!context.Wants(output)) continue;
-      Tensor blended(device, original.type());
+      float* blended = in_place ? original.data<float>() : context.Write(output);
       if (in_place) {  // Then only the few pixels that change need a copy.
-        std::swap(original, blended);
+        context.Set(output, std::exchange(original, Tensor(device, original.type())));
         ForEachBlendedPixel(device, "antialias_keep", found.crossings(),
-                            CopyPixel{{blended.data<float>(), channels}, original.data<float>()});
+                            CopyPixel{{blended, channels}, original.data<float>()});
       } else {
-        device.Copy(blended.data<float>(), original.data<float>(), original.type().size());
+        device.Copy(blended, original.data<float>(), original.type().size());
       }
-      Blend(device, found.crossings(), StoredImage{original.data<float>(), channels},
-            blended.data<float>());
-      context.Set(output, blended);
+      Blend(device, found.crossings(), StoredImage{original.data<float>(), channels}, blended);
     }
     if (context.Wants(refs_.alpha))
       WriteAlpha(device, found.crossings(), face_id, context.Write(refs_.alpha));

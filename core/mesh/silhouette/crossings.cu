@@ -179,8 +179,7 @@ struct MeasurePairs {
         EdgeOf(mesh, pair.first.view, found.half_edge).CrossedAxis(mesh.half_size) != pair.axis) {
       return;
     }
-    if (found.position >= 0 && found.position <= 1) crossing.half_edge = found.half_edge;
-    crossing.offset = Clamp(found.position, 0.0f, 1.0f) - 0.5f;
+    crossing = Crossings::Crossing::At(found.position, found.half_edge);
     crossings.SetFlags(pair.first, 1u << pair.axis);
     crossings.SetFlags(pair.second, 4u << pair.axis);
   }

@@ -43,6 +43,11 @@ struct Crossings {
   struct alignas(8) Crossing {
     float offset;       // From the pair's middle to the edge, in pixels, within [-1/2, 1/2].
     int32_t half_edge;  // -1 if moving it changes nothing.
+
+    // `position` is from the pair's first centre towards its second, in pixels.
+    BR_HD static Crossing At(float position, int half_edge) {
+      return {Clamp(position, 0.0f, 1.0f) - 0.5f, position >= 0 && position <= 1 ? half_edge : -1};
+    }
   };
 
   ImageStack stack;
@@ -82,8 +87,8 @@ struct Crossings {
     for (; directions != 0; directions &= directions - 1) {
       const int axis = LowestBit(directions) % 2;
       const int step = LowestBit(directions) < 2 ? 1 : -1;
-      const Pixel neighbour =
-          Pixel::At(stack, pixel.view, pixel.row + step * axis, pixel.column + step * (1 - axis));
+      const Pixel neighbour{pixel.view, pixel.row + step * axis, pixel.column + step * (1 - axis),
+                            pixel.index + step * (axis == 0 ? 1 : stack.width)};
       body(neighbour, step > 0 ? of_pair[2 * pixel.index + axis].offset
                                : -of_pair[2 * neighbour.index + axis].offset);
     }
@@ -117,6 +122,43 @@ class FoundCrossings {
   Buffer<Crossings::Crossing> of_pair_;
   Buffer<int32_t> queue_;
   Crossings crossings_;
+};
+
+// The gradient of the edge that crosses a pair: x, y and w, for each of its two ends.
+struct EdgeEndGradients {
+  int vertices[2];
+  Vec3 terms[2];
+
+  template <typename Image>
+  BR_HD static EdgeEndGradients Of(const ScreenMesh& mesh, const Image& image,
+                                   const float* upstream, const PixelPair& pair,
+                                   Crossings::Crossing crossing) {
+    const Pixel cut = crossing.offset < 0 ? pair.first : pair.second;
+    const auto first = image.At(pair.first);
+    const auto second = image.At(pair.second);
+    float d_offset = 0;
+    ForEachChannel(image.channels(), [&](int c) {
+      const float d = upstream[cut.index * image.channels() + c];
+      const float step = first[c] - second[c];
+      if (d != 0) d_offset = Fma(d, step, d_offset);  // A NaN that the loss ignores stays out.
+    });
+
+    // Moving an end moves the meeting point by that end's weight, and the edge slides along itself
+    // for free.
+    const ScreenEdge edge = EdgeOf(mesh, cut.view, crossing.half_edge);
+    const Vec2 centre = mesh.Centre(pair.first);
+    const ScreenEdge::Meeting meeting = edge.Meet(centre, pair.axis);
+    const Vec2 point =
+        centre + (pair.axis == 0 ? Vec2{meeting.distance, 0} : Vec2{0, meeting.distance});
+    const Vec2 normal = Perpendicular(FromRay(edge.to, point) - FromRay(edge.from, point));
+    const Vec2 d_point = normal * (d_offset * Component(mesh.half_size, pair.axis) / meeting.w /
+                                   Component(normal, pair.axis));
+    const Index3 face = mesh.faces[crossing.half_edge / 3];
+    const Vec2 d_from = d_point * meeting.from_weight;
+    const Vec2 d_to = d_point - d_from;
+    return {{face[crossing.half_edge % 3], face[NextCorner(crossing.half_edge % 3)]},
+            {{d_from.x, d_from.y, -Dot(d_from, point)}, {d_to.x, d_to.y, -Dot(d_to, point)}}};
+  }
 };
 
 namespace crossings_internal {
@@ -170,31 +212,12 @@ struct SendEdgeGradient {
   }
 
   BR_HD void Send(const PixelPair& pair, Crossings::Crossing crossing) const {
-    const Pixel cut = crossing.offset < 0 ? pair.first : pair.second;
-    const auto first = image.At(pair.first);
-    const auto second = image.At(pair.second);
-    float d_offset = 0;
-    ForEachChannel(image.channels(), [&](int c) {
-      d_offset = Fma(upstream[cut.index * image.channels() + c], first[c] - second[c], d_offset);
-    });
-
-    // Moving an end moves the meeting point by that end's weight, and the edge slides along itself
-    // for free.
-    const int view = cut.view;
-    const ScreenEdge edge = EdgeOf(mesh, view, crossing.half_edge);
-    const Vec2 centre = mesh.Centre(pair.first);
-    const ScreenEdge::Meeting meeting = edge.Meet(centre, pair.axis);
-    const Vec2 point =
-        centre + (pair.axis == 0 ? Vec2{meeting.distance, 0} : Vec2{0, meeting.distance});
-    const Vec2 normal = Perpendicular(FromRay(edge.to, point) - FromRay(edge.from, point));
-    const Vec2 d_point = normal * (d_offset * Component(mesh.half_size, pair.axis) / meeting.w /
-                                   Component(normal, pair.axis));
-    const Index3 face = mesh.faces[crossing.half_edge / 3];
-    const Vec2 d_from = d_point * meeting.from_weight;
-    const Vec2 d_to = d_point - d_from;
-    mesh.SendGradient(sink, slot, view, face[crossing.half_edge % 3], d_from, -Dot(d_from, point));
-    mesh.SendGradient(sink, slot, view, face[NextCorner(crossing.half_edge % 3)], d_to,
-                      -Dot(d_to, point));
+    const EdgeEndGradients d = EdgeEndGradients::Of(mesh, image, upstream, pair, crossing);
+    BR_UNROLL
+    for (int end = 0; end < 2; ++end) {
+      mesh.SendGradient(sink, slot, pair.first.view, d.vertices[end],
+                        {d.terms[end].x, d.terms[end].y}, d.terms[end].z);
+    }
   }
 };
 

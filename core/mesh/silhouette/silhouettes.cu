@@ -9,15 +9,7 @@ struct WriteWindings {
   uint8_t* windings;
 
   BR_HD void operator()(int view, int face) const {
-    Corners p = mesh.CornersOf(view, face);
-    // The determinant of the corners' (x, y, w), taken from the ray through one of them, where a
-    // small face loses nothing to cancellation. That corner must not be near the eye's plane.
-    for (int turn = 0; turn < 2 && 2 * Abs(p.x.w) < Max(Abs(p.y.w), Abs(p.z.w)); ++turn) {
-      p = {p.y, p.z, p.x};
-    }
-    const Vec2 ndc = XY(DivideByW(p.x));
-    const float area = Cross(FromRay(p.y, ndc), FromRay(p.z, ndc));
-    windings[view * mesh.face_count + face] = (p.x.w > 0 ? area > 0 : area < 0) ? 1 : 0;
+    windings[view * mesh.face_count + face] = WindingOf(mesh.CornersOf(view, face)) ? 1 : 0;
   }
 };
 

@@ -65,6 +65,42 @@ BR_HD ScreenEdge EdgeOf(const ScreenMesh& mesh, int view, int half_edge) {
           mesh.Position(view, face[NextCorner(half_edge % 3)])};
 }
 
+// Whether a face's area in (X, Y) is positive.
+BR_HD bool WindingOf(Corners p) {
+  // The determinant of the corners' (x, y, w), taken from the ray through one of them, where a
+  // small face loses nothing to cancellation. That corner must not be near the eye's plane.
+  for (int turn = 0; turn < 2 && 2 * Abs(p.x.w) < Max(Abs(p.y.w), Abs(p.z.w)); ++turn) {
+    p = {p.y, p.z, p.x};
+  }
+  const Vec2 ndc = XY(DivideByW(p.x));
+  const float area = Cross(FromRay(p.y, ndc), FromRay(p.z, ndc));
+  return p.x.w > 0 ? area > 0 : area < 0;
+}
+
+BR_HD float DepthAt(const Corners& clip, Vec2 ndc) {
+  const Hit hit(clip, ndc);
+  return Interpolate(hit.weights(), Zs(clip)) / hit.w();
+}
+
+// Where a walk along `axis`, forward or back from the pixel's centre at `ndc`, leaves a face.
+struct FaceExit {
+  int corner = -1;     // At which that edge starts, or -1 if there is none.
+  float distance = 0;  // In pixels.
+
+  BR_HD static FaceExit Of(const ScreenMesh& mesh, const Corners& clip, bool winding, Vec2 ndc,
+                           int axis, bool forward) {
+    // Of the two edges that cross the line, the winding tells which is the way out.
+    const bool exit_rises = winding == ((axis == 0) == forward);
+    const auto above = [&](int k) { return Component(FromRay(clip[k], ndc), 1 - axis) >= 0; };
+    int k = 0;
+    while (k < 3 && !(above(k) != exit_rises && above(NextCorner(k)) == exit_rises)) ++k;
+    if (k == 3) return {};
+    const ScreenEdge::Meeting meeting = ScreenEdge{clip[k], clip[NextCorner(k)]}.Meet(ndc, axis);
+    const float to_pixels = (forward ? 1.0f : -1.0f) * Component(mesh.half_size, axis);
+    return {meeting.exists ? k : -1, meeting.distance * to_pixels};
+  }
+};
+
 struct Silhouettes {
   // An edge this far outside a pair still counts, since coverage is snapped and edges are not.
   static constexpr float kSlack = 1.0f / 16;
@@ -79,7 +115,7 @@ struct Silhouettes {
 
   ScreenMesh mesh;
   Adjacency adjacency;
-  const uint8_t* windings;  // For each view and face: 1 if its area in (X, Y) is positive.
+  const uint8_t* windings;  // For each view and face: its WindingOf.
   const int32_t* face_id;
   bool own_face_only;
 
@@ -107,23 +143,12 @@ struct Silhouettes {
         second_face == kNoFace ||
         (first_face != kNoFace && Depth(pair.first, first_face) < Depth(pair.second, second_face));
     const Vec2 centre = mesh.Centre(forward ? pair.first : pair.second);
-    const float to_pixels = (forward ? 1.0f : -1.0f) * Component(mesh.half_size, pair.axis);
 
     int face = forward ? first_face : second_face;
     for (int step = 0; step < (own_face_only ? 1 : kMaxSteps); ++step) {
-      // Of the two edges that cross the pair's line, the winding tells which is the way out.
-      const bool exit_rises = Winding(view, face) == ((pair.axis == 0) == forward);
-      const Corners clip = mesh.CornersOf(view, face);
-      const auto above = [&](int k) {
-        return Component(FromRay(clip[k], centre), 1 - pair.axis) >= 0;
-      };
-      int k = 0;
-      while (k < 3 && !(above(k) != exit_rises && above(NextCorner(k)) == exit_rises)) ++k;
-      if (k == 3) break;
-      const ScreenEdge::Meeting meeting =
-          ScreenEdge{clip[k], clip[NextCorner(k)]}.Meet(centre, pair.axis);
-      const float distance = meeting.distance * to_pixels;
-      if (!(meeting.exists && distance < 1 + kSlack)) break;
+      const auto [k, distance] = FaceExit::Of(mesh, mesh.CornersOf(view, face), Winding(view, face),
+                                              centre, pair.axis, forward);
+      if (!(k >= 0 && distance < 1 + kSlack)) break;
       const int half_edge = 3 * face + k;
       face = FaceBeyond(view, half_edge);
       if (face == kNoFace && distance > -kSlack)
@@ -134,9 +159,7 @@ struct Silhouettes {
   }
 
   BR_HD float Depth(Pixel pixel, int face) const {
-    const Corners clip = mesh.CornersOf(pixel.view, face);
-    const Hit hit(clip, mesh.Centre(pixel));
-    return Interpolate(hit.weights(), Zs(clip)) / hit.w();
+    return DepthAt(mesh.CornersOf(pixel.view, face), mesh.Centre(pixel));
   }
 };
 

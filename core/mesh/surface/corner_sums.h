@@ -34,7 +34,7 @@ struct CornerTensor {
   int64_t row_size;
 
   static CornerTensor OfClip(const ScreenMesh& mesh, SumSlot slot) {
-    return {{mesh.faces}, slot, mesh.vertex_count, 4};
+    return {{mesh.faces}, slot, mesh.view_stride, 4};
   }
 
   BR_HD int RowOf(int view, int index) const {

@@ -1,5 +1,6 @@
 #include "core/mesh/texture/mipmaps.h"
-#include "core/parallel/loops.h"
+#include "core/numerics/vector.h"
+#include "core/parallel/blocks.h"
 
 namespace bitraster {
 namespace {
@@ -30,8 +31,75 @@ BR_HD ImageStack StackOf(const LevelShape& shape) {
   return {shape.layers, shape.height, shape.width};
 }
 
-// Then each texel of the next level covers exactly four, and the loops below can be written out.
-BR_HD bool IsEven(const LevelShape& shape) { return shape.height % 2 == 0 && shape.width % 2 == 0; }
+// Levels in a row in which each texel covers exactly four of the level before. One kernel takes
+// them all, since most are too small to be worth a launch. It rounds as Average and Spread do.
+struct EvenLevels {
+  static constexpr int kMaxCount = 5;  // A tile of the first becomes one texel of the last.
+
+  LevelShape shape;  // Of levels[0].
+  int count = 0;     // Of those after it.
+  float* levels[kMaxCount + 1] = {};
+
+  static EvenLevels From(const LevelShape& shape, std::span<float* const> levels) {
+    EvenLevels run{shape, 0, {levels[0]}};
+    while (run.count < kMaxCount && run.count + 1 < std::ssize(levels) &&
+           ((shape.height | shape.width) >> run.count) % 2 == 0) {
+      ++run.count;
+      run.levels[run.count] = levels[run.count];
+    }
+    return run;
+  }
+
+  BR_HD float& At(int level, int layer, int row, int column, int channel) const {
+    const int texel = (layer * (shape.height >> level) + row) * (shape.width >> level) + column;
+    return levels[level][texel * shape.channels + channel];
+  }
+};
+
+struct AverageEven : EvenLevels {
+  BR_HD void operator()(const Tile& tile) const {
+    BR_UNROLL
+    for (int level = 1; level <= kMaxCount; ++level) {
+      if (level > count) break;
+      const int side = kTileSide >> (level - 1);
+      ForEachThread([&](int thread) {
+        for (int i = thread; i < side * side * shape.channels; i += kBlockThreads) {
+          const int texel = i / shape.channels, c = i - texel * shape.channels;
+          const int row = (tile.top >> (level - 1)) + texel / side;
+          const int column = (tile.left >> (level - 1)) + texel % side;
+          if (row >= shape.height >> level || column >= shape.width >> level) continue;
+          float total = 0;
+          BR_UNROLL
+          for (int k = 0; k < 4; ++k)
+            total =
+                Fma(0.25f, At(level - 1, tile.view, 2 * row + k / 2, 2 * column + k % 2, c), total);
+          At(level, tile.view, row, column, c) = total;
+        }
+      });
+      SyncBlock();
+    }
+  }
+};
+
+// A "pixel" here is one channel of two texels of the first level, one above the other.
+struct SpreadEven : EvenLevels {
+  BR_HD void operator()(Pixel at) const {
+    const int column = at.column / shape.channels, c = at.column - column * shape.channels;
+    float parent = 0;
+    BR_UNROLL
+    for (int level = kMaxCount; level >= 1; --level) {
+      if (level > count) continue;
+      const float own =
+          LoadConstant(&At(level, at.view, at.row >> (level - 1), column >> level, c));
+      parent = level == count ? own : Fma(0.25f, parent, own);
+    }
+    float& upper = At(0, at.view, 2 * at.row, column, c);
+    float& lower = At(0, at.view, 2 * at.row + 1, column, c);
+    const Vec2 own{upper, lower};
+    upper = Fma(0.25f, parent, own.x);
+    lower = Fma(0.25f, parent, own.y);
+  }
+};
 
 struct Average {
   LevelShape shape;
@@ -45,14 +113,6 @@ struct Average {
     const auto texel = [&](int y, int x, int c) {
       return LoadConstant(&fine[(first + y * shape.width + x) * shape.channels + c]);
     };
-    if (IsEven(shape)) {
-      return StorePixel(StackOf(shape.Next()), at, shape.channels, coarse, [&](int c) {
-        float total = 0;
-        BR_UNROLL
-        for (int i = 0; i < 4; ++i) total = Fma(0.25f, texel(i / 2, i % 2, c), total);
-        return total;
-      });
-    }
     for (int c = 0; c < shape.channels; ++c) {
       float total = 0;
       for (int y = 0; y < rows.taps(); ++y) {
@@ -77,11 +137,6 @@ struct Spread {
       return LoadConstant(
           &d_coarse[Pixel::At(StackOf(shape.Next()), at.view, y, x).index * shape.channels + c]);
     };
-    if (IsEven(shape)) {
-      return StorePixel(StackOf(shape), at, shape.channels, d_fine, [&](int c) {
-        return Fma(0.25f, parent(at.row / 2, at.column / 2, c), own[c]);
-      });
-    }
     Halving{shape.height}.ForEachParent(at.row, [&](int y, float y_weight) {
       Halving{shape.width}.ForEachParent(at.column, [&](int x, float x_weight) {
         for (int c = 0; c < shape.channels; ++c)
@@ -93,13 +148,32 @@ struct Spread {
 
 }  // namespace
 
-void Downsample(Device& device, const LevelShape& shape, const float* fine, float* coarse) {
-  ParallelForPixels(device, "mipmap", StackOf(shape.Next()), Average{shape, fine, coarse});
+void BuildMipLevels(Device& device, const LevelShape& shape, std::span<float* const> levels) {
+  if (levels.size() < 2 || !device.ok()) return;
+  const EvenLevels run = EvenLevels::From(shape, levels);
+  if (run.count == 0) {
+    ParallelForPixels(device, "mipmap", StackOf(shape.Next()),
+                      Average{shape, levels[0], levels[1]});
+  } else {
+    ParallelForTiles(device, "mipmap", StackOf(shape.Next()), 0, AverageEven{run});
+  }
+  const int steps = Max(run.count, 1);
+  BuildMipLevels(device, shape.Next(steps), levels.subspan(steps));
 }
 
-void DownsampleBackward(Device& device, const LevelShape& shape, const float* d_coarse,
-                        float* d_fine) {
-  ParallelForPixels(device, "mipmap_backward", StackOf(shape), Spread{shape, d_coarse, d_fine});
+void MipLevelsBackward(Device& device, const LevelShape& shape, std::span<float* const> gradients) {
+  if (gradients.size() < 2 || !device.ok()) return;
+  const EvenLevels run = EvenLevels::From(shape, gradients);
+  const int steps = Max(run.count, 1);
+  MipLevelsBackward(device, shape.Next(steps), gradients.subspan(steps));
+  if (run.count == 0) {
+    ParallelForPixels(device, "mipmap_backward", StackOf(shape),
+                      Spread{shape, gradients[1], gradients[0]});
+  } else {
+    ParallelForPixels(device, "mipmap_backward",
+                      {shape.layers, shape.height / 2, shape.width * shape.channels},
+                      SpreadEven{run});
+  }
 }
 
 }  // namespace bitraster

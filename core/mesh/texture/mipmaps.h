@@ -4,6 +4,8 @@
 #ifndef CORE_MESH_TEXTURE_MIPMAPS_H_
 #define CORE_MESH_TEXTURE_MIPMAPS_H_
 
+#include <span>
+
 #include "core/device/device.h"
 #include "core/numerics/scalar.h"
 
@@ -18,17 +20,16 @@ struct LevelShape {
 
   BR_HD int64_t count() const { return int64_t{layers} * height * width * channels; }
   BR_HD bool is_last() const { return height == 1 && width == 1; }
-  BR_HD LevelShape Next() const {
-    return {layers, Max(height / 2, 1), Max(width / 2, 1), channels};
+  BR_HD LevelShape Next(int steps = 1) const {
+    return {layers, Max(height >> steps, 1), Max(width >> steps, 1), channels};
   }
 };
 
-// Writes the level after `fine`, which has `shape`.
-void Downsample(Device& device, const LevelShape& shape, const float* fine, float* coarse);
+// Writes every level after the first, which has `shape` and is only read.
+void BuildMipLevels(Device& device, const LevelShape& shape, std::span<float* const> levels);
 
-// Adds the gradient of the next level to that of the level which has `shape`.
-void DownsampleBackward(Device& device, const LevelShape& shape, const float* d_coarse,
-                        float* d_fine);
+// Adds the gradients of the later levels to that of the first, and leaves theirs undefined.
+void MipLevelsBackward(Device& device, const LevelShape& shape, std::span<float* const> gradients);
 
 }  // namespace bitraster
 

@@ -1,8 +1,12 @@
-// The texture operator: materials, their pyramids, and the sums into their texels.
+// The texture operator: materials and their pyramids.
+
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/mesh/stages.h"
 #include "core/mesh/texture/mipmaps.h"
+#include "core/mesh/texture/texel_sums.h"
 #include "core/mesh/texture/texture_kernels.h"
 
 namespace bitraster {
@@ -13,15 +17,22 @@ constexpr int64_t kMaxTextureSide = 1 << 16;
 
 struct Material {
   Ref texels, usage;
+  std::vector<Ref> own_levels;  // From level 1 on, if the caller gave them.
   std::vector<LevelShape> levels;
   int second_level = 0;
 
   int Entry(int material, int level) const { return LevelEntry(material, second_level, level); }
+  // Whether its later levels are averages of the first.
+  bool is_averaged() const { return own_levels.empty(); }
+  // The input that holds a level, if one does.
+  Ref InputOf(int level) const {
+    return level == 0 ? texels : (is_averaged() ? Ref{} : own_levels[level - 1]);
+  }
 };
 
 // The table of levels on the device, with the memory that it points to.
 struct Pyramids {
-  std::vector<Buffer<float>> levels;
+  std::vector<Buffer<float>> levels;  // One for each material.
   Buffer<TextureLevel> table;
 };
 
@@ -34,7 +45,8 @@ class Texture : public Operator {
     if (!plan.ok()) return;
     cube_ = settings_.textures[0].boundary == Boundary::kCube;
     uv_ = plan.Floats("uv", settings_.uv, cube_ ? "B,H,W,3" : "B,H,W,2");
-    stack_ = plan.Images("uv");
+    stack_ = plan.Samples("uv");
+    level_bias_ = plan.OptionalFloats(settings_.level_bias);
     uv_slopes_ =
         plan.OptionalFloats("uv_slopes", settings_.uv_slopes, cube_ ? "B,H,W,3,2" : "B,H,W,2,2");
 
@@ -43,9 +55,12 @@ class Texture : public Operator {
     for (const TextureMap& map : settings_.textures) {
       DeclareMaterial(plan, map);
       if (!plan.ok()) return;
-      sources.push_back(materials_.back().texels);
+      const Material& material = materials_.back();
+      sources.push_back(material.texels);
+      sources.insert(sources.end(), material.own_levels.begin(), material.own_levels.end());
       if (map.filter != Filter::kNearest) sources.push_back(uv_);
-      if (map.filter == Filter::kTrilinear) sources.push_back(uv_slopes_);
+      if (map.filter == Filter::kTrilinear)
+        sources.insert(sources.end(), {uv_slopes_, level_bias_});
     }
     channels_ = plan.size('C');
 
@@ -66,64 +81,100 @@ class Texture : public Operator {
   void Forward(Context& context) const override {
     const Pyramids pyramids = BuildPyramids(context);
     const TextureSampler sampler = Read(context, pyramids);
+    const SampleGrid grid = SampleGrid::Of(stack_);
     float* image = context.Write(image_);
     for (ChannelGroup group{0, channels_}; group.count() > 0 && image != nullptr;
          group.first += ChannelGroup::kSize) {
-      WithChannelCount<3>(channels_, [&]<int kChannels>() {
-        ParallelForPixels(context.device(), "texture", stack_,
-                          SampleTextures<kChannels>{sampler, stack_, group, image});
+      WithTextureKind(channels_, cube_, [&]<int kChannels, bool kCube>() {
+        ParallelForSamples(context.device(), "texture", grid,
+                           SampleTextures<kChannels, kCube>{sampler, grid.stack, group, image});
       });
     }
-    SumIntoTexels(
-        context, sampler, nullptr, 1, [&](const Material& m) { return context.Wants(m.usage); },
-        [&](const Material& m, const Sum& sum, SumSlot slot) {
-          context.Set(m.usage, sum.Result(slot, context.shape(m.usage)));
-        });
+    WriteUsage(context, sampler);
     context.Save(pyramids);
   }
 
   void Backward(Context& context) const override {
     const TextureSampler sampler = Read(context, context.Saved<Pyramids>());
-    const float* upstream = context.Upstream(image_);
-    const auto to_uv = [&] {
-      float* d_uv = context.WriteGradient(uv_);
-      Vec2* d_derivatives = context.WriteGradient<Vec2>(uv_slopes_);
-      if (d_uv == nullptr && d_derivatives == nullptr) return;
-      if (cube_) {
-        DifferentiateUv<0, true>(context, sampler, d_uv, d_derivatives);
-      } else {
-        WithChannelCount<3>(channels_, [&]<int kChannels>() {
-          DifferentiateUv<kChannels, false>(context, sampler, d_uv, d_derivatives);
-        });
-      }
-    };
-    const auto to_texels = [&] {
-      SumIntoTexels(
-          context, sampler, upstream, channels_,
-          [&](const Material& m) { return context.WantsGradient(m.texels); },
-          [&](const Material& m, const Sum& sum, SumSlot slot) {
-            context.AddGradient(m.texels, sum, slot);
-          });
-    };
-    context.device().SideBySide(to_texels, to_uv);
+    context.device().SideBySide([&] { DifferentiateTexels(context, sampler); },
+                                [&] { DifferentiateUv(context, sampler); });
   }
 
  private:
-  template <int kChannels, bool kCube>
-  void DifferentiateUv(const Context& context, const TextureSampler& sampler, float* d_uv,
-                       Vec2* d_derivatives) const {
+  void DifferentiateUv(Context& context, const TextureSampler& sampler) const {
+    float* d_uv = context.WriteGradient(uv_);
+    Vec2* d_derivatives = context.WriteGradient<Vec2>(uv_slopes_);
+    float* d_level_bias = context.WriteGradient(level_bias_);
+    if (d_uv == nullptr && d_derivatives == nullptr && d_level_bias == nullptr) return;
     const bool covered_only = context.IsGradientReadOnlyWhereCovered(uv_, face_id_) &&
-                              context.IsGradientReadOnlyWhereCovered(uv_slopes_, face_id_);
-    ParallelForPixels(context.device(), "texture_uv_backward", stack_,
-                      WriteUvGradients<kChannels, kCube>{sampler, context.Upstream(image_), d_uv,
-                                                         d_derivatives, covered_only});
+                              context.IsGradientReadOnlyWhereCovered(uv_slopes_, face_id_) &&
+                              d_level_bias == nullptr;
+    WithTextureKind(channels_, cube_, [&]<int kChannels, bool kCube>() {
+      ParallelForSamples(
+          context.device(), "texture_uv_backward", SampleGrid::Of(stack_),
+          WriteUvGradients<kChannels, kCube>{sampler, context.Upstream(image_), d_uv, d_derivatives,
+                                             d_level_bias, covered_only});
+    });
+  }
+
+  void DifferentiateTexels(Context& context, const TextureSampler& sampler) const {
+    TexelSums sums(context.device(), entry_count_, channels_);
+    const auto is_wanted = [&](const Material& material) {
+      return context.WantsGradient(material.texels) ||
+             std::ranges::any_of(material.own_levels,
+                                 [&](Ref level) { return context.WantsGradient(level); });
+    };
+    for (int m = 0; m < std::ssize(materials_); ++m) {
+      const Material& material = materials_[m];
+      for (int l = 0; l < std::ssize(material.levels) && is_wanted(material); ++l) {
+        const Ref input = material.InputOf(l);
+        sums.Reserve(
+            material.Entry(m, l), material.levels[l],
+            context.WantsGradient(input) ? context.TakeGradientDestination(input) : Tensor());
+      }
+    }
+    sums.Run(sampler, stack_, context.Upstream(image_));
+    for (int m = 0; m < std::ssize(materials_); ++m) {
+      const Material& material = materials_[m];
+      if (!is_wanted(material)) continue;
+      if (material.is_averaged()) AddLevelsToFirst(sums, m);
+      for (int l = 0; l < std::ssize(material.levels); ++l) {
+        const Ref input = material.InputOf(l);
+        if (context.WantsGradient(input))
+          context.AddGradient(input, sums.Result(material.Entry(m, l), context.shape(input)));
+      }
+    }
+  }
+
+  void WriteUsage(Context& context, const TextureSampler& sampler) const {
+    TexelSums sums(context.device(), entry_count_, /*channels=*/1);
+    for (int m = 0; m < std::ssize(materials_); ++m) {
+      const Material& material = materials_[m];
+      for (int l = 0; l < std::ssize(material.levels) && context.Wants(material.usage); ++l)
+        sums.Reserve(material.Entry(m, l), material.levels[l], {});
+    }
+    sums.Run(sampler, stack_, /*upstream=*/nullptr);
+    for (int m = 0; m < std::ssize(materials_); ++m) {
+      const Ref usage = materials_[m].usage;
+      if (!context.Wants(usage)) continue;
+      AddLevelsToFirst(sums, m);
+      context.Set(usage, sums.Result(m, context.shape(usage)));
+    }
+  }
+
+  void AddLevelsToFirst(const TexelSums& sums, int m) const {
+    const Material& material = materials_[m];
+    std::vector<int> entries(material.levels.size());
+    for (int l = 0; l < std::ssize(entries); ++l) entries[l] = material.Entry(m, l);
+    sums.AddLevelsToFirst(material.levels[0], entries);
   }
 
   void DeclareMaterial(Declaration& plan, const TextureMap& map) {
     const std::string field = absl::StrCat("textures[", materials_.size(), "]");
     plan.Require(cube_ == (map.boundary == Boundary::kCube), field + ".boundary",
                  "all textures must be cube maps, or none");
-    plan.Require(!HasMipLevels(map) || uv_slopes_.exists(), field + ".filter",
+    plan.Require(!HasMipLevels(map) || uv_slopes_.exists() || level_bias_.exists(),
+                 field + ".filter",
                  absl::StrCat(map.filter == Filter::kOneLevel ? "one_level" : "trilinear",
                               " filtering needs uv_slopes; give them, or choose bilinear"));
     Material material{
@@ -145,33 +196,66 @@ class Texture : public Operator {
     material.usage = plan.Output(field + ".usage", map.usage, shape, {});
 
     material.levels = {{layers, static_cast<int>(height), static_cast<int>(width), plan.size('C')}};
-    while (HasMipLevels(map) && std::ssize(material.levels) <= map.max_level.value_or(INT32_MAX) &&
-           !material.levels.back().is_last()) {
+    const int64_t last_level = !HasMipLevels(map) ? 0
+                               : map.levels.empty()
+                                   ? map.max_level.value_or(INT32_MAX)
+                                   : Min(std::ssize(map.levels), map.max_level.value_or(INT32_MAX));
+    while (std::ssize(material.levels) <= last_level && !material.levels.back().is_last()) {
       material.levels.push_back(material.levels.back().Next());
       ++entry_count_;
+    }
+    if (!map.levels.empty()) {
+      plan.Require(last_level < std::ssize(material.levels), field + ".levels",
+                   "go on after a level of one texel");
+      DeclareOwnLevels(plan, field, map, material);
     }
     for (const LevelShape& level : material.levels)
       plan.Scratch((4 + Sum::kSizePerElement) * level.count());
     materials_.push_back(std::move(material));
   }
 
+  static void DeclareOwnLevels(Declaration& plan, const std::string& field, const TextureMap& map,
+                               Material& material) {
+    Shape shape = plan.shape(material.texels);
+    for (size_t l = 1; l < material.levels.size() && plan.ok(); ++l) {
+      shape[shape.size() - 3] = material.levels[l].height;
+      shape[shape.size() - 2] = material.levels[l].width;
+      material.own_levels.push_back(plan.Floats(absl::StrCat(field, ".levels[", l - 1, "]"),
+                                                map.levels[l - 1], absl::StrJoin(shape, ",")));
+    }
+  }
+
+  // Where each of a material's levels lies. It builds those that are averages.
+  static std::vector<float*> FindLevels(const Context& context, const Material& material,
+                                        Pyramids& pyramids) {
+    std::vector<float*> levels(material.levels.size());
+    const auto padded_count = [&](size_t l) {
+      return DivideRoundingUp(material.levels[l].count(), Sum::kAlignment) * Sum::kAlignment;
+    };
+    int64_t count = 0;
+    for (size_t l = 0; l < levels.size(); ++l) {
+      levels[l] = context.tensor(material.InputOf(static_cast<int>(l))).data<float>();
+      if (l > 0 && material.is_averaged()) count += padded_count(l);
+    }
+    if (count == 0) return levels;
+    float* next = pyramids.levels.emplace_back(context.device().Allocate<float>(count)).get();
+    for (size_t l = 1; l < levels.size() && next != nullptr; ++l)
+      levels[l] = std::exchange(next, next + padded_count(l));
+    BuildMipLevels(context.device(), material.levels[0], levels);
+    return levels;
+  }
+
   Pyramids BuildPyramids(const Context& context) const {
-    Device& device = context.device();
     Pyramids pyramids;
     std::vector<TextureLevel> table(entry_count_);
     for (int m = 0; m < std::ssize(materials_); ++m) {
       const Material& material = materials_[m];
-      const float* texels = context.Read(material.texels);
+      const std::vector<float*> texels = FindLevels(context, material, pyramids);
       for (int l = 0; l < std::ssize(material.levels); ++l) {
         const LevelShape& shape = material.levels[l];
-        if (l > 0) {
-          pyramids.levels.push_back(device.Allocate<float>(shape.count()));
-          Downsample(device, material.levels[l - 1], texels, pyramids.levels.back().get());
-          texels = pyramids.levels.back().get();
-        }
         const int sides = material.texels.view_stride == 0 ? 0 : shape.layers / stack_.views;
         table[material.Entry(m, l)] = {
-            .texels = texels,
+            .texels = texels[l],
             .height = shape.height,
             .width = shape.width,
             .texels_per_view = sides * shape.height * shape.width,
@@ -182,7 +266,7 @@ class Texture : public Operator {
             .boundary = settings_.textures[m].boundary};
       }
     }
-    pyramids.table = device.AllocateCopy(table);
+    pyramids.table = context.device().AllocateCopy(table);
     return pyramids;
   }
 
@@ -190,65 +274,11 @@ class Texture : public Operator {
     return {pyramids.table.get(),
             context.Read(uv_),
             context.Read<Vec2>(uv_slopes_),
+            context.Read(level_bias_),
             context.Read<int32_t>(face_id_),
             context.Read<int32_t>(face_materials_),
             channels_,
             cube_};
-  }
-
-  // Sums `upstream` into every level of the wanted materials, and hands on each one's level 0.
-  void SumIntoTexels(const Context& context, const TextureSampler& sampler, const float* upstream,
-                     int channels, absl::FunctionRef<bool(const Material&)> is_wanted,
-                     absl::FunctionRef<void(const Material&, const Sum&, SumSlot)> deliver) const {
-    Device& device = context.device();
-    const auto shape_of = [&](const Material& material, int level) {
-      LevelShape shape = material.levels[level];
-      shape.channels = channels;
-      return shape;
-    };
-    Sum sum(device);
-    std::vector<SumSlot> slots(entry_count_);
-    std::vector<int64_t> first_texels(entry_count_, -1);
-    int64_t texel_count = 0;
-    for (int m = 0; m < std::ssize(materials_); ++m) {
-      for (int l = 0; l < std::ssize(materials_[m].levels) && is_wanted(materials_[m]); ++l) {
-        // Whole groups of texels need no padding, so every level starts at a whole texel of the
-        // sum.
-        const int entry = materials_[m].Entry(m, l);
-        const int64_t texels =
-            DivideRoundingUp(shape_of(materials_[m], l).count() / channels, Sum::kAlignment) *
-            Sum::kAlignment;
-        slots[entry] = sum.Reserve(texels * channels);
-        first_texels[entry] = std::exchange(texel_count, texel_count + texels);
-      }
-    }
-    if (sum.empty()) return;
-
-    if (texel_count >= UINT32_MAX)
-      return device.Fail(absl::ResourceExhaustedError(
-          "textures: their levels exceed the limit of 2^32 texels with gradients"));
-
-    const Buffer<int64_t> table = device.AllocateCopy(first_texels);
-    sum.Run([&](const SumSink& sink) {
-      for (ChannelGroup group{0, channels}; group.count() > 0; group.first += ChannelGroup::kSize) {
-        WithChannelCount<3>(channels, [&]<int kChannels>() {
-          SumOverTiles(device, "texture_backward", stack_,
-                       CombiningSink(sink, TexelLayout<kChannels>{group}),
-                       SendTexelGradients<kChannels>{sampler, upstream, group, table.get()});
-        });
-      }
-    });
-    for (int m = 0; m < std::ssize(materials_); ++m) {
-      const Material& material = materials_[m];
-      if (!slots[m].wanted()) continue;
-      const auto totals = [&](int level) {
-        return sum.Result(slots[material.Entry(m, level)], {}).data<float>();
-      };
-      for (int l = static_cast<int>(material.levels.size()) - 2; l >= 0; --l) {
-        DownsampleBackward(device, shape_of(material, l), totals(l + 1), totals(l));
-      }
-      deliver(material, sum, slots[m]);
-    }
   }
 
   TextureSettings settings_;
@@ -257,7 +287,7 @@ class Texture : public Operator {
   int entry_count_ = 0;
   int channels_ = 0;
   bool cube_ = false;
-  Ref uv_, uv_slopes_, face_id_, face_materials_, image_;
+  Ref uv_, uv_slopes_, level_bias_, face_id_, face_materials_, image_;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ struct Footprint {
   Vec2 uv{};
   Vec2 u_derivatives{};
   Vec2 v_derivatives{};
+  float level_bias = 0;
 };
 
 // The sides of a cube are +x, -x, +y, -y, +z, -z, each laid out as in OpenGL.
@@ -82,18 +83,21 @@ struct CubeRay {
 };
 
 // The mip level: log2 of the largest singular value of the screen-space derivatives, in texels of
-// level 0.
+// level 0, plus a bias. Without derivatives, it is the bias.
 class LevelOfDetail {
  public:
-  BR_HD LevelOfDetail(const Footprint& at, Vec2 size, int last_level, bool rounds_down)
+  BR_HD LevelOfDetail(const Footprint& at, bool has_derivatives, Vec2 size, int last_level,
+                      bool rounds_down)
       : size_(size),
         x_{at.u_derivatives.x * size.x, at.v_derivatives.x * size.y},
         y_{at.u_derivatives.y * size.x, at.v_derivatives.y * size.y},
         half_difference_(0.5f * (Dot(x_, x_) - Dot(y_, y_))),
-        root_(Sqrt(Fma(half_difference_, half_difference_, Dot(x_, y_) * Dot(x_, y_)))),
+        root_(Root(Fma(half_difference_, half_difference_, Dot(x_, y_) * Dot(x_, y_)))),
         square_(0.5f * (Dot(x_, x_) + Dot(y_, y_)) + root_) {
     // Derivatives so large that they overflow take the last level.
-    const float level = IsFinite(square_) ? 0.5f * Log2(square_) : ToFloat(last_level);
+    float level = at.level_bias;
+    if (has_derivatives)
+      level = IsFinite(square_) ? 0.5f * Log2(square_) + level : ToFloat(last_level);
     clamped_ = rounds_down || !(level > 0 && level < ToFloat(last_level));
     value_ = Clamp(rounds_down ? Floor(level) : level, 0.0f, ToFloat(last_level));
   }
@@ -106,7 +110,9 @@ class LevelOfDetail {
   BR_HD float Share(int step) const { return step == 0 ? 1 - blend() : blend(); }
 
   BR_HD void Backward(float d_level, Footprint& d) const {
-    if (clamped_ || root_ == 0) return;
+    if (clamped_) return;
+    d.level_bias = d_level;
+    if (root_ == 0) return;
     const float scale = d_level * (0.5f * kLog2E) / square_;
     const float difference = half_difference_ / root_;
     const float product = Dot(x_, y_) / root_;
@@ -117,6 +123,9 @@ class LevelOfDetail {
   }
 
  private:
+  // Every background pixel has 0 here, for which a GPU's square root takes its slow path.
+  BR_HD static float Root(float x) { return x == 0 ? x : Sqrt(x); }
+
   Vec2 size_;
   Vec2 x_, y_;
   float half_difference_, root_, square_;
@@ -157,10 +166,22 @@ struct Taps {
       return;
     }
     if (nearest && boundary == Boundary::kCube) boundary = Boundary::kClamp;
+    // This is no rare path: a background's coordinates are 0, which is on the border.
+    const auto inside = [&](int i, int n) {
+      return Clamp(!wrap ? i : (i < 0 ? i + n : (i >= n ? i - n : i)), 0, n - 1);
+    };
     BR_UNROLL
-    for (int i = 0; i < kCount; ++i)
-      texels[i] = Locate(at.side, row + i / 2, column + i % 2, height, width, boundary);
-    DropMissing(boundary == Boundary::kCube);
+    for (int i = 0; i < kCount; ++i) {
+      const int y = row + i / 2, x = column + i % 2;
+      texels[i] = (at.side * height + inside(y, height)) * width + inside(x, width);
+      if (wrap || boundary == Boundary::kClamp || (y == inside(y, height) && x == inside(x, width)))
+        continue;
+      texels[i] = boundary == Boundary::kZero ? -1 : AcrossCubeEdge(at.side, y, x, width);
+    }
+    if (!wrap && boundary != Boundary::kClamp) DropMissing(boundary == Boundary::kCube);
+    // Clamping gave such a sample a place, which only a texture with a border can justify.
+    if (!nearest && boundary != Boundary::kClamp && !(IsFinite(at.uv.x) && IsFinite(at.uv.y)))
+      weights[0] = QuietNan();
   }
 
  private:
@@ -183,25 +204,10 @@ struct Taps {
     }
   }
 
-  // The texel for a row and a column that may lie just outside, or -1 if there is none.
-  BR_HD_RARE static int Locate(int side, int row, int column, int height, int width,
-                               Boundary boundary) {
-    const bool row_outside = row < 0 || row >= height;
-    const bool column_outside = column < 0 || column >= width;
-    if (!row_outside && !column_outside) return (side * height + row) * width + column;
-    switch (boundary) {
-      case Boundary::kWrap:
-        return (row + height) % height * width + (column + width) % width;
-      case Boundary::kClamp:
-        return (side * height + Clamp(row, 0, height - 1)) * width + Clamp(column, 0, width - 1);
-      case Boundary::kZero:
-        return -1;
-      case Boundary::kCube:
-        break;
-    }
-    if (row_outside && column_outside) return -1;
+  // The texel for a row and a column just outside a side of `n` by `n`, or -1 beyond a corner.
+  BR_HD_RARE static int AcrossCubeEdge(int side, int row, int column, int n) {
+    if ((row < 0 || row >= n) && (column < 0 || column >= n)) return -1;
     // In half-texels from the cube's centre, the texel folds over the edge onto the next side.
-    const int n = width;
     const Index3 world = CubeSide{side}.ToWorld(Index3{2 * column + 1 - n, 2 * row + 1 - n, n - 1});
     const CubeSide next = CubeSide::Facing(world);
     const Index3 local = next.ToLocal(world);

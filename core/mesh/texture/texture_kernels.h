@@ -5,7 +5,7 @@
 
 #include "core/mesh/screen_mesh.h"
 #include "core/mesh/texture/texture_filter.h"
-#include "core/parallel/combining_sums.h"
+#include "core/parallel/sample_grid.h"
 
 namespace bitraster {
 
@@ -33,23 +33,31 @@ struct TextureSampler {
   const TextureLevel* levels;
   const float* uv;
   const Vec2* uv_slopes;
+  const float* level_bias;
   const int32_t* face_id;
   const int32_t* face_materials;
   int channels;
   bool cube;
 
   BR_HD const void* FirstRead(Pixel pixel) const {
-    if (face_id == nullptr) return uv + pixel.index * (cube ? 3 : 2);
-    return &face_id[pixel.index];
+    if (face_id != nullptr) return &face_id[pixel.index];
+    PrefetchLevel(pixel);
+    return uv + pixel.index * (cube ? 3 : 2);
+  }
+  // Of what decides the mip level.
+  BR_HD void PrefetchLevel(Pixel pixel) const {
+    if (uv_slopes != nullptr) Prefetch(uv_slopes + pixel.index * (cube ? 3 : 2));
+    if (level_bias != nullptr) Prefetch(level_bias + pixel.index);
   }
 
   // -1 where the image is zero.
-  BR_HD int MaterialAt(Pixel pixel) const {
+  BR_HD int MaterialAt(Pixel pixel, bool is_cube) const {
     const int face = face_id == nullptr ? 0 : face_id[pixel.index];
     if (face == kNoFace) return -1;
-    if (cube) {
+    if (is_cube) {
       const Vec3 d = RayAt(pixel).direction;
       if (d.x == 0 && d.y == 0 && d.z == 0) return -1;
+      if (!(IsFinite(d.x) && IsFinite(d.y) && IsFinite(d.z))) return -1;
     }
     return face_materials == nullptr ? 0 : face_materials[face];
   }
@@ -61,8 +69,10 @@ struct TextureSampler {
     return {ray.direction, {s[0].x, s[1].x, s[2].x}, {s[0].y, s[1].y, s[2].y}};
   }
 
-  BR_HD Footprint FootprintAt(Pixel pixel) const {
-    return cube ? RayAt(pixel).ToFootprint() : FlatFootprintAt(pixel);
+  BR_HD Footprint FootprintAt(Pixel pixel, bool is_cube) const {
+    Footprint at = is_cube ? RayAt(pixel).ToFootprint() : FlatFootprintAt(pixel);
+    if (level_bias != nullptr) at.level_bias = level_bias[pixel.index];
+    return at;
   }
 
   BR_HD Footprint FlatFootprintAt(Pixel pixel) const {
@@ -74,7 +84,11 @@ struct TextureSampler {
 
   BR_HD LevelOfDetail DetailAt(int material, const Footprint& at) const {
     const TextureLevel& base = levels[material];
-    return {at, {ToFloat(base.width), ToFloat(base.height)}, base.last_level, base.one_level};
+    return {at,
+            uv_slopes != nullptr,
+            {ToFloat(base.width), ToFloat(base.height)},
+            base.last_level,
+            base.one_level};
   }
 
   // Calls body(entry, share, is_second) for the one or two levels that a sample blends.
@@ -93,8 +107,18 @@ struct TextureSampler {
   }
 };
 
-// In these kernels, kChannels is the number of channels, or 0 for any.
-template <int kChannels>
+// Calls body.operator()<kChannels, kCube>(), for the kernels below.
+template <typename Body>
+void WithTextureKind(int channels, bool cube, const Body& body) {
+  WithChannelCount<3>(channels, [&]<int kChannels>() {
+    cube ? body.template operator()<kChannels, true>()
+         : body.template operator()<kChannels, false>();
+  });
+}
+
+// In these kernels, kChannels is the number of channels, or 0 for any, and kCube is the sampler's
+// `cube`.
+template <int kChannels, bool kCube>
 struct SampleTextures {
   static constexpr int kMaxRegisters = 48;
 
@@ -106,7 +130,7 @@ struct SampleTextures {
   BR_HD const void* FirstRead(Pixel pixel) const { return sampler.FirstRead(pixel); }
 
   BR_HD Vec4 Sample(Pixel pixel, int material, ChannelGroup group) const {
-    const Footprint at = sampler.FootprintAt(pixel);
+    const Footprint at = sampler.FootprintAt(pixel, kCube);
     Vec4 color{};
     sampler.ForEachLevel(
         material, sampler.DetailAt(material, at), [&](int entry, float share, bool) {
@@ -114,16 +138,17 @@ struct SampleTextures {
           const Taps taps = level.TapsAt(at);
           Vec4 value{};
           BR_UNROLL
-          for (int i = 0; i < Taps::kCount; ++i)
-            value = Fma(TextureSampler::Texel(level, pixel.view, taps.texels[i], group),
-                        taps.weights[i], value);
+          for (int i = 0; i < Taps::kCount; ++i) {
+            const Vec4 texel = TextureSampler::Texel(level, pixel.view, taps.texels[i], group);
+            if (taps.weights[i] != 0) value = Fma(texel, taps.weights[i], value);  // It may be NaN.
+          }
           color = Fma(value, share, color);
         });
     return color;
   }
 
   BR_HD void operator()(Pixel pixel) const {
-    const int material = sampler.MaterialAt(pixel);
+    const int material = sampler.MaterialAt(pixel, kCube);
     const ChannelGroup group = channels.Knowing<kChannels>();
     if (kChannels != 0 && IsInFullWarp(stack, pixel) && HoldsForAllLanes(material < 0))
       return ClearPixel(pixel, kChannels, image);
@@ -135,15 +160,19 @@ struct SampleTextures {
 
 template <int kChannels, bool kCube>
 struct WriteUvGradients {
-  static constexpr int kMaxRegisters = kCube ? 128 : 64;
+  static constexpr int kMaxRegisters = kCube ? 80 : 64;
 
   TextureSampler sampler;
   const float* upstream;
   float* d_uv;
   Vec2* d_derivatives;
+  float* d_level_bias;
   bool covered_only;
 
-  BR_HD const void* FirstRead(Pixel pixel) const { return sampler.FirstRead(pixel); }
+  BR_HD const void* FirstRead(Pixel pixel) const {
+    if (sampler.face_id == nullptr) Prefetch(upstream + pixel.index * sampler.channels);
+    return sampler.FirstRead(pixel);
+  }
 
   BR_HD Footprint Gradient(Pixel pixel, int material, const Footprint& at) const {
     const LevelOfDetail detail = sampler.DetailAt(material, at);
@@ -152,6 +181,7 @@ struct WriteUvGradients {
     for (ChannelGroup group{0, kChannels == 0 ? sampler.channels : kChannels}; group.count() > 0;
          group.first += ChannelGroup::kSize) {
       const Vec4 d_color = group.Load(upstream, pixel.index);
+      if (IsZero(d_color)) continue;
       sampler.ForEachLevel(material, detail, [&](int entry, float share, bool is_second) {
         const TextureLevel level = sampler.levels[entry];
         const Taps taps = level.TapsAt(at);
@@ -168,17 +198,29 @@ struct WriteUvGradients {
     return d;
   }
 
+  // Whether the pixel has no gradient, as the background has none. Elsewhere a zero gradient gives
+  // zeros of either sign, which are part of the bits, so this leaves those pixels alone.
+  BR_HD bool IsIdle(Pixel pixel) const {
+    if (kChannels == 0 || !IsZero(ChannelGroup{0, kChannels}.Load(upstream, pixel.index)))
+      return false;
+    if (sampler.level_bias != nullptr) return true;
+    return !kCube && (sampler.uv_slopes == nullptr ||
+                      IsZero(reinterpret_cast<const Vec4*>(sampler.uv_slopes)[pixel.index]));
+  }
+
   BR_HD void operator()(Pixel pixel) const {
     Footprint d;
     CubeRay d_ray{};
-    if (const int material = sampler.MaterialAt(pixel); material >= 0) {
-      const Footprint at =
-          kCube ? sampler.RayAt(pixel).ToFootprint() : sampler.FlatFootprintAt(pixel);
+    const int material =
+        sampler.face_id == nullptr && IsIdle(pixel) ? -1 : sampler.MaterialAt(pixel, kCube);
+    if (material >= 0) {
+      const Footprint at = sampler.FootprintAt(pixel, kCube);
       d = Gradient(pixel, material, at);
       if constexpr (kCube) d_ray = sampler.RayAt(pixel).Backward(at, d);
     } else if (!kCube && covered_only) {
       return;
     }
+    if (d_level_bias != nullptr) d_level_bias[pixel.index] = d.level_bias;
     if constexpr (kCube) {
       for (int k = 0; k < 3; ++k) {
         if (d_uv != nullptr) d_uv[3 * pixel.index + k] = d_ray.direction[k];
@@ -191,70 +233,6 @@ struct WriteUvGradients {
     if (d_derivatives != nullptr)
       reinterpret_cast<Vec4*>(d_derivatives)[pixel.index] = {d.u_derivatives.x, d.u_derivatives.y,
                                                              d.v_derivatives.x, d.v_derivatives.y};
-  }
-};
-
-// A row's key counts texels through all levels and materials.
-template <int kChannels>
-struct TexelLayout {
-  static constexpr int kWidth = kChannels == 0 ? ChannelGroup::kSize : kChannels;
-  static constexpr bool kHasTags = false;
-  static constexpr int kLog2Entries = 10;  // A tile has about two distinct texels for each pixel.
-
-  ChannelGroup channels;
-
-  BR_HD ColumnTarget TargetOf(int column) const {
-    const ChannelGroup group = channels.Knowing<kChannels>();
-    return {group.first + column, static_cast<uint32_t>(group.channels), false};
-  }
-};
-
-// Sends each sample's gradient, or without one its bare weights, to its texels.
-template <int kChannels>
-struct SendTexelGradients {
-  static constexpr int kMaxRegisters = 48;
-
-  TextureSampler sampler;
-  const float* upstream;
-  ChannelGroup channels;
-  const int64_t*
-      first_texels;  // Of each entry of the table, within the sum; -1 if it is not wanted.
-
-  BR_HD bool Sends(Pixel pixel) const {
-    const int material = sampler.MaterialAt(pixel);
-    return material >= 0 && first_texels[material] >= 0;
-  }
-
-  template <typename Sink>
-  BR_HD void operator()(Pixel pixel, bool sends, const Sink& sink) const {
-    int material = 0;
-    Vec4 d_color{};
-    Footprint at;
-    if (sends) {
-      material = sampler.MaterialAt(pixel);
-      d_color =
-          upstream == nullptr ? Vec4{1} : channels.Knowing<kChannels>().Load(upstream, pixel.index);
-      at = sampler.FootprintAt(pixel);
-    }
-    const bool is_real = d_color.x != 0 || d_color.y != 0 || d_color.z != 0 || d_color.w != 0;
-    const LevelOfDetail detail = sampler.DetailAt(material, at);
-    for (int step = 0; step < 2; ++step) {
-      const bool has_level = is_real && step < detail.level_count();
-      if (HoldsForAllLanes(!has_level)) break;
-      const int entry = has_level ? sampler.Entry(material, detail.level() + step) : material;
-      const TextureLevel level = sampler.levels[entry];
-      const Taps taps = level.TapsAt(at);
-      const auto first =
-          static_cast<uint32_t>(first_texels[entry] + int64_t{pixel.view} * level.texels_per_view);
-      BR_UNROLL
-      for (int i = 0; i < Taps::kCount; ++i) {
-        const Vec4 terms = d_color * detail.Share(step) * taps.weights[i];
-        TermRow<Sink::kWidth> row{first + taps.texels[i]};
-        BR_UNROLL
-        for (int c = 0; c < Sink::kWidth; ++c) row.terms[c] = terms[c];
-        sink.Add(row, has_level && taps.weights[i] != 0);
-      }
-    }
   }
 };
 

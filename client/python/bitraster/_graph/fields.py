@@ -6,6 +6,7 @@ import enum
 import functools
 from typing import Any, TypeAlias
 
+import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
 from bitraster.errors import InvalidArgumentError
@@ -126,6 +127,8 @@ class Field:
 
     def _set(self, parent: Any, value: object) -> None:
         descriptor = self._descriptor
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value.item()  # `torch.compile` turns a NumPy scalar into such an array.
         if descriptor.enum_type is not None:
             value = _enum_number(descriptor, value)
         try:

@@ -109,4 +109,7 @@ class Graph:
 
 def _array_name(field: Field) -> str:
     """An array is named after its field, except that `uv.values` and its like become "uv"."""
-    return str(field.path[0 if field.path[-1] == "values" else -1])
+    *outer, last = field.path
+    if isinstance(last, int):
+        return f"{outer[-1]}[{last}]"
+    return str(field.path[0] if last == "values" else last)

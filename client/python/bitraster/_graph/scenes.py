@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from bitraster import ops, spheres, tets, volume
+from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Value, float_leaves, unique
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
@@ -69,7 +70,7 @@ class Drawing:
         if not isinstance(camera, Camera):
             raise TypeError(f"expected a Camera, not {type(camera).__name__}")
         kind = _kind_of(scene)
-        images = vars(kind.render(scene, camera, **options))
+        images = fields_of(kind.render(scene, camera, **options))
         self.color: Value = images["color"]
         self.alpha: Value = images["alpha"]
         names = kind.default_outputs if outputs is None else outputs

@@ -23,6 +23,8 @@ def infer_shape(
     for field, setting in scalars:
         if type(setting) not in field.plain_types:
             return _infer.__wrapped__(output, scalars, inputs)
+    if any(type(size) is not int for _, shape in inputs for size in shape):  # As in torch.compile.
+        return _infer.__wrapped__(output, scalars, inputs)
     return _infer(output, tuple(scalars), tuple(inputs))
 
 
@@ -104,10 +106,10 @@ def _textured(op: Inference) -> Shape:
     """The boundary says which textures are cube maps. A usage has its texels' shape, less C."""
     usage = None
     for label in op.labels("textures["):
-        texture = label.removesuffix(".texels")
+        texture = label.partition(".")[0]
         is_cube = op.setting(f"{texture}.boundary") == "cube"
         _, shape = op.match(label, "B?,6,_,_,C" if is_cube else "B?,_,_,C")
-        if op.output.label == f"{texture}.usage":
+        if op.output.label == f"{texture}.usage" and label.endswith(".texels"):
             usage = shape[:-1]
     if usage is None:
         return op.result()

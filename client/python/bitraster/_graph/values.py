@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitraster._graph import tracing
 from bitraster._graph.fields import Field, Path, Role, operator_field
 from bitraster._graph.shape_rules import infer_shape
 from bitraster._transport.forking import cached_property
@@ -35,11 +36,22 @@ class Node:
     def __init__(self, kind: str, /, **settings: object) -> None:
         self.kind = kind
         self.settings = settings
+        if not tracing.is_tracing():  # Dynamo cannot trace the fields' descriptors.
+            self._look_up_fields()
+
+    def __getattr__(self, name: str) -> Any:
+        """Completes a node that was made under `torch.compile`, when other code first reads it."""
+        if name not in ("messages", "scalars", "tensors", "input_shapes"):
+            raise AttributeError(f"a Node has no attribute {name!r}")
+        self._look_up_fields()
+        return getattr(self, name)
+
+    def _look_up_fields(self) -> None:
         self.messages: list[Field] = []
         self.scalars: list[tuple[Field, object]] = []
         self.tensors: list[tuple[Field, Data]] = []
         self.input_shapes: list[tuple[Field, tuple[int, ...]]] | None = None
-        self._sort_settings(operator_field(kind).children, settings)
+        self._sort_settings(operator_field(self.kind).children, self.settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Fields cannot be pickled or copied, so a copy looks them up again."""
@@ -86,7 +98,7 @@ def _rebuild_node(kind: str, settings: Mapping[str, object]) -> Node:
     return Node(kind, **settings)
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(eq=False, init=False)
 class Value:
     """A tensor that a renderer will compute: the result of a lazy operator.
 
@@ -120,6 +132,10 @@ class Value:
         if shape is not None:
             attributes["shape"] = shape
 
+    # Dynamo fails on a write to the `__dict__` of a dataclass that is declared as frozen.
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis.
@@ -131,6 +147,10 @@ class Value:
             InvalidArgumentError: The inputs of this operator, or of an earlier one, have shapes
                 that do not fit together. The message names the operator and the field.
         """
+        if tracing.is_tracing():
+            from bitraster._torch import traced
+
+            return traced.shape_of_value(self)
         node = self.node
         if node.input_shapes is None:
             # Sources come first, so no shape that is asked for here starts another walk.
@@ -171,7 +191,13 @@ def output_field(value: Value) -> Field:
 def shape_of(data: Data, name: str = "array") -> tuple[int, ...]:
     """The shape of any tensor. Only what has no `shape`, such as a list, is converted."""
     shape = getattr(data, "shape", None)
-    return to_numpy(data, name).shape if shape is None else tuple(shape)
+    if shape is not None:
+        return tuple(shape)
+    if tracing.is_tracing():
+        from bitraster._torch import traced
+
+        return traced.shape_of_list(data, name)
+    return to_numpy(data, name).shape
 
 
 def walk(

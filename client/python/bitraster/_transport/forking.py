@@ -42,7 +42,7 @@ def note_use(library: Library) -> None:
 
 def is_inherited(library: Library) -> bool:
     """Whether an ancestor used `library` before forking, so that this process must not."""
-    return library in _inherited
+    return bool(_inherited) and library in _inherited  # Hashing an enum is slow.
 
 
 def never_destroy_in_a_child(owner: object) -> None:

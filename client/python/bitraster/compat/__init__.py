@@ -17,11 +17,15 @@ import bitraster.torch
 from bitraster._graph.calls import warn_of_omissions
 from bitraster._graph.signature import Signature
 from bitraster._graph.values import Node, Value
-from bitraster._torch.direct import ForwardPass, Program
+from bitraster._torch.direct import checks_for, run_forward
+from bitraster._torch.passes import Program
+from bitraster._torch.tracing import is_compiling
+from bitraster.compat._install import install as install
 from bitraster.renderer import Renderer, connect, embedded
 from bitraster.v1.call_pb2 import CallOptions
 
 _chosen: Renderer | None = None
+_strict = os.environ.get("BITRASTER_STRICT", "") not in ("", "0")
 
 
 def use(renderer: Renderer | None) -> None:
@@ -44,6 +48,41 @@ def use(renderer: Renderer | None) -> None:
     _chosen = renderer
 
 
+def set_strict(strict: bool) -> None:
+    """Chooses whether the compatibility modules check their arguments, in every thread.
+
+    By default they behave as the originals do: NaN and Inf flow through, a face with a bad index is
+    skipped, and no call waits for the GPU. Strict calls wait, raise an `InvalidArgumentError` that
+    names the first such element, and warn of views that show nothing. Use that to find where a NaN
+    comes from. `BITRASTER_STRICT=1` in the environment makes it the default.
+
+    Args:
+        strict: Whether to check.
+
+    Example:
+        >>> import bitraster.compat
+        >>> bitraster.compat.set_strict(True)
+        >>> bitraster.compat.is_strict()
+        True
+        >>> bitraster.compat.set_strict(False)
+    """
+    global _strict
+    _strict = bool(strict)
+
+
+def is_strict() -> bool:
+    """Says whether the compatibility modules check their arguments.
+
+    Returns:
+        What `set_strict` chose, or else what `BITRASTER_STRICT` did.
+    """
+    return _strict
+
+
+def _renderer() -> Renderer:
+    return _chosen or _default()
+
+
 @functools.cache
 def _default() -> Renderer:
     # In this process the tensors' own device does the work, whichever is named here.
@@ -59,7 +98,8 @@ def compute(*values: Value) -> list[torch.Tensor]:
     Returns:
         A tensor for each value, in order.
     """
-    tensors = bitraster.torch.run(_chosen or _default(), values, is_stage=True).tensors
+    with bitraster.torch.deferred_checks(not _strict):
+        tensors = bitraster.torch.run(_renderer(), values, is_stage=True).tensors
     return [tensors[value] for value in values]
 
 
@@ -67,6 +107,13 @@ _Build: TypeAlias = Callable[..., Sequence[Value]]
 
 # Equal values of one of these types are interchangeable, and none can change.
 _PLAIN_TYPES = frozenset({int, bool, str, type(None)})
+
+
+def _are_plain(settings: tuple[object, ...]) -> bool:
+    # Floats are too, except that -0.0 equals 0.0.
+    return _PLAIN_TYPES.issuperset(map(type, settings)) or all(
+        type(x) in _PLAIN_TYPES or (type(x) is float and x != 0) for x in settings
+    )
 
 
 @functools.lru_cache(256, typed=True)
@@ -95,21 +142,22 @@ def compute_stage(
         build: A function from stages.py.
         settings: Its positional arguments, which are not tensors.
         tensors: Its keyword arguments.
-        private: The position of an index output that users never see, and so cannot change. Later
-            stages skip its range check.
+        private: It has no effect.
 
     Returns:
         A tensor for each value that `build` returns.
     """
-    renderer = _chosen or _default()
+    if is_compiling():
+        from bitraster.compat._compiled import trace_stage
+
+        return trace_stage(build, settings, tensors, _strict)
+    renderer = _renderer()
     if not bitraster.torch.is_in_process(renderer):
         return compute(*build(*settings, **tensors))
-    compile_ = _compile if _PLAIN_TYPES.issuperset(map(type, settings)) else _compile.__wrapped__
-    program, names, nodes = compile_(
-        build, tuple(tensors), renderer.caller.options.SerializeToString(), *settings
-    )
-    forward = ForwardPass(program, [tensors[name] for name in names])
-    warn_of_omissions(forward.counts, nodes)
-    if private is not None:
-        forward.mark_indices_checked(private)
-    return forward.outputs
+    compile_ = _compile if _are_plain(settings) else _compile.__wrapped__
+    program, names, nodes = compile_(build, tuple(tensors), renderer._options, *settings)
+    leaves = [tensors[name] for name in names]
+    outputs, recording = run_forward(program, leaves, checks_for(True, _strict))
+    if _strict:
+        warn_of_omissions(recording.counts(), nodes)
+    return outputs

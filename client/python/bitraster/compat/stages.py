@@ -1,74 +1,76 @@
-"""The operators behind nvdiffrast's functions, as `compute_stage` takes them."""
+"""The operators behind nvdiffrast's functions, as `compute_stage` takes them.
+
+Errors name a tensor by its keyword, so the keywords are those of nvdiffrast's arguments.
+"""
 
 from __future__ import annotations
 
-from typing import Any
-
-from bitraster import ops
 from bitraster._graph.values import Data, Node, Value
-from bitraster.camera import Camera
-from bitraster.mesh import Texture
-
-
-def _view(height: int, width: int, vertices: Data, faces: Data) -> dict[str, Any]:
-    camera = Camera(height=height, width=width, projection="clip_space", y_down=True)
-    return {"vertices": vertices, "faces": faces, "camera": camera.settings()}
 
 
 def rasterize(
-    height: int, width: int, vertices: Data, faces: Data, peel: Data | None = None
+    height: int, width: int, peels: bool, strict: bool, pos: Data, tri: Data, **others: Data
 ) -> list[Value]:
-    """nvdiffrast's `rast` and `rast_db`, and the face ids."""
+    """nvdiffrast's `rast` and `rast_db`, and if it `peels`, what the next layer must lie behind."""
     node = Node(
-        "rasterize",
-        mesh=_view(height, width, vertices, faces),
-        raster={"subpixel_bits": 4, "peel": peel},
+        "rasterize_packed",
+        positions=pos,
+        faces=tri,
+        height=height,
+        width=width,
+        skip_bad_faces=not strict,
+        # A later layer may well be blank, so it should give no warning.
+        skip_counts=not strict or "peel" in others,
+        **others,
     )
-    return [node.output(name) for name in ("packed", "packed_slopes", "face_id")]
+    return [node.output(name) for name in ("packed", "packed_slopes", "tested_depth")[: 2 + peels]]
 
 
 def interpolate(
-    height: int,
-    width: int,
-    with_derivatives: bool,
-    values: Data,
-    face_id: Data,
-    faces: Data,
-    indices: Data | None = None,
-    vertices: Data | None = None,
-    **weights: Data,
+    strict: bool, attr: Data, rast: Data, tri: Data, rast_db: Data | None = None
 ) -> list[Value]:
-    """Takes barycentrics from the rasterized `vertices` if given, or else from `weights`."""
-    source = (
-        {"faces": faces, **weights}
-        if vertices is None
-        else {"mesh": _view(height, width, vertices, faces)}
-    )
     node = Node(
-        "interpolate", attribute={"values": values, "indices": indices}, face_id=face_id, **source
+        "interpolate_packed",
+        values=attr,
+        packed=rast,
+        faces=tri,
+        packed_slopes=rast_db,
+        skip_bad_faces=not strict,
     )
-    return [node.output(name) for name in ("image", "slopes")[: 1 + with_derivatives]]
+    return [node.output(name) for name in ("image", "slopes")[: 1 + (rast_db is not None)]]
 
 
 def texture(
-    filter_mode: Any,
-    boundary: Any,
+    filter_mode: str,
+    boundary: str,
     max_level: int | None,
-    texels: Data,
+    tex: Data,
     uv: Data,
-    slopes: Data | None = None,
+    uv_da: Data | None = None,
+    mip_level_bias: Data | None = None,
+    **mip: Data,
 ) -> list[Value]:
-    return [ops.texture([Texture(texels, filter_mode, boundary, max_level)], uv, slopes)]
-
-
-def antialias(
-    height: int, width: int, vertices: Data, faces: Data, face_id: Data, image: Data
-) -> list[Value]:
+    """`mip` has the caller's own levels, in order."""
+    texture_map = {
+        "texels": tex,
+        "filter": filter_mode,
+        "boundary": boundary,
+        "max_level": max_level,
+        "levels": list(mip.values()),
+    }
     node = Node(
-        "antialias",
-        mesh=_view(height, width, vertices, faces),
-        face_id=face_id,
-        images=[{"image": image}],
-        own_face_only=True,
+        "texture", textures=[texture_map], uv=uv, uv_slopes=uv_da, level_bias=mip_level_bias
     )
-    return [node.output("images", 0, "output")]
+    return [node.output("image")]
+
+
+def antialias(strict: bool, color: Data, rast: Data, pos: Data, tri: Data) -> list[Value]:
+    node = Node(
+        "antialias_packed",
+        image=color,
+        packed=rast,
+        positions=pos,
+        faces=tri,
+        skip_bad_faces=not strict,
+    )
+    return [node.output("output")]

@@ -123,18 +123,20 @@ class SilhouetteOptions(_message.Message):
     def __init__(self, method: _Optional[_Union[SilhouetteMethod, str]] = ..., own_face_only: _Optional[bool] = ..., soft: _Optional[_Union[SoftMaskOptions, _Mapping]] = ...) -> None: ...
 
 class TextureMap(_message.Message):
-    __slots__ = ("texels", "filter", "boundary", "usage", "max_level")
+    __slots__ = ("texels", "filter", "boundary", "usage", "max_level", "levels")
     TEXELS_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     BOUNDARY_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
     MAX_LEVEL_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     texels: str
     filter: Filter
     boundary: Boundary
     usage: str
     max_level: int
-    def __init__(self, texels: _Optional[str] = ..., filter: _Optional[_Union[Filter, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., usage: _Optional[str] = ..., max_level: _Optional[int] = ...) -> None: ...
+    levels: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, texels: _Optional[str] = ..., filter: _Optional[_Union[Filter, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., usage: _Optional[str] = ..., max_level: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Lighting(_message.Message):
     __slots__ = ("ambient", "directions", "colors", "specular", "shininess", "harmonics", "two_sided")
@@ -235,20 +237,22 @@ class Interpolate(_message.Message):
     def __init__(self, attribute: _Optional[_Union[Attribute, _Mapping]] = ..., faces: _Optional[str] = ..., face_id: _Optional[str] = ..., barycentrics: _Optional[str] = ..., barycentric_slopes: _Optional[str] = ..., mesh: _Optional[_Union[MeshView, _Mapping]] = ..., image: _Optional[str] = ..., slopes: _Optional[str] = ...) -> None: ...
 
 class Texture(_message.Message):
-    __slots__ = ("textures", "uv", "uv_slopes", "face_id", "face_materials", "image")
+    __slots__ = ("textures", "uv", "uv_slopes", "face_id", "face_materials", "level_bias", "image")
     TEXTURES_FIELD_NUMBER: _ClassVar[int]
     UV_FIELD_NUMBER: _ClassVar[int]
     UV_SLOPES_FIELD_NUMBER: _ClassVar[int]
     FACE_ID_FIELD_NUMBER: _ClassVar[int]
     FACE_MATERIALS_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_BIAS_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     textures: _containers.RepeatedCompositeFieldContainer[TextureMap]
     uv: str
     uv_slopes: str
     face_id: str
     face_materials: str
+    level_bias: str
     image: str
-    def __init__(self, textures: _Optional[_Iterable[_Union[TextureMap, _Mapping]]] = ..., uv: _Optional[str] = ..., uv_slopes: _Optional[str] = ..., face_id: _Optional[str] = ..., face_materials: _Optional[str] = ..., image: _Optional[str] = ...) -> None: ...
+    def __init__(self, textures: _Optional[_Iterable[_Union[TextureMap, _Mapping]]] = ..., uv: _Optional[str] = ..., uv_slopes: _Optional[str] = ..., face_id: _Optional[str] = ..., face_materials: _Optional[str] = ..., level_bias: _Optional[str] = ..., image: _Optional[str] = ...) -> None: ...
 
 class ImageAndOutput(_message.Message):
     __slots__ = ("image", "output")
@@ -335,3 +339,65 @@ class Composite(_message.Message):
     background: str
     output: str
     def __init__(self, image: _Optional[str] = ..., face_id: _Optional[str] = ..., background: _Optional[str] = ..., output: _Optional[str] = ...) -> None: ...
+
+class RasterizePacked(_message.Message):
+    __slots__ = ("positions", "faces", "height", "width", "first_faces", "face_counts", "peel", "skip_bad_faces", "skip_counts", "packed", "packed_slopes", "tested_depth")
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    FACES_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FACES_FIELD_NUMBER: _ClassVar[int]
+    FACE_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    PEEL_FIELD_NUMBER: _ClassVar[int]
+    SKIP_BAD_FACES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    PACKED_SLOPES_FIELD_NUMBER: _ClassVar[int]
+    TESTED_DEPTH_FIELD_NUMBER: _ClassVar[int]
+    positions: str
+    faces: str
+    height: int
+    width: int
+    first_faces: str
+    face_counts: str
+    peel: str
+    skip_bad_faces: bool
+    skip_counts: bool
+    packed: str
+    packed_slopes: str
+    tested_depth: str
+    def __init__(self, positions: _Optional[str] = ..., faces: _Optional[str] = ..., height: _Optional[int] = ..., width: _Optional[int] = ..., first_faces: _Optional[str] = ..., face_counts: _Optional[str] = ..., peel: _Optional[str] = ..., skip_bad_faces: _Optional[bool] = ..., skip_counts: _Optional[bool] = ..., packed: _Optional[str] = ..., packed_slopes: _Optional[str] = ..., tested_depth: _Optional[str] = ...) -> None: ...
+
+class InterpolatePacked(_message.Message):
+    __slots__ = ("packed", "packed_slopes", "values", "faces", "skip_bad_faces", "image", "slopes")
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    PACKED_SLOPES_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    FACES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_BAD_FACES_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    SLOPES_FIELD_NUMBER: _ClassVar[int]
+    packed: str
+    packed_slopes: str
+    values: str
+    faces: str
+    skip_bad_faces: bool
+    image: str
+    slopes: str
+    def __init__(self, packed: _Optional[str] = ..., packed_slopes: _Optional[str] = ..., values: _Optional[str] = ..., faces: _Optional[str] = ..., skip_bad_faces: _Optional[bool] = ..., image: _Optional[str] = ..., slopes: _Optional[str] = ...) -> None: ...
+
+class AntialiasPacked(_message.Message):
+    __slots__ = ("packed", "image", "positions", "faces", "skip_bad_faces", "output")
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    FACES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_BAD_FACES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    packed: str
+    image: str
+    positions: str
+    faces: str
+    skip_bad_faces: bool
+    output: str
+    def __init__(self, packed: _Optional[str] = ..., image: _Optional[str] = ..., positions: _Optional[str] = ..., faces: _Optional[str] = ..., skip_bad_faces: _Optional[bool] = ..., output: _Optional[str] = ...) -> None: ...

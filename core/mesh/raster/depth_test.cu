@@ -1,0 +1,179 @@
+#include "core/mesh/raster/depth_test.h"
+#include "core/parallel/warps.h"
+
+namespace bitraster {
+
+namespace {
+
+// If no box in a warp has more pixels, testing each is quicker than dealing them out.
+constexpr int kMaxTinyArea = 25;
+
+// A face's fate is this, or else the counter that says why not.
+constexpr auto kDrawn = DepthTest::kCovered;
+
+template <typename Test>
+BR_HD bool AllCorners(const Corners& p, const Test& test) {
+  return test(p.x) && test(p.y) && test(p.z);
+}
+
+struct Canvas : DepthTest {
+  uint64_t* keys;
+
+  BR_HD void Draw(SampleDepth depth, int face, int pixel) const {
+    const uint64_t key = Key(depth, face);
+    if (key == kEmptyKey) return;
+    if (peeled_keys != nullptr && key >= peeled_keys[pixel]) return;
+    if (peeled_depths != nullptr && !(depth > peeled_depths[pixel])) return;
+    AtomicMax(&keys[pixel], key);
+  }
+};
+
+// A warp deals out its faces' rows, and then those rows' pixels. So its lanes stay busy whatever
+// the faces' shapes, and neighbouring lanes write neighbouring keys. Larger faces are queued.
+struct DrawSmallFaces {
+  using Counter = DepthTest::Counter;
+
+  Canvas canvas;
+  BoxQueues queues;
+  int faces_per_warp;
+
+  template <typename Shape>
+  struct Job {
+    Shape shape;
+    int face;
+    int pixel;  // Its first.
+  };
+
+  BR_HD Counter Locate(const Corners& p) const {
+    const DepthRange range = canvas.range;
+    if (AllCorners(p, [&](Vec4 c) { return c.z < range.near * c.w; }) ||
+        AllCorners(p, [](Vec4 c) { return c.w <= 0; })) {
+      return DepthTest::kBeforeNear;
+    }
+    if (AllCorners(p, [&](Vec4 c) { return c.z > range.far * c.w; })) return DepthTest::kBeyondFar;
+    const bool off_screen = AllCorners(p, [](Vec4 c) { return c.x < -c.w; }) ||
+                            AllCorners(p, [](Vec4 c) { return c.x > c.w; }) ||
+                            AllCorners(p, [](Vec4 c) { return c.y < -c.w; }) ||
+                            AllCorners(p, [](Vec4 c) { return c.y > c.w; });
+    return off_screen ? DepthTest::kOffScreen : kDrawn;
+  }
+
+  template <typename Face>
+  BR_HD Counter Sort(Face& coverage, int view, int nth, Job<SmallFace>& job, int& rows) const {
+    if (coverage.orientation() == 0) return DepthTest::kDegenerate;
+    if (coverage.orientation() == canvas.culled_orientation) return DepthTest::kCulled;
+    const Box box = coverage.box();
+    if (box.empty()) return kDrawn;
+    const int item = view * canvas.faces.capacity + nth;
+    if constexpr (!std::is_same_v<Face, SnappedFace>) {
+      queues.PushLarge(item);
+    } else if (!coverage.is_small()) {
+      queues.Push(box, item);
+    } else {
+      coverage.SetUpEdges();
+      job.shape = coverage.AsSmall(canvas.grid);
+      job.pixel = Pixel::At(canvas.mesh.stack, view, box.top, box.left).index;
+      rows = box.height();
+    }
+    return kDrawn;
+  }
+
+  BR_HD void operator()(int view, int thread) const {
+    const ScreenMesh& mesh = canvas.mesh;
+    const int nth = thread / kWarpSize * faces_per_warp + thread % kWarpSize;
+    Job<SmallFace> own{.face = thread % kWarpSize < faces_per_warp
+                                   ? canvas.faces.At(view, nth, mesh.face_count)
+                                   : kNoFace};
+    const Index3 vertices = own.face == kNoFace ? Index3{-1} : mesh.faces[own.face];
+    int rows = 0;
+    if (AllBelow(vertices, mesh.vertex_count)) {
+      const Corners clip = mesh.CornersAt(view, vertices);
+      Counter fate = Locate(clip);
+      if (fate == kDrawn) {
+        WithCoverage(canvas.grid, clip,
+                     [&](auto coverage) { fate = Sort(coverage, view, nth, own, rows); });
+      }
+      if (fate != kDrawn && canvas.counters.words != nullptr) canvas.counters.Increment(view, fate);
+    }
+    if (const int area = rows * own.shape.width; HoldsForAllLanes(area <= kMaxTinyArea)) {
+      return own.shape.TestEachPixel(area, canvas.grid.bits, [&](int y, int x, SampleDepth depth) {
+        canvas.Draw(depth, own.face, own.pixel + y * canvas.mesh.stack.width + x);
+      });
+    }
+    DealParts(own, rows, [&](const Job<SmallFace>& face, int y, bool is_row) {
+      const SmallFace::Row row = face.shape.RowAt(y, canvas.grid.bits);
+      DealParts(
+          Job<CoveredRun>{row.run, face.face, face.pixel + y * canvas.mesh.stack.width + row.first},
+          is_row ? row.count : 0, [&](const Job<CoveredRun>& run, int x, bool is_pixel) {
+            if (is_pixel) canvas.Draw(run.shape.Sample(x), run.face, run.pixel + x);
+          });
+    });
+  }
+};
+
+// Where faces are large, fewer of them make enough work for a warp, and more warps share the GPU.
+int FacesPerWarp(const DeviceInfo& info, const ImageStack& stack, int face_count) {
+  constexpr int64_t kPixelsPerWarp = 256;
+  if (!info.is_gpu) return kWarpSize;
+  const int64_t faces = kPixelsPerWarp * face_count / (int64_t{stack.height} * stack.width);
+  return static_cast<int>(Clamp<int64_t>(faces, 2, kWarpSize));
+}
+
+template <bool kKnownToSnap>
+struct DrawQueuedFaces {
+  Canvas canvas;
+
+  BR_HD void operator()(int item, Pieces pieces, Lane lane) const {
+    const SubpixelGrid& grid = canvas.grid;
+    const int view = item / canvas.faces.capacity;
+    const int face = canvas.faces.At(view, item % canvas.faces.capacity, canvas.mesh.face_count);
+    WithCoverage<kKnownToSnap>(grid, canvas.mesh.CornersOf(view, face), [&](auto coverage) {
+      coverage.SetUpEdges();
+      pieces.ForEach(coverage.box(), [&](const Box& piece) {
+        if (coverage.Misses(grid.CentreX(piece.left), grid.CentreY(piece.top),
+                            grid.CentreX(piece.right - 1), grid.CentreY(piece.bottom - 1))) {
+          return;
+        }
+        ForEachPixel(piece, lane, [&](int row, int column) {
+          canvas.Draw(coverage.Sample(grid.CentreX(column), grid.CentreY(row)), face,
+                      Pixel::At(grid.stack, view, row, column).index);
+        });
+      });
+    });
+  }
+};
+
+}  // namespace
+
+std::vector<std::string> DepthTest::CounterNames() {
+  return {"covered_pixels",   "faces_before_near", "faces_beyond_far",
+          "faces_off_screen", "faces_culled",      "faces_degenerate"};
+}
+
+int64_t DepthTest::Size(const ImageStack& stack, int faces_per_view) {
+  return int64_t{sizeof(uint64_t)} * (stack.pixel_count() + 1) +
+         int64_t{sizeof(int32_t)} * stack.views * faces_per_view;
+}
+
+Buffer<uint64_t> DepthTest::Run(Device& device) const {
+  const ImageStack stack = mesh.stack;
+  // The queues follow the keys, with their two sizes first, so that one kernel clears both.
+  Buffer<uint64_t> keys = std::reinterpret_pointer_cast<uint64_t>(
+      device.Allocate<uint8_t>(Size(stack, faces.capacity)));
+  if (!device.ok()) return keys;
+  device.Fill(keys.get(), 0, int64_t{sizeof(uint64_t)} * (stack.pixel_count() + 1));
+  auto* sizes = reinterpret_cast<uint32_t*>(keys.get() + stack.pixel_count());
+  const BoxQueues queues{sizes, reinterpret_cast<int32_t*>(sizes + 2),
+                         stack.views * faces.capacity};
+  const Canvas canvas{*this, keys.get()};
+  const int faces_per_warp = FacesPerWarp(device.info(), stack, faces.capacity);
+  ParallelForViews(device, "raster_small", stack.views,
+                   DivideRoundingUp(faces.capacity, faces_per_warp) * kWarpSize,
+                   DrawSmallFaces{canvas, queues, faces_per_warp}, 16);
+  constexpr int kWarpsForQueuedFace = 8;
+  ForEachQueuedBox(device, "raster_large", queues, DrawQueuedFaces<true>{canvas},
+                   DrawQueuedFaces<false>{canvas}, device.info().is_gpu ? kWarpsForQueuedFace : 1);
+  return keys;
+}
+
+}  // namespace bitraster

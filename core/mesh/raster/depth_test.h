@@ -1,0 +1,74 @@
+// The depth test: each pixel keeps the greatest of its faces' keys. A key holds the depth,
+// inverted, and then the face, so that nearer is greater and 0 means that nothing is seen. For .cu
+// files only.
+
+#ifndef CORE_MESH_RASTER_DEPTH_TEST_H_
+#define CORE_MESH_RASTER_DEPTH_TEST_H_
+
+#include <string>
+#include <vector>
+
+#include "core/mesh/raster/coverage.h"
+
+namespace bitraster {
+
+// The faces that each view draws.
+struct FaceRanges {
+  int capacity;                     // The most in one view.
+  const int32_t* firsts = nullptr;  // If null, every view draws the faces below `capacity`.
+  const int32_t* counts = nullptr;
+
+  // A view's nth face, or kNoFace.
+  BR_HD int At(int view, int nth, int face_count) const {
+    if (nth >= capacity) return kNoFace;
+    if (firsts == nullptr) return nth;
+    const int64_t face = int64_t{firsts[view]} + nth;
+    return nth < counts[view] && face >= 0 && face < face_count ? static_cast<int>(face) : kNoFace;
+  }
+};
+
+// A face that has an index outside the mesh's vertices is not drawn.
+struct DepthTest {
+  static constexpr uint64_t kEmptyKey = 0;
+  static constexpr uint32_t kFirstFaceWins = ~0u;
+  static constexpr uint32_t kLastFaceWins = 0;
+
+  // The counts that it keeps, in the order of CounterNames.
+  enum Counter : uint8_t { kCovered, kBeforeNear, kBeyondFar, kOffScreen, kCulled, kDegenerate };
+  static std::vector<std::string> CounterNames();
+
+  // Bytes that Run takes.
+  static int64_t Size(const ImageStack& stack, int faces_per_view);
+
+  static SubpixelGrid GridOf(const ScreenMesh& mesh, int bits) {
+    return {mesh.stack, bits, mesh.half_size * PowerOfTwo(bits)};
+  }
+
+  ScreenMesh mesh;
+  SubpixelGrid grid;
+  DepthRange range;
+  FaceRanges faces;
+  uint32_t tie_rule;
+  int culled_orientation = 0;
+  Counters counters{};  // Nothing is counted if it has no words. kCovered is left to the caller.
+  const uint64_t* peeled_keys = nullptr;  // If not null, only lesser keys count.
+  const float* peeled_depths = nullptr;   // If not null, only greater depths count.
+
+  BR_HD uint64_t Key(SampleDepth depth, int face) const {
+    if (!(depth >= range.near && depth <= range.far)) return kEmptyKey;
+    return uint64_t{~OrderedKey(depth)} << 32 | (static_cast<uint32_t>(face) ^ tie_rule);
+  }
+  BR_HD int FaceOf(uint64_t key) const {
+    return key == kEmptyKey ? kNoFace : static_cast<int>(static_cast<uint32_t>(key) ^ tie_rule);
+  }
+  BR_HD static float DepthOf(uint64_t key) {
+    return FloatFromOrderedKey(~static_cast<uint32_t>(key >> 32));
+  }
+
+  // Returns each pixel's key.
+  Buffer<uint64_t> Run(Device& device) const;
+};
+
+}  // namespace bitraster
+
+#endif  // CORE_MESH_RASTER_DEPTH_TEST_H_
