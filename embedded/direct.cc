@@ -1,5 +1,7 @@
 #include "embedded/direct.h"
 
+#include <algorithm>
+
 #include "core/base/status_macros.h"
 #include "core/pipeline/report.h"
 #include "core/pipeline/transfer.h"
@@ -91,12 +93,15 @@ absl::StatusOr<DirectLayout> Direct::LayOut(const std::shared_ptr<const DirectRe
     if (inputs[i].dtype == DType::kInt32) inputs[i].range = IndexRange::Unchecked();
   }
   const absl::MutexLock lock(layouts_mutex_);
-  for (const std::shared_ptr<DirectPrograms>& programs : recent_programs_) {
-    if (programs->source == source && Accepts(*programs, inputs))
-      return DirectLayout{std::move(inputs), programs};
+  const auto found = std::ranges::find_if(recent_programs_, [&](const auto& programs) {
+    return programs->source == source && Accepts(*programs, inputs);
+  });
+  if (found != recent_programs_.end()) {
+    std::rotate(recent_programs_.begin(), found, found + 1);
+    return DirectLayout{std::move(inputs), recent_programs_.front()};
   }
   BR_ASSIGN_OR_RETURN(const auto programs, PlanUnchecked(*device_, source, inputs));
-  constexpr size_t kMaxRecentCount = 32;
+  constexpr size_t kMaxRecentCount = 128;
   if (recent_programs_.size() == kMaxRecentCount) recent_programs_.pop_back();
   recent_programs_.push_front(programs);
   return DirectLayout{std::move(inputs), programs};

@@ -12,8 +12,10 @@
 
 #include "embedded/activity.h"
 #include "embedded/direct.h"
+#include "embedded/handles.h"
 #include "embedded/interpreter.h"
 #include "embedded/pipe.h"
+#include "embedded/tensor_pass.h"
 #include "embedded/torch_allocator.h"
 #include "engine/convert/known_fields.h"
 
@@ -31,26 +33,6 @@ absl::StatusOr<std::unique_ptr<Device>> OpenChecked(const std::string& id,
   return status.ok() ? std::move(device) : status;
 }
 
-// Whatever holds a device's memory keeps its Direct alive.
-struct DeviceHandle {
-  std::shared_ptr<Direct> direct;
-};
-
-struct OwnedTensor {
-  std::shared_ptr<Direct> direct;
-  Tensor tensor;
-};
-
-struct OwnedPass {
-  std::shared_ptr<Direct> direct;
-  std::shared_ptr<Pass> pass;
-};
-
-// A pass shares the request, and must not hold on to a Python object.
-struct SharedRequest {
-  std::shared_ptr<const DirectRequest> request;
-};
-
 Tensor ImportFromHost(const Array& array) {
   constexpr nb::dlpack::dtype kHalf{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
   const nb::dlpack::dtype known[] = {nb::dtype<float>(), nb::dtype<int32_t>(), kHalf,
@@ -63,8 +45,6 @@ Tensor ImportFromHost(const Array& array) {
   return {{static_cast<DType>(found - known), shape},
           Buffer<void>(std::make_shared<Array>(array), const_cast<void*>(array.data()))};
 }
-
-void* AddressOf(nb::handle number) { return std::bit_cast<void*>(nb::cast<uintptr_t>(number)); }
 
 std::vector<void*> AddressesOf(const nb::list& numbers) {
   std::vector<void*> addresses;
@@ -140,12 +120,12 @@ OwnedPass Forward(const DeviceHandle& handle, const DirectLayout& layout, const 
 
 std::vector<bool> Backward(const DeviceHandle& handle, const DirectLayout& layout,
                            const OwnedPass* held, const nb::list& items, const nb::list& upstream,
-                           const nb::list& gradients, Checks checks, bool forgets_pass) {
+                           const nb::list& gradients, Checks checks) {
   Direct::BackwardCall call{.pass = held == nullptr ? nullptr : held->pass.get(),
                             .arguments = ArgumentsOf(layout, items),
                             .upstream = AddressesOf(upstream),
                             .checks = checks,
-                            .forgets_pass = forgets_pass};
+                            .forgets_pass = false};
   for (const nb::handle item : gradients)
     call.gradients.push_back(item.is_none() ? std::nullopt : std::optional(AddressOf(item)));
   return Unlocked([&] { return handle.direct->Backward(layout, call); });
@@ -211,6 +191,12 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
       .value("INDICES_ONLY", Checks::kIndicesOnly);
   nb::class_<DirectLayout>(module, "Layout").def("outputs", DescribeOutputs);
   nb::class_<OwnedPass>(module, "Pass").def("counts", CountsOf).def("summarize", Summarize);
+  nb::class_<TensorPass, OwnedPass>(module, "TensorPass")
+      .def("forward", &TensorPass::Forward)
+      .def("backward", &TensorPass::Backward);
+  nb::class_<TensorProgram>(module, "TensorProgram")
+      .def(nb::init<const DeviceHandle&, const SharedRequest&, std::vector<bool>, nb::object>())
+      .def("prepare", &TensorProgram::Prepare);
   nb::class_<DeviceHandle>(module, "Device")
       .def_static("open", OpenHandle, nb::arg("ordinal").none(), nb::arg("stream"),
                   nb::arg("sibling").none(), nb::arg("allocator").none())
@@ -223,7 +209,7 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
       .def("lay_out", LayOut)
       .def("forward", Forward)
       .def("backward", Backward, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg(), nb::arg())
+           nb::arg())
       .def("raise_deferred_error", [](const DeviceHandle& handle) {
         RunUnlocked([&] { return handle.direct->TakeDeferredError(); });
       });

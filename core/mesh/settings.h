@@ -123,7 +123,7 @@ OperatorPtr MakeOperator(const InterpolateSettings& settings);
 struct TextureSettings {
   std::vector<TextureMap> textures;
   FloatInput<"uv", "B,H,W,2|B,H,W,3"> uv;
-  FloatInput<"uv_slopes", "B,H,W,2,2|B,H,W,3,2"> uv_slopes;
+  FloatInput<"uv_slopes", "B,H,W,2,2|B,H,W,3,2|B,H,W,4|B,H,W,6"> uv_slopes;
   IndexInput<"face_id", "B,H,W"> face_id;
   IndexInput<"face_materials", "F"> face_materials;
   FloatInput<"level_bias", "B,H,W"> level_bias;
@@ -210,7 +210,7 @@ struct InterpolatePackedSettings {
   IndexInput<"faces", "F,3"> faces;
   bool skip_bad_faces = false;
   FloatOutput<"image", "B,H,W,C"> image;
-  FloatOutput<"slopes", "B,H,W,C,2"> slopes;
+  FloatOutput<"slopes", "B,H,W,D"> slopes;
 };
 OperatorPtr MakeOperator(const InterpolatePackedSettings& settings);
 

@@ -1274,8 +1274,8 @@ type Texture struct {
 	Textures []*TextureMap `protobuf:"bytes,1,rep,name=textures,proto3" json:"textures,omitempty"`
 	// [B, H, W, 2], or [B, H, W, 3] for cube maps. Differentiable.
 	Uv string `protobuf:"bytes,2,opt,name=uv,proto3" json:"uv,omitempty"`
-	// [B, H, W, 2 or 3, 2], from Interpolate. Filters with mip levels need it or `level_bias`.
-	// Differentiable.
+	// [B, H, W, 2 or 3, 2] from Interpolate, or [B, H, W, 4 or 6] from InterpolatePacked. Filters with
+	// mip levels need it or `level_bias`. Differentiable.
 	UvSlopes string `protobuf:"bytes,3,opt,name=uv_slopes,json=uvSlopes,proto3" json:"uv_slopes,omitempty"`
 	// [B, H, W], optional: the image is zero where it is -1.
 	FaceId string `protobuf:"bytes,4,opt,name=face_id,json=faceId,proto3" json:"face_id,omitempty"`
@@ -2055,7 +2055,7 @@ type InterpolatePacked struct {
 	SkipBadFaces bool `protobuf:"varint,5,opt,name=skip_bad_faces,json=skipBadFaces,proto3" json:"skip_bad_faces,omitempty"`
 	// Output, [B, H, W, C].
 	Image string `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
-	// Output, [B, H, W, C, 2]: the image's change for each pixel along X and Y.
+	// Output, [B, H, W, D] with D = 2 C: each channel's change for each pixel along X, then along Y.
 	Slopes        string `protobuf:"bytes,21,opt,name=slopes,proto3" json:"slopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2329,11 +2329,11 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x12barycentric_slopes\x18\x05 \x01(\tB\r\xca\xf3\x18\tB,H,W,3,2R\x11barycentricSlopes\x120\n" +
 	"\x04mesh\x18\x06 \x01(\v2\x16.bitraster.v1.MeshViewB\x04\xf8\xf3\x18\x01R\x04mesh\x12!\n" +
 	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\x12%\n" +
-	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\xb9\x02\n" +
+	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\xc9\x02\n" +
 	"\aTexture\x124\n" +
 	"\btextures\x18\x01 \x03(\v2\x18.bitraster.v1.TextureMapR\btextures\x12#\n" +
-	"\x02uv\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0fB,H,W,2|B,H,W,3R\x02uv\x124\n" +
-	"\tuv_slopes\x18\x03 \x01(\tB\x17\xca\xf3\x18\x13B,H,W,2,2|B,H,W,3,2R\buvSlopes\x12\"\n" +
+	"\x02uv\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0fB,H,W,2|B,H,W,3R\x02uv\x12D\n" +
+	"\tuv_slopes\x18\x03 \x01(\tB'\xca\xf3\x18#B,H,W,2,2|B,H,W,3,2|B,H,W,4|B,H,W,6R\buvSlopes\x12\"\n" +
 	"\aface_id\x18\x04 \x01(\tB\t\xd2\xf3\x18\x05B,H,WR\x06faceId\x12,\n" +
 	"\x0eface_materials\x18\x05 \x01(\tB\x05\xd2\xf3\x18\x01FR\rfaceMaterials\x12(\n" +
 	"\n" +
@@ -2397,7 +2397,7 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"skipCounts\x12#\n" +
 	"\x06packed\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,4R\x06packed\x120\n" +
 	"\rpacked_slopes\x18\x15 \x01(\tB\v\xda\xf3\x18\aB,H,W,4R\fpackedSlopes\x12,\n" +
-	"\ftested_depth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\vtestedDepth\"\x9d\x02\n" +
+	"\ftested_depth\x18\x16 \x01(\tB\t\xda\xf3\x18\x05B,H,WR\vtestedDepth\"\x9b\x02\n" +
 	"\x11InterpolatePacked\x12#\n" +
 	"\x06packed\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,4R\x06packed\x120\n" +
 	"\rpacked_slopes\x18\x02 \x01(\tB\v\xca\xf3\x18\aB,H,W,4R\fpackedSlopes\x12\"\n" +
@@ -2405,8 +2405,8 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\xca\xf3\x18\x06B?,V,CR\x06values\x12\x1d\n" +
 	"\x05faces\x18\x04 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12$\n" +
 	"\x0eskip_bad_faces\x18\x05 \x01(\bR\fskipBadFaces\x12!\n" +
-	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\x12%\n" +
-	"\x06slopes\x18\x15 \x01(\tB\r\xda\xf3\x18\tB,H,W,C,2R\x06slopes\"\xed\x01\n" +
+	"\x05image\x18\x14 \x01(\tB\v\xda\xf3\x18\aB,H,W,CR\x05image\x12#\n" +
+	"\x06slopes\x18\x15 \x01(\tB\v\xda\xf3\x18\aB,H,W,DR\x06slopes\"\xed\x01\n" +
 	"\x0fAntialiasPacked\x12#\n" +
 	"\x06packed\x18\x01 \x01(\tB\v\xca\xf3\x18\aB,H,W,4R\x06packed\x12!\n" +
 	"\x05image\x18\x02 \x01(\tB\v\xca\xf3\x18\aB,H,W,CR\x05image\x12(\n" +

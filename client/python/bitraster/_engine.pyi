@@ -1,12 +1,14 @@
 """The engine in this process. embedded/module.cc defines it.
 
-Tensors pass as addresses, and arrays through DLPack.
- Errors are raised as those of `bitraster.errors`.
+Tensors pass as addresses, and arrays through DLPack. Errors are raised as those of
+`bitraster.errors`.
 """
 
 import enum
 from collections.abc import Sequence
 from typing import Any, TypeAlias, final
+
+from torch import Tensor
 
 _Count: TypeAlias = tuple[int, str, list[int]]
 
@@ -53,7 +55,6 @@ class Layout:
     def outputs(self) -> list[tuple[tuple[int, ...], bool]]:
         """Each output's shape, and whether it holds indices."""
 
-@final
 class Pass:
     """A forward pass, and what its backward pass needs."""
 
@@ -61,6 +62,27 @@ class Pass:
         """Empty unless the pass waited for them."""
     def summarize(self) -> bytes:
         """A serialized RenderResponse, with the report and the outputs' fingerprints."""
+
+@final
+class TensorPass(Pass):
+    """A pass on PyTorch's tensors. embedded/tensor_pass.h describes it."""
+
+    def forward(
+        self, tensors: tuple[Tensor, ...], wants_gradient: tuple[bool, ...], /
+    ) -> tuple[Tensor, ...]: ...
+    def backward(
+        self, saved: tuple[Tensor, ...], upstream: tuple[Tensor | None, ...], /
+    ) -> list[Tensor | None]: ...
+
+@final
+class TensorProgram:
+    """A request on one device, for inputs that are all PyTorch's tensors."""
+
+    def __init__(
+        self, engine: Device, request: Request, hold_indices: Sequence[bool], device: object, /
+    ) -> None: ...
+    def prepare(self, leaves: list[Any], checks: Checks, /) -> tuple[Any, ...] | None:
+        """A TensorPass and then its tensors, or None if the engine cannot read them in place."""
 
 @final
 class Device:
@@ -101,7 +123,6 @@ class Device:
         upstream: list[int],
         gradients: list[int | None],
         checks: Checks,
-        forgets_recording: bool,
         /,
     ) -> list[bool]:
         """Writes the gradients that have an address, and returns whether each exists.

@@ -153,6 +153,7 @@ class InterpolatePacked : public Operator {
     mesh_ =
         PackedMeshRefs::Declare(plan, settings_.values, settings_.faces, settings_.skip_bad_faces);
     channels_ = plan.size('C');
+    plan.Bind('D', int64_t{2} * channels_);
     image_ = plan.Output(settings_.image, {mesh_.rows, packed_});
     derivatives_ = plan.Output(settings_.slopes, {mesh_.rows, packed_slopes_});
   }

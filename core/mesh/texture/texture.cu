@@ -47,8 +47,8 @@ class Texture : public Operator {
     uv_ = plan.Floats("uv", settings_.uv, cube_ ? "B,H,W,3" : "B,H,W,2");
     stack_ = plan.Samples("uv");
     level_bias_ = plan.OptionalFloats(settings_.level_bias);
-    uv_slopes_ =
-        plan.OptionalFloats("uv_slopes", settings_.uv_slopes, cube_ ? "B,H,W,3,2" : "B,H,W,2,2");
+    uv_slopes_ = plan.OptionalFloats("uv_slopes", settings_.uv_slopes,
+                                     cube_ ? "B,H,W,3,2|B,H,W,6" : "B,H,W,2,2|B,H,W,4");
 
     entry_count_ = static_cast<int>(settings_.textures.size());
     std::vector<Ref> sources;

@@ -144,6 +144,11 @@ def _interpolate(op: Inference) -> Shape:
     return op.result()
 
 
+def _interpolate_packed(op: Inference) -> Shape:
+    *pixels, channels = op.result("B,H,W,C")
+    return *pixels, 2 * channels if op.output.label == "slopes" else channels
+
+
 def _silhouette_stage(op: Inference) -> Shape:
     """Each image has its own number of channels."""
     _match_views(op, "mesh.")
@@ -215,6 +220,7 @@ _RULES: dict[str, Callable[[Inference], Shape]] = {
     "transform": _transform,
     "render_mesh": _render_mesh,
     "interpolate": _interpolate,
+    "interpolate_packed": _interpolate_packed,
     "texture": _textured,
     "antialias": _silhouette_stage,
     "edge_gradient": _silhouette_stage,

@@ -110,7 +110,7 @@ def _backward(
 ) -> list[Tensor]:
     call, tensors, sources = _entries[key].call(given)
     wants = [i in wanted and x.is_floating_point() for i, x in zip(sources, tensors, strict=True)]
-    with torch.cuda.device(call.binding.stream.ordinal):
+    with torch.cuda.device(call.stream.ordinal):
         gradients = call.backward(None, tensors, upstream, wants)
     found = {i: x for i, x in zip(sources, gradients, strict=True) if x is not None}
     return [

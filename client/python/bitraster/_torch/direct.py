@@ -12,7 +12,7 @@ from torch.autograd.function import once_differentiable
 
 from bitraster._graph.signature import Signature
 from bitraster._graph.values import Value
-from bitraster._torch.passes import Binding, Call, Program, address_of, bind_plain
+from bitraster._torch.passes import Call, Program, prepare_in_place
 from bitraster._transport import forking
 from bitraster._transport.embedding import load_engine
 from bitraster.results import Counts, Entry, Results
@@ -32,22 +32,21 @@ def checks_for(is_stage: bool, waits: bool) -> _engine.Checks:
 
 
 def run_forward(
-    program: Program, leaves: Sequence[Any], checks: _engine.Checks
+    program: Program, leaves: list[Any], checks: _engine.Checks
 ) -> tuple[Sequence[Tensor], _engine.Pass]:
     """Runs a program, recorded for autograd. Returns its outputs, and the engine's recording."""
+    if (prepared := prepare_in_place(program, leaves, checks)) is not None:
+        recording: _engine.TensorPass = prepared[0]
+        if not torch.is_grad_enabled():
+            return recording.forward(prepared[1:], (False,) * len(leaves)), recording
+        apply = _InPlace.apply if _is_transformed() else _apply_in_place
+        return apply(program.is_stage, *prepared), recording
+    tensors: list[Tensor] = []
+    call = Call(program, leaves, checks, tensors)
+    if not torch.is_grad_enabled():
+        return call.forward(tensors, [False] * len(tensors))
     recordings: list[_engine.Pass] = []
-    if (binding := bind_plain(program, leaves, checks)) is not None:
-        tensors = [leaf.contiguous() for leaf in leaves]
-        if not torch.is_grad_enabled():
-            return binding.forward(list(map(address_of, tensors)), [False] * len(tensors))
-        apply = _Plain.apply if _is_transformed() else _apply_plain
-        outputs = apply((binding, recordings), *tensors)
-    else:
-        tensors = []
-        call = Call(program, leaves, checks, tensors)
-        if not torch.is_grad_enabled():
-            return call.forward(tensors, [False] * len(tensors))
-        outputs = _General.apply((call, recordings), *tensors)  # type: ignore[no-untyped-call]
+    outputs = _General.apply((call, recordings), *tensors)  # type: ignore[no-untyped-call]
     return outputs, recordings[0]
 
 
@@ -89,70 +88,26 @@ def _read_results(recording: _engine.Pass, values: Sequence[Value]) -> Results:
     )
 
 
-def _record(
-    context: Any,
-    binding: Binding,
-    recording: _engine.Pass,
-    tensors: tuple[Tensor, ...],
-    outputs: tuple[Tensor, ...],
-) -> None:
-    # The engine reads these again, so autograd must notice if one is changed in place.
-    saved = tensors if binding.is_stage else tensors + outputs
-    context.save_for_backward(*saved)
-    context.set_materialize_grads(False)
-    context.recording, context.addresses = recording, list(map(address_of, saved))
-
-
-def _recall(context: Any) -> tuple[Sequence[Tensor], _engine.Pass | None]:
-    """The inputs, and the recording if it can still be used."""
-    if forking.depth():
-        _check_not_inherited()
-    saved = context.saved_tensors
-    tensors = saved[: len(context.needs_input_grad) - 1]
-    if list(map(address_of, saved)) == context.addresses:
-        return tensors, context.recording
-    # The recording points into them, and checkpointing or a hook has moved them.
-    return [tensor.contiguous() for tensor in tensors], None
-
-
-def _first_order(
-    backward: Callable[..., tuple[Tensor | None, ...]],
-) -> Callable[..., tuple[Tensor | None, ...]]:
-    """As `once_differentiable`, which is slow even when no second derivative is asked for."""
-    guarded = once_differentiable(backward)
-
-    def choose(*arguments: Any) -> tuple[Tensor | None, ...]:
-        return (guarded if torch.is_grad_enabled() else backward)(*arguments)
-
-    return choose
-
-
-class _Plain(torch.autograd.Function):
-    """For a Binding from `bind_plain`."""
+class _InPlace(torch.autograd.Function):
+    """For the result of `prepare_in_place`. A step makes many such calls, so it does little."""
 
     @staticmethod
     def forward(
-        context: Any, call: tuple[Binding, list[_engine.Pass]], *tensors: Tensor
+        context: Any, is_stage: bool, recording: _engine.TensorPass, *tensors: Tensor
     ) -> tuple[Tensor, ...]:
-        binding, recordings = call
-        outputs, recording = binding.forward(
-            list(map(address_of, tensors)), context.needs_input_grad[1:]
-        )
-        recordings.append(recording)
-        context.binding = binding
-        _record(context, binding, recording, tensors, outputs)
+        outputs = recording.forward(tensors, context.needs_input_grad[2:])
+        # The engine reads these again, so autograd must notice if one is changed in place.
+        context.save_for_backward(*(tensors if is_stage else tensors + outputs))
+        context.set_materialize_grads(False)
+        context.recording = recording
         return outputs
 
     @staticmethod
-    @_first_order
-    def backward(context: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        tensors, recording = _recall(context)
-        # Its memory is freed now, as autograd's own is. A second backward pass starts afresh.
-        context.recording = None
-        wants = context.needs_input_grad
-        empty = [torch.empty_like(x) if wants[i] else None for i, x in enumerate(tensors, 1)]
-        arguments = list(map(address_of, tensors)) if recording is None else []
-        return None, *context.binding.backward(recording, arguments, upstream, empty, True)
+    def backward(context: Any, *upstream: Tensor | None) -> Any:
+        if torch.is_grad_enabled():  # The wrapper turns that off. It is too slow to use always.
+            return once_differentiable(_InPlace.backward)(context, *upstream)
+        _check_not_inherited()
+        return None, None, *context.recording.backward(context.saved_tensors, upstream)
 
 
 class _General(torch.autograd.Function):
@@ -163,20 +118,27 @@ class _General(torch.autograd.Function):
         context: Any, call: tuple[Call, list[_engine.Pass]], *tensors: Tensor
     ) -> tuple[Tensor, ...]:
         context.call, recordings = call
-        outputs, recording = call[0].forward(tensors, context.needs_input_grad[1:])
-        recordings.append(recording)
-        _record(context, call[0].binding, recording, tensors, outputs)
+        outputs, context.recording = call[0].forward(tensors, context.needs_input_grad[1:])
+        recordings.append(context.recording)
+        saved = tensors if call[0].is_stage else tensors + outputs
+        context.save_for_backward(*saved)
+        context.set_materialize_grads(False)
+        context.addresses = [tensor.data_ptr() for tensor in saved]
         return outputs
 
     @staticmethod
-    @_first_order
+    @once_differentiable
     def backward(context: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        tensors, recording = _recall(context)
-        wants = context.needs_input_grad[1:]
+        _check_not_inherited()
+        saved, wants = context.saved_tensors, context.needs_input_grad[1:]
+        # The recording points into them, and checkpointing or a hook may have moved them.
+        have_moved = [tensor.data_ptr() for tensor in saved] != context.addresses
+        recording = None if have_moved else context.recording
+        tensors = [tensor.contiguous() for tensor in saved[: len(wants)]]
         return None, *context.call.backward(recording, tensors, upstream, wants)
 
 
 # Function.apply takes as long as launching a kernel to prepare for torch.func's transforms. It is
 # needed only to refuse them.
 _is_transformed = torch._C._are_functorch_transforms_active
-_apply_plain: Callable[..., tuple[Tensor, ...]] = super(torch.autograd.Function, _Plain).apply
+_apply_in_place: Callable[..., tuple[Tensor, ...]] = super(torch.autograd.Function, _InPlace).apply

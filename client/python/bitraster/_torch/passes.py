@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
     from bitraster import _engine
 
 _MAX_PROGRAMS = 256
-_MAX_BINDINGS = 64  # A mesh that changes makes new ones in each step, which then cost less.
 _DTYPES = (torch.float32, torch.int32)  # By whether a tensor holds indices.
 
 
@@ -85,95 +82,26 @@ class Program:
 _programs = LruCache[Program](_MAX_PROGRAMS)
 
 
-class Binding:
-    """A program on one stream, for inputs of certain shapes.
+@functools.lru_cache(_MAX_PROGRAMS)
+def _on_stream(program: Program, stream: Stream) -> _engine.TensorProgram:
+    build: type[_engine.TensorProgram] = load_engine().TensorProgram
+    return build(stream.engine, program.request, program.hold_indices, stream.device)
 
-    A training step makes many calls whose kernels are short, so this is written for speed.
+
+def prepare_in_place(
+    program: Program, leaves: list[Any], checks: _engine.Checks
+) -> tuple[Any, ...] | None:
+    """The quick way to a pass: an `_engine.TensorPass`, and then the tensors that it takes.
+
+    It gives None unless all leaves are tensors on the current device, of the types that the engine
+    reads. A `Call` takes any others.
     """
-
-    __slots__ = ("_layout", "_outputs", "checks", "is_stage", "stream")
-
-    def __init__(
-        self, program: Program, checks: _engine.Checks, stream: Stream, *shapes: Sequence[int]
-    ) -> None:
-        self.checks, self.is_stage, self.stream = checks, program.is_stage, stream
-        self._layout = stream.engine.lay_out(program.request, shapes, program.hold_indices)
-        self._outputs = self._layout.outputs()
-
-    def forward(
-        self, arguments: list[Any], wants_gradient: Sequence[bool]
-    ) -> tuple[tuple[Tensor, ...], _engine.Pass]:
-        """Queues the forward pass. Returns its outputs, and the engine's recording of it."""
-        stream = self.stream
-        if stream.has_peers and stream.ordinal != torch.cuda.current_device():
-            with torch.cuda.device(stream.ordinal):  # The engine changes the current device.
-                return self.forward(arguments, wants_gradient)
-        # A shape that is passed by position takes PyTorch twice as long to parse.
-        outputs = tuple(
-            [
-                torch.empty(size=shape, dtype=_DTYPES[indices], device=stream.device)
-                for shape, indices in self._outputs
-            ]
-        )
-        addresses = list(map(address_of, outputs))
-        return outputs, stream.engine.forward(
-            self._layout, arguments, wants_gradient, addresses, self.checks
-        )
-
-    def backward(
-        self,
-        recording: _engine.Pass | None,
-        arguments: list[Any],
-        upstream: Sequence[Tensor | None],
-        gradients: list[Tensor | None],
-        forgets: bool,
-    ) -> list[Tensor | None]:
-        """Fills in `gradients`, and returns them with None for those that do not exist.
-
-        Without a `recording`, it runs the forward pass again on `arguments`. If it `forgets`, the
-        recording cannot be used again.
-        """
-        upstream = [x if x is None else x.contiguous() for x in upstream]
-        exists = self.stream.engine.backward(
-            self._layout,
-            recording,
-            arguments,
-            [0 if x is None else x.data_ptr() for x in upstream],
-            [x if x is None else x.data_ptr() for x in gradients],
-            self.checks,
-            forgets,
-        )
-        return [x if exists[i] else None for i, x in enumerate(gradients)]
-
-
-address_of = torch.Tensor.data_ptr
-_bind = functools.lru_cache(_MAX_BINDINGS)(Binding)
-
-
-@functools.lru_cache(_MAX_BINDINGS)
-def _bind_plain(
-    program: Program,
-    checks: _engine.Checks,
-    stream: Stream,
-    *types: tuple[torch.Size, torch.dtype, torch.device],
-) -> Binding | None:
-    shapes, dtypes, devices = zip(*types, strict=True)
-    if dtypes != program.dtypes or devices.count(stream.device) < len(devices):
+    if not leaves or not isinstance(first := leaves[0], Tensor):
         return None
-    return Binding(program, checks, stream, *shapes)
-
-
-def bind_plain(program: Program, leaves: Sequence[Any], checks: _engine.Checks) -> Binding | None:
-    """None unless all leaves are tensors on one device, of the types that the engine reads."""
-    if not leaves or not all(map(isinstance, leaves, _ALWAYS_TENSOR)):
-        return None
-    first = leaves[0]
     stream = current_stream(first.get_device() if first.is_cuda else -1)
-    return _bind_plain(program, checks, stream, *map(_type_of, leaves))
-
-
-_ALWAYS_TENSOR = itertools.repeat(Tensor)
-_type_of = operator.attrgetter("shape", "dtype", "device")
+    if stream.has_peers and stream.ordinal != torch.cuda.current_device():
+        return None
+    return _on_stream(program, stream).prepare(leaves, checks)
 
 
 def _converted(tensor: Tensor, name: str, dtype: torch.dtype) -> Tensor:
@@ -199,7 +127,8 @@ class Call:
     reference to a tensor.
 
     Attributes:
-        binding: The program, for these shapes.
+        is_stage: As in `Program`.
+        stream: Where it runs.
         positions: Where each tensor lies among the leaves.
     """
 
@@ -222,13 +151,28 @@ class Call:
                 self._arrays[i] = array
                 leaf = array if isinstance(array, np.ndarray) else leaf
             shapes.append(leaf.shape)
-        self.binding = _bind(program, checks, stream, *shapes)
+        self.is_stage, self.stream, self._checks = program.is_stage, stream, checks
+        self._layout = stream.engine.lay_out(program.request, shapes, program.hold_indices)
 
     def forward(
         self, tensors: Sequence[Tensor], wants_gradient: Sequence[bool]
     ) -> tuple[tuple[Tensor, ...], _engine.Pass]:
-        """As `Binding.forward`. The arguments have an entry for each tensor."""
-        return self.binding.forward(self._arguments(tensors), self._by_leaf(wants_gradient, False))
+        """Queues the forward pass. Returns its outputs, and the engine's recording of it."""
+        stream = self.stream
+        if stream.has_peers and stream.ordinal != torch.cuda.current_device():
+            with torch.cuda.device(stream.ordinal):  # The engine changes the current device.
+                return self.forward(tensors, wants_gradient)
+        outputs = tuple(
+            torch.empty(size=shape, dtype=_DTYPES[indices], device=stream.device)
+            for shape, indices in self._layout.outputs()
+        )
+        return outputs, stream.engine.forward(
+            self._layout,
+            self._arguments(tensors),
+            self._by_leaf(wants_gradient, False),
+            [output.data_ptr() for output in outputs],
+            self._checks,
+        )
 
     def backward(
         self,
@@ -239,24 +183,29 @@ class Call:
     ) -> list[Tensor | None]:
         """Returns the gradient of each tensor, or None if it is not wanted or does not exist.
 
-        The recording stays usable, since only it has the arrays as they were.
+        Without a `recording`, it runs the forward pass again. The recording stays usable, since
+        only it has the arrays as they were.
         """
-        device = self.binding.stream.device
-        empty = [
-            torch.empty_like(tensor, device=device) if wanted else None
+        gradients = [
+            torch.empty_like(tensor, device=self.stream.device) if wanted else None
             for tensor, wanted in zip(tensors, wants_gradient, strict=True)
         ]
-        arguments = self._arguments(tensors) if recording is None else []
-        by_leaf = self.binding.backward(
-            recording, arguments, upstream, self._by_leaf(empty, None), forgets=False
+        upstream = [x if x is None else x.contiguous() for x in upstream]
+        exists = self.stream.engine.backward(
+            self._layout,
+            recording,
+            self._arguments(tensors) if recording is None else [],
+            [0 if x is None else x.data_ptr() for x in upstream],
+            self._by_leaf([x if x is None else x.data_ptr() for x in gradients], None),
+            self._checks,
         )
         return [
-            None if (gradient := by_leaf[i]) is None else gradient.to(tensor.device)
-            for i, tensor in zip(self.positions, tensors, strict=True)
+            gradient.to(tensor.device) if gradient is not None and exists[i] else None
+            for i, tensor, gradient in zip(self.positions, tensors, gradients, strict=True)
         ]
 
     def _arguments(self, tensors: Sequence[Tensor]) -> list[Any]:
-        arguments, ordinal = self._arrays.copy(), self.binding.stream.ordinal
+        arguments, ordinal = self._arrays.copy(), self.stream.ordinal
         for i, tensor in zip(self.positions, tensors, strict=True):
             is_here = tensor.get_device() == ordinal
             arguments[i] = tensor.data_ptr() if is_here else tensor.detach().numpy()

@@ -240,27 +240,30 @@ def interpolate(
     Raises:
         ValueError: `diff_attrs` is given without `rast_db`.
     """
-    if is_strict():
+    if strict := is_strict():
         _check_faces_exist(rast, tri)
     tensors = {"attr": attr, "rast": rast, "tri": tri}
     wants_all = isinstance(diff_attrs, str) and diff_attrs == "all"
     chosen = [] if diff_attrs is None or wants_all else [int(i) for i in diff_attrs]
     if not wants_all and not chosen:
-        (image,) = compute_stage(stages.interpolate, (is_strict(),), tensors)
-        return image, image.new_empty(size=(*image.shape[:3], 0))
+        (image,) = compute_stage(stages.interpolate, (strict,), tensors)
+        views, height, width, _ = image.shape
+        no_channels = views, height, width, 0
+        return image, torch.empty(size=no_channels, dtype=torch.float32, device=image.device)
     if rast_db is None:
         raise ValueError("diff_attrs needs rast_db")
     tensors["rast_db"] = rast_db
-    image, derivatives = compute_stage(stages.interpolate, (is_strict(),), tensors)
+    image, derivatives = compute_stage(stages.interpolate, (strict,), tensors)
     count = attr.shape[-1]
     if not wants_all and chosen != list(range(count)):
+        pairs = torch.unflatten(derivatives, -1, (count, 2))
         # Indexing with a tensor could use atomics in the backward pass.
         parts = [
-            derivatives[..., i, :] if -count <= i < count else image.new_zeros((*rast.shape[:3], 2))
+            pairs[..., i, :] if -count <= i < count else image.new_zeros((*rast.shape[:3], 2))
             for i in chosen
         ]
-        derivatives = torch.stack(parts, -2)
-    return image, derivatives.flatten(-2)
+        derivatives = torch.cat(parts, -1)
+    return image, derivatives
 
 
 @dataclass(frozen=True)
@@ -352,7 +355,7 @@ def texture(
     tensors = {"tex": tex, "uv": uv}
     if "mipmap" in filter_mode:
         if uv_da is not None:
-            tensors["uv_da"] = uv_da.reshape(*uv.shape, 2)
+            tensors["uv_da"] = uv_da
         if mip_level_bias is not None:
             tensors["mip_level_bias"] = mip_level_bias
         if isinstance(mip, TextureMipWrapper) and last_level != 0:
@@ -427,10 +430,10 @@ def antialias(
     """
     if pos_gradient_boost != 1:
         pos = _ScaleGradient.apply(pos, pos_gradient_boost)  # type: ignore[no-untyped-call]
-    if is_strict():
+    if strict := is_strict():
         _check_faces_exist(rast, tri)
     tensors = {"color": color, "rast": rast.detach(), "pos": pos, "tri": tri}
-    return compute_stage(stages.antialias, (is_strict(),), tensors)[0]
+    return compute_stage(stages.antialias, (strict,), tensors)[0]
 
 
 class _ScaleGradient(torch.autograd.Function):
