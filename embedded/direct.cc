@@ -125,7 +125,7 @@ absl::StatusOr<std::unique_ptr<Pass>> Direct::Forward(const DirectLayout& layout
       if (location == Argument::Location::kDevice && tensor.type().dtype == DType::kFloat32)
         subjects.push_back({Subject::Kind::kInput, source.inputs[i], tensor});
     }
-    deferred_.Queue(subjects, &*pass->execution);
+    deferred_.Queue(subjects, pass->execution.get());
     // A CPU has finished, and nobody has asked for errors to come later.
     const bool is_due = applied == Checks::kIndicesOnly && !device_->info().is_gpu;
     return is_due ? deferred_.TakeError() : absl::OkStatus();
@@ -172,7 +172,9 @@ absl::Status Direct::QueueForward(const DirectLayout& layout, const TensorMap& t
   }
   const bool is_timed = source.request.options().profile();
   if (is_timed) device_->StartClock();
-  Execution& run = pass.execution.emplace(*device_, program, tensors, std::move(options));
+  pass.execution.reset();  // An earlier try's memory is free for this one.
+  pass.execution = std::make_unique<Execution>(*device_, program, tensors, std::move(options));
+  Execution& run = *pass.execution;
   if (is_timed) device_->StopClock();
   BR_RETURN_IF_ERROR(device_->status());
 
@@ -231,7 +233,7 @@ absl::StatusOr<std::vector<bool>> Direct::Backward(const DirectLayout& layout,
   // A stage has nothing to wait for.
   const Checks checks = source.is_stage ? Checks::kIndicesOnly : call.checks;
   BR_RETURN_IF_ERROR(RunJob(source.request.options(), checks, job).status());
-  if (call.pass != nullptr && call.forgets_pass) call.pass->execution->ForgetForward();
+  if (call.forward != nullptr && call.forgets_forward) call.forward->ForgetForward();
   return written;
 }
 
@@ -241,8 +243,8 @@ absl::StatusOr<TensorMap> Direct::QueueBackward(const DirectLayout& layout,
   const DirectRequest& source = layout.source();
   TensorMap tensors;
   std::shared_ptr<const Plan> plan;
-  if (call.pass != nullptr) {
-    plan = call.pass->execution->program().plan;
+  if (call.forward != nullptr) {
+    plan = call.forward->program().plan;
   } else {
     BR_ASSIGN_OR_RETURN(tensors, Admit(source, call.arguments, nullptr));
     BR_ASSIGN_OR_RETURN(plan, PlanFor(layout, tensors));
@@ -258,8 +260,8 @@ absl::StatusOr<TensorMap> Direct::QueueBackward(const DirectLayout& layout,
   for (const void* address : call.upstream) flags.push_back(address != nullptr);
   BR_ASSIGN_OR_RETURN(const auto program, Compile(layout, plan, flags));
   if (program->gradients.empty()) return TensorMap();
-  if (call.pass != nullptr)
-    return call.pass->execution->Backward(*program, upstream, std::move(destinations));
+  if (call.forward != nullptr)
+    return call.forward->Backward(*program, upstream, std::move(destinations));
   return Execution(*device_, program, tensors, {.defers_backward = true})
       .Backward(*program, upstream, std::move(destinations));
 }

@@ -74,7 +74,7 @@ enum class Checks : uint8_t {
 // A forward pass, and what its backward pass needs.
 struct Pass {
   std::shared_ptr<const DirectRequest> source;
-  std::optional<Execution> execution;
+  std::unique_ptr<Execution> execution;
   std::optional<std::vector<Count>> counts;  // Once they have been read.
   JobReport report;
   std::optional<Inspector> inspector;  // Of the outputs.
@@ -113,13 +113,13 @@ class Direct {
   struct BackwardCall {
     // Its arguments, and unless it is a stage its outputs, must still be where they were. If it is
     // null, the forward pass runs again on `arguments`, which are otherwise not read.
-    Pass* pass;
+    Execution* forward;
     std::vector<Argument> arguments;
     std::vector<void*> upstream;  // For each output. Null where it has none.
     // For each input, if it is wanted.
     std::vector<std::optional<void*>> gradients;
     Checks checks;
-    bool forgets_pass;  // Frees what `pass` kept for this.
+    bool forgets_forward;  // Frees what `forward` kept for this.
   };
   // Returns whether each input got a gradient.
   absl::StatusOr<std::vector<bool>> Backward(const DirectLayout& layout, const BackwardCall& call);

@@ -121,11 +121,11 @@ OwnedPass Forward(const DeviceHandle& handle, const DirectLayout& layout, const 
 std::vector<bool> Backward(const DeviceHandle& handle, const DirectLayout& layout,
                            const OwnedPass* held, const nb::list& items, const nb::list& upstream,
                            const nb::list& gradients, Checks checks) {
-  Direct::BackwardCall call{.pass = held == nullptr ? nullptr : held->pass.get(),
+  Direct::BackwardCall call{.forward = held == nullptr ? nullptr : held->pass->execution.get(),
                             .arguments = ArgumentsOf(layout, items),
                             .upstream = AddressesOf(upstream),
                             .checks = checks,
-                            .forgets_pass = false};
+                            .forgets_forward = false};
   for (const nb::handle item : gradients)
     call.gradients.push_back(item.is_none() ? std::nullopt : std::optional(AddressOf(item)));
   return Unlocked([&] { return handle.direct->Backward(layout, call); });

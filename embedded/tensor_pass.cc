@@ -123,13 +123,13 @@ nb::tuple TensorPass::Forward(const nb::tuple& tensors, const nb::tuple& wants_g
 
 nb::list TensorPass::Backward(const nb::tuple& saved, const nb::tuple& upstream) {
   const size_t count = layout_.inputs.size();
-  Direct::BackwardCall call{.pass = CanResume(saved) ? pass.get() : nullptr,
+  Direct::BackwardCall call{.forward = CanResume(saved) ? pass->execution.get() : nullptr,
                             .gradients = std::vector<std::optional<void*>>(count),
                             .checks = checks_,
-                            .forgets_pass = true};
+                            .forgets_forward = true};
   saved_addresses_.clear();  // The recording's memory is freed now, as autograd's own is.
   nb::tuple tensors = saved;
-  if (call.pass == nullptr) {
+  if (call.forward == nullptr) {
     tensors = NewTuple(count);
     for (size_t i = 0; i < count; ++i) SetItem(tensors, i, program_->Contiguous(saved[i]));
     call.arguments = ArgumentsOf(tensors);

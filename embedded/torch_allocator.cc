@@ -1,6 +1,7 @@
 #include "embedded/torch_allocator.h"
 
 #include <bit>
+#include <utility>
 
 namespace bitraster {
 
@@ -17,10 +18,10 @@ Allocator MakeTorchAllocator(const TorchFunctions& functions, int device_index) 
     if (std::bit_cast<Empty>(functions.empty_strided)(1, &size, &stride, functions.dtype,
                                                       functions.device_type, device_index, &tensor))
       return nullptr;
-    const Buffer<void> owner(tensor, std::bit_cast<Delete>(functions.delete_tensor_object));
+    Buffer<void> owner(tensor, std::bit_cast<Delete>(functions.delete_tensor_object));
     void* data = nullptr;
     if (std::bit_cast<GetData>(functions.get_data_ptr)(tensor, &data)) return nullptr;
-    return {owner, data};
+    return {std::move(owner), data};
   };
 }
 

@@ -137,17 +137,17 @@ def test_changes_are_noticed(release, released_api, released_client, tmp_path):
     ]:
         (file,) = (path for path in changed.package.rglob("*.py") if old in path.read_text())
         file.write_text(file.read_text().replace(old, new))
-    (changed.package / "compat/kaolin.py").unlink()
+    (changed.package / "compat/nvdiffrast.py").unlink()
 
     breaks = {*api_breaks(released_api, describe(changed, "find", released_api))}
-    assert {what for what in breaks if ".kaolin." not in what} == {
+    assert {what for what in breaks if ".nvdiffrast." not in what} == {
         "bitraster.shapes.cube is gone",
         "bitraster.shapes.blob lost the parameter subdivisions",
         "bitraster.Adam changed the default of beta2 from 0.999 to 0.99",
         "bitraster.LargeSteps changed the default of beta2 from 0.999 to 0.99",
         "bitraster.Fit.set_weight is gone",
         "bitraster.Rays left __all__",
-        "bitraster.compat.kaolin is gone",
+        "bitraster.compat.nvdiffrast is gone",
     }
     assert list(command_breaks(released_client, changed)) == [
         "bitraster render --turntable is gone"

@@ -165,6 +165,25 @@ def test_checkpointing_hooks_and_a_second_backward_give_the_same_bits(embedded, 
         assert_equal(torch.autograd.grad(image, inputs, step.upstream, True), expected[1:])
 
 
+def test_tensors_of_any_layout_or_type_give_the_same_bits(torch_device):
+    """The extension reads float32 tensors itself, and leaves other types to Python."""
+    texels, uv, uv_da, upstream = (
+        torch.tensor(noise(seed, 1, 8, 8, channels), device=torch_device)
+        for seed, channels in enumerate((3, 2, 4, 3))
+    )
+
+    def step(convert):
+        inputs = [convert(x).detach().requires_grad_() for x in (texels, uv, uv_da)]
+        image = dr.texture(*inputs)
+        return [image, *(x.float() for x in torch.autograd.grad(image, inputs, convert(upstream)))]
+
+    expected = step(torch.clone)
+    assert all(x.any() for x in expected)
+    assert_equal(step(lambda x: x.mT.contiguous().mT), expected)
+    assert_equal(step(lambda x: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x)), expected)
+    assert_equal(step(torch.Tensor.double), expected)
+
+
 def test_the_engine_can_take_its_memory_from_pytorch(embedded, monkeypatch):
     """It does so on a GPU. Here it does so on the CPU, and gives all of it back."""
     step = Step("stages", "cpu", embedded)
