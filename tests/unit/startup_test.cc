@@ -66,7 +66,11 @@ TEST(SelfCheck, CatchesAScanThatDoesNothing) {
 
 TEST(SelfCheck, CatchesADepthBufferThatIsNotCleared) {
   struct : CpuDevice {
-    void Fill(void* to, uint8_t /*byte*/, int64_t size) override { CpuDevice::Fill(to, 0, size); }
+    void Fill(void* to, uint8_t byte, int64_t size) override {
+      constexpr int64_t kSizeOfKeys = int64_t{sizeof(uint64_t)} * 16 * 16;
+      CpuDevice::Fill(to, byte, size);
+      if (size >= kSizeOfKeys) CpuDevice::Fill(to, static_cast<uint8_t>(~byte), kSizeOfKeys);
+    }
   } device;
   EXPECT_THAT(CheckKnownRender(device).message(), NamesTheBuildAnd("render"));
 }
