@@ -54,7 +54,7 @@ struct TransformSettings {
 };
 OperatorPtr MakeOperator(const TransformSettings& settings);
 
-enum class Projection : uint8_t { kPerspective, kOrthographic, kClipSpace };
+enum class Projection : uint8_t { kPerspective, kOrthographic, kClipSpace, kFisheye };
 
 struct Camera {
   int64_t height = 0;
@@ -65,6 +65,7 @@ struct Camera {
   float near = 0;
   float far = 0;
   bool y_down = false;
+  FloatInput<"distortion", "B?,4|B?,5|B?,8"> distortion;
 };
 
 }  // namespace bitraster

@@ -53,7 +53,7 @@ struct Attribute {
 
 enum class Filter : uint8_t { kTrilinear, kBilinear, kNearest, kOneLevel };
 
-enum class Boundary : uint8_t { kWrap, kClamp, kZero, kCube };
+enum class Boundary : uint8_t { kWrap, kClamp, kZero, kCube, kMirror };
 
 struct TextureMap {
   FloatInput<"texels", "B?,_,_,C|B?,6,_,_,C"> texels;
@@ -62,6 +62,7 @@ struct TextureMap {
   FloatOutput<"usage", "*"> usage;
   std::optional<int64_t> max_level;
   std::vector<std::string> levels;
+  std::optional<Boundary> boundary_v;
 };
 
 struct Lighting {

@@ -120,6 +120,7 @@ Camera Convert(const v1::Camera& message) {
   settings.near = message.near();
   settings.far = message.far();
   settings.y_down = message.y_down();
+  settings.distortion = message.distortion();
   return settings;
 }
 
@@ -172,6 +173,7 @@ TextureMap Convert(const v1::TextureMap& message) {
   settings.usage = message.usage();
   if (message.has_max_level()) settings.max_level = message.max_level();
   for (const auto& item : message.levels()) settings.levels.push_back(item);
+  if (message.has_boundary_v()) settings.boundary_v = FromEnum<Boundary>(message.boundary_v());
   return settings;
 }
 

@@ -34,6 +34,9 @@ const (
 	// Points are [B?, V, 4] OpenGL clip positions, visible where |x|, |y|, |z| <= w. Row 0 is at
 	// y = w, and depth is w. The camera has only a height and a width.
 	Projection_PROJECTION_CLIP_SPACE Projection = 3
+	// OpenCV's fisheye model: a point at the angle t from the axis lands t focal lengths from (cx, cy),
+	// before `distortion`. Only points with z > 0 are seen.
+	Projection_PROJECTION_FISHEYE Projection = 4
 )
 
 // Enum value maps for Projection.
@@ -43,12 +46,14 @@ var (
 		1: "PROJECTION_PERSPECTIVE",
 		2: "PROJECTION_ORTHOGRAPHIC",
 		3: "PROJECTION_CLIP_SPACE",
+		4: "PROJECTION_FISHEYE",
 	}
 	Projection_value = map[string]int32{
 		"PROJECTION_UNSPECIFIED":  0,
 		"PROJECTION_PERSPECTIVE":  1,
 		"PROJECTION_ORTHOGRAPHIC": 2,
 		"PROJECTION_CLIP_SPACE":   3,
+		"PROJECTION_FISHEYE":      4,
 	}
 )
 
@@ -99,7 +104,10 @@ type Camera struct {
 	Far float32 `protobuf:"fixed32,7,opt,name=far,proto3" json:"far,omitempty"`
 	// Only with clip space: row 0 is at y = -w, as in Vulkan and nvdiffrast. Front faces are still those
 	// that run counter-clockwise with row 0 at the top.
-	YDown         bool `protobuf:"varint,8,opt,name=y_down,json=yDown,proto3" json:"y_down,omitempty"`
+	YDown bool `protobuf:"varint,8,opt,name=y_down,json=yDown,proto3" json:"y_down,omitempty"`
+	// Optional: OpenCV's distortion coefficients, in its order. In perspective, [B?, 4, 5 or 8]: k1,
+	// k2, p1, p2, then k3, then k4, k5, k6. For a fisheye, [B?, 4]: k1 to k4. Differentiable.
+	Distortion    string `protobuf:"bytes,9,opt,name=distortion,proto3" json:"distortion,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +196,13 @@ func (x *Camera) GetYDown() bool {
 		return x.YDown
 	}
 	return false
+}
+
+func (x *Camera) GetDistortion() string {
+	if x != nil {
+		return x.Distortion
+	}
+	return ""
 }
 
 // The pose of a camera at a point. Inputs have the same leading axes, or a single row.
@@ -570,7 +585,7 @@ var File_bitraster_v1_camera_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"\n" +
-	"\x19bitraster/v1/camera.proto\x12\fbitraster.v1\x1a\x1abitraster/v1/options.proto\"\x8c\x02\n" +
+	"\x19bitraster/v1/camera.proto\x12\fbitraster.v1\x1a\x1abitraster/v1/options.proto\"\xc0\x02\n" +
 	"\x06Camera\x12\x1d\n" +
 	"\x06height\x18\x01 \x01(\rB\x05\xea\xf3\x18\x01HR\x06height\x12\x1b\n" +
 	"\x05width\x18\x02 \x01(\rB\x05\xea\xf3\x18\x01WR\x05width\x128\n" +
@@ -583,7 +598,10 @@ const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"\x04pose\x18\x05 \x01(\tB\x11\xca\xf3\x18\rB?,3,4|B?,4,4R\x04pose\x12\x12\n" +
 	"\x04near\x18\x06 \x01(\x02R\x04near\x12\x10\n" +
 	"\x03far\x18\a \x01(\x02R\x03far\x12\x15\n" +
-	"\x06y_down\x18\b \x01(\bR\x05yDown\"|\n" +
+	"\x06y_down\x18\b \x01(\bR\x05yDown\x122\n" +
+	"\n" +
+	"distortion\x18\t \x01(\tB\x12\xca\xf3\x18\x0eB?,4|B?,5|B?,8R\n" +
+	"distortion\"|\n" +
 	"\x06LookAt\x12\x19\n" +
 	"\x03eye\x18\x01 \x01(\tB\a\xca\xf3\x18\x03*,3R\x03eye\x12\x1f\n" +
 	"\x06target\x18\x02 \x01(\tB\a\xca\xf3\x18\x03*,3R\x06target\x12\x17\n" +
@@ -613,13 +631,14 @@ const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"\x06matrix\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0fB?,_,4|B?,N,_,4R\x06matrix\x12\x1c\n" +
 	"\tinstanced\x18\x03 \x01(\bR\tinstanced\x12\"\n" +
 	"\x06output\x18\x04 \x01(\tB\n" +
-	"\xda\xf3\x18\x06B?,_,3R\x06output*|\n" +
+	"\xda\xf3\x18\x06B?,_,3R\x06output*\x94\x01\n" +
 	"\n" +
 	"Projection\x12\x1a\n" +
 	"\x16PROJECTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16PROJECTION_PERSPECTIVE\x10\x01\x12\x1b\n" +
 	"\x17PROJECTION_ORTHOGRAPHIC\x10\x02\x12\x19\n" +
-	"\x15PROJECTION_CLIP_SPACE\x10\x03B~\n" +
+	"\x15PROJECTION_CLIP_SPACE\x10\x03\x12\x16\n" +
+	"\x12PROJECTION_FISHEYE\x10\x04B~\n" +
 	"\x10com.bitraster.v1B\vCameraProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (

@@ -271,6 +271,8 @@ const (
 	Boundary_BOUNDARY_ZERO Boundary = 3
 	// The next side of a cube map. UVs are then directions, with three channels.
 	Boundary_BOUNDARY_CUBE Boundary = 4
+	// The texture's reflection, and beyond that the texture again.
+	Boundary_BOUNDARY_MIRROR Boundary = 5
 )
 
 // Enum value maps for Boundary.
@@ -281,6 +283,7 @@ var (
 		2: "BOUNDARY_CLAMP",
 		3: "BOUNDARY_ZERO",
 		4: "BOUNDARY_CUBE",
+		5: "BOUNDARY_MIRROR",
 	}
 	Boundary_value = map[string]int32{
 		"BOUNDARY_UNSPECIFIED": 0,
@@ -288,6 +291,7 @@ var (
 		"BOUNDARY_CLAMP":       2,
 		"BOUNDARY_ZERO":        3,
 		"BOUNDARY_CUBE":        4,
+		"BOUNDARY_MIRROR":      5,
 	}
 )
 
@@ -667,7 +671,9 @@ type TextureMap struct {
 	// Your own mip levels, from level 1 on, in place of averages of `texels`. Each has the axes of
 	// `texels`, with the sides of the level before it halved, rounding down, to at least 1. Each is
 	// differentiable, and its gradient does not reach `texels`.
-	Levels        []string `protobuf:"bytes,6,rep,name=levels,proto3" json:"levels,omitempty"`
+	Levels []string `protobuf:"bytes,6,rep,name=levels,proto3" json:"levels,omitempty"`
+	// What lies above and below, if that differs from `boundary`. Cube maps take none.
+	BoundaryV     *Boundary `protobuf:"varint,7,opt,name=boundary_v,json=boundaryV,proto3,enum=bitraster.v1.Boundary,oneof" json:"boundary_v,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +748,13 @@ func (x *TextureMap) GetLevels() []string {
 		return x.Levels
 	}
 	return nil
+}
+
+func (x *TextureMap) GetBoundaryV() Boundary {
+	if x != nil && x.BoundaryV != nil {
+		return *x.BoundaryV
+	}
+	return Boundary_BOUNDARY_UNSPECIFIED
 }
 
 // Lights, in world space. Each tensor is differentiable and optional, but there must be some light.
@@ -2260,7 +2273,7 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x11SilhouetteOptions\x126\n" +
 	"\x06method\x18\x01 \x01(\x0e2\x1e.bitraster.v1.SilhouetteMethodR\x06method\x12\"\n" +
 	"\rown_face_only\x18\x02 \x01(\bR\vownFaceOnly\x121\n" +
-	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\x9d\x02\n" +
+	"\x04soft\x18\x03 \x01(\v2\x1d.bitraster.v1.SoftMaskOptionsR\x04soft\"\xe8\x02\n" +
 	"\n" +
 	"TextureMap\x12/\n" +
 	"\x06texels\x18\x01 \x01(\tB\x17\xca\xf3\x18\x13B?,_,_,C|B?,6,_,_,CR\x06texels\x12,\n" +
@@ -2268,9 +2281,12 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\bboundary\x18\x03 \x01(\x0e2\x16.bitraster.v1.BoundaryR\bboundary\x12\x1b\n" +
 	"\x05usage\x18\x04 \x01(\tB\x05\xda\xf3\x18\x01*R\x05usage\x12 \n" +
 	"\tmax_level\x18\x05 \x01(\rH\x00R\bmaxLevel\x88\x01\x01\x12/\n" +
-	"\x06levels\x18\x06 \x03(\tB\x17\xca\xf3\x18\x13B?,_,_,C|B?,6,_,_,CR\x06levelsB\f\n" +
+	"\x06levels\x18\x06 \x03(\tB\x17\xca\xf3\x18\x13B?,_,_,C|B?,6,_,_,CR\x06levels\x12:\n" +
 	"\n" +
-	"_max_level\"\x91\x02\n" +
+	"boundary_v\x18\a \x01(\x0e2\x16.bitraster.v1.BoundaryH\x01R\tboundaryV\x88\x01\x01B\f\n" +
+	"\n" +
+	"_max_levelB\r\n" +
+	"\v_boundary_v\"\x91\x02\n" +
 	"\bLighting\x12\"\n" +
 	"\aambient\x18\x01 \x01(\tB\b\xca\xf3\x18\x04B?,CR\aambient\x12*\n" +
 	"\n" +
@@ -2437,13 +2453,14 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x10FILTER_TRILINEAR\x10\x01\x12\x13\n" +
 	"\x0fFILTER_BILINEAR\x10\x02\x12\x12\n" +
 	"\x0eFILTER_NEAREST\x10\x03\x12\x14\n" +
-	"\x10FILTER_ONE_LEVEL\x10\x04*q\n" +
+	"\x10FILTER_ONE_LEVEL\x10\x04*\x86\x01\n" +
 	"\bBoundary\x12\x18\n" +
 	"\x14BOUNDARY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rBOUNDARY_WRAP\x10\x01\x12\x12\n" +
 	"\x0eBOUNDARY_CLAMP\x10\x02\x12\x11\n" +
 	"\rBOUNDARY_ZERO\x10\x03\x12\x11\n" +
-	"\rBOUNDARY_CUBE\x10\x04B|\n" +
+	"\rBOUNDARY_CUBE\x10\x04\x12\x13\n" +
+	"\x0fBOUNDARY_MIRROR\x10\x05B|\n" +
 	"\x10com.bitraster.v1B\tMeshProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (
@@ -2497,31 +2514,32 @@ var file_bitraster_v1_mesh_proto_depIdxs = []int32{
 	8,  // 4: bitraster.v1.SilhouetteOptions.soft:type_name -> bitraster.v1.SoftMaskOptions
 	3,  // 5: bitraster.v1.TextureMap.filter:type_name -> bitraster.v1.Filter
 	4,  // 6: bitraster.v1.TextureMap.boundary:type_name -> bitraster.v1.Boundary
-	5,  // 7: bitraster.v1.RenderMesh.mesh:type_name -> bitraster.v1.MeshView
-	7,  // 8: bitraster.v1.RenderMesh.raster:type_name -> bitraster.v1.RasterOptions
-	9,  // 9: bitraster.v1.RenderMesh.silhouette:type_name -> bitraster.v1.SilhouetteOptions
-	6,  // 10: bitraster.v1.RenderMesh.attributes:type_name -> bitraster.v1.Attribute
-	6,  // 11: bitraster.v1.RenderMesh.uv:type_name -> bitraster.v1.Attribute
-	10, // 12: bitraster.v1.RenderMesh.textures:type_name -> bitraster.v1.TextureMap
-	6,  // 13: bitraster.v1.RenderMesh.normals:type_name -> bitraster.v1.Attribute
-	11, // 14: bitraster.v1.RenderMesh.lighting:type_name -> bitraster.v1.Lighting
-	5,  // 15: bitraster.v1.Rasterize.mesh:type_name -> bitraster.v1.MeshView
-	7,  // 16: bitraster.v1.Rasterize.raster:type_name -> bitraster.v1.RasterOptions
-	6,  // 17: bitraster.v1.Interpolate.attribute:type_name -> bitraster.v1.Attribute
-	5,  // 18: bitraster.v1.Interpolate.mesh:type_name -> bitraster.v1.MeshView
-	10, // 19: bitraster.v1.Texture.textures:type_name -> bitraster.v1.TextureMap
-	5,  // 20: bitraster.v1.Antialias.mesh:type_name -> bitraster.v1.MeshView
-	16, // 21: bitraster.v1.Antialias.images:type_name -> bitraster.v1.ImageAndOutput
-	5,  // 22: bitraster.v1.EdgeGradient.mesh:type_name -> bitraster.v1.MeshView
-	16, // 23: bitraster.v1.EdgeGradient.images:type_name -> bitraster.v1.ImageAndOutput
-	5,  // 24: bitraster.v1.SoftMask.mesh:type_name -> bitraster.v1.MeshView
-	8,  // 25: bitraster.v1.SoftMask.soft:type_name -> bitraster.v1.SoftMaskOptions
-	11, // 26: bitraster.v1.Shade.lighting:type_name -> bitraster.v1.Lighting
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	4,  // 7: bitraster.v1.TextureMap.boundary_v:type_name -> bitraster.v1.Boundary
+	5,  // 8: bitraster.v1.RenderMesh.mesh:type_name -> bitraster.v1.MeshView
+	7,  // 9: bitraster.v1.RenderMesh.raster:type_name -> bitraster.v1.RasterOptions
+	9,  // 10: bitraster.v1.RenderMesh.silhouette:type_name -> bitraster.v1.SilhouetteOptions
+	6,  // 11: bitraster.v1.RenderMesh.attributes:type_name -> bitraster.v1.Attribute
+	6,  // 12: bitraster.v1.RenderMesh.uv:type_name -> bitraster.v1.Attribute
+	10, // 13: bitraster.v1.RenderMesh.textures:type_name -> bitraster.v1.TextureMap
+	6,  // 14: bitraster.v1.RenderMesh.normals:type_name -> bitraster.v1.Attribute
+	11, // 15: bitraster.v1.RenderMesh.lighting:type_name -> bitraster.v1.Lighting
+	5,  // 16: bitraster.v1.Rasterize.mesh:type_name -> bitraster.v1.MeshView
+	7,  // 17: bitraster.v1.Rasterize.raster:type_name -> bitraster.v1.RasterOptions
+	6,  // 18: bitraster.v1.Interpolate.attribute:type_name -> bitraster.v1.Attribute
+	5,  // 19: bitraster.v1.Interpolate.mesh:type_name -> bitraster.v1.MeshView
+	10, // 20: bitraster.v1.Texture.textures:type_name -> bitraster.v1.TextureMap
+	5,  // 21: bitraster.v1.Antialias.mesh:type_name -> bitraster.v1.MeshView
+	16, // 22: bitraster.v1.Antialias.images:type_name -> bitraster.v1.ImageAndOutput
+	5,  // 23: bitraster.v1.EdgeGradient.mesh:type_name -> bitraster.v1.MeshView
+	16, // 24: bitraster.v1.EdgeGradient.images:type_name -> bitraster.v1.ImageAndOutput
+	5,  // 25: bitraster.v1.SoftMask.mesh:type_name -> bitraster.v1.MeshView
+	8,  // 26: bitraster.v1.SoftMask.soft:type_name -> bitraster.v1.SoftMaskOptions
+	11, // 27: bitraster.v1.Shade.lighting:type_name -> bitraster.v1.Lighting
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_mesh_proto_init() }

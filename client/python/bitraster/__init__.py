@@ -16,9 +16,10 @@ The examples in this reference assume `import bitraster as br`, `import numpy as
 and `renderer = br.local()`.
 """
 
-from bitraster import distance, losses, ops, shapes, spheres, tets, volume
+from bitraster import assets, distance, losses, ops, shapes, spheres, tets, volume
 from bitraster._graph.values import Data, Value
-from bitraster._io.mesh_files import load_mesh, load_spheres, save_mesh
+from bitraster._io.mesh_files import load_mesh, load_spheres
+from bitraster._io.save_mesh import save_mesh
 from bitraster.camera import Camera
 from bitraster.credentials import Credentials
 from bitraster.distance import Primitives
@@ -26,6 +27,7 @@ from bitraster.errors import (
     AuthenticationError,
     BitrasterError,
     BlankImageWarning,
+    FileWarning,
     InvalidArgumentError,
     LimitError,
     MeshFileError,
@@ -53,6 +55,7 @@ __all__ = [
     "Camera",
     "Credentials",
     "Data",
+    "FileWarning",
     "Fit",
     "Frame",
     "Gradients",
@@ -84,6 +87,7 @@ __all__ = [
     "Value",
     "VersionError",
     "Volume",
+    "assets",
     "concatenate",
     "connect",
     "distance",

@@ -38,6 +38,9 @@ class Camera:
         y_down: In clip space, whether row 0 is at y = -w, as in Vulkan and nvdiffrast.
         near: The least visible depth, in world units. 0 is allowed, and costs no precision.
         far: The greatest visible depth, in world units. By default there is no limit.
+        distortion: OpenCV's distortion coefficients, in its order. In perspective they are
+            `[B?, 4, 5 or 8]`: k1, k2, p1, p2, then k3, then k4, k5, k6. A fisheye's are `[B?, 4]`:
+            k1 to k4. They are differentiable.
 
     Example:
         >>> pose = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 5]]  # The origin is 5 ahead.
@@ -50,10 +53,11 @@ class Camera:
     width: int
     intrinsics: Data | None = None
     pose: Data | None = None
-    projection: Literal["perspective", "orthographic", "clip_space"] = "perspective"
+    projection: Literal["perspective", "orthographic", "clip_space", "fisheye"] = "perspective"
     y_down: bool = False
     near: float = 0.0
     far: float | None = None
+    distortion: Data | None = None
 
     def replace(self, **changes: Any) -> Camera:
         """Makes a copy with some fields changed.

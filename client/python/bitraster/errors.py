@@ -51,6 +51,10 @@ class MeshFileError(BitrasterError, ValueError):
     """A mesh file cannot be read. The message names the cause."""
 
 
+class FileWarning(UserWarning):
+    """Part of a file is left out or changed in loading or saving it. The message names that part."""
+
+
 class SampleBudgetWarning(UserWarning):
     """Some rays got no samples, because they did not fit in the `max_samples` of `volume.march`."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from bitraster._graph.bounds import bounding_sphere
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
+
+if TYPE_CHECKING:
+    from bitraster.assets import Asset
 
 GREY = 0.8
 """The value of each colour channel in a scene that is given no colours."""
@@ -71,10 +74,13 @@ class Texture:
         filter: `"trilinear"` is bilinear in the two nearest mip levels, and `"one_level"` in the
             sharper of them. `"bilinear"` and `"nearest"` use no mipmaps. With `"nearest"`, UVs
             have no gradient.
-        boundary: What lies beyond the border: the texture again (`"wrap"`), the border's texels
-            (`"clamp"`), or `"zero"`. `"cube"` makes it a cube map, whose UVs are 3D directions.
+        boundary: What lies beyond the border: the texture again (`"wrap"`), its reflection
+            (`"mirror"`), the border's texels (`"clamp"`), or `"zero"`. `"cube"` makes it a cube
+            map, whose UVs are 3D directions.
         max_level: The last mip level to use, where 0 is the texture itself. By default the levels
             go down to one texel.
+        boundary_v: What lies above and below, if that differs from `boundary`, which then holds
+            only to the left and right.
 
     Example:
         >>> cube = br.shapes.cube()
@@ -86,8 +92,9 @@ class Texture:
 
     texels: Data
     filter: Literal["trilinear", "bilinear", "nearest", "one_level"] = "trilinear"
-    boundary: Literal["wrap", "clamp", "zero", "cube"] = "wrap"
+    boundary: Literal["wrap", "clamp", "zero", "cube", "mirror"] = "wrap"
     max_level: int | None = None
+    boundary_v: Literal["wrap", "clamp", "zero", "mirror"] | None = None
 
     @staticmethod
     def of(texture: Texture | Data) -> Texture:
@@ -178,6 +185,7 @@ class Mesh:
         face_materials: `[F]` indices of `textures`. Required if there is more than one texture.
         normals: `[B?, V, 3]` normals in world space, or an `Attribute` with another layout. By
             default they are computed from the vertices, and pass their gradient on to them.
+        asset: What else the mesh's file holds, if it came from `load_mesh`. Rendering ignores it.
 
     Raises:
         InvalidArgumentError: `textures` is not a list or a tuple. Write `textures=[image]`.
@@ -197,6 +205,7 @@ class Mesh:
     textures: Sequence[Texture | Data] = ()
     face_materials: Data | None = None
     normals: Attribute | Data | None = None
+    asset: Asset | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.textures, list | tuple):
@@ -209,8 +218,11 @@ class Mesh:
             **changes: New values, by the name of their field.
 
         Returns:
-            A new mesh, which shares its other tensors with this one.
+            A new mesh, which shares its other tensors with this one. With new `faces`, it has no
+            `asset` unless one is given, since the old one describes the old faces.
         """
+        if changes.get("faces", self.faces) is not self.faces:
+            changes = {"asset": None, **changes}
         return dataclasses.replace(self, **changes)
 
     def bounding_sphere(self) -> tuple[Array, float]:

@@ -17,8 +17,9 @@ from bitraster._cli.fit_history import History
 from bitraster._cli.stop_signals import StopSignals
 from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files, replacing
-from bitraster._io.mesh_files import load_mesh, save_mesh
+from bitraster._io.mesh_files import load_mesh
 from bitraster._io.posed_images import load_posed_images
+from bitraster._io.save_mesh import save_mesh
 from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
 from bitraster.fit import Fit
 from bitraster.pictures import plot_losses, save_gif

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from bitraster.v1 import options_pb2 as bitraster_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62itraster/v1/camera.proto\x12\x0c\x62itraster.v1\x1a\x1a\x62itraster/v1/options.proto\"\xcd\x01\n\x06\x43\x61mera\x12\x15\n\x06height\x18\x01 \x01(\rB\x05\xea\xf3\x18\x01H\x12\x14\n\x05width\x18\x02 \x01(\rB\x05\xea\xf3\x18\x01W\x12,\n\nprojection\x18\x03 \x01(\x0e\x32\x18.bitraster.v1.Projection\x12\x1c\n\nintrinsics\x18\x04 \x01(\tB\x08\xca\xf3\x18\x04\x42?,4\x12\x1f\n\x04pose\x18\x05 \x01(\tB\x11\xca\xf3\x18\rB?,3,4|B?,4,4\x12\x0c\n\x04near\x18\x06 \x01(\x02\x12\x0b\n\x03\x66\x61r\x18\x07 \x01(\x02\x12\x0e\n\x06y_down\x18\x08 \x01(\x08\"e\n\x06LookAt\x12\x14\n\x03\x65ye\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x17\n\x06target\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x13\n\x02up\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x17\n\x04pose\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4\"\x84\x01\n\x05Orbit\x12\x17\n\x06target\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x17\n\x08\x64istance\x18\x02 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x16\n\x07\x61zimuth\x18\x03 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x18\n\televation\x18\x04 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x17\n\x04pose\x18\x05 \x01(\tB\t\xda\xf3\x18\x05*,3,4\"a\n\x0b\x46ieldOfView\x12\x16\n\x07\x64\x65grees\x18\x01 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x0e\n\x06height\x18\x02 \x01(\r\x12\r\n\x05width\x18\x03 \x01(\r\x12\x1b\n\nintrinsics\x18\x04 \x01(\tB\x07\xda\xf3\x18\x03*,4\"r\n\x04Pose\x12\x19\n\x08rotation\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,4\x12\x1c\n\x0btranslation\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x16\n\x05scale\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x19\n\x06matrix\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4\"{\n\tTransform\x12\x1a\n\x06points\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,V,3\x12#\n\x06matrix\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0f\x42?,_,4|B?,N,_,4\x12\x11\n\tinstanced\x18\x03 \x01(\x08\x12\x1a\n\x06output\x18\x04 \x01(\tB\n\xda\xf3\x18\x06\x42?,_,3*|\n\nProjection\x12\x1a\n\x16PROJECTION_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROJECTION_PERSPECTIVE\x10\x01\x12\x1b\n\x17PROJECTION_ORTHOGRAPHIC\x10\x02\x12\x19\n\x15PROJECTION_CLIP_SPACE\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62itraster/v1/camera.proto\x12\x0c\x62itraster.v1\x1a\x1a\x62itraster/v1/options.proto\"\xf5\x01\n\x06\x43\x61mera\x12\x15\n\x06height\x18\x01 \x01(\rB\x05\xea\xf3\x18\x01H\x12\x14\n\x05width\x18\x02 \x01(\rB\x05\xea\xf3\x18\x01W\x12,\n\nprojection\x18\x03 \x01(\x0e\x32\x18.bitraster.v1.Projection\x12\x1c\n\nintrinsics\x18\x04 \x01(\tB\x08\xca\xf3\x18\x04\x42?,4\x12\x1f\n\x04pose\x18\x05 \x01(\tB\x11\xca\xf3\x18\rB?,3,4|B?,4,4\x12\x0c\n\x04near\x18\x06 \x01(\x02\x12\x0b\n\x03\x66\x61r\x18\x07 \x01(\x02\x12\x0e\n\x06y_down\x18\x08 \x01(\x08\x12&\n\ndistortion\x18\t \x01(\tB\x12\xca\xf3\x18\x0e\x42?,4|B?,5|B?,8\"e\n\x06LookAt\x12\x14\n\x03\x65ye\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x17\n\x06target\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x13\n\x02up\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x17\n\x04pose\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4\"\x84\x01\n\x05Orbit\x12\x17\n\x06target\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x17\n\x08\x64istance\x18\x02 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x16\n\x07\x61zimuth\x18\x03 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x18\n\televation\x18\x04 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x17\n\x04pose\x18\x05 \x01(\tB\t\xda\xf3\x18\x05*,3,4\"a\n\x0b\x46ieldOfView\x12\x16\n\x07\x64\x65grees\x18\x01 \x01(\tB\x05\xca\xf3\x18\x01*\x12\x0e\n\x06height\x18\x02 \x01(\r\x12\r\n\x05width\x18\x03 \x01(\r\x12\x1b\n\nintrinsics\x18\x04 \x01(\tB\x07\xda\xf3\x18\x03*,4\"r\n\x04Pose\x12\x19\n\x08rotation\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03*,4\x12\x1c\n\x0btranslation\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x16\n\x05scale\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03*,3\x12\x19\n\x06matrix\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4\"{\n\tTransform\x12\x1a\n\x06points\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x42?,V,3\x12#\n\x06matrix\x18\x02 \x01(\tB\x13\xca\xf3\x18\x0f\x42?,_,4|B?,N,_,4\x12\x11\n\tinstanced\x18\x03 \x01(\x08\x12\x1a\n\x06output\x18\x04 \x01(\tB\n\xda\xf3\x18\x06\x42?,_,3*\x94\x01\n\nProjection\x12\x1a\n\x16PROJECTION_UNSPECIFIED\x10\x00\x12\x1a\n\x16PROJECTION_PERSPECTIVE\x10\x01\x12\x1b\n\x17PROJECTION_ORTHOGRAPHIC\x10\x02\x12\x19\n\x15PROJECTION_CLIP_SPACE\x10\x03\x12\x16\n\x12PROJECTION_FISHEYE\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,6 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CAMERA'].fields_by_name['intrinsics']._serialized_options = b'\312\363\030\004B?,4'
   _globals['_CAMERA'].fields_by_name['pose']._loaded_options = None
   _globals['_CAMERA'].fields_by_name['pose']._serialized_options = b'\312\363\030\rB?,3,4|B?,4,4'
+  _globals['_CAMERA'].fields_by_name['distortion']._loaded_options = None
+  _globals['_CAMERA'].fields_by_name['distortion']._serialized_options = b'\312\363\030\016B?,4|B?,5|B?,8'
   _globals['_LOOKAT'].fields_by_name['eye']._loaded_options = None
   _globals['_LOOKAT'].fields_by_name['eye']._serialized_options = b'\312\363\030\003*,3'
   _globals['_LOOKAT'].fields_by_name['target']._loaded_options = None
@@ -76,18 +78,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRANSFORM'].fields_by_name['matrix']._serialized_options = b'\312\363\030\017B?,_,4|B?,N,_,4'
   _globals['_TRANSFORM'].fields_by_name['output']._loaded_options = None
   _globals['_TRANSFORM'].fields_by_name['output']._serialized_options = b'\332\363\030\006B?,_,3'
-  _globals['_PROJECTION']._serialized_start=857
-  _globals['_PROJECTION']._serialized_end=981
+  _globals['_PROJECTION']._serialized_start=898
+  _globals['_PROJECTION']._serialized_end=1046
   _globals['_CAMERA']._serialized_start=72
-  _globals['_CAMERA']._serialized_end=277
-  _globals['_LOOKAT']._serialized_start=279
-  _globals['_LOOKAT']._serialized_end=380
-  _globals['_ORBIT']._serialized_start=383
-  _globals['_ORBIT']._serialized_end=515
-  _globals['_FIELDOFVIEW']._serialized_start=517
-  _globals['_FIELDOFVIEW']._serialized_end=614
-  _globals['_POSE']._serialized_start=616
-  _globals['_POSE']._serialized_end=730
-  _globals['_TRANSFORM']._serialized_start=732
-  _globals['_TRANSFORM']._serialized_end=855
+  _globals['_CAMERA']._serialized_end=317
+  _globals['_LOOKAT']._serialized_start=319
+  _globals['_LOOKAT']._serialized_end=420
+  _globals['_ORBIT']._serialized_start=423
+  _globals['_ORBIT']._serialized_end=555
+  _globals['_FIELDOFVIEW']._serialized_start=557
+  _globals['_FIELDOFVIEW']._serialized_end=654
+  _globals['_POSE']._serialized_start=656
+  _globals['_POSE']._serialized_end=770
+  _globals['_TRANSFORM']._serialized_start=772
+  _globals['_TRANSFORM']._serialized_end=895
 # @@protoc_insertion_point(module_scope)

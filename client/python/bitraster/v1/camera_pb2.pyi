@@ -12,13 +12,15 @@ class Projection(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PROJECTION_PERSPECTIVE: _ClassVar[Projection]
     PROJECTION_ORTHOGRAPHIC: _ClassVar[Projection]
     PROJECTION_CLIP_SPACE: _ClassVar[Projection]
+    PROJECTION_FISHEYE: _ClassVar[Projection]
 PROJECTION_UNSPECIFIED: Projection
 PROJECTION_PERSPECTIVE: Projection
 PROJECTION_ORTHOGRAPHIC: Projection
 PROJECTION_CLIP_SPACE: Projection
+PROJECTION_FISHEYE: Projection
 
 class Camera(_message.Message):
-    __slots__ = ("height", "width", "projection", "intrinsics", "pose", "near", "far", "y_down")
+    __slots__ = ("height", "width", "projection", "intrinsics", "pose", "near", "far", "y_down", "distortion")
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     PROJECTION_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +29,7 @@ class Camera(_message.Message):
     NEAR_FIELD_NUMBER: _ClassVar[int]
     FAR_FIELD_NUMBER: _ClassVar[int]
     Y_DOWN_FIELD_NUMBER: _ClassVar[int]
+    DISTORTION_FIELD_NUMBER: _ClassVar[int]
     height: int
     width: int
     projection: Projection
@@ -35,7 +38,8 @@ class Camera(_message.Message):
     near: float
     far: float
     y_down: bool
-    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., projection: _Optional[_Union[Projection, str]] = ..., intrinsics: _Optional[str] = ..., pose: _Optional[str] = ..., near: _Optional[float] = ..., far: _Optional[float] = ..., y_down: _Optional[bool] = ...) -> None: ...
+    distortion: str
+    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., projection: _Optional[_Union[Projection, str]] = ..., intrinsics: _Optional[str] = ..., pose: _Optional[str] = ..., near: _Optional[float] = ..., far: _Optional[float] = ..., y_down: _Optional[bool] = ..., distortion: _Optional[str] = ...) -> None: ...
 
 class LookAt(_message.Message):
     __slots__ = ("eye", "target", "up", "pose")

@@ -46,6 +46,7 @@ class Boundary(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     BOUNDARY_CLAMP: _ClassVar[Boundary]
     BOUNDARY_ZERO: _ClassVar[Boundary]
     BOUNDARY_CUBE: _ClassVar[Boundary]
+    BOUNDARY_MIRROR: _ClassVar[Boundary]
 LAYOUT_UNSPECIFIED: Layout
 LAYOUT_VERTEX: Layout
 LAYOUT_CORNER: Layout
@@ -69,6 +70,7 @@ BOUNDARY_WRAP: Boundary
 BOUNDARY_CLAMP: Boundary
 BOUNDARY_ZERO: Boundary
 BOUNDARY_CUBE: Boundary
+BOUNDARY_MIRROR: Boundary
 
 class MeshView(_message.Message):
     __slots__ = ("vertices", "faces", "camera")
@@ -123,20 +125,22 @@ class SilhouetteOptions(_message.Message):
     def __init__(self, method: _Optional[_Union[SilhouetteMethod, str]] = ..., own_face_only: _Optional[bool] = ..., soft: _Optional[_Union[SoftMaskOptions, _Mapping]] = ...) -> None: ...
 
 class TextureMap(_message.Message):
-    __slots__ = ("texels", "filter", "boundary", "usage", "max_level", "levels")
+    __slots__ = ("texels", "filter", "boundary", "usage", "max_level", "levels", "boundary_v")
     TEXELS_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     BOUNDARY_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
     MAX_LEVEL_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
+    BOUNDARY_V_FIELD_NUMBER: _ClassVar[int]
     texels: str
     filter: Filter
     boundary: Boundary
     usage: str
     max_level: int
     levels: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, texels: _Optional[str] = ..., filter: _Optional[_Union[Filter, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., usage: _Optional[str] = ..., max_level: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ...) -> None: ...
+    boundary_v: Boundary
+    def __init__(self, texels: _Optional[str] = ..., filter: _Optional[_Union[Filter, str]] = ..., boundary: _Optional[_Union[Boundary, str]] = ..., usage: _Optional[str] = ..., max_level: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., boundary_v: _Optional[_Union[Boundary, str]] = ...) -> None: ...
 
 class Lighting(_message.Message):
     __slots__ = ("ambient", "directions", "colors", "specular", "shininess", "harmonics", "two_sided")

@@ -1,0 +1,102 @@
+"""What a mesh file holds beyond what a plain `render` draws: materials, normals, skins and morphs.
+
+`load_mesh` puts an `Asset` in `Mesh.asset`, and `save_mesh` writes its materials back. Rendering
+never reads it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from bitraster.mesh import Attribute, Texture
+from bitraster.tensors import Array
+
+ColorSpace: TypeAlias = Literal["display", "linear"]
+"""`"display"` values are sRGB-encoded, as in an image file. `"linear"` ones are amounts of light."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Map:
+    """One of a material's images, and where it lies on the surface.
+
+    Attributes:
+        texture: The image and its sampler. The texels are `[height, width, C]`: uint8 where the
+            file's bytes serve as they are, and otherwise float32.
+        uv_set: Which of `Asset.uv_sets` places it.
+        transform: A `[2, 3]` matrix that takes `(u, v, 1)` of that set to the image, with v = 0 at
+            the top on both sides. `None` changes nothing.
+    """
+
+    texture: Texture
+    uv_set: int = 0
+    transform: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Material:
+    """A material in glTF's metallic-roughness terms. Each factor multiplies its map.
+
+    Colours and colour maps are in the asset's `color_space`, and multiply as linear values. Alpha
+    and the other maps are plain numbers.
+
+    Attributes:
+        name: The name in the file.
+        base_color: Red, green, blue and alpha.
+        metallic: From 0 for a dielectric to 1 for a metal.
+        roughness: From 0 for a mirror to 1.
+        emissive: The red, green and blue that the surface gives off.
+        normal_scale: The factor of the normal map's x and y.
+        occlusion_strength: From 0, which ignores the occlusion map, to 1.
+        alpha_mode: Whether alpha is ignored, cuts the surface away below `alpha_cutoff`, or blends.
+        alpha_cutoff: The least alpha that is seen with `"mask"`.
+        double_sided: Whether back faces are seen too.
+        unlit: Whether the base colour is shown as it is, whatever the light.
+        maps: The images, by role. glTF's are `"base_color"`, `"metallic_roughness"`, `"normal"`,
+            `"occlusion"` and `"emissive"`. Any other keeps its name in the file, such as
+            `"clearcoatTexture"` or `"map_Ks"`.
+        extras: The material's other settings, by their names in the file: glTF's extensions, or
+            MTL's statements such as `"Ks"`.
+    """
+
+    name: str = ""
+    base_color: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
+    metallic: float = 0.0
+    roughness: float = 1.0
+    emissive: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    normal_scale: float = 1.0
+    occlusion_strength: float = 1.0
+    alpha_mode: Literal["opaque", "mask", "blend"] = "opaque"
+    alpha_cutoff: float = 0.5
+    double_sided: bool = False
+    unlit: bool = False
+    maps: dict[str, Map] = field(default_factory=dict)
+    extras: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Asset:
+    """The rest of a mesh's file. Rows and indices follow the loaded mesh's vertices and faces.
+
+    Attributes:
+        color_space: The space of every colour here, and of the mesh's attributes and textures.
+        origin: The `[3]` float64 point of the file's coordinates that is the mesh's origin.
+        normals: The file's unit normals, in the mesh's space. To shade with them, use
+            `mesh.replace(normals=mesh.asset.normals)`.
+        tangents: The file's tangents, with the bitangent's sign as a fourth channel.
+        uv_sets: Each set of texture coordinates, with v = 0 at the top and no `Map.transform`.
+        colors: The file's own RGBA colours, not multiplied by any material.
+        materials: The M materials. If the mesh has textures, texture `i` shows material `i`.
+        face_materials: `[F]` int32 indices of `materials`, if there are any.
+    """
+
+    color_space: ColorSpace = "display"
+    origin: Array = field(default_factory=lambda: np.zeros(3))
+    normals: Attribute | None = None
+    tangents: Attribute | None = None
+    uv_sets: tuple[Attribute, ...] = ()
+    colors: Attribute | None = None
+    materials: tuple[Material, ...] = ()
+    face_materials: Array | None = None
