@@ -16,7 +16,7 @@ The examples in this reference assume `import bitraster as br`, `import numpy as
 and `renderer = br.local()`.
 """
 
-from bitraster import assets, distance, losses, ops, shapes, spheres, tets, volume
+from bitraster import assets, atlas, distance, losses, ops, shapes, spheres, tets, volume
 from bitraster._graph.values import Data, Value
 from bitraster._io.mesh_files import load_mesh, load_spheres
 from bitraster._io.save_mesh import save_mesh
@@ -88,6 +88,7 @@ __all__ = [
     "VersionError",
     "Volume",
     "assets",
+    "atlas",
     "concatenate",
     "connect",
     "distance",

@@ -1,0 +1,42 @@
+"""Writes the formats that are saved for their geometry alone, such as STL and OFF."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from bitraster._io.writers.colors import as_bytes, convert
+from bitraster._io.writers.omissions import Omissions
+from bitraster._io.writers.snapshot import Snapshot
+from bitraster.errors import MeshFileError
+
+TRIMESH_SUFFIXES = (".stl", ".off", ".dae", ".3mf")
+"""trimesh needs more packages for the last two."""
+
+
+def write_with_trimesh(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, bytes]:
+    import trimesh  # Slow to import.
+
+    kind = path.suffix[1:].lower()
+    points, colors = mesh.positions(), None
+    if kind == "dae" and mesh.colors and mesh.colors.is_per_vertex(mesh.faces, len(points)):
+        colors = as_bytes(convert(mesh.colors.values, mesh.color_space, "display"))
+    for name, is_lost in {
+        "colours": mesh.colors and colors is None,
+        "textures": mesh.textures,
+        "UVs": mesh.uv,
+        "normals": mesh.normals,
+        "materials": mesh.asset.materials,
+    }.items():
+        if is_lost:
+            omissions.leave_out(name)
+    if kind != "off" and (error := np.abs(points.astype(np.float32) - points).max()):
+        omissions.change(f"float32 moves vertices by up to {error:.2g}, so far from the origin")
+
+    shape = trimesh.Trimesh(points, mesh.faces, vertex_colors=colors, process=False)
+    try:
+        data = shape.export(file_type=kind, **({"digits": 17} if kind == "off" else {}))
+    except ImportError as missing:
+        raise MeshFileError(f"{path}: trimesh needs a package for this format: {missing}") from None
+    return {path: data.encode() if isinstance(data, str) else data}
