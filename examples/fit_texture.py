@@ -20,7 +20,9 @@ def pattern(side: int) -> Array:
     return np.asarray(0.8 * tiles + 0.2 * random.random((side, side, 3)), np.float32)
 
 
-def main(mesh: Path | None, steps: int, size: int, picture: Path | None) -> None:
+def main(
+    mesh: Path | None, steps: int, size: int, picture: Path | None, output: Path | None
+) -> None:
     shape = br.load_mesh(mesh) if mesh else br.shapes.blob()
     uv = to_numpy(shape.vertices)[:, :2] / 2 + 0.5 if shape.uv is None else shape.uv
     target = br.Mesh(shape.vertices, shape.faces, uv=uv, textures=[pattern(size)])
@@ -38,7 +40,8 @@ def main(mesh: Path | None, steps: int, size: int, picture: Path | None) -> None
         )
         with renderer.optimize(problem, steps=steps) as fit:
             *_, last = fit
-            fitted = target.replace(textures=[fit.parameters()[texels]])
+            recovered = fit.parameters()[texels]
+        fitted = target.replace(textures=[recovered])
 
         held_out, _ = views_around(target, 10, size, turn=61)
         ours, theirs = (renderer.render(m, held_out) for m in (fitted, target))
@@ -48,6 +51,9 @@ def main(mesh: Path | None, steps: int, size: int, picture: Path | None) -> None
         if picture:
             view = br.Camera.orbit(target, azimuth=130, height=256, width=256)
             save_row(picture, [photograph(renderer, m, view)[0] for m in (start, fitted, target)])
+        if output:
+            (usage,) = renderer.render(fitted, camera, outputs=["usage"]).usage
+            br.save_mesh(output, fitted.replace(textures=[br.atlas.pad(recovered, usage)]))
 
 
 if __name__ == "__main__":
@@ -60,4 +66,5 @@ if __name__ == "__main__":
     parser.add_argument(
         "--picture", type=Path, help="where to draw the start, the fit and the target"
     )
+    parser.add_argument("-o", "--output", type=Path, help="a GLB, OBJ or PLY file for the fit")
     main(**vars(parser.parse_args()))

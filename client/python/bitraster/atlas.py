@@ -5,18 +5,22 @@ To fit a texture to a mesh that has no UVs, `unwrap` it, fit the texels, `pad` t
 
 from __future__ import annotations
 
+import importlib
 import math
 from typing import Any
 
 import numpy as np
 
 from bitraster._graph.values import Data, Value
-from bitraster._io.writers.arrays import read_geometry
+from bitraster._mesh_arrays import face_normals, read_geometry
 from bitraster.errors import InvalidArgumentError, UnavailableError
 from bitraster.mesh import Attribute, Mesh
 from bitraster.tensors import Array, to_numpy
 
 __all__ = ["pad", "unwrap"]
+
+_MOST_FACES = 10_000
+"""Larger meshes are flattened in pieces, since xatlas's time grows with the square of the faces."""
 
 _SHRINK = 0.93
 """What the charts' scale is multiplied by, at least, when they do not fit."""
@@ -62,48 +66,68 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
         )
     vertices, faces = read_geometry(mesh)
     flat, indices = _flatten(vertices.astype(np.float64), faces)
-    uv = _pack(flat, indices, int(size), int(padding))
+    values, charts = _pack(flat, indices, int(size), int(padding))
+    uv = _collapse_unplaced(values, indices, charts, faces)
     return mesh.replace(uv=uv, textures=(), face_materials=None)
 
 
 def _xatlas() -> Any:
     try:
-        import xatlas
+        return importlib.import_module("xatlas")
     except ImportError:
         raise UnavailableError('unwrap needs xatlas: pip install "bitraster[unwrap]"') from None
-    return xatlas
 
 
-def _area(corners: Array) -> float:
-    """The total area of `[F, 3, 3]` triangles."""
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    return float(np.sqrt(np.square(normals).sum(1)).sum() / 2)
+def _area(vertices: Array, faces: Array) -> float:
+    return float(np.sqrt(np.square(face_normals(vertices, faces)).sum(1)).sum() / 2)
+
+
+def _pieces(centres: Array, chosen: Array) -> list[Array]:
+    """Halves the chosen faces across their longest axis, until each piece is small enough."""
+    if len(chosen) <= _MOST_FACES:
+        return [np.sort(chosen)]
+    along = centres[chosen, np.ptp(centres[chosen], axis=0).argmax()]
+    halves = np.array_split(chosen[np.argsort(along, kind="stable")], 2)
+    return [piece for half in halves for piece in _pieces(centres, half)]
 
 
 def _flatten(vertices: Array, faces: Array) -> tuple[Array, Array]:
     """Flat charts at one scale: `[N, 2]` points, and the `[F, 3]` points of each face."""
-    corners = vertices[faces]
-    if (area := _area(corners)) == 0:
+    if (area := _area(vertices, faces)) == 0:
         raise InvalidArgumentError("the mesh has no area")
     # xatlas's tolerances are absolute, so the mean face is given an area near 1.
     scale = 2.0 ** -(math.frexp(area / len(faces))[1] // 2)
-    middle = (corners.min((0, 1)) + corners.max((0, 1))) / 2
     xatlas = _xatlas()
     atlas, options = xatlas.Atlas(), xatlas.PackOptions()
-    atlas.add_mesh(((vertices - middle) * scale).astype(np.float32), faces.astype(np.uint32))
+    pieces = _pieces(vertices[faces].mean(1), np.arange(len(faces)))
+    for piece in pieces:
+        used, own_faces = np.unique(faces[piece], return_inverse=True)
+        points = (vertices[used] - vertices[used[0]]) * scale
+        atlas.add_mesh(points.astype(np.float32), own_faces.reshape(-1, 3).astype(np.uint32))
     options.resolution = 1024
     atlas.generate(pack_options=options)
-    _, indices, uv = atlas[0]
-    return uv * np.float32([atlas.width, atlas.height]), indices
+    if atlas.chart_count == 0:
+        raise InvalidArgumentError("the mesh has no area")
+
+    flat, indices, count = [], np.empty(faces.shape, np.uint32), 0
+    for i, piece in enumerate(pieces):
+        _, own_indices, uv = atlas[i]
+        flat.append(uv * np.array([atlas.width, atlas.height], np.float32))
+        indices[piece], count = count + own_indices, count + len(uv)
+    return np.concatenate(flat), indices
 
 
-def _pack(flat: Array, indices: Array, size: int, padding: int) -> Attribute:
-    """Packs charts at the largest scale that is found to fit one texture."""
+def _pack(flat: Array, indices: Array, size: int, padding: int) -> tuple[Array, Array]:
+    """Packs charts at the largest scale that is found to fit one texture.
+
+    Returns:
+        Each point's UV, and its chart or -1.
+    """
     xatlas = _xatlas()
     options = xatlas.PackOptions()
     options.padding = margin = (padding + 1) // 2  # Around each chart.
     options.resolution = size - 2 * margin
-    area = _area(np.pad(flat.astype(np.float64), [(0, 0), (0, 1)])[indices])
+    area = _area(np.pad(flat, [(0, 0), (0, 1)]), indices)
     scale = options.resolution * math.sqrt(0.8 / area)
     while True:
         options.texels_per_unit = scale
@@ -118,9 +142,21 @@ def _pack(flat: Array, indices: Array, size: int, padding: int) -> Attribute:
                 f"of {padding}: raise size or lower padding"
             )
         scale *= min(_SHRINK, (atlas.atlas_count - 1) ** -0.5)
-    _, indices, uv = atlas[0]
-    values = (uv * np.float32([atlas.width, atlas.height]) + margin) / np.float32(size)
-    return Attribute(values, indices=indices.astype(np.int32))
+    texels = atlas[0][2] * np.array([atlas.width, atlas.height], np.float32) + margin
+    return texels / np.float32(size), atlas.get_mesh_vertex_assignment(0)[1].astype(np.int32)
+
+
+def _collapse_unplaced(values: Array, indices: Array, charts: Array, faces: Array) -> Attribute:
+    """Gives each face that is too thin for xatlas a single UV, which is a neighbour's if it can."""
+    own = charts[indices]
+    placed = (own[:, 0] >= 0) & (own == own[:, :1]).all(1)
+    points, firsts = np.full(faces.max() + 1, -1), indices[placed].ravel()
+    vertices, corners = np.unique(faces[placed], return_index=True)
+    points[vertices] = firsts[corners]
+    nearby = points[faces].max(1, keepdims=True)
+    indices = np.where(placed[:, None], indices, np.where(nearby < 0, firsts[0], nearby))
+    used, renumbered = np.unique(indices, return_inverse=True)
+    return Attribute(values[used], indices=renumbered.reshape(-1, 3).astype(np.int32))
 
 
 def pad(texels: Data, seen: Data) -> Array:

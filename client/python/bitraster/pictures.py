@@ -9,8 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from bitraster._graph.values import Value
+from bitraster._winding import front_and_back
 from bitraster.camera import Camera
 from bitraster.mesh import Lighting, Mesh
+from bitraster.ops import RenderOptions
 from bitraster.renderer import Renderer
 from bitraster.tensors import Array, to_numpy
 
@@ -44,6 +46,9 @@ def studio_lighting(renderer: Renderer, camera: Camera) -> Lighting:
 def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
     """Renders a mesh in studio lighting on a white background.
 
+    Faces that are doubled, or wound against their neighbours, are shaded as one smooth surface,
+    unless the mesh has normals of its own. Of two opposite faces, the front one gives the colour.
+
     Args:
         renderer: Where to compute.
         mesh: A mesh with three colour channels, or with no colours.
@@ -59,10 +64,13 @@ def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
         >>> print(pictures.shape, pictures[0, 0, 0])
         (1, 8, 8, 3) [255 255 255]
     """
-    lighting = studio_lighting(renderer, camera)
-    return renderer.render(
-        mesh, camera, outputs=["color"], dtype="uint8", lighting=lighting, background=[1, 1, 1]
-    ).color
+    options: RenderOptions = {
+        "lighting": studio_lighting(renderer, camera),
+        "background": [1, 1, 1],
+    }
+    if sheets := front_and_back(renderer, mesh):
+        mesh, options["cull"] = sheets, "back"
+    return renderer.render(mesh, camera, outputs=["color"], dtype="uint8", **options).color
 
 
 def psnr(image: Array, reference: Array) -> float:

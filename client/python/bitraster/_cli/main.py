@@ -6,17 +6,11 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-
-from PIL import Image
 
 import bitraster as br
-from bitraster._cli import check_command, fit_command
+from bitraster._cli import check_command, fit_command, render_command
 from bitraster._cli.stop_signals import StopSignals, shielding_children_from_hangup
 from bitraster._cli.terminal import tolerating_lost_terminal
-from bitraster.pictures import photograph, save_gif
-
-_TURNTABLE_VIEWS = 48
 
 
 def _open(arguments: argparse.Namespace) -> br.Renderer:
@@ -34,20 +28,9 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _render(arguments: argparse.Namespace) -> None:
-    output = arguments.output or Path(
-        arguments.mesh.stem + (".gif" if arguments.turntable else ".png")
-    )
-    turntable = arguments.turntable or output.suffix.lower() == ".gif"
-    mesh = br.load_mesh(arguments.mesh)
-    views = _TURNTABLE_VIEWS if turntable else 1
-    camera = br.Camera.orbit(mesh, views=views, height=arguments.size, width=arguments.size)
+    mesh = render_command.load(arguments.mesh)
     with _open(arguments) as renderer:
-        frames = photograph(renderer, mesh, camera)
-    if turntable:
-        save_gif(output, list(frames))
-    else:
-        Image.fromarray(frames[0]).save(output)
-    print(f"wrote {output}")
+        render_command.run(renderer, mesh, arguments)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -88,10 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     render = commands.add_parser(
         "render", parents=[common], help="draw a mesh file, lit and framed"
     )
-    render.add_argument("mesh", type=Path, help="OBJ, PLY, GLB, glTF, STL or OFF")
-    render.add_argument("-o", "--output", type=Path, help="default: the mesh's name, as PNG or GIF")
-    render.add_argument("--size", type=int, default=512, help="in pixels (default: 512)")
-    render.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
+    render_command.add_arguments(render)
     render.set_defaults(run=_render)
 
     fit = commands.add_parser(

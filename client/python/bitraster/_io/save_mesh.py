@@ -12,13 +12,13 @@ import warnings
 from pathlib import Path
 
 from bitraster._io.files import replacing
-from bitraster._io.writers.arrays import evaluated
 from bitraster._io.writers.gltf import write_glb, write_gltf
 from bitraster._io.writers.obj import write_obj
 from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.ply import write_ply
 from bitraster._io.writers.snapshot import take_snapshot
 from bitraster._io.writers.through_trimesh import TRIMESH_SUFFIXES, write_with_trimesh
+from bitraster._mesh_arrays import evaluated
 from bitraster.assets import ColorSpace
 from bitraster.errors import FileWarning, MeshFileError
 from bitraster.mesh import Mesh

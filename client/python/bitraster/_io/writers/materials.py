@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bitraster._io.writers.arrays import read_floats, read_indices
 from bitraster._io.writers.colors import as_bytes, as_floats, convert, is_opaque
 from bitraster._io.writers.omissions import Omissions
-from bitraster._io.writers.rows import Rows, distinct_rows
+from bitraster._io.writers.rows import Rows
 from bitraster._io.writers.snapshot import Snapshot
+from bitraster._mesh_arrays import distinct_rows, read_floats, read_indices
 from bitraster.assets import Map, Material
 from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import GREY, Texture
@@ -127,7 +127,9 @@ def _make_part(
         pixels = as_bytes(convert(color, mesh.color_space, "display"))
         if old_alpha and old_alpha.uv is None and not has_alpha:
             alpha = Image.fromarray(old_alpha.pixels[..., 3])
-            pixels = np.dstack([pixels, alpha.resize(pixels.shape[1::-1], Image.Resampling.BOX)])
+            pixels = np.dstack(
+                [pixels, np.asarray(alpha.resize(pixels.shape[1::-1], Image.Resampling.BOX))]
+            )
             old_alpha = None
         pictures = {"base_color": Picture(pixels, base)} | pictures
     else:

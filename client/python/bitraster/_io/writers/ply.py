@@ -64,7 +64,7 @@ def write_ply(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, by
         on_vertices[_RGBA] = colors
     if len(comments) > 1:
         on_faces["texnumber"] = mesh.face_textures.astype(np.int32)[:, None]
-    uv = mesh.uv and mesh.uv.with_values(mesh.uv.values * np.float32([1, -1]) + np.float32([0, 1]))
+    uv = mesh.uv and mesh.uv.with_values((mesh.uv.values * (1, -1) + (0, 1)).astype(np.float32))
     if uv and len(comments) <= 1 and uv.is_per_vertex(mesh.faces, len(mesh.vertices)):
         on_vertices["s t"], uv = uv, None
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bitraster._mesh_arrays import distinct_rows
 from bitraster.tensors import Array
 
 
@@ -39,22 +40,6 @@ class Rows:
 
     def is_per_face(self) -> bool:
         return bool((self.indices == self.indices[:, :1]).all())
-
-
-def distinct_rows(rows: Array) -> tuple[Array, Array]:
-    """Numbers the distinct rows of a matrix in the order in which they first appear.
-
-    Returns:
-        The index of each distinct row's first appearance, and each row's number.
-    """
-    order = np.lexsort(rows.T)  # Stable, and much faster than `np.unique` along an axis.
-    ordered = rows[order]
-    is_new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(1)])
-    firsts = order[is_new]
-    by_appearance = np.argsort(firsts)
-    numbers = np.empty(len(rows), np.int64)
-    numbers[order] = np.argsort(by_appearance)[np.cumsum(is_new) - 1]
-    return firsts[by_appearance], numbers
 
 
 def split_vertices(

@@ -9,10 +9,10 @@ from typing import get_args
 import numpy as np
 
 from bitraster._graph.values import Data
-from bitraster._io.writers.arrays import read_floats, read_geometry, read_indices
 from bitraster._io.writers.colors import as_floats
 from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.rows import Rows, unit_vectors
+from bitraster._mesh_arrays import read_floats, read_geometry, read_indices
 from bitraster.assets import Asset, ColorSpace
 from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Attribute, Mesh, Texture

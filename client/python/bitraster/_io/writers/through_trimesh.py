@@ -11,8 +11,8 @@ from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.snapshot import Snapshot
 from bitraster.errors import MeshFileError
 
-TRIMESH_SUFFIXES = (".stl", ".off", ".dae", ".3mf")
-"""trimesh needs more packages for the last two."""
+TRIMESH_SUFFIXES = (".stl", ".off", ".dae", ".3mf", ".drc")
+"""trimesh needs more packages for the last three."""
 
 
 def write_with_trimesh(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, bytes]:

@@ -1,4 +1,4 @@
-"""Bringing one mesh's tensors to the host, with the checks that a server would make of them."""
+"""A mesh's tensors as NumPy arrays, checked as a server would, for work that the client does."""
 
 from __future__ import annotations
 
@@ -44,7 +44,8 @@ def _map_lazy_values(mesh: Mesh, function: Callable[[Value], object]) -> Mesh:
         return function(item) if isinstance(item, Value) else item
 
     fields = {name: mapped(item) for name, item in vars(mesh).items()}
-    return Mesh(**fields | {"textures": [mapped(texture) for texture in mesh.textures]})
+    fields["textures"] = [mapped(texture) for texture in mesh.textures]
+    return Mesh(**fields)
 
 
 def read_geometry(mesh: Mesh) -> tuple[Array, Array]:
@@ -90,6 +91,28 @@ def read_indices(data: Data, name: str, shape: Shape, count: int) -> Array:
             f"{name}: element {where} is {array[tuple(where)]}, not an index in [0, {count})"
         )
     return array
+
+
+def face_normals(vertices: Array, faces: Array) -> Array:
+    """The `[F, 3]` float64 normals, each as long as twice its face's area."""
+    first, second, third = (vertices[faces[:, k]].astype(np.float64) for k in range(3))
+    return np.cross(second - first, third - first)
+
+
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
+    """Numbers the distinct rows of a matrix in the order in which they first appear.
+
+    Returns:
+        The index of each distinct row's first appearance, and each row's number.
+    """
+    order = np.lexsort(rows.T)  # Stable, and much faster than `np.unique` along an axis.
+    ordered = rows[order]
+    is_new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(1)])
+    firsts = order[is_new]
+    by_appearance = np.argsort(firsts)
+    numbers = np.empty(len(rows), np.int64)
+    numbers[order] = np.argsort(by_appearance)[np.cumsum(is_new) - 1]
+    return firsts[by_appearance], numbers
 
 
 def _check_shape(array: Array, name: str, shape: Shape) -> None:
