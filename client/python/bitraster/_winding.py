@@ -20,6 +20,8 @@ from bitraster.tensors import Array, to_numpy
 _FOLDED = -0.9
 """Neighbours whose normals have a lower cosine are taken to be two sides of one surface."""
 
+_FOLDED_FLAT = -0.9999
+
 
 def front_and_back(renderer: Renderer, mesh: Mesh) -> Mesh | None:
     """A mesh to draw with `cull="back"` in place of this one, or None if this one shades well."""
@@ -40,8 +42,9 @@ def front_and_back(renderer: Renderer, mesh: Mesh) -> Mesh | None:
     normals = face_normals(vertices, surface)
     normals /= np.maximum(np.sqrt(np.square(normals).sum(1, keepdims=True)), 1e-300)
     pairs, fours = _shared_edges(surface)
-    is_backed = _in_doubled_polygons(normals, fours)
-    if not (has_copies or is_backed.any() or _disagree(surface, pairs).any()):
+    disagree = _disagree(surface, pairs)
+    is_backed = _in_doubled_polygons(normals, pairs[~disagree], fours)
+    if not (has_copies or is_backed.any() or disagree.any()):
         return None
 
     flipped, fans = _orient(surface, _links(surface, normals, pairs, fours))
@@ -124,13 +127,15 @@ def _cosines(normals: Array, first: Array, second: Array) -> Array:
     return np.asarray((normals[first // 3] * normals[second // 3]).sum(-1))
 
 
-def _in_doubled_polygons(normals: Array, fours: Array) -> Array:
+def _in_doubled_polygons(normals: Array, pairs: Array, fours: Array) -> Array:
     """Whether each face is part of a polygon whose other side is cut into different triangles.
 
-    An edge between two such polygons has four faces, each of which is folded onto another.
+    An edge between two such polygons has four faces, each of which is folded onto another. A
+    polygon without neighbours has faces that are folded flat along two edges.
     """
+    flat = pairs[_cosines(normals, pairs[:, 0], pairs[:, 1]) < _FOLDED_FLAT]
+    found = np.bincount(flat.ravel() // 3, minlength=len(normals)) >= 2
     folded = _cosines(normals, fours[:, :2, None], fours[:, None, 2:]) < _FOLDED
-    found = np.zeros(len(normals), bool)
     found[fours[(folded.any(1) & folded.any(2)).all(1)] // 3] = True
     return found
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ _MOST_FACES = 10_000
 
 _SHRINK = 0.93
 """What the charts' scale is multiplied by, at least, when they do not fit."""
+
+_LEAST_USAGE = 0.02
+"""The share of the mean usage that a texel needs to count as seen."""
 
 _RINGS = 4
 """How far `pad` grows the seen texels in each mip level, before it goes on to the next."""
@@ -47,7 +51,7 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
 
     Raises:
         InvalidArgumentError: The mesh is lazy, not valid or without area, or its charts do not fit.
-        UnavailableError: xatlas is not installed.
+        UnavailableError: xatlas is not installed, or the machine has only one processor.
 
     Example:
         >>> mesh = br.atlas.unwrap(br.shapes.cube(), size=64)
@@ -72,6 +76,8 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
 
 
 def _xatlas() -> Any:
+    if os.cpu_count() == 1:  # It always starts a second thread, with room for one per processor.
+        raise UnavailableError("unwrap needs two processors: with one, xatlas corrupts memory")
     try:
         return importlib.import_module("xatlas")
     except ImportError:
@@ -167,8 +173,9 @@ def pad(texels: Data, seen: Data) -> Array:
 
     Args:
         texels: `[B?, height, width, C]`, not lazy.
-        seen: `[B?, height, width]`, true or positive for the texels to keep. It may be a texture's
-            `usage` from `Renderer.render`.
+        seen: `[B?, height, width]`, a mask of the texels to keep, or a texture's `usage` from
+            `Renderer.render`. A usage below 2% of the mean of the positive ones does not count,
+            because a few pixels at a silhouette read every texel through the last mip levels.
 
     Returns:
         A new array of the same shape, in which the seen texels are unchanged. Floats and uint8 keep
@@ -184,19 +191,20 @@ def pad(texels: Data, seen: Data) -> Array:
     """
     if isinstance(texels, Value) or isinstance(seen, Value):
         raise InvalidArgumentError("lazy values cannot be padded: evaluate them first")
-    image, mask = to_numpy(texels, "texels"), to_numpy(seen, "seen") > 0
-    if image.ndim not in (3, 4) or mask.shape not in (image.shape[:-1], image.shape[-3:-1]):
+    image, usage = to_numpy(texels, "texels"), to_numpy(seen, "seen")
+    if image.ndim not in (3, 4) or usage.shape not in (image.shape[:-1], image.shape[-3:-1]):
         raise InvalidArgumentError(
-            f"texels has shape {list(image.shape)} and seen has {list(mask.shape)}; expected "
+            f"texels has shape {list(image.shape)} and seen has {list(usage.shape)}; expected "
             "[B?, height, width, C] and [B?, height, width]"
         )
     if image.ndim == 4:
-        masks = np.broadcast_to(mask, image.shape[:-1])
-        return np.stack([pad(*pair) for pair in zip(image, masks, strict=True)])
-    if not mask.any():
+        usages = np.broadcast_to(usage, image.shape[:-1])
+        return np.stack([pad(*pair) for pair in zip(image, usages, strict=True)])
+    if not (usage > 0).any():
         raise InvalidArgumentError("no texel was seen, so there is no colour to pad with")
     if image.dtype.kind != "f" and image.dtype != np.uint8:
         image = image.astype(np.float32)
+    mask = usage >= _LEAST_USAGE * usage[usage > 0].mean(dtype=np.float64)
     kept = mask[..., None]
     filled = _fill(np.where(kept, image, 0).astype(np.float32), mask)
     filled = np.rint(filled) if image.dtype == np.uint8 else filled
