@@ -29,7 +29,7 @@ AREAS = {
         "Meshes and materials",
         "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes",
     ),
-    "cameras": Area("Cameras", "Camera"),
+    "cameras": Area("Cameras", "Camera project Projected"),
     "stages": Area("Mesh stages", "ops"),
     "fitting": Area(
         "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update ramp"

@@ -20,7 +20,7 @@ from bitraster import assets, atlas, distance, losses, ops, shapes, spheres, tet
 from bitraster._graph.values import Data, Value
 from bitraster._io.mesh_files import load_mesh, load_spheres
 from bitraster._io.save_mesh import save_mesh
-from bitraster.camera import Camera
+from bitraster.camera import Camera, Projected, project
 from bitraster.credentials import Credentials
 from bitraster.distance import Primitives
 from bitraster.errors import (
@@ -69,6 +69,7 @@ __all__ = [
     "OutOfRangeError",
     "Primitives",
     "Problem",
+    "Projected",
     "Rays",
     "Renderer",
     "Resident",
@@ -99,6 +100,7 @@ __all__ = [
     "losses",
     "ops",
     "pose",
+    "project",
     "ramp",
     "save_mesh",
     "shapes",

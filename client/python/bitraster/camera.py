@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitraster import _camera_conventions as conventions
 from bitraster._graph.bounds import Bounded
 from bitraster._graph.tracing import fields_of
-from bitraster._graph.values import Data, Node, Value
+from bitraster._graph.values import Data, Node, Value, shape_of
+from bitraster._graph.views import count_views, join, pick_views
 from bitraster.errors import InvalidArgumentError
-from bitraster.tensors import Array, to_numpy
+from bitraster.tensors import Array
+
+_RANKS = {"pose": 2, "intrinsics": 1, "distortion": 1}  # Of each tensor, without its views.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,7 +28,8 @@ class Camera:
 
     Camera axes are OpenCV's, with x to the right, y down and z forward. Row 0 is the top, and the
     first pixel's centre is at (0.5, 0.5). Depth is z, in world units. `orbit`, `look_at` and the
-    `from_` methods build a camera from other descriptions.
+    `from_` methods build a camera from other descriptions. `len(camera)` is B, `camera[i]` picks
+    views, and `Camera.stack` joins them.
 
     Attributes:
         height: The image's height in pixels, at most 16384.
@@ -33,8 +39,9 @@ class Camera:
         pose: `[B?, 3 or 4, 4]` matrices from world to camera, not from camera to world. A fourth
             row is ignored. They are differentiable, and are required except in clip space.
         projection: With "perspective", a point's column is `fx * x / z + cx`, and with
-            "orthographic" it is `fx * x + cx`. With "clip_space", a mesh's vertices are
-            `[B?, V, 4]` OpenGL clip positions, and the camera has only a size and `y_down`.
+            "orthographic" it is `fx * x + cx`. With "fisheye", a point lies as many focal lengths
+            from the centre as it is radians from the axis. With "clip_space", a mesh's vertices
+            are `[B?, V, 4]` OpenGL clip positions, and the camera has only a size and `y_down`.
         y_down: In clip space, whether row 0 is at y = -w, as in Vulkan and nvdiffrast.
         near: The least visible depth, in world units. 0 is allowed, and costs no precision.
         far: The greatest visible depth, in world units. By default there is no limit.
@@ -69,6 +76,94 @@ class Camera:
             The new camera, which shares the other fields' arrays.
         """
         return dataclasses.replace(self, **changes)
+
+    def __len__(self) -> int:
+        """Counts the views.
+
+        Returns:
+            B, which is 1 if no tensor has that axis.
+
+        Raises:
+            InvalidArgumentError: The tensors have different numbers of views.
+        """
+        counts = {name: count_views(data, _RANKS[name], name) for name, data in self._tensors()}
+        if len(several := set(counts.values()) - {1}) > 1:
+            raise InvalidArgumentError(f"the camera's tensors differ in their views: {counts}")
+        return several.pop() if several else 1
+
+    def __getitem__(self, index: int | slice | ArrayLike) -> Camera:
+        """Picks views.
+
+        A lens that all views share stays the same object. The other arrays are new, so look
+        gradients up by those. PyTorch tensors keep their history.
+
+        Args:
+            index: A number, a slice, a list of numbers, or a mask with an entry for each view.
+
+        Returns:
+            A camera with those views, in that order.
+
+        Raises:
+            IndexError: There is no such view.
+            InvalidArgumentError: A tensor is a lazy value that does not come from `orbit`,
+                `look_at`, `pose` or `stack`.
+
+        Example:
+            >>> camera = br.Camera.orbit(views=8, distance=5, height=8, width=8)
+            >>> len(camera), len(camera[0]), len(camera[::2])
+            (8, 1, 4)
+        """
+        key: Any = index if isinstance(index, slice) else np.asarray(index)
+        views = np.arange(len(self))[key].tolist()
+        return self.replace(
+            **{
+                name: pick_views(data, _RANKS[name], name, views)
+                for name, data in self._tensors()
+                if name == "pose" or count_views(data, 1, name) > 1
+            }
+        )
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        # To NumPy a camera is one object and not a sequence, as in `rng.choice(cameras)`.
+        array = np.empty((), object)
+        array[()] = self
+        return array
+
+    def _tensors(self) -> list[tuple[str, Data]]:
+        return [(name, data) for name in _RANKS if (data := getattr(self, name)) is not None]
+
+    @staticmethod
+    def stack(cameras: Sequence[Camera]) -> Camera:
+        """Joins the views of several cameras into one.
+
+        Args:
+            cameras: At least one. They must agree in size, projection, `near` and `far`. Their
+                lenses may differ, and some may have no distortion.
+
+        Returns:
+            A camera with all their views, in order. Its tensors are new arrays if theirs are all
+            arrays, and otherwise lazy values, except that a lens which all share is kept.
+
+        Raises:
+            InvalidArgumentError: There is no camera, or they differ in a setting.
+
+        Example:
+            >>> eyes = [0, 0, 5], [5, 0, 0]
+            >>> len(br.Camera.stack([br.Camera.look_at(eye, height=8, width=8) for eye in eyes]))
+            2
+        """
+        cameras = list(cameras)
+        if not cameras:
+            raise InvalidArgumentError("there must be at least one camera")
+        for name in ("height", "width", "projection", "y_down", "near", "far"):
+            if len(found := {camera.settings()[name] for camera in cameras}) > 1:
+                raise InvalidArgumentError(
+                    f"to be stacked, cameras must have one {name}, not {sorted(map(str, found))}"
+                )
+        return cameras[0].replace(**{name: _stack_field(cameras, name) for name in _RANKS})
 
     def settings(self) -> dict[str, Any]:
         """Describes the camera as operators take it.
@@ -181,23 +276,38 @@ class Camera:
 
     @staticmethod
     def from_opencv(
-        matrix: ArrayLike, rotation: ArrayLike, translation: ArrayLike, *, height: int, width: int
+        matrix: ArrayLike,
+        rotation: ArrayLike,
+        translation: ArrayLike | None = None,
+        distortion: ArrayLike | None = None,
+        *,
+        height: int,
+        width: int,
+        fisheye: bool = False,
     ) -> Camera:
         """Converts cameras from OpenCV, which puts the first pixel's centre at (0, 0).
 
+        Vectors may be columns, as `cv2.calibrateCamera` and `cv2.solvePnP` return them.
+
         Args:
-            matrix: The `[B?, 3, 3]` camera matrices K, without skew.
-            rotation: The `[B?, 3, 3]` rotation matrices R, from world to camera.
+            matrix: The `[B?, 3, 3]` camera matrices K, at any scale and without skew. They may be
+                padded to 4 by 4.
+            rotation: From world to camera: `[B?, 3, 3]` matrices R, `[B?, 3]` Rodrigues vectors,
+                or `[B?, 3 or 4, 4]` matrices that hold the translation too. A `[3, 3]` array is
+                one matrix, so give three vectors as `[3, 3, 1]`.
             translation: The `[B?, 3]` translations t, so that a point x goes to `R @ x + t`.
+            distortion: The `[B?, 4, 5 or 8]` coefficients. Any further ones must be zero. If all
+                are zero, the camera has no `distortion`.
             height: The image's height in pixels.
             width: The image's width in pixels.
+            fisheye: Whether they come from `cv2.fisheye`, whose model has four coefficients.
 
         Returns:
-            A camera with B views, whose `pose` and `intrinsics` are NumPy arrays.
+            A camera with B views, whose `pose`, `intrinsics` and `distortion` are NumPy arrays.
 
         Raises:
-            InvalidArgumentError: A shape is wrong, K has skew, or a tensor requires a gradient,
-                which the conversion would lose.
+            InvalidArgumentError: A shape is wrong, K is transposed or has skew, or a tensor
+                requires a gradient, which the conversion would lose.
 
         Example:
             >>> k = [[100, 0, 31.5], [0, 100, 23.5], [0, 0, 1]]
@@ -205,23 +315,18 @@ class Camera:
             >>> print(camera.intrinsics)
             [100. 100.  32.  24.]
         """
-        k = _floats(matrix, "matrix", 3, 3)
-        if (k[..., 0, 1] != 0).any():
-            raise InvalidArgumentError("matrix: skew is not supported")
-        intrinsics = np.stack(
-            [k[..., 0, 0], k[..., 1, 1], k[..., 0, 2] + 0.5, k[..., 1, 2] + 0.5], -1
-        )
-        pose = _pose(_floats(rotation, "rotation", 3, 3), _floats(translation, "translation", 3))
-        return Camera(height=height, width=width, intrinsics=intrinsics, pose=pose)
+        fields = conventions.from_opencv(matrix, rotation, translation, distortion, fisheye)
+        return Camera(height=height, width=width, **fields)
 
     @staticmethod
     def from_opengl(view: ArrayLike, projection: ArrayLike, *, height: int, width: int) -> Camera:
         """Converts cameras from OpenGL matrices, with `clip = projection @ view @ point`.
 
-        The picture is upright, so its rows are in the opposite order to OpenGL's own.
+        The picture is upright, so its rows are in the opposite order to OpenGL's own. It is so too
+        if the projection turns y over, as those for Vulkan and nvdiffrast often do.
 
         Args:
-            view: The `[B?, 4, 4]` matrices from world to eye space.
+            view: The `[B?, 3 or 4, 4]` matrices from world to eye space.
             projection: The `[B?, 4, 4]` frustum or ortho matrices, all with one near and one far
                 plane.
             height: The image's height in pixels.
@@ -231,59 +336,35 @@ class Camera:
             A camera with B views, and with the projection's `near` and `far`.
 
         Raises:
-            InvalidArgumentError: A shape is wrong, a projection is of another form, or a tensor
-                requires a gradient, which the conversion would lose.
+            InvalidArgumentError: A shape is wrong, a matrix is transposed or of another form, or a
+                tensor requires a gradient, which the conversion would lose.
         """
-        p = _floats(projection, "projection", 4, 4)
-        first = p.reshape(-1, 4, 4)[0]
-        perspective = first[3, 2] != 0
-        last_row = [0, 0, -1, 0] if perspective else [0, 0, 0, 1]
-        if not np.allclose(p[..., 2:, :], [first[2], last_row]) or (p[..., 0, 1] != 0).any():
-            raise InvalidArgumentError(
-                "projection: expected frustum or ortho matrices with one near and far"
-            )
-        shift = -p[..., :2, 2] if perspective else p[..., :2, 3]
-        a, b = first[2, 2:]
-        if perspective:
-            near, far = b / (a - 1), math.inf if a == -1 else b / (a + 1)
-        else:
-            near, far = (b + 1) / a, (b - 1) / a
-        doubled = [
-            p[..., 0, 0] * width,
-            p[..., 1, 1] * height,
-            (1 + shift[..., 0]) * width,
-            (1 - shift[..., 1]) * height,
-        ]
-        return Camera(
-            height=height,
-            width=width,
-            intrinsics=np.stack(doubled, -1) / 2,
-            pose=_floats(view, "view", 4, 4)[..., :3, :] * np.array([[1], [-1], [-1]]),
-            projection="perspective" if perspective else "orthographic",
-            near=float(near),
-            far=float(far),
-        )
+        fields = conventions.from_opengl(view, projection, height, width)
+        return Camera(height=height, width=width, **fields)
 
     @staticmethod
     def from_pytorch3d(
         rotation: ArrayLike,
         translation: ArrayLike,
-        focal_length: ArrayLike,
+        focal_length: ArrayLike = 1.0,
         principal_point: ArrayLike = (0, 0),
         *,
         height: int,
         width: int,
+        in_ndc: bool = True,
     ) -> Camera:
         """Converts cameras from the arguments of PyTorch3D's `PerspectiveCameras`.
 
         Args:
             rotation: The `[B?, 3, 3]` matrices R, so that a point x goes to `x @ R + T`.
             translation: The `[B?, 3]` translations T.
-            focal_length: The `[B?, 2]` focal lengths in NDC, where the image's shorter side is 2
-                long.
-            principal_point: The `[B?, 2]` principal points in NDC.
+            focal_length: One number, one for each view, or `[B?, 2]` values along x and y. Two
+                numbers are x and y, so give one for each of two views as `[2, 1]`.
+            principal_point: The `[B?, 2]` principal points.
             height: The image's height in pixels.
             width: The image's width in pixels.
+            in_ndc: Whether those two are in NDC, where the image's shorter side is 2 long, or in
+                pixels.
 
         Returns:
             A camera with B views, whose `pose` and `intrinsics` are NumPy arrays.
@@ -292,21 +373,47 @@ class Camera:
             InvalidArgumentError: A shape is wrong, or a tensor requires a gradient, which the
                 conversion would lose.
         """
-        unit = min(height, width) / 2
-        focal = _floats(focal_length, "focal_length", 2) * unit
-        centre = (
-            np.array([width, height]) / 2 - _floats(principal_point, "principal_point", 2) * unit
+        fields = conventions.from_pytorch3d(
+            rotation, translation, focal_length, principal_point, (width, height), in_ndc
         )
-        pose = _pose(
-            _floats(rotation, "rotation", 3, 3).swapaxes(-1, -2),
-            _floats(translation, "translation", 3),
-        )
-        return Camera(
-            height=height,
-            width=width,
-            intrinsics=np.concatenate(np.broadcast_arrays(focal, centre), -1),
-            pose=pose * np.array([[-1], [-1], [1]]),
-        )
+        return Camera(height=height, width=width, **fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """The lazy results of `project`.
+
+    Attributes:
+        pixels: `[B, V, 2]` columns and rows. The first pixel's centre is at (0.5, 0.5), so OpenCV's
+            coordinates are 0.5 less.
+        depth: `[B, V]` values of z in camera space.
+    """
+
+    pixels: Value
+    depth: Value
+
+
+def project(points: Data, camera: Camera) -> Projected:
+    """Finds where points appear in a camera's images, lens included.
+
+    The results are differentiable with respect to the points and all of the camera's tensors.
+    Nothing is clipped or hidden. As in OpenCV, a point behind the camera lands where its opposite
+    does, so check `depth` if there may be any.
+
+    Args:
+        points: `[B?, V, 3]` positions in world units.
+        camera: The B views, which must not be in clip space.
+
+    Returns:
+        The points' pixel coordinates and depths.
+
+    Example:
+        >>> camera = br.Camera.look_at([0, 0, 5], height=8, width=8, fov=90)
+        >>> pixels = br.project([[0, 0, 0], [2.5, 0, 0]], camera).pixels
+        >>> print(renderer.evaluate(pixels)[pixels][0].round(3).tolist())
+        [[4.0, 4.0], [6.0, 4.0]]
+    """
+    return Node("project", points=points, camera=camera.settings()).outputs(Projected)
 
 
 def _with_fov(pose: Value, fov: Data, height: int, width: int) -> Camera:
@@ -314,19 +421,26 @@ def _with_fov(pose: Value, fov: Data, height: int, width: int) -> Camera:
     return Camera(height=height, width=width, intrinsics=intrinsics, pose=pose)
 
 
-def _floats(data: ArrayLike, name: str, *trailing: int) -> Array:
-    if getattr(data, "requires_grad", False):
-        raise InvalidArgumentError(
-            f"{name}: converting it would lose its gradient; give Camera a pose and intrinsics"
-        )
-    array = to_numpy(data, name).astype(np.float64)
-    if array.shape[-len(trailing) :] != trailing:
-        raise InvalidArgumentError(
-            f"{name} has shape {list(array.shape)}; it must end in {list(trailing)}"
-        )
-    return array
-
-
-def _pose(rotation: Array, translation: Array) -> Array:
-    linear, offset = np.broadcast_arrays(rotation, translation[..., None])
-    return np.concatenate([linear, offset[..., :1]], -1)
+def _stack_field(cameras: Sequence[Camera], name: str) -> Data | None:
+    """One tensor for all the cameras' views. Missing coefficients are zeros."""
+    given = [getattr(camera, name) for camera in cameras]
+    if all(data is given[0] for data in given) and (
+        given[0] is None or (name != "pose" and count_views(given[0], 1, name) == 1)
+    ):
+        return given[0]  # type: ignore[no-any-return]
+    if name != "distortion" and any(data is None for data in given):
+        raise InvalidArgumentError(f"to be stacked, each camera needs its {name}")
+    parts = [
+        np.zeros((len(camera), 4))
+        if data is None
+        else pick_views(data, _RANKS[name], name, list(range(len(camera))))
+        for camera, data in zip(cameras, given, strict=True)
+    ]
+    # Poses differ in having a fourth row, which is ignored, and lenses in their coefficients.
+    longest = max(shape_of(part)[1] for part in parts)
+    for i, part in enumerate(parts):
+        views, length, *rest = shape_of(part)
+        if length < longest and name != "intrinsics":
+            padding = np.zeros((views, longest - length, *rest)) + ([0, 0, 0, 1] if rest else 0)
+            parts[i] = join([part, padding], -_RANKS[name])
+    return join(parts, -1 - _RANKS[name])
