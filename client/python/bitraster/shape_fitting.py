@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from bitraster import losses, ops, shapes
+from bitraster._fitting.views import first_view, per_view_arrays, region_in_view
 from bitraster._graph.bounds import Bounded
 from bitraster._graph.values import Data, Value
-from bitraster._io.posed_images import PosedImages
 from bitraster.camera import Camera
 from bitraster.mesh import Lighting, Mesh
+from bitraster.photographs import Photographs
 from bitraster.pictures import studio_lighting
 from bitraster.problem import Adam, LargeSteps, MiniBatch, Parameter, Problem, Schedule
 from bitraster.renderer import Renderer
@@ -31,11 +32,13 @@ class ShapeFit:
         problem: What to pass to `Renderer.optimize`.
         start: The sphere, whose vertices and any colours are parameters.
         picture: A `[1, H, W, 3]` image of the current mesh, for `Fit.preview`.
+        background: The `[3]` colour behind the mesh, if the problem has it as a parameter.
     """
 
     problem: Problem
     start: Mesh
     picture: Value
+    background: Array | None = None
 
     def mesh(self, parameters: Results) -> Mesh:
         """Builds the fitted mesh.
@@ -135,15 +138,14 @@ def fit_to_mesh(
     return ShapeFit(problem, start, picture)
 
 
-def fit_to_images(images: PosedImages, *, steps: int, subdivisions: int = 5) -> ShapeFit:
+def fit_to_images(images: Photographs, *, steps: int, subdivisions: int = 5) -> ShapeFit:
     """Builds a problem that matches the colours and silhouettes of images with known cameras.
 
     If the images have no alpha, it fits a plain background colour in place of the silhouettes.
 
     Args:
-        images: An object with a `camera` whose pose and intrinsics are arrays with a row for each
-            view, `[B, H, W, 3]` uint8 `color` that is premultiplied by alpha, and `[B, H, W]` uint8
-            `alpha` or None.
+        images: The result of `load_photographs`, or any object with such a `camera`, `color` and
+            `alpha`. The camera's pose and intrinsics must be arrays with a row for each view.
         steps: The number of steps over which the learning rates decay. Give the same number to
             `Renderer.optimize`.
         subdivisions: The sphere has `20 * 4**subdivisions` faces.
@@ -152,8 +154,7 @@ def fit_to_images(images: PosedImages, *, steps: int, subdivisions: int = 5) -> 
         The problem, with its starting mesh and a preview.
     """
     camera = images.camera
-    poses, intrinsics = (to_numpy(x) for x in (camera.pose, camera.intrinsics))
-    centre, radius = _region_in_view(poses.astype(float), intrinsics.astype(float))
+    centre, radius = region_in_view(camera)
     start = _sphere(centre, 0.5 * radius, subdivisions, colored=True)
     parameters = _parameters(start, radius, steps)
     background = None
@@ -162,14 +163,14 @@ def fit_to_images(images: PosedImages, *, steps: int, subdivisions: int = 5) -> 
         parameters.append(Adam(background, 0.002, min=0, max=1))
     drawn = ops.render_mesh(start, camera, background=background)
     terms = {"color": losses.l1(drawn.color, images.color)}
-    per_view: list[Data] = [poses, intrinsics, images.color]
+    per_view: list[Data] = [*per_view_arrays(camera), images.color]
     if images.alpha is not None:
         terms["mask"] = losses.l2(drawn.alpha, images.alpha)
         per_view.append(images.alpha)
-    view = Camera(height=camera.height, width=camera.width, pose=poses[0], intrinsics=intrinsics[0])
-    picture = _picture(start, view, None)
-    batch = MiniBatch(per_view, min(len(poses), _VIEWS_PER_STEP))
-    return ShapeFit(Problem(terms, parameters, batch=batch, previews=[picture]), start, picture)
+    picture = _picture(start, first_view(camera), None)
+    batch = MiniBatch(per_view, min(len(images.color), _VIEWS_PER_STEP))
+    problem = Problem(terms, parameters, batch=batch, previews=[picture])
+    return ShapeFit(problem, start, picture, background)
 
 
 def _sphere(centre: Array, radius: float, subdivisions: int, colored: bool) -> Mesh:
@@ -193,16 +194,3 @@ def _parameters(mesh: Mesh, radius: float, steps: int) -> list[Parameter]:
 
 def _picture(mesh: Mesh, camera: Camera, lighting: Lighting | None) -> Value:
     return ops.render_mesh(mesh, camera, lighting=lighting, background=[1, 1, 1]).color
-
-
-def _region_in_view(poses: Array, intrinsics: Array) -> tuple[Array, float]:
-    """Returns the point nearest to all optical axes, and the radius that a typical view covers."""
-    across = poses[:, :2].reshape(-1, 4)
-    centre = np.linalg.lstsq(across[:, :3], -across[:, 3], rcond=1e-3)[0]
-    depths = np.abs(poses[:, 2] @ [*centre, 1])
-    radius = (
-        float(f"{0.9 * np.median(depths * (intrinsics[:, 2:] / intrinsics[:, :2]).min(1)):.3g}")
-        or 1.0
-    )
-    step = radius / 256  # The centre is rounded, since LAPACK's results differ between machines.
-    return np.round(centre / step) * step + 0.0, radius

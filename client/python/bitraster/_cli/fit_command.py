@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import math
 import sys
 import time
@@ -13,71 +14,30 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from bitraster._cli.fit_arguments import add_arguments
 from bitraster._cli.fit_history import History
+from bitraster._cli.fit_target import Shape, Target, mean_psnr, set_up
 from bitraster._cli.stop_signals import StopSignals
+from bitraster._fitting.texture_fit import fit_texture
 from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files, replacing
-from bitraster._io.mesh_files import load_mesh
-from bitraster._io.posed_images import load_posed_images
 from bitraster._io.save_mesh import save_mesh
 from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
 from bitraster.fit import Fit
+from bitraster.mesh import Mesh
+from bitraster.photographs import Photographs
 from bitraster.pictures import plot_losses, save_gif
 from bitraster.renderer import Renderer
-from bitraster.results import Results
-from bitraster.shape_fitting import ShapeFit, fit_to_images, fit_to_mesh
 from bitraster.tensors import Array
+
+__all__ = ["add_arguments", "run"]
 
 _GIF_FRAMES = 50
 _CHECKPOINT_SECONDS = 10
 _PATIENCE_SECONDS = 120
+_TEXTURE_STEPS = 200
 _CHECKPOINT, _HISTORY = "checkpoint", "history.npz"
-_MESH, _PLOT, _GIF = "mesh.ply", "loss.png", "fit.gif"
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", type=Path, help="a mesh file, or a folder with a transforms.json")
-    parser.add_argument(
-        "-o", "--output", type=Path, help="a folder (default: the target's name and -fit)"
-    )
-    parser.add_argument("--steps", type=_positive, default=1000, help="default: 1000")
-    parser.add_argument(
-        "--size", type=_positive, default=256, help="of the images, in pixels (default: 256)"
-    )
-    parser.add_argument(
-        "--views", type=_positive, default=24, help="of a target mesh (default: 24)"
-    )
-    parser.add_argument(
-        "--subdivisions",
-        type=int,
-        choices=range(9),
-        default=5,
-        metavar="N",
-        help="gives 20 * 4^N faces (default: 5)",
-    )
-    parser.add_argument(
-        "--resume",
-        action="store_true",
-        help="continue from the checkpoint; repeat the other options",
-    )
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive whole number")
-    return int(text)
-
-
-def _set_up(renderer: Renderer, arguments: argparse.Namespace) -> ShapeFit:
-    target, common = (
-        arguments.target,
-        {"steps": arguments.steps, "subdivisions": arguments.subdivisions},
-    )
-    if target.is_dir() or target.suffix.lower() == ".json":
-        return fit_to_images(load_posed_images(target, arguments.size), **common)
-    return fit_to_mesh(
-        renderer, load_mesh(target), views=arguments.views, side=arguments.size, **common
-    )
+_MESH, _TEXTURED_MESH, _PLOT, _GIF = "mesh.ply", "mesh.glb", "loss.png", "fit.gif"
 
 
 def _warn(message: str) -> None:
@@ -106,7 +66,7 @@ class _Folder:
         self.failures: dict[str, str] = {}
         """The error of each file whose last write failed."""
         path.mkdir(parents=True, exist_ok=True)
-        for name in (_CHECKPOINT, _HISTORY, _MESH, _PLOT, _GIF):
+        for name in (_CHECKPOINT, _HISTORY, _MESH, _TEXTURED_MESH, _PLOT, _GIF):
             remove_partial_files(path / name)
 
     def save_progress(self, checkpoint: bytes, history: History) -> None:
@@ -134,11 +94,11 @@ class _Folder:
             self.failures.pop(name, None)
 
 
-def _frame(fit: Fit, shape: ShapeFit) -> Array:
+def _frame(fit: Fit, shape: Shape) -> Array:
     return np.asarray(fit.preview(shape.picture, dtype="uint8")[shape.picture][0])
 
 
-def _history_so_far(fit: Fit, shape: ShapeFit, folder: _Folder, resume: bool) -> History:
+def _history_so_far(fit: Fit, shape: Shape, folder: _Folder, resume: bool) -> History:
     history, path = History(problem_of(fit.checkpoint())), folder.path / _HISTORY
     if resume and path.exists():
         try:
@@ -155,7 +115,7 @@ def _history_so_far(fit: Fit, shape: ShapeFit, folder: _Folder, resume: bool) ->
 
 
 def _take_steps(
-    fit: _CommandFit, shape: ShapeFit, history: History, folder: _Folder, stop: StopSignals
+    fit: _CommandFit, shape: Shape, history: History, folder: _Folder, stop: StopSignals
 ) -> None:
     """Runs to the last step, or to a stop signal.
 
@@ -185,7 +145,7 @@ def _take_steps(
 
 
 def _fit_and_save_progress(
-    fit: _CommandFit, shape: ShapeFit, history: History, folder: _Folder, stop: StopSignals
+    fit: _CommandFit, shape: Shape, history: History, folder: _Folder, stop: StopSignals
 ) -> None:
     """Runs the fit, and saves the newest available checkpoint however it ends."""
     try:
@@ -201,12 +161,40 @@ def _fit_and_save_progress(
         folder.save_progress(fit.last_checkpoint, history)
 
 
-def _save_results(shape: ShapeFit, parameters: Results, history: History, folder: _Folder) -> None:
+def _textured(
+    renderer: Renderer,
+    mesh: Mesh,
+    photos: Photographs,
+    background: Array | None,
+    arguments: argparse.Namespace,
+    stop: StopSignals,
+) -> Mesh | None:
+    """Fits the texture, unless a signal comes. It is short, so a resumed command starts it anew."""
+    side = arguments.texture_size or min(max(2 * arguments.size, 256), 4096)
+    steps = min(_TEXTURE_STEPS, max(arguments.steps, _TEXTURE_STEPS // 4))
+    with tqdm(total=steps, unit="step", desc="texture") as bar:
+
+        def after_step() -> None:
+            bar.update()
+            if stop.requested:
+                raise KeyboardInterrupt
+
+        try:
+            return fit_texture(
+                renderer, mesh, photos, background, side=side, steps=steps, after_step=after_step
+            )
+        except (KeyboardInterrupt, UnavailableError):
+            if not stop.requested:
+                raise
+            return None
+
+
+def _save_results(shape: Shape, meshes: dict[str, Mesh], history: History, folder: _Folder) -> None:
     frames = [history.frames[step] for step in sorted(history.frames)]
     writers: dict[str, Callable[[Path], object]] = {
-        _MESH: lambda path: save_mesh(path, shape.mesh(parameters)),
-        _PLOT: plot_losses(list(shape.problem.losses), history.losses).save,
+        name: functools.partial(save_mesh, mesh=mesh) for name, mesh in meshes.items()
     }
+    writers[_PLOT] = plot_losses(list(shape.problem.losses), history.losses).save
     if frames:
         writers[_GIF] = lambda path: save_gif(path, frames)
     for name, write in writers.items():
@@ -219,23 +207,36 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def _start(
+    renderer: Renderer, target: Target, path: Path, arguments: argparse.Namespace, stop: StopSignals
+) -> _CommandFit:
+    try:
+        return _CommandFit(
+            renderer.caller,
+            target.shape.problem,
+            steps=arguments.steps,
+            checkpoint=None,  # The folder writes it, together with the history.
+            resume=checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False,
+            checkpoint_seconds=math.inf,
+            patience=lambda: 0 if stop.requested else _PATIENCE_SECONDS,
+        )
+    except InvalidArgumentError as error:
+        if "checkpoint is mismatched" not in str(error):
+            raise
+        advice = "Repeat the options that the fit was started with"
+        if target.ignore_options:
+            advice += f". If release 0.1.0 started it, add {' '.join(target.ignore_options)}"
+        raise InvalidArgumentError(f"{error}. {advice}") from None
+
+
 def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) -> int:
     """Runs the command, and returns its exit status."""
     path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
     if arguments.resume and not (path / _CHECKPOINT).exists():
         raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
-    shape = _set_up(renderer, arguments)
-    folder = _Folder(path)
-    fit = _CommandFit(
-        renderer.caller,
-        shape.problem,
-        steps=arguments.steps,
-        checkpoint=None,  # The folder writes it, together with the history.
-        resume=checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False,
-        checkpoint_seconds=math.inf,
-        patience=lambda: 0 if stop.requested else _PATIENCE_SECONDS,
-    )
-    with fit:
+    target = set_up(renderer, arguments, _warn)
+    shape, folder = target.shape, _Folder(path)
+    with _start(renderer, target, path, arguments, stop) as fit:
         history = _history_so_far(fit, shape, folder, arguments.resume)
         stop.defer()
         try:
@@ -250,8 +251,18 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
             raise
 
     print(f"step {fit.step}, fingerprint {parameters.fingerprint}")
-    _save_results(shape, parameters, history, folder)
     is_finished = fit.step >= arguments.steps
+    background = None if shape.background is None else parameters[shape.background]
+    mesh = shape.mesh(parameters)
+    meshes = {_MESH: mesh}
+    if is_finished and arguments.tets and target.photos is not None:
+        if textured := _textured(renderer, mesh, target.photos, background, arguments, stop):
+            meshes[_TEXTURED_MESH] = mesh = textured
+        is_finished = textured is not None
+    _save_results(shape, meshes, history, folder)
+    if is_finished and target.held_out is not None:
+        score = mean_psnr(renderer, mesh, target.held_out, background)
+        print(f"PSNR of {len(target.held_out)} held-out views: {score:.2f} dB")
     if not is_finished and _CHECKPOINT not in folder.failures:
         print("Stopped early: add --resume to the same command to continue.")
     if folder.failures:

@@ -1,0 +1,98 @@
+"""The arguments of `bitraster fit`.
+
+argparse accepts any unambiguous prefix of an option, so a new option must not start with the first
+letter of an old one that has a letter to itself: d, h, o, r or v.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+# Each has an option --ignore-NAME. With all of them, a folder is read as release 0.1.0 read it.
+IGNORABLE = {
+    "lens": "take every camera for a pinhole",
+    "masks": "read no separate mask files",
+    "exif": "take images as they are stored, whatever their EXIF orientation",
+    "frame-focal": "let the file's fl_x and fl_y override a frame's own angles",
+    "bit-depth": "clip the values of 16-bit and float grey images at 255",
+}
+DEFAULT_CELLS = 64
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    positive = _whole_number(1)
+    parser.add_argument(
+        "target",
+        type=Path,
+        help="a mesh file, or a folder with a transforms.json or a COLMAP model",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, help="a folder (default: the target's name and -fit)"
+    )
+    parser.add_argument("--steps", type=positive, default=1000, help="default: 1000")
+    parser.add_argument(
+        "--size", type=positive, default=256, help="of the images, in pixels (default: 256)"
+    )
+    parser.add_argument("--views", type=positive, default=24, help="of a target mesh (default: 24)")
+    parser.add_argument(
+        "--subdivisions",
+        type=int,
+        choices=range(9),
+        default=5,
+        metavar="N",
+        help="gives the sphere 20 * 4^N faces (default: 5)",
+    )
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="continue from the checkpoint; repeat the other options",
+    )
+
+    tets = parser.add_argument_group("shapes with holes or parts")
+    tets.add_argument(
+        "--tets",
+        action="store_true",
+        help="start from tetrahedra and not from a sphere, and end with a textured mesh.glb",
+    )
+    tets.add_argument(
+        "--cells",
+        type=_whole_number(8, 256),
+        metavar="N",
+        help=f"along each side of their grid (default: {DEFAULT_CELLS})",
+    )
+    tets.add_argument(
+        "--texture-size",
+        type=_whole_number(64, 8192),
+        metavar="N",
+        help="in texels (default: twice --size, from 256 to 4096)",
+    )
+
+    photographs = parser.add_argument_group("folders of photographs")
+    photographs.add_argument(
+        "--test-every",
+        type=_whole_number(2),
+        metavar="N",
+        help="hold out every Nth view, from the first, and report their PSNR",
+    )
+    photographs.add_argument(
+        "--images", type=Path, metavar="FOLDER", help="another folder of images, such as images_4"
+    )
+    for name, effect in IGNORABLE.items():
+        photographs.add_argument(
+            f"--ignore-{name}", dest="ignore", action="append_const", const=name, help=effect
+        )
+
+
+def _whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) == 0:
+            raise argparse.ArgumentTypeError(f"{text} is not a positive whole number")
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text} is less than {least}")
+        if most is not None and int(text) > most:
+            raise argparse.ArgumentTypeError(f"{text} is more than {most}")
+        return int(text)
+
+    return parse

@@ -1,0 +1,127 @@
+"""Turns the target of `bitraster fit` into a problem, and scores the result on held-out views."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bitraster import atlas, ops, shapes
+from bitraster._cli.fit_arguments import DEFAULT_CELLS, IGNORABLE
+from bitraster._fitting.backgrounds import covers_border, plain_background
+from bitraster._fitting.tet_fit import TetFit, fit_tets
+from bitraster._fitting.views import face_apart
+from bitraster._io.colmap_folder import is_model_file
+from bitraster._io.mesh_files import load_mesh
+from bitraster._io.posed_frames import Reading
+from bitraster._io.posed_images import load_posed_images
+from bitraster.errors import InvalidArgumentError, UnavailableError
+from bitraster.mesh import Mesh
+from bitraster.photographs import Photographs
+from bitraster.pictures import psnr
+from bitraster.renderer import Renderer
+from bitraster.shape_fitting import ShapeFit, fit_to_images, fit_to_mesh, views_around
+from bitraster.tensors import Array
+
+Shape = ShapeFit | TetFit
+
+
+@dataclass(frozen=True)
+class Target:
+    shape: Shape
+    photos: Photographs | None = None
+    """The views that are fitted, unless a sphere is fitted to a mesh."""
+    held_out: Photographs | None = None
+    ignore_options: tuple[str, ...] = ()
+    """The options that would make release 0.1.0's problem of the same folder."""
+
+
+def set_up(
+    renderer: Renderer, arguments: argparse.Namespace, warn: Callable[[str], None]
+) -> Target:
+    path, steps = arguments.target, arguments.steps
+    is_folder = path.is_dir() or path.suffix.lower() == ".json" or is_model_file(path)
+    _check_options(arguments, is_folder)
+    held_out, reading = None, Reading(frozenset([*(arguments.ignore or ()), "points"]))
+    if is_folder:
+        photos = Photographs(
+            *load_posed_images(path, arguments.size, None, arguments.images, reading)
+        )
+        for message in [*reading.warnings, *_doubts_about(photos)]:
+            warn(message)
+        if arguments.test_every:
+            photos, held_out = photos.hold_out(arguments.test_every)
+    elif arguments.tets:
+        photos = _photographs_of(renderer, load_mesh(path), arguments.views, arguments.size)
+    else:
+        options = {"views": arguments.views, "subdivisions": arguments.subdivisions}
+        mesh = load_mesh(path)
+        return Target(fit_to_mesh(renderer, mesh, steps=steps, side=arguments.size, **options))
+
+    if arguments.tets:
+        cells = arguments.cells or DEFAULT_CELLS
+        return Target(fit_tets(renderer, photos, steps=steps, cells=cells), photos, held_out)
+    shape = fit_to_images(photos, steps=steps, subdivisions=arguments.subdivisions)
+    ignore_options = tuple(f"--ignore-{name}" for name in IGNORABLE if name in reading.used)
+    return Target(shape, photos, held_out, ignore_options)
+
+
+def _check_options(arguments: argparse.Namespace, is_folder: bool) -> None:
+    if not arguments.tets and (arguments.cells or arguments.texture_size):
+        raise InvalidArgumentError("--cells and --texture-size need --tets")
+    if not is_folder and (arguments.test_every or arguments.images or arguments.ignore):
+        raise InvalidArgumentError(
+            "--test-every, --images and the --ignore options need a folder of photographs"
+        )
+    if arguments.tets:
+        try:  # The end of the fit is too late to learn that xatlas is missing.
+            atlas.unwrap(shapes.cube(), size=64)
+        except UnavailableError as error:
+            raise InvalidArgumentError(f"--tets: {error}") from None
+
+
+def _doubts_about(photos: Photographs) -> list[str]:
+    doubts = []
+    if photos.alpha is None and plain_background(photos.color) is None:
+        doubts.append(
+            "the images have neither a mask nor a plain background, so the fit cannot tell the "
+            "object from what is behind it: give them an alpha channel, or masks"
+        )
+    if photos.alpha is not None and covers_border(photos.alpha):
+        doubts.append(
+            "the masks cover most of the images' borders, and the fit takes them for the object's "
+            "silhouettes: they must be white on the object, and black on the background"
+        )
+    if face_apart(photos.camera):
+        doubts.append(
+            "the cameras look away from each other, and not at one object. In a transforms.json, "
+            "each matrix must lead from a camera that looks along -z to the world"
+        )
+    return doubts
+
+
+def _photographs_of(renderer: Renderer, mesh: Mesh, views: int, side: int) -> Photographs:
+    camera, _ = views_around(mesh, views, side)
+    frame = renderer.render(mesh, camera, outputs=["color", "alpha"], dtype="uint8")
+    found = renderer.evaluate(camera.pose, camera.intrinsics)
+    camera = camera.replace(pose=found[camera.pose], intrinsics=found[camera.intrinsics])
+    return Photographs(camera, frame.color, frame.alpha, tuple(map(str, range(views))))
+
+
+def mean_psnr(
+    renderer: Renderer, mesh: Mesh, photos: Photographs, background: Array | None
+) -> float:
+    """The mean of the views' PSNRs, over the fitted background or else over white."""
+    scores = []
+    for i in range(len(photos)):
+        photo = photos[i]
+        behind = [1, 1, 1] if background is None else background
+        drawn = ops.render_mesh(mesh, photo.camera, background=behind).color
+        wanted = photo.color / 255
+        if photo.alpha is not None:
+            wanted += 1 - photo.alpha[..., None] / 255
+        with np.errstate(divide="ignore"):
+            scores.append(psnr(renderer.evaluate(drawn)[drawn], wanted))
+    return float(np.mean(scores))

@@ -1,0 +1,43 @@
+"""Tells the object in photographs from what lies behind it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bitraster.photographs import Photographs
+from bitraster.tensors import Array
+
+_TOLERANCE = 24  # In bytes. It allows for noise, JPEG and slightly uneven light.
+_PLAIN_SHARE = 0.8  # Of the border's pixels. The object, or its stand, may cross the border.
+
+
+def _border(images: Array) -> Array:
+    """The outermost pixels of `[B, H, W, ...]` images, as `[N, ...]`."""
+    sides = [images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]]
+    return np.concatenate(sides, 1).reshape(-1, *images.shape[3:])
+
+
+def _differs(color: Array, background: Array) -> Array:
+    return np.asarray(np.abs(color.astype(np.int16) - background).max(-1) > _TOLERANCE)
+
+
+def plain_background(color: Array) -> Array | None:
+    """The `[3]` bytes of the colour that surrounds the object in all images, if there is one."""
+    border = _border(color)
+    background = np.median(border, 0).astype(np.int16)
+    return None if _differs(border, background).mean() > 1 - _PLAIN_SHARE else background
+
+
+def silhouettes(photos: Photographs) -> Array | None:
+    """`[B, H, W]` bytes of coverage, from the alpha or else from a plain background."""
+    if photos.alpha is not None:
+        return photos.alpha
+    background = plain_background(photos.color)
+    if background is None:
+        return None
+    return np.stack([_differs(image, background) for image in photos.color]) * np.uint8(255)
+
+
+def covers_border(alpha: Array) -> bool:
+    """Whether masks cover most of the border, as those do that only hide a part of each image."""
+    return bool((_border(alpha) > 127).mean() > _PLAIN_SHARE)
