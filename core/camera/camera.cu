@@ -33,6 +33,20 @@ struct ClipMatrixFormula {
   }
 };
 
+// For a distorting lens. The lens is an input only so that each of its views gets a matrix.
+struct CameraSpaceFormula {
+  static constexpr int kOutputCount = 16;
+  static constexpr const char* kDomain = "";
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* matrix) const {
+    SetMatrixRow(matrix, 0, arguments.Vector(0, 0), arguments.Scalar(0, 3));
+    SetMatrixRow(matrix, 1, arguments.Vector(0, 4), arguments.Scalar(0, 7));
+    SetMatrixRow(matrix, 2, {}, {-1});
+    SetMatrixRow(matrix, 3, arguments.Vector(0, 8), arguments.Scalar(0, 11));
+    return true;
+  }
+};
+
 struct DepthRowFormula {
   static constexpr int kOutputCount = 4;
   static constexpr const char* kDomain = "";
@@ -69,10 +83,12 @@ struct ToEyeFormula {
 };
 
 template <typename Formula>
-std::string AddMatrix(Declaration& plan, const Camera& camera, Formula formula,
-                      bool with_intrinsics) {
+std::string AddMatrix(Declaration& plan, const Camera& camera, Formula formula, bool with_lens) {
   std::vector<RowInput> inputs{{"camera.pose", camera.pose, {plan.size('R'), 4}}};
-  if (with_intrinsics) inputs.push_back({"camera.intrinsics", camera.intrinsics, {4}});
+  if (with_lens) inputs.push_back({"camera.intrinsics", camera.intrinsics, {4}});
+  if (with_lens && !camera.distortion.empty() && plan.ok())
+    inputs.push_back(
+        {"camera.distortion", camera.distortion, {plan.shape(camera.distortion).back()}});
   std::string matrix = plan.Temporary("matrix");
   plan.Add(
       MakeRowMap(formula, std::move(inputs), {"camera", matrix, {Formula::kOutputCount / 4, 4}}));
@@ -108,6 +124,7 @@ ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_vi
   plan.Require(
       camera.pose.empty() && camera.intrinsics.empty() && camera.near == 0 && camera.far == 0,
       "camera", "a clip-space camera has no pose, intrinsics, near or far");
+  DeclareDistortion(plan, camera);
   return DeclareSize(plan, camera);
 }
 
@@ -116,6 +133,7 @@ ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
                "only meshes can be drawn from clip space");
   plan.Require(!camera.y_down, "camera.y_down", "goes only with clip space");
   plan.Floats(camera.intrinsics, "camera");
+  DeclareDistortion(plan, camera);
   plan.Floats("camera.pose", camera.pose, "B?,R,4");
   plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose", "must have 3 or 4 rows");
   plan.Require(
@@ -126,12 +144,29 @@ ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
   return DeclareSize(plan, camera);
 }
 
+Ref DeclareDistortion(Declaration& plan, const Camera& camera) {
+  const Ref ref = plan.OptionalFloats("camera.distortion", camera.distortion, "B?,_");
+  if (!ref.exists()) return ref;
+  const int64_t count = plan.shape(ref).back();
+  if (camera.projection == Projection::kFisheye) {
+    plan.Require(count == 4, "camera.distortion", "a fisheye has 4 coefficients: k1, k2, k3, k4");
+    return ref;
+  }
+  plan.Require(camera.projection == Projection::kPerspective, "camera.distortion",
+               "goes only with a perspective or a fisheye projection");
+  plan.Require(count == 4 || count == 5 || count == 8, "camera.distortion",
+               "must have 4, 5 or 8 coefficients: k1, k2, p1, p2, then k3, then k4, k5, k6");
+  return ref;
+}
+
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points) {
   if (camera.projection == Projection::kClipSpace) {
     const float y = camera.y_down ? 1 : -1;
     return AddProduct(
         plan, AddConstant(plan, {4, 4}, {1, 0, 0, 0, 0, y, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}), points);
   }
+  if (BendsLines(camera))
+    return AddProduct(plan, AddMatrix(plan, camera, CameraSpaceFormula{}, true), points);
   const ClipMatrixFormula formula{{ToFloat(camera.width), ToFloat(camera.height)},
                                   camera.projection == Projection::kOrthographic};
   return AddProduct(plan, AddMatrix(plan, camera, formula, true), points);

@@ -3,6 +3,9 @@
 // Inside `core`, clip space has y down: pixel coordinates are X = (x / w + 1) width / 2 and
 // Y = (y / w + 1) height / 2. z / w grows with depth and is affine on the screen. In perspective it
 // is -1 / depth, which keeps a float's relative precision at every distance.
+//
+// Through a distorting lens, no matrix leads to the screen. Clip x and y are then those of camera
+// space, and a RayMap (ray_map.h) says which x / w and y / w each pixel sees.
 
 #ifndef CORE_CAMERA_CAMERA_H_
 #define CORE_CAMERA_CAMERA_H_
@@ -22,12 +25,20 @@ struct DepthRange {
 
 DepthRange DepthRangeOf(const Camera& camera);
 
+// Whether the camera is a fisheye or has distortion.
+inline bool BendsLines(const Camera& camera) {
+  return camera.projection == Projection::kFisheye || !camera.distortion.empty();
+}
+
 // Checks the camera, and the `points` that it looks at. Binds B, H, W and V.
 ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,
                          const std::string& points);
 
 // The same for a camera that must have a pose and intrinsics, and without any points.
 ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera);
+
+// Checks the coefficients, if the camera has any, against its projection.
+Ref DeclareDistortion(Declaration& plan, const Camera& camera);
 
 // Each of these follows DeclareCamera, adds a temporary and returns its name.
 

@@ -68,6 +68,14 @@ struct Camera {
   FloatInput<"distortion", "B?,4|B?,5|B?,8"> distortion;
 };
 
+struct ProjectSettings {
+  FloatInput<"points", "B?,V,3"> points;
+  Camera camera;
+  FloatOutput<"pixels", "B,V,2"> pixels;
+  FloatOutput<"depth", "B,V"> depth;
+};
+OperatorPtr MakeOperator(const ProjectSettings& settings);
+
 }  // namespace bitraster
 
 #endif  // CORE_CAMERA_SETTINGS_H_

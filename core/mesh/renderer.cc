@@ -118,7 +118,8 @@ class Renderer {
   // settings alone, and cannot be left to the planner.
   bool SurfaceAntialiasesColor() const {
     return settings_.silhouette.method == Method::kAntialias && !settings_.color.empty() &&
-           settings_.textures.empty() && !settings_.lighting && settings_.background.empty();
+           settings_.textures.empty() && !settings_.lighting && settings_.background.empty() &&
+           !BendsLines(settings_.mesh.camera);
   }
 
   void Check() {

@@ -12,7 +12,8 @@ ProjectedMesh ProjectedMesh::Add(Declaration& plan, const MeshView& view) {
           .clip = AddClipPositions(plan, view.camera, view.vertices),
           .faces = view.faces,
           .stack = stack,
-          .depth_range = DepthRangeOf(view.camera)};
+          .depth_range = DepthRangeOf(view.camera),
+          .lens = RayMapNames::Add(plan, view.camera)};
 }
 
 MeshRefs MeshRefs::Declare(Declaration& plan, const ProjectedMesh& mesh) {
@@ -23,7 +24,8 @@ MeshRefs MeshRefs::Declare(Declaration& plan, const ProjectedMesh& mesh) {
           .faces = plan.Indices("faces", mesh.faces, "F,3", 0, plan.size('V')),
           .stack = mesh.stack,
           .vertex_count = plan.size('V'),
-          .face_count = plan.size('F')};
+          .face_count = plan.size('F'),
+          .lens = RayMapRefs::Declare(plan, mesh.lens)};
 }
 
 ScreenMesh ScreenMesh::Of(PerView<Vec4> clip, int vertex_count, const Index3* faces, int face_count,

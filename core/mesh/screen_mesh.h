@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/camera/camera.h"
+#include "core/camera/ray_map.h"
 #include "core/geometry/triangles.h"
 #include "core/mesh/settings.h"
 #include "core/numerics/vector.h"
@@ -86,6 +87,12 @@ struct ProjectedMesh {
   std::string faces;
   ImageStack stack;
   DepthRange depth_range;
+  RayMapNames lens;
+};
+
+// Where the gradients of a projected mesh go: its clip positions, and any lens's rays.
+struct MeshSlots {
+  SumSlot clip, rays;
 };
 
 // A projected mesh as the inputs of one operator.
@@ -94,6 +101,13 @@ struct MeshRefs {
   static MeshRefs Declare(Declaration& plan, const ProjectedMesh& mesh);
 
   ScreenMesh Read(const Context& context) const;
+  MeshSlots ReserveGradients(Context& context, Sum& sum) const {
+    return {context.ReserveGradient(sum, clip), context.ReserveGradient(sum, lens.rays)};
+  }
+  void AddGradients(Context& context, const Sum& sum, MeshSlots slots) const {
+    context.AddGradient(clip, sum, slots.clip);
+    context.AddGradient(lens.rays, sum, slots.rays);
+  }
   // Bytes for summing the gradient of `clip`.
   int64_t SumSize() const { return Sum::kSizePerElement * 4 * stack.views * vertex_count; }
   int64_t face_view_count() const { return int64_t{stack.views} * face_count; }
@@ -102,6 +116,7 @@ struct MeshRefs {
   ImageStack stack;
   int vertex_count = 0;
   int face_count = 0;
+  RayMapRefs lens;
 };
 
 // Checks the faces that each view has against their limits.

@@ -24,7 +24,7 @@ struct SurfaceSettings {
   bool same_for_all_faces = false;  // The values are then [3, C], one row for each corner.
   SurfaceWeights weights = SurfaceWeights::kPerspective;
   bool scalar = false;  // Leaves the axis of a single channel out of `image`.
-  // What an Antialias after it would give, without a second image in memory.
+  // What an Antialias after it would give, without a second image in memory. Not with a lens.
   bool antialias = false;
   bool own_face_only = false;
 

@@ -34,6 +34,7 @@ BR_HD Dual Sqrt(Dual a) {
   const float root = Sqrt(a.value);
   return {root, a.derivative / (2.0f * root)};
 }
+BR_HD Dual Atan(Dual a) { return {Atan(a.value), a.derivative / Fma(a.value, a.value, 1)}; }
 
 struct DualSinCos {
   Dual sin;

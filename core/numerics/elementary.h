@@ -80,6 +80,17 @@ BR_HD float Log2(float x) { return Log(x) * kLog2E; }
 // x^y, for x > 0.
 BR_HD float Pow(float x, float y) { return Exp(y * Log(x)); }
 
+BR_HD float Atan(float x) {
+  // atan(a) = pi/2 + atan(-1 / a) = pi/4 + atan((a - 1) / (a + 1)), which leaves |r| <= tan(pi/8).
+  const float a = Abs(x);
+  const float eighths = a > 2.41421356f ? 2.0f : (a > 0.41421356f ? 1.0f : 0.0f);
+  const float r = eighths == 2 ? -1 / a : (eighths == 1 ? (a - 1) / (a + 1) : a);
+  const float tail = elementary_internal::Horner(r * r, -1.0f / 3, 1.0f / 5, -1.0f / 7, 1.0f / 9,
+                                                 -1.0f / 11, 1.0f / 13, -1.0f / 15, 1.0f / 17);
+  const float angle = Fma(eighths, kPi / 4, Fma(r * (r * r), tail, r));
+  return x < 0 ? -angle : angle;
+}
+
 struct SinCos {
   float sin;
   float cos;

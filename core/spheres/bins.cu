@@ -41,7 +41,7 @@ struct MakeDiscs {
             .fade = tiny ? 0.0f : 1.0f};
   }
 
-  BR_HD ImageBox Box(const Disc& disc, Vec3 centre, const Lens& lens) const {
+  BR_HD ImageBox Box(int view, const Disc& disc, Vec3 centre, const Lens& lens) const {
     Vec2 x{centre.x - disc.unit, centre.x + disc.unit};
     Vec2 y{centre.y - disc.unit, centre.y + disc.unit};
     if (!scene.orthographic) {  // The curvature is the sine of a quarter of the cone's angle.
@@ -51,6 +51,9 @@ struct MakeDiscs {
       x = ConeExtent(axis.x, axis.z, sine);
       y = ConeExtent(axis.y, axis.z, sine);
     }
+    if (scene.map.exists())
+      return RayMap::PixelsIn<ImageBox>(scene.stack,
+                                        scene.map.ImageOf(view, {{x.x, x.y}, {y.x, y.y}}));
     return ImageBox::Between(scene.stack, lens.Project({x.x, y.x}), lens.Project({x.y, y.y}));
   }
 
@@ -74,7 +77,7 @@ struct MakeDiscs {
       return counters.Increment(view, kBeforeNear);
     if (range - radius > scene.far) return counters.Increment(view, kBeyondFar);
     const Disc disc = Measure(centre, range, radius, opacity, lens);
-    const ImageBox box = Box(disc, centre, lens);
+    const ImageBox box = Box(view, disc, centre, lens);
     if (box.area() == 0) return counters.Increment(view, kOffScreen);
     if (!IsFinite(Fma(disc.steepness, 4, Abs(disc.exponent)) + disc.scale +
                   0x1p40f * disc.curvature * disc.curvature))

@@ -4,6 +4,7 @@
 #ifndef CORE_SPHERES_BINS_H_
 #define CORE_SPHERES_BINS_H_
 
+#include "core/camera/ray_map.h"
 #include "core/parallel/image_box.h"
 #include "core/parallel/packing.h"
 #include "core/parallel/warps.h"
@@ -41,6 +42,19 @@ struct SphereScene {
   PerView<float> features;
   PerView<float> intrinsics;
   InterruptCheck interrupt;
+  RayMap map;
+
+  // A unit direction in perspective, or zero for a pixel that sees nothing through its lens.
+  // Otherwise, a point at depth 0.
+  BR_HD Vec3 PixelRay(int view, int row, int column) const {
+    if (map.exists()) {
+      const LensRay ray =
+          row < stack.height && column < stack.width ? map.At(view, row, column) : LensRay{};
+      return ray.exists() ? Normalize({ray.point.x, ray.point.y, 1}).unit : Vec3{};
+    }
+    const Vec2 point = Lens::Of(intrinsics[view]).Unproject(row, column);
+    return orthographic ? Vec3{point.x, point.y, 0} : Normalize({point.x, point.y, 1}).unit;
+  }
 
   BR_HD int bins_across() const { return DivideRoundingUp(stack.width, kBinSide); }
   BR_HD int bins_down() const { return DivideRoundingUp(stack.height, kBinSide); }

@@ -29,10 +29,8 @@ struct RunningBlend {
 };
 
 BR_HD PerLane<Vec3> RaysOf(const SphereScene& scene, const Patch& patch) {
-  const Lens lens = Lens::Of(scene.intrinsics[patch.view]);
-  return MapLanes([&](int lane) {
-    return PixelRay(lens, scene.orthographic, patch.Row(lane), patch.Column(lane));
-  });
+  return MapLanes(
+      [&](int lane) { return scene.PixelRay(patch.view, patch.Row(lane), patch.Column(lane)); });
 }
 
 struct BlendPatch {

@@ -19,12 +19,6 @@ inline constexpr float kLeastRoot = 0x1p-40f;
 
 BR_HD float Root(float square) { return ModerateSqrt(Max(kLeastRoot * kLeastRoot, square)); }
 
-// A unit direction in perspective. Otherwise, a point at depth 0.
-BR_HD Vec3 PixelRay(const Lens& lens, bool orthographic, int row, int column) {
-  const Vec2 point = lens.Unproject(row, column);
-  return orthographic ? Vec3{point.x, point.y, 0} : Normalize({point.x, point.y, 1}).unit;
-}
-
 struct SphereHit {
   float coverage;    // k: 1 at the centre and 0 at the rim.
   float distance;    // Along the ray, to the surface.

@@ -64,8 +64,7 @@ struct StoppedRays {
   StoppedRay* rays;
 
   BR_HD void operator()(Pixel pixel) const {
-    const Lens lens = Lens::Of(frame.scene.intrinsics[pixel.view]);
-    rays[pixel.index] = {PixelRay(lens, frame.scene.orthographic, pixel.row, pixel.column),
+    rays[pixel.index] = {frame.scene.PixelRay(pixel.view, pixel.row, pixel.column),
                          frame.stops[pixel.index]};
   }
 };
@@ -154,6 +153,7 @@ BR_HD float TermOf(const DiscGradient& gradient, int term) {
                               : (term == kRadiusTerm ? gradient.radius : gradient.centre[term]);
 }
 
+// With kWithLens, the intrinsics get terms too.
 template <bool kWithLens>
 struct Differentiate {
   Pieces pieces;
@@ -164,7 +164,11 @@ struct Differentiate {
   float* terms;
   int32_t* owners;
 
-  BR_HD DiscGradient OfLane(const Piece& piece, const Disc& disc, int lane) const {
+  // With kWithLens, calls take(pixel's index, its point in camera space, that point's gradient)
+  // for each hit.
+  template <typename Take>
+  BR_HD DiscGradient OfLane(const Piece& piece, const Disc& disc, int lane,
+                            const Take& take) const {
     const SphereScene& scene = pieces.frame.scene;
     const Vec4 own_features = features[piece.owner];
     const float inverse_unit = 1 / disc.unit;
@@ -205,11 +209,19 @@ struct Differentiate {
           d_point = Normalized{ray, ray.z}.Backward(d_ray);
           point = point * (1 / ray.z);
         }
-        const Lens lens = Lens::Of(scene.intrinsics[piece.corner.view]);
-        total.intrinsics =
-            Fma(lens.UnprojectBackward(point, {d_point.x, d_point.y}), 1, total.intrinsics);
+        take(pixel, point, Vec2{d_point.x, d_point.y});
       }
     });
+    return total;
+  }
+
+  BR_HD DiscGradient OfLane(const Piece& piece, const Disc& disc, int lane) const {
+    Vec4 d_intrinsics{};
+    DiscGradient total = OfLane(piece, disc, lane, [&](int /*pixel*/, Vec2 point, Vec2 d_point) {
+      const Lens lens = Lens::Of(pieces.frame.scene.intrinsics[piece.corner.view]);
+      d_intrinsics = Fma(lens.UnprojectBackward(point, d_point), 1, d_intrinsics);
+    });
+    total.intrinsics = d_intrinsics;
     return total;
   }
 
@@ -230,6 +242,27 @@ struct Differentiate {
           divisors == nullptr ? own[lane] : own[lane] / ToFloat(Max(divisors[piece.owner], 1));
     });
     OneLane([&] { owners[index] = piece.owner; });
+  }
+};
+
+// With a distorting lens: each hit's gradient of its pixel's ray.
+struct SendSphereRays {
+  Differentiate<true> hits;
+  SumSlot slot;
+  SumSink sink;
+
+  BR_HD void operator()(int index) const {
+    const SphereScene& scene = hits.pieces.frame.scene;
+    if (scene.interrupt.RequestedInWarp()) return;
+    const Piece piece = hits.pieces.At(index);
+    const Disc disc = hits.pieces.frame.lists.discs[piece.owner];
+    const float share =
+        hits.divisors == nullptr ? 1 : 1 / ToFloat(Max(hits.divisors[piece.owner], 1));
+    ForEachLane([&](int lane) {
+      hits.OfLane(piece, disc, lane, [&](int pixel, Vec2 /*point*/, Vec2 d_point) {
+        scene.map.Send(sink, slot, Pixel::At(scene.stack, pixel), {d_point * share});
+      });
+    });
   }
 };
 
@@ -290,11 +323,17 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
   const Buffer<Vec4> d_colors = device.Allocate<Vec4>(scene.stack.pixel_count());
   const Buffer<PixelGradient> gradients = device.Allocate<PixelGradient>(scene.stack.pixel_count());
 
-  for (int i = 0; i < groups && device.ok(); ++i) {
+  // Fills the pixels' buffers for one group, and returns its features.
+  const auto prepare = [&](int i) {
     const ChannelGroup group{i * ChannelGroup::kSize, channels};
-    const Buffer<Vec4> features = GatherFeatures(device, scene, group);
+    Buffer<Vec4> features = GatherFeatures(device, scene, group);
     ParallelFor(device, "spheres_pieces", scene.stack.pixel_count(),
                 PreparePixels{list.pieces, upstream, group, d_colors.get(), gradients.get()});
+    return features;
+  };
+
+  for (int i = 0; i < groups && device.ok(); ++i) {
+    const Buffer<Vec4> features = prepare(i);
     const auto differentiate = [&]<bool kWithLens> {
       ParallelForWarps(
           device, "spheres_backward", list.count,
@@ -309,6 +348,13 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
       ParallelFor(device, "spheres_sum", group_size,
                   SendTerms{scene, i * ChannelGroup::kSize, term_count,
                             terms.get() + i * group_size, owners.get(), slots, sink});
+      if (!slots.rays.wanted()) continue;
+      const Buffer<Vec4> features = prepare(i);
+      ParallelForWarps(device, "spheres_sum_rays", list.count,
+                       SendSphereRays{{list.pieces, features.get(), d_colors.get(), gradients.get(),
+                                       upstream.divisors},
+                                      slots.rays,
+                                      sink});
     }
   });
 }

@@ -52,7 +52,7 @@ struct SphereUpstream {
 };
 
 struct SphereSlots {
-  SumSlot centres, radii, opacities, features, intrinsics;
+  SumSlot centres, radii, opacities, features, intrinsics, rays;
 };
 
 // Runs `sum`. Waits for the device.

@@ -33,6 +33,7 @@ class Blend : public Operator {
     features_ = plan.OptionalFloats(s.features);
     intrinsics_ = plan.Floats(s.camera.intrinsics, "camera");
     const ImageStack stack = DeclarePosedCamera(plan, s.camera);
+    map_ = RayMapRefs::Declare(plan, RayMapNames::Add(plan, s.camera));
     const int count = plan.size('N');
     scene_ = {stack,
               count,
@@ -45,9 +46,10 @@ class Blend : public Operator {
     CheckSettings(plan, discs);
     if (!plan.ok()) return;
 
-    const std::vector<Ref> geometry{centres_, radii_, opacities_, intrinsics_};
+    const Ref lens = map_.exists() ? map_.rays : intrinsics_;
+    const std::vector<Ref> geometry{centres_, radii_, opacities_, lens};
     color_ = plan.Output(s.color, stack.shape(scene_.channels),
-                         {centres_, radii_, opacities_, intrinsics_, features_});
+                         {centres_, radii_, opacities_, lens, features_});
     alpha_ = plan.Output(s.alpha, stack.shape(), geometry);
     depth_ = plan.Output(s.depth, stack.shape(), geometry);
     left_out_ = plan.Output(s.left_out, stack.shape(), {});
@@ -104,8 +106,8 @@ class Blend : public Operator {
     const auto& rendered = context.Saved<Rendered>();
     Sum sum(context.device());
     const auto reserve = [&](Ref input) { return context.ReserveGradient(sum, input); };
-    const SphereSlots slots{reserve(centres_), reserve(radii_), reserve(opacities_),
-                            reserve(features_), reserve(intrinsics_)};
+    const SphereSlots slots{reserve(centres_),  reserve(radii_),      reserve(opacities_),
+                            reserve(features_), reserve(intrinsics_), reserve(map_.rays)};
     SumSphereGradients(
         context.device(), FrameOf(Read(context), rendered),
         {context.Upstream(color_), context.Upstream(alpha_), context.Upstream(depth_),
@@ -116,6 +118,7 @@ class Blend : public Operator {
     context.AddGradient(opacities_, sum, slots.opacities);
     context.AddGradient(features_, sum, slots.features);
     context.AddGradient(intrinsics_, sum, slots.intrinsics);
+    context.AddGradient(map_.rays, sum, slots.rays);
   }
 
  private:
@@ -142,6 +145,7 @@ class Blend : public Operator {
     scene.opacities = context.ReadPerView(opacities_);
     scene.features = context.ReadPerView(features_);
     scene.intrinsics = context.ReadPerView(intrinsics_);
+    scene.map = map_.Read(context);
     return scene;
   }
 
@@ -156,6 +160,7 @@ class Blend : public Operator {
 
   RenderSpheresSettings settings_;
   SphereScene scene_{};
+  RayMapRefs map_;
   Ref centres_, radii_, opacities_, features_, intrinsics_;
   Ref color_, alpha_, depth_, left_out_, ids_, hit_count_, pixel_count_;
   int tally_ = 0, bad_radius_ = 0, bad_opacity_ = 0, bad_lens_ = 0, overflow_ = 0;

@@ -37,7 +37,12 @@ struct CountTiles {
   Counters counters;
   TetTile* wholes;
 
-  BR_HD ImageBox Box(const Corners& corners) const {
+  BR_HD ImageBox Box(int view, const Corners& corners) const {
+    if (scene.lens.exists()) {
+      const auto point = [&](int k) { return corners.at[k].xyz(); };
+      const Extent points = Extent::Of<4>({point(0), point(1), point(2), point(3)});
+      return RayMap::PixelsIn<ImageBox>(scene.stack, scene.lens.ImageOf(view, points));
+    }
     Vec2 low{Infinity(), Infinity()};
     Vec2 high{-Infinity(), -Infinity()};
     int outside = 15;  // The sides of the frustum that all corners are beyond.
@@ -64,7 +69,7 @@ struct CountTiles {
     counters.Increment(view, kTetsKept);
     const Corners corners = scene.Project(view, tet);
     const Vec4 z{corners.at[0].z, corners.at[1].z, corners.at[2].z, corners.at[3].z};
-    const ImageBox box = Box(corners);
+    const ImageBox box = Box(view, corners);
     TetCounter reason = kTetsKept;
     if (box.area() == 0) reason = kTetsOffScreen;
     if (Max(Max(z.x, z.y), Max(z.z, z.w)) <= scene.near) reason = kTetsBeforeNear;
@@ -107,9 +112,9 @@ BR_HD void ForEachHit(const TetScene& scene, const TetTile& tile, const Body& bo
   const Corners corners = scene.Project(tile.view, tile.tet);
   // One loop, so that a warp's threads stay together whatever the shapes of their boxes.
   for (int row = tile.box.top, column = tile.box.left; row < tile.box.bottom;) {
-    Passage passage = scene.Through(corners, scene.DeviceCoordinates(row, column));
+    Passage passage = scene.Through(corners, scene.DeviceCoordinates(tile.view, row, column));
     if (passage.Find(scene.near, scene.far) && passage.alpha() >= scene.threshold &&
-        passage.alpha() > 0)
+        passage.alpha() > 0 && scene.Sees(tile.view, row, column))
       body(Pixel::At(scene.stack, tile.view, row, column).index, passage);
     if (++column < tile.box.right) continue;
     column = tile.box.left;

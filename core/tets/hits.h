@@ -6,6 +6,7 @@
 #ifndef CORE_TETS_HITS_H_
 #define CORE_TETS_HITS_H_
 
+#include "core/camera/ray_map.h"
 #include "core/parallel/image_box.h"
 #include "core/parallel/packing.h"
 #include "core/tets/passage.h"
@@ -30,8 +31,15 @@ struct TetScene {
   PerView<Vec4> clip;
   PerView<float> sharpness;
   InterruptCheck interrupt;
+  RayMap lens;
 
-  BR_HD Vec2 DeviceCoordinates(int row, int column) const {
+  BR_HD bool Sees(int view, int row, int column) const {
+    return !lens.exists() || lens.At(view, row, column).exists();
+  }
+
+  // The clip x / w and y / w along a pixel's ray.
+  BR_HD Vec2 DeviceCoordinates(int view, int row, int column) const {
+    if (lens.exists()) return lens.At(view, row, column).point;
     return {ToFloat(2 * column + 1 - stack.width) / ToFloat(stack.width),
             ToFloat(2 * row + 1 - stack.height) / ToFloat(stack.height)};
   }

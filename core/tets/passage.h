@@ -8,6 +8,7 @@
 #ifndef CORE_TETS_PASSAGE_H_
 #define CORE_TETS_PASSAGE_H_
 
+#include "core/geometry/ray_edge.h"
 #include "core/tets/field.h"
 
 namespace bitraster {
@@ -28,8 +29,8 @@ class Passage {
 
   // Whether the ray passes through between the depths `near` and `far`, with the field falling.
   BR_HD bool Find(float near, float far) {
-    const Edge e01 = EdgeOf(0, 1), e02 = EdgeOf(0, 2), e03 = EdgeOf(0, 3);
-    const Edge e12 = EdgeOf(1, 2), e13 = EdgeOf(1, 3), e23 = EdgeOf(2, 3);
+    const RayEdge e01 = EdgeOf(0, 1), e02 = EdgeOf(0, 2), e03 = EdgeOf(0, 3);
+    const RayEdge e12 = EdgeOf(1, 2), e13 = EdgeOf(1, 3), e23 = EdgeOf(2, 3);
     // The ray is within a face whose edges all pass it on one side: one face has 3, and one has -3.
     const int sides[4] = {e12.side + e23.side - e13.side, e03.side - e23.side - e02.side,
                           e01.side + e13.side - e03.side, e02.side - e12.side - e01.side};
@@ -72,19 +73,9 @@ class Passage {
   }
 
  private:
-  struct Edge {
-    float area;
-    int side;  // Of the ray, as if that were moved a little to the right, and far less downward.
-  };
-
-  BR_HD static int Sign(float x) { return (x > 0 ? 1 : 0) - (x < 0 ? 1 : 0); }
-
-  BR_HD Edge EdgeOf(int from, int to) const {
-    const Vec4 a = corners_.at[from];
-    const Vec4 b = corners_.at[to];
-    const float product = a.y * b.x;  // Kahan's difference of products has the right sign.
-    const float area = Fma(a.x, b.y, -product) - Fma(a.y, b.x, -product);
-    return {area, Sign(area != 0 ? area : (a.y != b.y ? a.y - b.y : b.x - a.x))};
+  BR_HD RayEdge EdgeOf(int from, int to) const {
+    return RayEdge::Of({corners_.at[from].x, corners_.at[from].y},
+                       {corners_.at[to].x, corners_.at[to].y});
   }
 
   BR_HD bool Interpolate(FaceCrossing& face) const {

@@ -42,6 +42,11 @@ struct Upstream {
   const float* alpha;
   const float* depth;
   const Vec3* normal;
+
+  // The gradient of a hit's own depth.
+  BR_HD float OfDepth(const TetHit& hit, float weight) const {
+    return depth == nullptr ? 0 : weight * depth[hit.pixel];
+  }
 };
 
 struct FindNormals {
@@ -147,6 +152,14 @@ struct TileHits {
   }
 };
 
+// One hit's gradient of the corners, as they are sheared for the ray through `at`.
+BR_HD Corners ShearedGradient(const TetScene& scene, const Corners& corners, Vec2 at, float d_alpha,
+                              float d_depth) {
+  Passage passage = scene.Through(corners, at);
+  passage.Find(scene.near, scene.far);
+  return passage.Backward(d_alpha, d_depth);
+}
+
 struct SumTile {
   TileHits hits;
   Upstream upstream;
@@ -160,11 +173,8 @@ struct SumTile {
     TileGradient total{};
     hits.ForEach(index, [&](int64_t i, const TetHit& hit, float weight) {
       const Pixel pixel = Pixel::At(scene.stack, hit.pixel);
-      const Vec2 at = scene.DeviceCoordinates(pixel.row, pixel.column);
-      Passage passage = scene.Through(corners, at);
-      passage.Find(scene.near, scene.far);
-      Corners d = passage.Backward(
-          d_alphas[i], upstream.depth == nullptr ? 0 : weight * upstream.depth[hit.pixel]);
+      const Vec2 at = scene.DeviceCoordinates(pixel.view, pixel.row, pixel.column);
+      Corners d = ShearedGradient(scene, corners, at, d_alphas[i], upstream.OfDepth(hit, weight));
       BR_UNROLL
       for (int k = 0; k < 4; ++k) {
         if (!scene.orthographic) d.at[k].z -= Dot(Vec2{d.at[k].x, d.at[k].y}, at);
@@ -175,6 +185,31 @@ struct SumTile {
       total.is_seen = true;
     });
     gradients[index] = total;
+  }
+};
+
+// With a lens: each hit's gradient of its pixel's ray.
+struct SendTetRays {
+  TileHits hits;
+  Upstream upstream;
+  const float* d_alphas;
+  SumSlot slot;
+  SumSink sink;
+
+  BR_HD void operator()(int64_t index) const {
+    const TetScene& scene = hits.layers.scene;
+    const Corners corners =
+        scene.Project(hits.layers.tiles[index].view, hits.layers.tiles[index].tet);
+    hits.ForEach(index, [&](int64_t i, const TetHit& hit, float weight) {
+      const Pixel pixel = Pixel::At(scene.stack, hit.pixel);
+      const Corners d = ShearedGradient(scene, corners, scene.lens.At(pixel).point, d_alphas[i],
+                                        upstream.OfDepth(hit, weight));
+      Vec2 d_point{};
+      BR_UNROLL
+      for (int k = 0; k < 4; ++k)
+        d_point = Fma(Vec2{d.at[k].x, d.at[k].y}, -corners.at[k].z, d_point);
+      scene.lens.Send(sink, slot, pixel, {d_point});
+    });
   }
 };
 
@@ -233,8 +268,8 @@ struct Rendered {
 // Its colour has no background.
 class Blend : public Operator {
  public:
-  Blend(RenderTetsSettings settings, std::string clip)
-      : settings_(std::move(settings)), clip_name_(std::move(clip)) {}
+  Blend(RenderTetsSettings settings, std::string clip, RayMapNames lens)
+      : settings_(std::move(settings)), clip_name_(std::move(clip)), lens_names_(std::move(lens)) {}
 
   void Declare(Declaration& plan) override {
     const RenderTetsSettings& s = settings_;
@@ -244,13 +279,15 @@ class Blend : public Operator {
     features_ = plan.OptionalFloats(s.features);
     plan.Require(features_.exists() || s.color.empty(), "features", "are required for a colour");
     stack_ = DeclarePosedCamera(plan, s.camera);
+    lens_ = RayMapRefs::Declare(plan, lens_names_);
     channels_ = features_.exists() ? plan.size('C') : 0;
     const Ref sharpness = sharpness_.ref;
-    color_ =
-        plan.Output(s.color, stack_.shape(channels_), {clip_, grid_.sdf, sharpness, features_});
-    alpha_ = plan.Output(s.alpha, stack_.shape(), {clip_, grid_.sdf, sharpness});
-    depth_ = plan.Output(s.depth, stack_.shape(), {clip_, grid_.sdf, sharpness});
-    normal_ = plan.Output(s.normal, stack_.shape(3), {clip_, grid_.sdf, sharpness, grid_.vertices});
+    color_ = plan.Output(s.color, stack_.shape(channels_),
+                         {clip_, lens_.rays, grid_.sdf, sharpness, features_});
+    alpha_ = plan.Output(s.alpha, stack_.shape(), {clip_, lens_.rays, grid_.sdf, sharpness});
+    depth_ = plan.Output(s.depth, stack_.shape(), {clip_, lens_.rays, grid_.sdf, sharpness});
+    normal_ = plan.Output(s.normal, stack_.shape(3),
+                          {clip_, lens_.rays, grid_.sdf, sharpness, grid_.vertices});
     hit_count_ = plan.IndexOutput(s.hit_count, stack_.shape(), 0, plan.size('N') + int64_t{1});
     if (!plan.ok()) return;
     // The hits take more, but how many there are is known only once they are counted.
@@ -303,14 +340,19 @@ class Blend : public Operator {
                   context.ReserveGradient(sum, clip_),
                   context.ReserveGradient(sum, sharpness_.ref),
                   context.ReserveGradient(sum, features_)};
+    const SumSlot rays = context.ReserveGradient(sum, lens_.rays);
     sum.Run([&](const SumSink& sink) {
       send.sink = sink;
       ParallelFor(device, "tets_sum", tile_count, send);
+      if (rays.wanted())
+        ParallelFor(device, "tets_sum_rays", tile_count,
+                    SendTetRays{hits, upstream, d_alphas.get(), rays, sink});
     });
     grid_.AddGradients(context, sum, send.grid);
     context.AddGradient(clip_, sum, send.clip);
     context.AddGradient(sharpness_.ref, sum, send.sharpness);
     context.AddGradient(features_, sum, send.features);
+    context.AddGradient(lens_.rays, sum, rays);
   }
 
  private:
@@ -324,7 +366,8 @@ class Blend : public Operator {
             grid_.Read(context, stack_.views),
             context.ReadPerView<Vec4>(clip_),
             context.ReadPerView(sharpness_.ref),
-            context.device().interrupt_check()};
+            context.device().interrupt_check(),
+            lens_.Read(context)};
   }
 
   Layers LayersOf(const Context& context, const Rendered& rendered) const {
@@ -344,6 +387,8 @@ class Blend : public Operator {
 
   RenderTetsSettings settings_;
   std::string clip_name_;
+  RayMapNames lens_names_;
+  RayMapRefs lens_;
   ImageStack stack_;
   int channels_ = 0, tally_ = 0;
   TetRefs grid_;
@@ -358,12 +403,13 @@ OperatorPtr MakeOperator(const RenderTetsSettings& settings) {
     plan.Floats(settings.grid.vertices, "grid");
     DeclarePosedCamera(plan, settings.camera);
     const std::string clip = AddClipPositions(plan, settings.camera, settings.grid.vertices);
+    const RayMapNames lens = RayMapNames::Add(plan, settings.camera);
     AddWithBackground(plan, settings.background, settings.color, settings.alpha,
                       [&](const auto& color, const auto& alpha) {
                         RenderTetsSettings blend = settings;
                         blend.color = color;
                         blend.alpha = alpha;
-                        plan.Add(std::make_unique<Blend>(std::move(blend), clip));
+                        plan.Add(std::make_unique<Blend>(std::move(blend), clip, lens));
                       });
   });
 }

@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/arrays/row_map.h"
 #include "core/camera/lens.h"
+#include "core/camera/ray_map.h"
 #include "core/volume/rays.h"
 
 namespace bitraster {
@@ -29,6 +30,18 @@ struct PixelRays {
   bool orthographic;
   PerView<Vec4> to_world;
   PerView<float> intrinsics;
+  RayMap map;
+
+  // Where a pixel lies in camera space, as Lens::Unproject gives it.
+  BR_HD Vec2 PointOf(Pixel pixel) const {
+    return map.exists() ? map.At(pixel).point
+                        : Lens::Of(intrinsics[pixel.view]).Unproject(pixel.row, pixel.column);
+  }
+  // In the world. It is zero for a pixel that sees nothing through its lens.
+  BR_HD Normalized DirectionOf(Pixel pixel, Vec2 at) const {
+    if (map.exists() && !map.At(pixel).exists()) return {};
+    return Normalize(InWorld(pixel.view, Heading(at)));
+  }
 
   // A pixel's ray in camera space: a point, with 1 after it, and a direction, with 0.
   BR_HD Vec4 Start(Vec2 at) const {
@@ -51,10 +64,9 @@ struct WriteRays {
   uint32_t* bad_lens;
 
   BR_HD void operator()(Pixel pixel) const {
-    const Lens lens = Lens::Of(rays.intrinsics[pixel.view]);
-    if (!lens.is_valid()) AtomicStore(bad_lens, 1u);
-    const Vec2 at = lens.Unproject(pixel.row, pixel.column);
-    const Normalized heading = Normalize(rays.InWorld(pixel.view, rays.Heading(at)));
+    if (!Lens::Of(rays.intrinsics[pixel.view]).is_valid()) AtomicStore(bad_lens, 1u);
+    const Vec2 at = rays.PointOf(pixel);
+    const Normalized heading = rays.DirectionOf(pixel, at);
     if (origins != nullptr) origins[pixel.index] = rays.InWorld(pixel.view, rays.Start(at));
     if (directions != nullptr) directions[pixel.index] = heading.unit;
     if (depth_scales != nullptr) depth_scales[pixel.index] = heading.inverse_length;
@@ -66,14 +78,13 @@ struct RaysBackward {
   const Vec3* d_origins;
   const Vec3* d_directions;
   const float* d_depth_scales;
-  SumSlot to_world, intrinsics;
+  SumSlot to_world, intrinsics, map;
   SumSink sink;
 
   BR_HD void operator()(Pixel pixel) const {
     const int view = pixel.view;
-    const Lens lens = Lens::Of(rays.intrinsics[view]);
-    const Vec2 at = lens.Unproject(pixel.row, pixel.column);
-    const Normalized heading = Normalize(rays.InWorld(view, rays.Heading(at)));
+    const Vec2 at = rays.PointOf(pixel);
+    const Normalized heading = rays.DirectionOf(pixel, at);
     const Vec3 d_start = d_origins == nullptr ? Vec3{} : d_origins[pixel.index];
     Vec3 d_heading = d_directions == nullptr ? Vec3{} : heading.Backward(d_directions[pixel.index]);
     if (d_depth_scales != nullptr)
@@ -89,7 +100,8 @@ struct RaysBackward {
       for (int k = 0; to_world.wanted() && k < 4; ++k)
         sink.AddShared(to_world, (view * rays.to_world.view_stride + row) * 4 + k, d_row[k]);
     }
-    const Vec4 d_lens = lens.UnprojectBackward(at, {d_at.x, d_at.y});
+    if (rays.map.exists()) return rays.map.Send(sink, map, pixel, {{d_at.x, d_at.y}});
+    const Vec4 d_lens = Lens::Of(rays.intrinsics[view]).UnprojectBackward(at, {d_at.x, d_at.y});
     for (int k = 0; intrinsics.wanted() && k < 4; ++k)
       sink.AddShared(intrinsics, view * rays.intrinsics.view_stride + k, d_lens[k]);
   }
@@ -107,9 +119,11 @@ class CameraRays : public Operator {
                         {"camera", inverse, {3, 4}}));
     to_world_ = plan.Floats("camera.pose", inverse, "B?,3,4");
     intrinsics_ = plan.Floats(settings_.camera.intrinsics, "camera");
-    origins_ = plan.Output(settings_.origins, stack_.shape(3), {to_world_, intrinsics_});
-    directions_ = plan.Output(settings_.directions, stack_.shape(3), {to_world_, intrinsics_});
-    depth_scales_ = plan.Output(settings_.depth_scales, stack_.shape(), {to_world_, intrinsics_});
+    map_ = RayMapRefs::Declare(plan, RayMapNames::Add(plan, settings_.camera));
+    const std::vector<Ref> sources{to_world_, map_.exists() ? map_.rays : intrinsics_};
+    origins_ = plan.Output(settings_.origins, stack_.shape(3), sources);
+    directions_ = plan.Output(settings_.directions, stack_.shape(3), sources);
+    depth_scales_ = plan.Output(settings_.depth_scales, stack_.shape(), sources);
     bad_lens_ = plan.Guard(absl::StatusCode::kInvalidArgument, kBadLens);
   }
 
@@ -127,24 +141,28 @@ class CameraRays : public Operator {
                       context.Upstream<Vec3>(directions_),
                       context.Upstream(depth_scales_),
                       context.ReserveGradient(sum, to_world_),
-                      context.ReserveGradient(sum, intrinsics_)};
+                      context.ReserveGradient(sum, intrinsics_),
+                      context.ReserveGradient(sum, map_.rays)};
     sum.Run([&](const SumSink& sink) {
       send.sink = sink;
       ParallelForPixels(context.device(), "camera_rays_backward", stack_, send);
     });
     context.AddGradient(to_world_, sum, send.to_world);
     context.AddGradient(intrinsics_, sum, send.intrinsics);
+    context.AddGradient(map_.rays, sum, send.map);
   }
 
  private:
   PixelRays Read(const Context& context) const {
     return {settings_.camera.projection == Projection::kOrthographic,
-            context.ReadPerView<Vec4>(to_world_), context.ReadPerView(intrinsics_)};
+            context.ReadPerView<Vec4>(to_world_), context.ReadPerView(intrinsics_),
+            map_.Read(context)};
   }
 
   CameraRaysSettings settings_;
   ImageStack stack_;
   Ref to_world_, intrinsics_, origins_, directions_, depth_scales_;
+  RayMapRefs map_;
   int bad_lens_ = 0;
 };
 

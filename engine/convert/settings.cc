@@ -124,6 +124,15 @@ Camera Convert(const v1::Camera& message) {
   return settings;
 }
 
+ProjectSettings Convert(const v1::Project& message) {
+  ProjectSettings settings;
+  settings.points = message.points();
+  if (message.has_camera()) settings.camera = Convert(message.camera());
+  settings.pixels = message.pixels();
+  settings.depth = message.depth();
+  return settings;
+}
+
 MeshView Convert(const v1::MeshView& message) {
   MeshView settings;
   settings.vertices = message.vertices();
@@ -718,6 +727,8 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.pose()));
     case v1::Operator::kTransform:
       return MakeOperator(Convert(message.transform()));
+    case v1::Operator::kProject:
+      return MakeOperator(Convert(message.project()));
     case v1::Operator::kRenderMesh:
       return MakeOperator(Convert(message.render_mesh()));
     case v1::Operator::kRasterize:

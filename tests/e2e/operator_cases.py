@@ -48,6 +48,10 @@ def lenses(seed, shape, sizes):
     return fractions(seed, shape, sizes) / 8 + np.float32([sizes["W"], sizes["H"], 0, 0])
 
 
+def coefficients(seed, shape, sizes):
+    return noise(seed, *shape) / 64
+
+
 def clip_positions(seed, shape, sizes):
     return noise(seed, *shape) * np.float32([1, 1, 0.5, 0.1]) + np.float32([0, 0, 0, 1])
 
@@ -753,4 +757,77 @@ def system_cases():
     )
 
 
-CASES = [*array_cases(), *mesh_cases(), *packed_cases(), *loss_cases(), *system_cases()]
+def lens_cases():
+    """Each way of drawing through a distorting lens, and `project`."""
+    lenses = {
+        "radial": camera(distortion=Input("B,8|8", coefficients)),
+        "fisheye": camera(distortion=Input("B,4|4", coefficients), projection="fisheye"),
+    }
+    for name, view in (lenses | {"pinhole": camera()}).items():
+        settings = {"points": Input("B,V,3|V,3"), "camera": view}
+        yield Case("project", "pixels depth", settings, variant=name)
+    for method in ("antialias", "soft"):
+        settings = {"mesh": mesh(), "attributes": attribute(), "silhouette": {"method": method}}
+        case = through_lens(Case("render_mesh", RENDERED, settings, "face_id"), lenses["radial"])
+        yield replace(case, variant=f"{method}-lens")
+    yield Case(
+        "rasterize",
+        "barycentrics barycentric_slopes depth",
+        {
+            "mesh": mesh() | {"camera": lenses["fisheye"]},
+            "raster": {"peel": Input("B,H,W", filled(0))},
+        },
+        "face_id",
+        variant="lens",
+        gradient_limits={"max_left_out": 0.15},
+    )
+    plain = {case.name: case for case in (*mesh_cases(), *system_cases())}
+    names = (
+        "render_spheres render_tets camera_rays render_volume-camera interpolate-corner-camera "
+        "edge_gradient antialias soft_mask"
+    )
+    for name, view in zip(names.split(), itertools.cycle(lenses.values())):
+        yield through_lens(plain[name], view)
+
+
+def through_lens(case, view):
+    settings, label = case.settings, "camera.distortion"
+    if "mesh" in settings:
+        settings, label = settings | {"mesh": settings["mesh"] | {"camera": view}}, f"mesh.{label}"
+    else:
+        settings = settings | {"camera": settings["camera"] | view}
+    elsewhere = case.checked_elsewhere
+    if elsewhere:
+        test = (
+            "edge_gradients_are_those_of_the_area"
+            if "mesh" in settings
+            else "the_lens_has_gradients"
+        )
+        elsewhere = CheckedElsewhere(
+            f"{elsewhere.names} {label}", elsewhere.reason, f"test_lenses.py::test_{test}"
+        )
+    return replace(case, settings=settings, variant="lens", checked_elsewhere=elsewhere)
+
+
+def boundary_cases():
+    for u, v in (("mirror", None), ("clamp", "mirror"), ("wrap", "zero")):
+        yield Case(
+            "texture",
+            "image",
+            {
+                "textures": [texture(filter="bilinear", boundary=u, boundary_v=v)],
+                "uv": Input("B,H,W,2", lambda *arguments: 3 * signed(*arguments)),
+            },
+            variant=f"{u}-{v or u}",
+        )
+
+
+CASES = [
+    *array_cases(),
+    *mesh_cases(),
+    *packed_cases(),
+    *loss_cases(),
+    *system_cases(),
+    *lens_cases(),
+    *boundary_cases(),
+]

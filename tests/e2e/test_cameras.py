@@ -1,9 +1,13 @@
 """Every convention puts one point on the hand-computed pixel."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import bitraster as br
+from tests.e2e.helpers import noise
+from tests.e2e.scenes import views
 
 SIZE = {"height": 480, "width": 640}
 FX, FY, CX, CY = 500.0, 400.0, 300.0, 260.0
@@ -128,3 +132,117 @@ def test_clip_space_can_have_y_down(renderer):
         renderer.render(
             br.shapes.cube(), br.Camera.orbit(br.shapes.cube(), **SIZE).replace(y_down=True)
         )
+
+
+K = np.array([[FX, 0, CX - 0.5], [0, FY, CY - 0.5], [0, 0, 1]])
+EXTRINSICS = np.block([[ROTATION, TRANSLATION[:, None]], [np.eye(4)[3]]])
+RODRIGUES = np.array([0, -np.pi / 2, 0])
+PADDED_K = np.block([[K, np.zeros((3, 1))], [np.eye(4)[3]]])
+VIEW, PROJECTION = opengl(perspective=True)
+TURNED = (FLIP @ ROTATION).T, FLIP @ TRANSLATION
+
+
+@pytest.mark.parametrize(
+    ("convert", "arguments"),
+    [
+        (br.Camera.from_opencv, (0.004 * K, ROTATION, TRANSLATION)),
+        (br.Camera.from_opencv, (-K + [[0, 1e-13, 0], [0, 0, 0], [1e-17, 0, 0]], EXTRINSICS)),
+        (br.Camera.from_opencv, (PADDED_K, EXTRINSICS[:3])),
+        (br.Camera.from_opencv, (K, RODRIGUES, TRANSLATION[:, None], np.zeros((1, 5)))),
+        (br.Camera.from_opencv, (K, RODRIGUES[:, None], TRANSLATION[None])),
+        (br.Camera.from_opencv, (K, (RODRIGUES[:, None],) * 3, (TRANSLATION[:, None],) * 3)),
+        (br.Camera.from_opengl, (VIEW[:3], PROJECTION)),
+        (br.Camera.from_opengl, (VIEW, np.diag([1, -1, 1, 1]) @ PROJECTION)),
+        (partial(br.Camera.from_pytorch3d, in_ndc=False), (*TURNED, [[FX, FY]], [[CX, CY]])),
+    ],
+)
+def test_usual_forms_give_the_same_camera(convert, arguments):
+    for view in convert(*arguments, **SIZE):
+        np.testing.assert_allclose(view.intrinsics.ravel(), [FX, FY, CX, CY])
+        np.testing.assert_allclose(view.pose, EXTRINSICS[:3], atol=1e-12)
+        assert view.distortion is None
+
+
+@pytest.mark.parametrize("focal_length", [2.0, [2.0], [[2.0]], [2.0] * 3, [[2.0]] * 3, [2.0, 2.0]])
+def test_pytorch3d_takes_one_focal_length(focal_length):
+    camera = br.Camera.from_pytorch3d(np.eye(3), [[0, 0, 3]], focal_length, height=30, width=50)
+    assert (camera.intrinsics == [30, 30, 25, 15]).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [((5, 1), (5,)), ((1, 14), (1, 8)), ((2, 1, 4), (2, 4)), ((2, 8), (2, 8))]
+)
+def test_opencv_coefficients_come_in_rows_or_columns(given, kept):
+    coefficients = np.zeros(given)
+    coefficients.flat[1] = 0.25
+    camera = br.Camera.from_opencv(K, EXTRINSICS, distortion=coefficients, **SIZE)
+    assert (camera.distortion.shape, camera.distortion.flat[1]) == (kept, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("convert", "arguments", "message"),
+    [
+        (br.Camera.from_opencv, (K.T, EXTRINSICS), "transpose"),
+        (br.Camera.from_opencv, (K, EXTRINSICS.T), "transpose"),
+        (br.Camera.from_opencv, (K @ EXTRINSICS[:3], EXTRINSICS), "factor it"),
+        (br.Camera.from_opencv, (K * [-1, 1, 1], EXTRINSICS), "positive"),
+        (br.Camera.from_opencv, (K + np.eye(3, k=-1) * [3, 0, 0], EXTRINSICS), "skew"),
+        (br.Camera.from_opencv, (K, EXTRINSICS, TRANSLATION), "fourth column"),
+        (br.Camera.from_opencv, (K, ROTATION), "translation is required"),
+        (br.Camera.from_opencv, (K, [ROTATION] * 2, [TRANSLATION] * 4), "2 views"),
+        (br.Camera.from_opencv, (K, EXTRINSICS, None, np.ones(12)), "thin prism"),
+        (br.Camera.from_opencv, (K * np.nan, EXTRINSICS), "NaN"),
+        (partial(br.Camera.from_opencv, fisheye=True), (K, EXTRINSICS, None, np.ones(5)), "has 4"),
+        (br.Camera.from_opengl, (VIEW.T, PROJECTION), "transpose"),
+        (br.Camera.from_opengl, (VIEW, PROJECTION.T), "Transpose"),
+        (br.Camera.from_opengl, (VIEW, PROJECTION @ VIEW), "frustum or ortho"),
+        (br.Camera.from_opengl, (VIEW, PROJECTION + np.eye(4, k=3)), "frustum or ortho"),
+        (br.Camera.from_opengl, (VIEW, np.diag([1, 1, -1, 1]) @ PROJECTION), "from -w at near"),
+    ],
+)
+def test_what_would_be_misread_is_refused(convert, arguments, message):
+    with pytest.raises(br.InvalidArgumentError, match=message):
+        convert(*arguments, **SIZE)
+
+
+SMALL = {"height": 12, "width": 16}
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        br.Camera.orbit(views=3, distance=[4, 5, 6], **SMALL),
+        br.Camera.look_at([1, 2, 4], fov=[40, 50, 60], **SMALL),
+        views(3, **SMALL),
+        views(3, **SMALL).replace(distortion=noise(1, 3, 4) / 9),
+        br.Camera.stack(br.Camera.orbit(views=3, distance=4, **SMALL)),
+    ],
+)
+def test_views_can_be_counted_picked_and_stacked(renderer, camera):
+    def pictures(camera):
+        return renderer.render(br.shapes.blob(1), camera).color
+
+    whole = pictures(camera)
+    assert (len(camera), len(list(camera))) == (3, 3)
+    for index in -1, slice(1, None), [2, 0, 0], np.array([True, False, True]):
+        assert np.array_equal(pictures(camera[index]), whole[index].reshape(-1, 12, 16, 3))
+    assert np.array_equal(pictures(br.Camera.stack([camera[2], camera[:2]])), whole[[2, 0, 1]])
+
+
+def test_unlike_cameras_are_stacked_or_refused(renderer):
+    lazy = br.Camera.look_at([0, 0, 5], **SMALL)
+    square = br.Camera(**SMALL, intrinsics=[9, 9, 8, 6], pose=EXTRINSICS, distortion=[0.1] * 5)
+    cameras = [lazy, square, square.replace(distortion=[0.2] * 4)]
+    each = [br.project([POINT], camera).pixels for camera in [*cameras, br.Camera.stack(cameras)]]
+    found = renderer.evaluate(*each)
+    assert np.array_equal(np.concatenate([found[value] for value in each[:3]]), found[each[3]])
+    with pytest.raises(br.InvalidArgumentError, match="one width"):
+        br.Camera.stack([lazy, lazy.replace(width=3)])
+    with pytest.raises(br.InvalidArgumentError, match="differ in their views"):
+        len(views(3).replace(intrinsics=np.ones((2, 4))))
+
+
+def test_numpy_takes_a_camera_for_one_object():
+    cameras = [views(2), views(2)]
+    assert np.array(cameras).shape == (2,)
+    assert np.random.default_rng(0).choice(cameras) in cameras

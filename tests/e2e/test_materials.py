@@ -1,5 +1,7 @@
 """Textures and lighting, against values worked out by hand."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from bitraster import ops
 from tests.e2e.helpers import noise, pinhole, pixel_camera, rectangle
 
 SIZES = [(2, 2), (129, 255), (1, 7)]
+PADDINGS = {"wrap": "wrap", "mirror": "symmetric", "clamp": "edge", "zero": "constant"}
 
 
 def sample(renderer, texture, uv, derivatives=None):
@@ -35,11 +38,25 @@ def test_at_and_past_the_borders(renderer, height, width):
         "wrap": [(first + last) / 2, (first + last) / 2, first, (first + last) / 2],
         "clamp": [first, last, first, last],
         "zero": [first / 2, last / 2, 0, 0],
+        "mirror": [first, last, last, first],
     }
     for boundary, values in expected.items():
         np.testing.assert_allclose(
             sample(renderer, br.Texture(texels, "bilinear", boundary), uv)[:, 0], values, atol=1e-3
         )
+
+
+@pytest.mark.parametrize("filter", ["nearest", "bilinear"])
+@pytest.mark.parametrize(("across", "down"), itertools.product(PADDINGS, repeat=2))
+def test_each_axis_has_its_boundary(renderer, filter, across, down):
+    texels, uv = noise(1, 4, 2, 3), 2.7 * noise(2, 300, 2)
+    padded = np.pad(texels, [(12, 16), (0, 0), (0, 0)], PADDINGS[down])
+    padded = np.pad(padded, [(0, 0), (6, 8), (0, 0)], PADDINGS[across])
+    np.testing.assert_allclose(
+        sample(renderer, br.Texture(texels, filter, across, boundary_v=down), uv),
+        sample(renderer, br.Texture(padded, filter), (uv + 3) / 8),
+        atol=1e-5,
+    )
 
 
 @pytest.mark.parametrize(("height", "width"), SIZES)

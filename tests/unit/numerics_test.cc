@@ -44,6 +44,12 @@ TEST(Elementary, LogIsWithinThreeUlps) {
   EXPECT_EQ(Log(0), -Infinity());
 }
 
+TEST(Elementary, AtanIsWithinThreeUlps) {
+  EXPECT_LE(WorstUlps(Atan, std::atan, [](float u) { return 6 * u - 3; }), 3);
+  EXPECT_LE(WorstUlps(Atan, std::atan, [](float u) { return std::exp(80 * u - 40); }), 3);
+  EXPECT_EQ(Atan(-Infinity()), -kPi / 2);
+}
+
 TEST(Elementary, SineAndCosineOfDegrees) {
   for (int i = 0; i < 100'000; ++i) {
     const float degrees = 4000 * RandomUniform(2, 0, i) - 2000;

@@ -508,6 +508,80 @@ func (x *Pose) GetMatrix() string {
 	return ""
 }
 
+// Where points appear in a camera's images, lens included. As in OpenCV, a point behind the camera
+// lands where its opposite does, so check `depth` if there may be any.
+type Project struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [B?, V, 3], in world units. Differentiable.
+	Points string `protobuf:"bytes,1,opt,name=points,proto3" json:"points,omitempty"`
+	// Not in clip space. Its near and far do not count.
+	Camera *Camera `protobuf:"bytes,2,opt,name=camera,proto3" json:"camera,omitempty"`
+	// Output, [B, V, 2]: the column and the row. The first pixel's centre is at (0.5, 0.5).
+	Pixels string `protobuf:"bytes,3,opt,name=pixels,proto3" json:"pixels,omitempty"`
+	// Output, [B, V]: z in camera space.
+	Depth         string `protobuf:"bytes,4,opt,name=depth,proto3" json:"depth,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Project) Reset() {
+	*x = Project{}
+	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Project) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Project) ProtoMessage() {}
+
+func (x *Project) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Project.ProtoReflect.Descriptor instead.
+func (*Project) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Project) GetPoints() string {
+	if x != nil {
+		return x.Points
+	}
+	return ""
+}
+
+func (x *Project) GetCamera() *Camera {
+	if x != nil {
+		return x.Camera
+	}
+	return nil
+}
+
+func (x *Project) GetPixels() string {
+	if x != nil {
+		return x.Pixels
+	}
+	return ""
+}
+
+func (x *Project) GetDepth() string {
+	if x != nil {
+		return x.Depth
+	}
+	return ""
+}
+
 // Applies affine matrices to points.
 type Transform struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -525,7 +599,7 @@ type Transform struct {
 
 func (x *Transform) Reset() {
 	*x = Transform{}
-	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	mi := &file_bitraster_v1_camera_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +611,7 @@ func (x *Transform) String() string {
 func (*Transform) ProtoMessage() {}
 
 func (x *Transform) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	mi := &file_bitraster_v1_camera_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +624,7 @@ func (x *Transform) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transform.ProtoReflect.Descriptor instead.
 func (*Transform) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{5}
+	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Transform) GetPoints() string {
@@ -624,7 +698,13 @@ const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"\brotation\x18\x01 \x01(\tB\a\xca\xf3\x18\x03*,4R\brotation\x12)\n" +
 	"\vtranslation\x18\x02 \x01(\tB\a\xca\xf3\x18\x03*,3R\vtranslation\x12\x1d\n" +
 	"\x05scale\x18\x03 \x01(\tB\a\xca\xf3\x18\x03*,3R\x05scale\x12!\n" +
-	"\x06matrix\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4R\x06matrix\"\x9e\x01\n" +
+	"\x06matrix\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4R\x06matrix\"\x9d\x01\n" +
+	"\aProject\x12\"\n" +
+	"\x06points\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,V,3R\x06points\x12,\n" +
+	"\x06camera\x18\x02 \x01(\v2\x14.bitraster.v1.CameraR\x06camera\x12!\n" +
+	"\x06pixels\x18\x03 \x01(\tB\t\xda\xf3\x18\x05B,V,2R\x06pixels\x12\x1d\n" +
+	"\x05depth\x18\x04 \x01(\tB\a\xda\xf3\x18\x03B,VR\x05depth\"\x9e\x01\n" +
 	"\tTransform\x12\"\n" +
 	"\x06points\x18\x01 \x01(\tB\n" +
 	"\xca\xf3\x18\x06B?,V,3R\x06points\x12+\n" +
@@ -654,7 +734,7 @@ func file_bitraster_v1_camera_proto_rawDescGZIP() []byte {
 }
 
 var file_bitraster_v1_camera_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bitraster_v1_camera_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_bitraster_v1_camera_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_bitraster_v1_camera_proto_goTypes = []any{
 	(Projection)(0),     // 0: bitraster.v1.Projection
 	(*Camera)(nil),      // 1: bitraster.v1.Camera
@@ -662,15 +742,17 @@ var file_bitraster_v1_camera_proto_goTypes = []any{
 	(*Orbit)(nil),       // 3: bitraster.v1.Orbit
 	(*FieldOfView)(nil), // 4: bitraster.v1.FieldOfView
 	(*Pose)(nil),        // 5: bitraster.v1.Pose
-	(*Transform)(nil),   // 6: bitraster.v1.Transform
+	(*Project)(nil),     // 6: bitraster.v1.Project
+	(*Transform)(nil),   // 7: bitraster.v1.Transform
 }
 var file_bitraster_v1_camera_proto_depIdxs = []int32{
 	0, // 0: bitraster.v1.Camera.projection:type_name -> bitraster.v1.Projection
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	1, // 1: bitraster.v1.Project.camera:type_name -> bitraster.v1.Camera
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_camera_proto_init() }
@@ -685,7 +767,7 @@ func file_bitraster_v1_camera_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_camera_proto_rawDesc), len(file_bitraster_v1_camera_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -72,8 +72,8 @@ def _rodrigues(vectors: Array) -> Array:
     outer = vectors[..., :, None] * vectors[..., None, :]
     cross = np.cross(np.eye(3), vectors[..., None, :])
     half = np.sinc(angle / (2 * np.pi))
-    matrices: Array = np.cos(angle) * np.eye(3) + np.sinc(angle / np.pi) * cross
-    return matrices + half * half / 2 * outer
+    sine = np.sinc(angle / np.pi)
+    return np.asarray(np.cos(angle) * np.eye(3) + sine * cross + half * half / 2 * outer)
 
 
 def _opencv_distortion(distortion: ArrayLike, fisheye: bool) -> Array | None:

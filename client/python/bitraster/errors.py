@@ -52,7 +52,7 @@ class MeshFileError(BitrasterError, ValueError):
 
 
 class FileWarning(UserWarning):
-    """Part of a file is left out or changed in loading or saving it. The message names that part."""
+    """Part of a file is left out or changed in loading or saving it. The message names it."""
 
 
 class SampleBudgetWarning(UserWarning):

@@ -11,11 +11,6 @@ constexpr int kMaxTinyArea = 25;
 // A face's fate is this, or else the counter that says why not.
 constexpr auto kDrawn = DepthTest::kCovered;
 
-template <typename Test>
-BR_HD bool AllCorners(const Corners& p, const Test& test) {
-  return test(p.x) && test(p.y) && test(p.z);
-}
-
 struct Canvas : DepthTest {
   uint64_t* keys;
 
@@ -45,12 +40,7 @@ struct DrawSmallFaces {
   };
 
   BR_HD Counter Locate(const Corners& p) const {
-    const DepthRange range = canvas.range;
-    if (AllCorners(p, [&](Vec4 c) { return c.z < range.near * c.w; }) ||
-        AllCorners(p, [](Vec4 c) { return c.w <= 0; })) {
-      return DepthTest::kBeforeNear;
-    }
-    if (AllCorners(p, [&](Vec4 c) { return c.z > range.far * c.w; })) return DepthTest::kBeyondFar;
+    if (const Counter fate = canvas.LocateInDepth(p); fate != kDrawn) return fate;
     const bool off_screen = AllCorners(p, [](Vec4 c) { return c.x < -c.w; }) ||
                             AllCorners(p, [](Vec4 c) { return c.x > c.w; }) ||
                             AllCorners(p, [](Vec4 c) { return c.y < -c.w; }) ||

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/mesh/optics.h"
 #include "core/mesh/raster/coverage.h"
 
 namespace bitraster {
@@ -26,6 +27,11 @@ struct FaceRanges {
     return nth < counts[view] && face >= 0 && face < face_count ? static_cast<int>(face) : kNoFace;
   }
 };
+
+template <typename Test>
+BR_HD bool AllCorners(const Corners& p, const Test& test) {
+  return test(p.x) && test(p.y) && test(p.z);
+}
 
 // A face that has an index outside the mesh's vertices is not drawn.
 struct DepthTest {
@@ -54,6 +60,15 @@ struct DepthTest {
   const uint64_t* peeled_keys = nullptr;  // If not null, only lesser keys count.
   const float* peeled_depths = nullptr;   // If not null, only greater depths count.
 
+  // kBeforeNear or kBeyondFar if that holds for the whole face, and otherwise kCovered.
+  BR_HD Counter LocateInDepth(const Corners& p) const {
+    if (AllCorners(p, [&](Vec4 c) { return c.z < range.near * c.w; }) ||
+        AllCorners(p, [](Vec4 c) { return c.w <= 0; })) {
+      return kBeforeNear;
+    }
+    return AllCorners(p, [&](Vec4 c) { return c.z > range.far * c.w; }) ? kBeyondFar : kCovered;
+  }
+
   BR_HD uint64_t Key(SampleDepth depth, int face) const {
     if (!(depth >= range.near && depth <= range.far)) return kEmptyKey;
     return uint64_t{~OrderedKey(depth)} << 32 | (static_cast<uint32_t>(face) ^ tie_rule);
@@ -67,6 +82,10 @@ struct DepthTest {
 
   // Returns each pixel's key.
   Buffer<uint64_t> Run(Device& device) const;
+  // The same for all of a mesh's faces through a lens, behind the faces of `peel` unless that is
+  // null. It needs counters and valid indices.
+  Buffer<uint64_t> RunThroughLens(Device& device, const LensOptics& lens,
+                                  const int32_t* peel) const;
 };
 
 }  // namespace bitraster

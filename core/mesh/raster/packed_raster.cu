@@ -54,6 +54,8 @@ class PackRaster : public Operator {
 
   void Declare(Declaration& plan) override {
     refs_ = MeshRefs::Declare(plan, mesh_);
+    plan.Require(!refs_.lens.exists(), "packed",
+                 "cannot be used with a fisheye or distortion: use face_id and barycentrics");
     plan.Require(refs_.face_count <= kMaxExactId, "packed",
                  "holds ids as floats, and so has a limit of 2^24 faces",
                  absl::StatusCode::kResourceExhausted);

@@ -25,6 +25,15 @@ struct FindPeeledKeys {
   }
 };
 
+// Runs `test` behind the faces of `peel`, unless that is null.
+Buffer<uint64_t> RunBehind(Device& device, DepthTest test, const int32_t* peel) {
+  if (peel == nullptr) return test.Run(device);
+  const Buffer<uint64_t> keys = device.Allocate<uint64_t>(test.mesh.stack.pixel_count());
+  ParallelForPixels(device, "raster_peel", test.mesh.stack, FindPeeledKeys{test, peel, keys.get()});
+  test.peeled_keys = keys.get();
+  return test.Run(device);
+}
+
 // A thread takes kRun pixels, far enough apart for a warp's loads to be contiguous.
 struct ResolveKeys {
   static constexpr int kRun = 8;
@@ -79,23 +88,20 @@ class Visibility : public Operator {
     const ImageStack stack = mesh_.stack;
     const ScreenMesh mesh = mesh_.Read(context);
     const Counters counters = context.counters(tally_);
-    DepthTest test{.mesh = mesh,
-                   .grid = DepthTest::GridOf(mesh, static_cast<int>(options_.subpixel_bits)),
-                   .range = projected_.depth_range,
-                   .faces = {mesh.face_count},
-                   .tie_rule = DepthTest::kFirstFaceWins,
-                   .culled_orientation =
-                       options_.cull == Cull::kNone ? 0 : (options_.cull == Cull::kBack ? 1 : -1),
-                   .counters = counters};
+    const DepthTest test{.mesh = mesh,
+                         .grid = DepthTest::GridOf(mesh, static_cast<int>(options_.subpixel_bits)),
+                         .range = projected_.depth_range,
+                         .faces = {mesh.face_count},
+                         .tie_rule = DepthTest::kFirstFaceWins,
+                         .culled_orientation = options_.cull == Cull::kNone
+                                                   ? 0
+                                                   : (options_.cull == Cull::kBack ? 1 : -1),
+                         .counters = counters};
 
-    Buffer<uint64_t> peeled_keys;
-    if (peel_.exists()) {
-      peeled_keys = device.Allocate<uint64_t>(stack.pixel_count());
-      ParallelForPixels(device, "raster_peel", stack,
-                        FindPeeledKeys{test, context.Read<int32_t>(peel_), peeled_keys.get()});
-      test.peeled_keys = peeled_keys.get();
-    }
-    const Buffer<uint64_t> keys = test.Run(device);
+    const auto* peel = context.Read<int32_t>(peel_);
+    const Buffer<uint64_t> keys =
+        mesh_.lens.exists() ? test.RunThroughLens(device, {mesh_.lens.Read(context)}, peel)
+                            : RunBehind(device, test, peel);
 
     const int pixels = stack.height * stack.width;
     ParallelForViews(device, "raster_resolve", stack.views,

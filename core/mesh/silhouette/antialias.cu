@@ -44,6 +44,31 @@ struct CopyCovered {
   }
 };
 
+template <typename Image>
+struct SendCurvedEdgeGradient {
+  Crossings crossings;
+  ScreenMesh mesh;
+  LensOptics lens;
+  Image image;
+  const float* upstream;
+  SumSink sink;
+  MeshSlots slots;
+
+  BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
+    crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing crossing) {
+      if (crossing.half_edge < 0) return;
+      const EdgeEndGradients d = EdgeEndGradients::Of(mesh, image, upstream, pair, crossing, lens);
+      const int from = crossing.half_edge % 3;
+      const auto corner = [&](int k) {
+        return k == from ? d.terms[0] : (k == NextCorner(from) ? d.terms[1] : Vec3{});
+      };
+      const Vec3 a = corner(0), b = corner(1), c = corner(2);
+      lens.Send(mesh, sink, slots, pair.first, crossing.half_edge / 3,
+                {{a.x, b.x, c.x}, {a.y, b.y, c.y}, {a.z, b.z, c.z}}, /*reaches_jacobian=*/true);
+    });
+  }
+};
+
 struct Unblended {
   FoundCrossings found;
   std::vector<Tensor> images;  // At least at the pixels of crossed pairs.
@@ -103,18 +128,24 @@ class Antialias : public Operator {
 
     const ScreenMesh mesh = refs_.mesh.Read(context);
     Sum sum(device);
-    const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
+    const MeshSlots slots = refs_.mesh.ReserveGradients(context, sum);
+    const LensOptics lens{refs_.mesh.lens.Read(context)};
     sum.Run([&](const SumSink& sink) {
+      const auto send = [&]<typename Image>(const Image& image, const float* upstream) {
+        if (upstream == nullptr) return;
+        if (!lens.map.exists())
+          return SendEdgeGradients(device, crossings, mesh, image, upstream, sink, slots.clip);
+        ParallelForQueue<Team::kThread>(
+            device, "antialias_edges_backward", crossings.queue_size, 1,
+            SendCurvedEdgeGradient<Image>{crossings, mesh, lens, image, upstream, sink, slots});
+      };
       for (size_t i = 0; i < saved.images.size(); ++i) {
-        SendEdgeGradients(device, crossings, mesh,
-                          StoredImage{saved.images[i].data<float>(), refs_.images[i].channels},
-                          context.Upstream(refs_.images[i].output), sink, slot);
+        send(StoredImage{saved.images[i].data<float>(), refs_.images[i].channels},
+             context.Upstream(refs_.images[i].output));
       }
-      SendEdgeGradients(device, crossings, mesh,
-                        CoverageImage{context.Read<int32_t>(refs_.face_id)},
-                        context.Upstream(refs_.alpha), sink, slot);
+      send(CoverageImage{context.Read<int32_t>(refs_.face_id)}, context.Upstream(refs_.alpha));
     });
-    context.AddGradient(refs_.mesh.clip, sum, slot);
+    refs_.mesh.AddGradients(context, sum, slots);
   }
 
  private:

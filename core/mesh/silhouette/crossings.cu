@@ -160,28 +160,56 @@ struct QueueTracedPairs {
   }
 };
 
+// Returns whether a silhouette crosses the pair, and then flags both of its pixels.
+template <typename Optics>
+BR_HD bool Measure(const Silhouettes& silhouettes, const Optics& optics, const Crossings& crossings,
+                   const PixelPair& pair, Crossings::Crossing& crossing) {
+  const ScreenMesh& mesh = silhouettes.mesh;
+  crossing = {0, -1};
+  if (silhouettes.face_id[pair.first.index] == silhouettes.face_id[pair.second.index] ||
+      !optics.Sees(pair.first) || !optics.Sees(pair.second)) {
+    return false;
+  }
+  const Silhouettes::Found found = silhouettes.Between(pair, optics);
+  if (!found.exists() ||
+      EdgeOf(mesh, optics, pair.first, found.half_edge).CrossedAxis(mesh.half_size) != pair.axis) {
+    return false;
+  }
+  crossing = Crossings::Crossing::At(found.position, found.half_edge);
+  crossings.SetFlags(pair.first, 1u << pair.axis);
+  crossings.SetFlags(pair.second, 4u << pair.axis);
+  return true;
+}
+
 struct MeasurePairs {
   Silhouettes silhouettes;
   Crossings crossings;
 
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
     crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing& crossing) {
-      Measure(pair, crossing);
+      Measure(silhouettes, PinholeOptics{}, crossings, pair, crossing);
     });
   }
+};
 
-  BR_HD void Measure(const PixelPair& pair, Crossings::Crossing& crossing) const {
-    const ScreenMesh& mesh = silhouettes.mesh;
-    crossing = {0, -1};
-    if (silhouettes.face_id[pair.first.index] == silhouettes.face_id[pair.second.index]) return;
-    const Silhouettes::Found found = silhouettes.Between(pair);
-    if (!found.exists() ||
-        EdgeOf(mesh, pair.first.view, found.half_edge).CrossedAxis(mesh.half_size) != pair.axis) {
-      return;
+// A lens bends edges, which are then not traced. Every pair is measured, and the crossed ones are
+// flagged as if they had been traced.
+struct MeasureAllPairs {
+  Silhouettes silhouettes;
+  LensOptics lens;
+  Crossings crossings;
+
+  BR_HD void operator()(Pixel pixel) const {
+    BR_NO_UNROLL
+    for (int axis = 0; axis < 2; ++axis) {
+      const PixelPair pair = PixelPair::From(crossings.stack, pixel, axis);
+      if (pair.second.row == crossings.stack.height || pair.second.column == crossings.stack.width)
+        continue;
+      Crossings::Crossing crossing;
+      if (!Measure(silhouettes, lens, crossings, pair, crossing)) continue;
+      crossings.of_pair[2 * pixel.index + axis] = crossing;
+      crossings.SetFlags(pixel, 1u << (Crossings::kFirstTracedBit + axis));
     }
-    crossing = Crossings::Crossing::At(found.position, found.half_edge);
-    crossings.SetFlags(pair.first, 1u << pair.axis);
-    crossings.SetFlags(pair.second, 4u << pair.axis);
   }
 };
 
@@ -208,8 +236,14 @@ FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, con
   if (!device.ok()) return;
   crossings_ = {mesh.stack,     capacity,     flags_.get(),
                 of_pair_.get(), queue_.get(), flags_.get() + flag_words};
-  uint32_t* long_edge_count = crossings_.queue_size + 1;
+  if (mesh.lens.exists()) {
+    ParallelForPixels(device, "antialias_measure", mesh.stack,
+                      MeasureAllPairs{found.get(), {mesh.lens.Read(context)}, crossings_});
+    ParallelFor(device, "antialias_queue", runs, QueueTracedPairs{crossings_});
+    return;
+  }
 
+  uint32_t* long_edge_count = crossings_.queue_size + 1;
   ParallelForViews(device, "antialias_trace", mesh.stack.views,
                    DivideRoundingUp(mesh.face_count, kWarpSize) * kWarpSize,
                    TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count,

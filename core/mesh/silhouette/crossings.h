@@ -129,10 +129,10 @@ struct EdgeEndGradients {
   int vertices[2];
   Vec3 terms[2];
 
-  template <typename Image>
+  template <typename Image, typename Optics = PinholeOptics>
   BR_HD static EdgeEndGradients Of(const ScreenMesh& mesh, const Image& image,
                                    const float* upstream, const PixelPair& pair,
-                                   Crossings::Crossing crossing) {
+                                   Crossings::Crossing crossing, const Optics& optics = {}) {
     const Pixel cut = crossing.offset < 0 ? pair.first : pair.second;
     const auto first = image.At(pair.first);
     const auto second = image.At(pair.second);
@@ -145,7 +145,7 @@ struct EdgeEndGradients {
 
     // Moving an end moves the meeting point by that end's weight, and the edge slides along itself
     // for free.
-    const ScreenEdge edge = EdgeOf(mesh, cut.view, crossing.half_edge);
+    const ScreenEdge edge = EdgeOf(mesh, optics, pair.first, crossing.half_edge);
     const Vec2 centre = mesh.Centre(pair.first);
     const ScreenEdge::Meeting meeting = edge.Meet(centre, pair.axis);
     const Vec2 point =

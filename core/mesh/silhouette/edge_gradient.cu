@@ -38,8 +38,10 @@ struct AddBorderGradients {
 };
 
 // For each pixel, the gradient of its surface point's pixel X and Y, z / w, and w.
+template <typename Optics>
 struct WritePointGradients {
   Silhouettes silhouettes;
+  Optics optics;
   const float* borders;
   Vec4* gradients;
 
@@ -56,15 +58,17 @@ struct WritePointGradients {
     const Pixel own = is_first ? pair.first : pair.second;
     const Pixel other = is_first ? pair.second : pair.first;
     const int other_face = silhouettes.face_id[other.index];
+    if (!optics.Sees(own) || !optics.Sees(other)) return {};
     if (other_face == kNoFace) return {1, 0, 0};
-    const Corners own_clip = mesh.CornersOf(own.view, silhouettes.face_id[own.index]);
-    const Corners other_clip = mesh.CornersOf(own.view, other_face);
+    const Corners own_clip =
+        optics.From(mesh, own, mesh.CornersOf(own.view, silhouettes.face_id[own.index]));
+    const Corners other_clip = optics.From(mesh, own, mesh.CornersOf(own.view, other_face));
     const bool hides_other = Hit(other_clip, mesh.Centre(own)).inside();
     const bool is_hidden = Hit(own_clip, mesh.Centre(other)).inside();
     if (hides_other != is_hidden) return {hides_other ? 1.0f : 0.0f, 0, 0};
     if (!hides_other) {  // A shared edge, unless the hidden face is too small to tell.
       if (silhouettes.own_face_only) return {};
-      const Silhouettes::Found found = silhouettes.Between(pair);
+      const Silhouettes::Found found = silhouettes.Between(pair, optics);
       return {found.exists() && found.first_is_nearer == is_first ? 1.0f : 0.0f, 0, 0};
     }
 
@@ -133,6 +137,23 @@ struct PointTerms {
   }
 };
 
+struct SendLensPoints {
+  PointTerms points;
+  LensOptics lens;
+  const int32_t* face_id;
+  SumSink sink;
+  MeshSlots slots;
+
+  BR_HD void operator()(Pixel pixel) const {
+    const int face = face_id[pixel.index];
+    if (face == kNoFace || IsZero(points.gradients[pixel.index])) return;
+    const auto terms =
+        points.Terms(lens.From(points.mesh, pixel, points.Load(pixel.view, face)), pixel);
+    lens.Send(points.mesh, sink, slots, pixel, face, {terms[0], terms[1], terms[3]},
+              /*reaches_jacobian=*/false);
+  }
+};
+
 class EdgeGradient : public Operator {
  public:
   EdgeGradient(ProjectedMesh mesh, SilhouetteStage settings)
@@ -159,7 +180,8 @@ class EdgeGradient : public Operator {
         continue;
       context.AddGradient(image.input, context.UpstreamTensor(image.output));
     }
-    if (!context.WantsGradient(refs_.mesh.clip)) return;
+    if (!context.WantsGradient(refs_.mesh.clip) && !context.WantsGradient(refs_.mesh.lens.rays))
+      return;
 
     Device& device = context.device();
     const ImageStack stack = refs_.mesh.stack;
@@ -178,17 +200,25 @@ class EdgeGradient : public Operator {
 
     const FoundSilhouettes found(context, refs_.mesh, face_id, settings_.own_face_only);
     const Buffer<Vec4> points = device.Allocate<Vec4>(stack.pixel_count());
-    ParallelForPixels(device, "edge_points", stack,
-                      WritePointGradients{found.get(), borders.get(), points.get()});
+    const auto write_points = [&]<typename Optics>(const Optics& optics) {
+      ParallelForPixels(
+          device, "edge_points", stack,
+          WritePointGradients<Optics>{found.get(), optics, borders.get(), points.get()});
+    };
+    const LensOptics lens{refs_.mesh.lens.Read(context)};
+    lens.map.exists() ? write_points(lens) : write_points(PinholeOptics{});
 
     Sum sum(device);
-    const SumSlot slot = context.ReserveGradient(sum, refs_.mesh.clip);
-    const CornerTargets targets{CornerTensor::OfClip(found.get().mesh, slot)};
+    const MeshSlots slots = refs_.mesh.ReserveGradients(context, sum);
+    const PointTerms terms{found.get().mesh, points.get()};
     FaceSums faces(device, stack, face_id);
     sum.Run([&](const SumSink& sink) {
-      faces.Send("edge_backward", sink, targets, PointTerms{found.get().mesh, points.get()});
+      if (lens.map.exists())
+        return ParallelForPixels(device, "edge_backward", stack,
+                                 SendLensPoints{terms, lens, face_id, sink, slots});
+      faces.Send("edge_backward", sink, {CornerTensor::OfClip(terms.mesh, slots.clip)}, terms);
     });
-    context.AddGradient(refs_.mesh.clip, sum, slot);
+    refs_.mesh.AddGradients(context, sum, slots);
   }
 
  private:

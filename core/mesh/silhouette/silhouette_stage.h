@@ -26,10 +26,12 @@ struct SilhouetteStageRefs {
       if (!plan.ok()) return refs;
       const Shape shape = plan.shape(input);
       refs.images.push_back({input,
-                             plan.Output(field + ".output", output, shape, {input, refs.mesh.clip}),
+                             plan.Output(field + ".output", output, shape,
+                                         {input, refs.mesh.clip, refs.mesh.lens.rays}),
                              static_cast<int>(shape.back())});
     }
-    refs.alpha = plan.Output("alpha", settings.alpha, refs.mesh.stack.shape(), {refs.mesh.clip});
+    refs.alpha = plan.Output("alpha", settings.alpha, refs.mesh.stack.shape(),
+                             {refs.mesh.clip, refs.mesh.lens.rays});
     plan.Scratch(refs.mesh.SumSize());
     return refs;
   }

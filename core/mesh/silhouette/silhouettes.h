@@ -7,7 +7,7 @@
 #define CORE_MESH_SILHOUETTE_SILHOUETTES_H_
 
 #include "core/geometry/adjacency.h"
-#include "core/mesh/surface/barycentrics.h"
+#include "core/mesh/optics.h"
 
 namespace bitraster {
 
@@ -63,6 +63,12 @@ BR_HD ScreenEdge EdgeOf(const ScreenMesh& mesh, int view, int half_edge) {
   const Index3 face = mesh.faces[half_edge / 3];
   return {mesh.Position(view, face[half_edge % 3]),
           mesh.Position(view, face[NextCorner(half_edge % 3)])};
+}
+
+template <typename Optics>
+BR_HD ScreenEdge EdgeOf(const ScreenMesh& mesh, const Optics& optics, Pixel pixel, int half_edge) {
+  const ScreenEdge edge = EdgeOf(mesh, pixel.view, half_edge);
+  return {optics.From(mesh, pixel, edge.from), optics.From(mesh, pixel, edge.to)};
 }
 
 // Whether a face's area in (X, Y) is positive.
@@ -133,21 +139,24 @@ struct Silhouettes {
   }
 
   // Walks over the nearer pixel's surface towards the other pixel, from face to face, so that it
-  // finds the silhouette however small the faces are. The pixels must show different faces.
-  BR_HD Found Between(const PixelPair& pair) const {
+  // finds the silhouette however small the faces are. The pixels must show different faces, and
+  // both are seen from the first.
+  template <typename Optics>
+  BR_HD Found Between(const PixelPair& pair, const Optics& optics) const {
     constexpr int kMaxSteps = 4096;  // Rounding could make a walk over slivers go in a circle.
     const int view = pair.first.view;
     const int first_face = face_id[pair.first.index];
     const int second_face = face_id[pair.second.index];
-    const bool forward =
-        second_face == kNoFace ||
-        (first_face != kNoFace && Depth(pair.first, first_face) < Depth(pair.second, second_face));
+    const bool forward = second_face == kNoFace ||
+                         (first_face != kNoFace && Depth(optics, pair.first, first_face) <
+                                                       Depth(optics, pair.second, second_face));
     const Vec2 centre = mesh.Centre(forward ? pair.first : pair.second);
 
     int face = forward ? first_face : second_face;
     for (int step = 0; step < (own_face_only ? 1 : kMaxSteps); ++step) {
-      const auto [k, distance] = FaceExit::Of(mesh, mesh.CornersOf(view, face), Winding(view, face),
-                                              centre, pair.axis, forward);
+      const auto [k, distance] =
+          FaceExit::Of(mesh, optics.From(mesh, pair.first, mesh.CornersOf(view, face)),
+                       Winding(view, face), centre, pair.axis, forward);
       if (!(k >= 0 && distance < 1 + kSlack)) break;
       const int half_edge = 3 * face + k;
       face = FaceBeyond(view, half_edge);
@@ -158,8 +167,9 @@ struct Silhouettes {
     return {};
   }
 
-  BR_HD float Depth(Pixel pixel, int face) const {
-    return DepthAt(mesh.CornersOf(pixel.view, face), mesh.Centre(pixel));
+  template <typename Optics>
+  BR_HD float Depth(const Optics& optics, Pixel pixel, int face) const {
+    return DepthAt(optics.From(mesh, pixel, mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel));
   }
 };
 

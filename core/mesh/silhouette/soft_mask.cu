@@ -2,13 +2,14 @@
 // 1 - prod(1 - exp(-sharpness D^2)) over the faces whose grown boxes hold the pixel.
 //
 // Each face visits its own box and adds -log(1 - p) to the pixels there, as an integer, so there
-// are no per-pixel lists to size or to order.
+// are no per-pixel lists to size or to order. Through a lens, each pixel measures D to the face
+// as it appears from there (optics.h), and faces outside the field of view have no halo.
 
 #include <bit>
 
+#include "core/mesh/optics.h"
 #include "core/mesh/raster/boxes.h"
 #include "core/mesh/stages.h"
-#include "core/mesh/surface/barycentrics.h"
 #include "core/numerics/elementary.h"
 
 namespace bitraster {
@@ -28,6 +29,14 @@ struct FlatFace {
     int edge;
     float along;  // From the edge's first corner, in [0, 1].
     Vec2 offset;  // From that point to the pixel.
+
+    // The corners' weights in that point.
+    BR_HD Vec3 Shares() const {
+      const auto share = [&](int k) {
+        return k == edge ? 1 - along : (k == NextCorner(edge) ? along : 0);
+      };
+      return {share(0), share(1), share(2)};
+    }
   };
 
   BR_HD explicit FlatFace(const Corners& clip) {
@@ -65,6 +74,16 @@ struct Halo {
   float sharpness;
   float reach;
   const uint32_t* face_limits;  // If not null, a pixel takes only faces below its limit.
+  LensOptics lens;
+
+  BR_HD Box BoxOf(int view, const Corners& clip, const FlatFace& flat) const {
+    if (!lens.map.exists()) return BoxOf(flat);
+    const Extent image = lens.ImageOf(view, clip);
+    if (image.empty()) return {};
+    const Interval margin{-reach, reach};
+    return RayMap::PixelsIn<Box>(
+        mesh.stack, {image.x + margin * mesh.half_size.x, image.y + margin * mesh.half_size.y});
+  }
 
   BR_HD Box BoxOf(const FlatFace& flat) const {
     const Vec2* p = flat.corners;
@@ -85,6 +104,12 @@ struct Halo {
   // 1 - p.
   BR_HD float Transmittance(float distance_squared) const {
     return Max(-Expm1(-sharpness * distance_squared), kMinTransmittance);
+  }
+
+  // The gradient of the nearest point, for a pixel's `weight`.
+  BR_HD Vec2 Pull(const FlatFace::Nearest& nearest, float weight) const {
+    const float p = Exp(-sharpness * nearest.distance_squared);
+    return nearest.offset * (2 * sharpness * weight * p / Transmittance(nearest.distance_squared));
   }
 };
 
@@ -115,13 +140,14 @@ struct QueueFaces {
         Min(z.x, Min(z.y, z.z)) > halo.range.far) {
       return;
     }
-    const Box box = halo.BoxOf(FlatFace(clip));
+    const Box box = halo.BoxOf(view, clip, FlatFace(clip));
     if (!box.empty() && NearBackground(view, box))
       queues.Push(box, view * halo.mesh.face_count + face);
   }
 };
 
 // Adds each face's opacity to the pixels that take it, or with `counts`, only counts them.
+template <bool kWithLens>
 struct SpreadFaces {
   Halo halo;
   uint64_t* opacities;
@@ -131,23 +157,33 @@ struct SpreadFaces {
     const ScreenMesh& mesh = halo.mesh;
     const int view = item / mesh.face_count;
     const int face = item % mesh.face_count;
-    const FlatFace flat(mesh.CornersOf(view, face));
-    pieces.ForEach(halo.BoxOf(flat), [&](const Box& piece) {
-      ForEachPixel(piece, lane, [&](int row, int column) {
-        const Pixel pixel = Pixel::At(mesh.stack, view, row, column);
-        if (!halo.Takes(pixel, face)) return;
-        if (counts != nullptr) {
-          AtomicAdd(&counts[pixel.index], 1u);
-          return;
-        }
-        const float opacity =
-            -Log(halo.Transmittance(flat.NearestTo(mesh.Centre(pixel)).distance_squared));
-        AtomicAdd(&opacities[pixel.index],
-                  static_cast<uint64_t>(Fma(opacity, 1 / kOpacityUnit, 0.5f)));
-      });
-    });
+    const Corners clip = mesh.CornersOf(view, face);
+    const FlatFace flat(clip);
+    pieces.ForEach(
+        kWithLens ? halo.BoxOf(view, clip, flat) : halo.BoxOf(flat), [&](const Box& piece) {
+          ForEachPixel(piece, lane, [&](int row, int column) {
+            const Pixel pixel = Pixel::At(mesh.stack, view, row, column);
+            if (!halo.Takes(pixel, face) || (kWithLens && !halo.lens.Sees(pixel))) return;
+            if (counts != nullptr) {
+              AtomicAdd(&counts[pixel.index], 1u);
+              return;
+            }
+            const FlatFace seen = kWithLens ? FlatFace(halo.lens.From(mesh, pixel, clip)) : flat;
+            const float opacity =
+                -Log(halo.Transmittance(seen.NearestTo(mesh.Centre(pixel)).distance_squared));
+            AtomicAdd(&opacities[pixel.index],
+                      static_cast<uint64_t>(Fma(opacity, 1 / kOpacityUnit, 0.5f)));
+          });
+        });
   }
 };
+
+void Spread(Device& device, const char* name, const BoxQueues& queues, const Halo& halo,
+            uint64_t* opacities, uint32_t* counts) {
+  if (halo.lens.map.exists())
+    return ForEachQueuedBox(device, name, queues, SpreadFaces<true>{halo, opacities, counts});
+  ForEachQueuedBox(device, name, queues, SpreadFaces<false>{halo, opacities, counts});
+}
 
 BR_HD float Opacity(const uint64_t* opacities, int pixel) {
   return ToFloat(static_cast<int64_t>(opacities[pixel])) * kOpacityUnit;
@@ -175,22 +211,42 @@ struct SendMaskGradients {
           const float weight = LoadConstant(&weights[pixel.index]);
           if (weight == 0 || !halo.Takes(pixel, face)) continue;
           const FlatFace::Nearest nearest = flat.NearestTo(mesh.Centre(pixel));
-          const float p = Exp(-halo.sharpness * nearest.distance_squared);
-          const Vec2 pull = nearest.offset * (2 * halo.sharpness * weight * p /
-                                              halo.Transmittance(nearest.distance_squared));
-          const auto share = [&](int k) {
-            return k == nearest.edge ? 1 - nearest.along
-                                     : (k == NextCorner(nearest.edge) ? nearest.along : 0);
-          };
-          const Vec3 shares{share(0), share(1), share(2)};
-          d_x = Fma(shares, pull.x, d_x);
-          d_y = Fma(shares, pull.y, d_y);
+          const Vec2 pull = halo.Pull(nearest, weight);
+          d_x = Fma(nearest.Shares(), pull.x, d_x);
+          d_y = Fma(nearest.Shares(), pull.y, d_y);
         }
         const CornerGradients d = DivideByWBackward(clip, d_x, d_y);
         BR_UNROLL
         for (int k = 0; k < 3; ++k)
           mesh.SendGradient(sink, slot, view, mesh.faces[face][k], {d.x[k], d.y[k]}, d.w[k]);
       }
+    });
+  }
+};
+
+// Through a lens, each pixel's terms go straight to the order-free sum.
+struct SendLensMaskGradients {
+  Halo halo;
+  const float* weights;
+  SumSink sink;
+  MeshSlots slots;
+
+  BR_HD void operator()(int item, Pieces pieces, Lane lane) const {
+    const ScreenMesh& mesh = halo.mesh;
+    const int view = item / mesh.face_count, face = item % mesh.face_count;
+    const Corners clip = mesh.CornersOf(view, face);
+    pieces.ForEach(halo.BoxOf(view, clip, FlatFace(clip)), [&](const Box& piece) {
+      ForEachPixel(piece, lane, [&](int row, int column) {
+        const Pixel pixel = Pixel::At(mesh.stack, view, row, column);
+        if (weights[pixel.index] == 0 || !halo.Takes(pixel, face) || !halo.lens.Sees(pixel)) return;
+        const Corners seen = halo.lens.From(mesh, pixel, clip);
+        const FlatFace::Nearest nearest = FlatFace(seen).NearestTo(mesh.Centre(pixel));
+        const Vec2 pull = halo.Pull(nearest, weights[pixel.index]);
+        halo.lens.Send(
+            mesh, sink, slots, pixel, face,
+            DivideByWBackward(seen, nearest.Shares() * pull.x, nearest.Shares() * pull.y),
+            /*reaches_jacobian=*/true);
+      });
     });
   }
 };
@@ -208,7 +264,7 @@ Buffer<uint32_t> FindFaceLimits(Device& device, Halo halo, const BoxQueues& queu
   for (uint32_t bit = std::bit_floor(face_count); bit != 0; bit /= 2) {
     ParallelForPixels(device, "soft_mask_cap", stack,
                       [=] BR_LAMBDA(Pixel pixel) { limits[pixel.index] += bit; });
-    ForEachQueuedBox(device, "soft_mask_cap", queues, SpreadFaces{halo, nullptr, counts});
+    Spread(device, "soft_mask_cap", queues, halo, nullptr, counts);
     ParallelForPixels(device, "soft_mask_cap", stack, [=] BR_LAMBDA(Pixel pixel) {
       if (counts[pixel.index] > max_faces) limits[pixel.index] -= bit;
       counts[pixel.index] = 0;
@@ -237,7 +293,7 @@ class SoftMask : public Operator {
                  "must be finite and not negative");
     mesh_ = MeshRefs::Declare(plan, projected_);
     face_id_ = DeclareFaceIds(plan, "face_id", settings_.face_id);
-    mask_ = plan.Output(settings_.mask, mesh_.stack.shape(), {mesh_.clip});
+    mask_ = plan.Output(settings_.mask, mesh_.stack.shape(), {mesh_.clip, mesh_.lens.rays});
     if (options.max_faces > 0) tally_ = plan.Tally({"pixels_over_max_faces"}, mesh_.stack.views);
     plan.Scratch(mesh_.SumSize() + 4 * mesh_.face_view_count() +
                  int64_t{20} * mesh_.stack.pixel_count());
@@ -272,7 +328,7 @@ class SoftMask : public Operator {
                                          settings_.soft.max_faces, context.counters(tally_));
     }
     uint64_t* opacities = state.opacities.get();
-    ForEachQueuedBox(device, "soft_mask", queues, SpreadFaces{Read(context, state), opacities});
+    Spread(device, "soft_mask", queues, Read(context, state), opacities, nullptr);
     float* mask = context.Write(mask_);
     ParallelForPixels(device, "soft_mask_finish", stack, [=] BR_LAMBDA(Pixel pixel) {
       mask[pixel.index] =
@@ -294,19 +350,24 @@ class SoftMask : public Operator {
       weights[i] = face_id[i] != kNoFace ? 0 : upstream[i] * Exp(-Opacity(opacities, i));
     });
     Sum sum(device);
-    const SumSlot slot = context.ReserveGradient(sum, mesh_.clip);
+    const MeshSlots slots = mesh_.ReserveGradients(context, sum);
+    const Halo halo = Read(context, state);
     sum.Run([&](const SumSink& sink) {
-      ForEachQueuedBox(device, "soft_mask_backward", state.boxes.queues,
-                       SendMaskGradients{Read(context, state), weights, sink, slot});
+      const auto send = [&](const auto& body) {
+        ForEachQueuedBox(device, "soft_mask_backward", state.boxes.queues, body);
+      };
+      mesh_.lens.exists() ? send(SendLensMaskGradients{halo, weights, sink, slots})
+                          : send(SendMaskGradients{halo, weights, sink, slots.clip});
     });
-    context.AddGradient(mesh_.clip, sum, slot);
+    mesh_.AddGradients(context, sum, slots);
   }
 
  private:
   Halo Read(const Context& context, const State& state) const {
-    return {mesh_.Read(context),    context.Read<int32_t>(face_id_),
-            projected_.depth_range, settings_.soft.sharpness,
-            settings_.soft.reach,   state.face_limits.get()};
+    return {mesh_.Read(context),       context.Read<int32_t>(face_id_),
+            projected_.depth_range,    settings_.soft.sharpness,
+            settings_.soft.reach,      state.face_limits.get(),
+            {mesh_.lens.Read(context)}};
   }
 
   ProjectedMesh projected_;

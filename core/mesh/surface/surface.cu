@@ -5,6 +5,7 @@
 #include "core/mesh/surface/attribute.h"
 #include "core/mesh/surface/barycentrics.h"
 #include "core/mesh/surface/face_sums.h"
+#include "core/mesh/surface/lens_surface.h"
 
 namespace bitraster {
 namespace {
@@ -197,7 +198,8 @@ class Surface : public Operator {
                                         projected_.faces, settings_.same_for_all_faces);
     // A face's own value does not change as the face moves under a pixel.
     const bool moves = settings_.antialias || attribute_.layout != Layout::kFace;
-    const std::vector<Ref> sources{attribute_.values, moves ? mesh_.clip : Ref{}};
+    const std::vector<Ref> sources{attribute_.values, moves ? mesh_.clip : Ref{},
+                                   moves ? mesh_.lens.rays : Ref{}};
     Shape shape = mesh_.stack.shape(attribute_.channels);
     image_ = plan.Output("image", settings_.image, settings_.scalar ? mesh_.stack.shape() : shape,
                          sources);
@@ -216,6 +218,8 @@ class Surface : public Operator {
     Device& device = context.device();
     const SurfaceImage surface = Read(context);
     float* image = context.Write(image_);
+    if (mesh_.lens.exists())
+      return ReadThroughLens(context).Write(device, image, context.Write<Vec2>(derivatives_));
     if (!settings_.antialias) return WriteImages(context, image);
     FoundCrossings found;
     device.SideBySide([&] { found = {context, mesh_, surface.face_id, settings_.own_face_only}; },
@@ -227,6 +231,7 @@ class Surface : public Operator {
   }
 
   void Backward(Context& context) const override {
+    if (mesh_.lens.exists()) return BackwardThroughLens(context);
     Device& device = context.device();
     const SurfaceImage surface = Read(context);
     const Crossings crossings =
@@ -281,6 +286,27 @@ class Surface : public Operator {
                           WriteSurface<kChannels, false>{surface, image, nullptr, covered_only});
       });
     }
+  }
+
+  void BackwardThroughLens(Context& context) const {
+    Sum sum(context.device());
+    const SumSlot attribute_slot = context.ReserveGradient(sum, attribute_.values);
+    const MeshSlots slots = mesh_.ReserveGradients(context, sum);
+    sum.Run([&](const SumSink& sink) {
+      ReadThroughLens(context).SendGradients(context.device(), context.Upstream(image_),
+                                             context.Upstream<Vec2>(derivatives_), sink, slots,
+                                             attribute_slot);
+    });
+    context.AddGradient(attribute_.values, sum, attribute_slot);
+    mesh_.AddGradients(context, sum, slots);
+  }
+
+  LensSurface ReadThroughLens(const Context& context) const {
+    return {mesh_.Read(context),
+            {mesh_.lens.Read(context)},
+            attribute_.Read(context),
+            context.Read<int32_t>(face_id_),
+            settings_.weights};
   }
 
   SurfaceImage Read(const Context& context) const {

@@ -173,6 +173,8 @@ class Texture : public Operator {
     const std::string field = absl::StrCat("textures[", materials_.size(), "]");
     plan.Require(cube_ == (map.boundary == Boundary::kCube), field + ".boundary",
                  "all textures must be cube maps, or none");
+    plan.Require(!map.boundary_v || (!cube_ && map.boundary_v != Boundary::kCube),
+                 field + ".boundary_v", "goes only with flat textures, and cannot be cube");
     plan.Require(!HasMipLevels(map) || uv_slopes_.exists() || level_bias_.exists(),
                  field + ".filter",
                  absl::StrCat(map.filter == Filter::kOneLevel ? "one_level" : "trilinear",
@@ -263,7 +265,9 @@ class Texture : public Operator {
             .last_level = static_cast<int>(material.levels.size()) - 1,
             .nearest = settings_.textures[m].filter == Filter::kNearest,
             .one_level = settings_.textures[m].filter == Filter::kOneLevel,
-            .boundary = settings_.textures[m].boundary};
+            .boundary_u = settings_.textures[m].boundary,
+            .boundary_v =
+                settings_.textures[m].boundary_v.value_or(settings_.textures[m].boundary)};
       }
     }
     pyramids.table = context.device().AllocateCopy(table);

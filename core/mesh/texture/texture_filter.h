@@ -133,6 +133,31 @@ class LevelOfDetail {
   bool clamped_ = false;
 };
 
+// One side of a texture level, and what lies beyond its ends.
+struct TextureAxis {
+  int count;
+  Boundary boundary;
+
+  // In texels, plus `shift`. A repeating coordinate is first brought into its first period.
+  BR_HD float Position(float t, float shift) const {
+    const float n = ToFloat(count);
+    if (boundary == Boundary::kMirror)
+      return Clamp(Fma(Fma(-2, Floor(0.5f * t), t), n, shift), -2.0f, 2 * n);
+    return Clamp(Fma(boundary == Boundary::kWrap ? t - Floor(t) : t, n, shift), -2.0f, n + 1);
+  }
+
+  // The texel that stands at a place near that period, or the nearest one.
+  BR_HD int Inside(int i) const {
+    if (boundary == Boundary::kWrap) i = i < 0 ? i + count : (i >= count ? i - count : i);
+    if (boundary == Boundary::kMirror && i >= count) i = 2 * count - 1 - i;
+    return Clamp(i, 0, count - 1);
+  }
+
+  // Whether there are places at which no texel of this side stands.
+  BR_HD bool ends() const { return boundary == Boundary::kZero || boundary == Boundary::kCube; }
+  BR_HD bool Lacks(int i) const { return ends() && (i < 0 || i >= count); }
+};
+
 // Four texels of one level. A tap with weights of zero still names a texel that exists.
 struct Taps {
   static constexpr int kCount = 4;
@@ -141,13 +166,11 @@ struct Taps {
   float weights[kCount] = {};
   Vec2 weight_derivatives[kCount] = {};  // With respect to u and v.
 
-  BR_HD Taps(const Footprint& at, int height, int width, bool nearest, Boundary boundary) {
-    const bool wrap = boundary == Boundary::kWrap;
+  BR_HD Taps(const Footprint& at, TextureAxis rows, TextureAxis columns, bool nearest) {
+    const int height = rows.count, width = columns.count;
     const Vec2 size{ToFloat(width), ToFloat(height)};
-    const auto to_texels = [&](float t, float n) {
-      return Clamp(Fma(wrap ? t - Floor(t) : t, n, nearest ? 0.0f : -0.5f), -2.0f, n + 1);
-    };
-    const Vec2 position{to_texels(at.uv.x, size.x), to_texels(at.uv.y, size.y)};
+    const float shift = nearest ? 0.0f : -0.5f;
+    const Vec2 position{columns.Position(at.uv.x, shift), rows.Position(at.uv.y, shift)};
     const Vec2 corner{Floor(position.x), Floor(position.y)};
     const Vec2 f = nearest ? Vec2{} : position - corner;
     const Vec2 rate = nearest ? Vec2{} : size;
@@ -165,23 +188,21 @@ struct Taps {
         texels[i] = (at.side * height + row + i / 2) * width + column + i % 2;
       return;
     }
-    if (nearest && boundary == Boundary::kCube) boundary = Boundary::kClamp;
+    if (nearest && columns.boundary == Boundary::kCube)
+      rows.boundary = columns.boundary = Boundary::kClamp;
+    const bool is_cube = columns.boundary == Boundary::kCube;
     // This is no rare path: a background's coordinates are 0, which is on the border.
-    const auto inside = [&](int i, int n) {
-      return Clamp(!wrap ? i : (i < 0 ? i + n : (i >= n ? i - n : i)), 0, n - 1);
-    };
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const int y = row + i / 2, x = column + i % 2;
-      texels[i] = (at.side * height + inside(y, height)) * width + inside(x, width);
-      if (wrap || boundary == Boundary::kClamp || (y == inside(y, height) && x == inside(x, width)))
-        continue;
-      texels[i] = boundary == Boundary::kZero ? -1 : AcrossCubeEdge(at.side, y, x, width);
+      texels[i] = (at.side * height + rows.Inside(y)) * width + columns.Inside(x);
+      if (rows.Lacks(y) || columns.Lacks(x))
+        texels[i] = is_cube ? AcrossCubeEdge(at.side, y, x, width) : -1;
     }
-    if (!wrap && boundary != Boundary::kClamp) DropMissing(boundary == Boundary::kCube);
+    if (rows.ends() || columns.ends()) DropMissing(is_cube);
     // Clamping gave such a sample a place, which only a texture with a border can justify.
-    if (!nearest && boundary != Boundary::kClamp && !(IsFinite(at.uv.x) && IsFinite(at.uv.y)))
-      weights[0] = QuietNan();
+    const bool clamps = rows.boundary == Boundary::kClamp && columns.boundary == Boundary::kClamp;
+    if (!nearest && !clamps && !(IsFinite(at.uv.x) && IsFinite(at.uv.y))) weights[0] = QuietNan();
   }
 
  private:

@@ -1,4 +1,4 @@
-"""The sRGB transfer function. It works in float64, so that float32 results agree across machines."""
+"""The sRGB transfer function, in float64 so that float32 results agree across machines."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@ from bitraster.v1 import options_pb2 as _options_pb2
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from collections.abc import Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
@@ -90,6 +91,18 @@ class Pose(_message.Message):
     scale: str
     matrix: str
     def __init__(self, rotation: _Optional[str] = ..., translation: _Optional[str] = ..., scale: _Optional[str] = ..., matrix: _Optional[str] = ...) -> None: ...
+
+class Project(_message.Message):
+    __slots__ = ("points", "camera", "pixels", "depth")
+    POINTS_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    PIXELS_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
+    points: str
+    camera: Camera
+    pixels: str
+    depth: str
+    def __init__(self, points: _Optional[str] = ..., camera: _Optional[_Union[Camera, _Mapping]] = ..., pixels: _Optional[str] = ..., depth: _Optional[str] = ...) -> None: ...
 
 class Transform(_message.Message):
     __slots__ = ("points", "matrix", "instanced", "output")
