@@ -6,6 +6,7 @@
 #include "core/camera/camera.h"
 #include "core/camera/lens_model.h"
 #include "core/pipeline/context.h"
+#include "core/pipeline/declaration.h"
 
 namespace bitraster {
 
