@@ -47,7 +47,7 @@ def test_at_and_past_the_borders(renderer, height, width):
 
 
 @pytest.mark.parametrize("filter", ["nearest", "bilinear"])
-@pytest.mark.parametrize(("across", "down"), itertools.product(PADDINGS, repeat=2))
+@pytest.mark.parametrize(("across", "down"), [*itertools.product(PADDINGS, repeat=2)])
 def test_each_axis_has_its_boundary(renderer, filter, across, down):
     texels, uv = noise(1, 4, 2, 3), 2.7 * noise(2, 300, 2)
     padded = np.pad(texels, [(12, 16), (0, 0), (0, 0)], PADDINGS[down])

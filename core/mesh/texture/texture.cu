@@ -265,9 +265,8 @@ class Texture : public Operator {
             .last_level = static_cast<int>(material.levels.size()) - 1,
             .nearest = settings_.textures[m].filter == Filter::kNearest,
             .one_level = settings_.textures[m].filter == Filter::kOneLevel,
-            .boundary_u = settings_.textures[m].boundary,
-            .boundary_v =
-                settings_.textures[m].boundary_v.value_or(settings_.textures[m].boundary)};
+            .borders = {settings_.textures[m].boundary,
+                        settings_.textures[m].boundary_v.value_or(settings_.textures[m].boundary)}};
       }
     }
     pyramids.table = context.device().AllocateCopy(table);

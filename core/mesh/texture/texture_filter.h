@@ -133,29 +133,30 @@ class LevelOfDetail {
   bool clamped_ = false;
 };
 
-// One side of a texture level, and what lies beyond its ends.
-struct TextureAxis {
-  int count;
-  Boundary boundary;
-
-  // In texels, plus `shift`. A repeating coordinate is first brought into its first period.
-  BR_HD float Position(float t, float shift) const {
-    const float n = ToFloat(count);
-    if (boundary == Boundary::kMirror)
-      return Clamp(Fma(Fma(-2, Floor(0.5f * t), t), n, shift), -2.0f, 2 * n);
-    return Clamp(Fma(boundary == Boundary::kWrap ? t - Floor(t) : t, n, shift), -2.0f, n + 1);
+// What lies beyond a texture's border, along u (axis 0) and v (axis 1). They are bits of one byte,
+// since the kernels that sample have no register to spare.
+class Borders {
+ public:
+  Borders() = default;
+  Borders(Boundary u, Boundary v) {
+    const auto bits = [](Boundary b) {
+      return (b == Boundary::kWrap ? kWraps : 0) | (b == Boundary::kMirror ? kMirrors : 0) |
+             (b == Boundary::kZero || b == Boundary::kCube ? kEnds : 0);
+    };
+    bits_ = static_cast<uint8_t>(bits(u) | bits(v) << 1 | (u == Boundary::kCube ? kCube : 0));
   }
 
-  // The texel that stands at a place near that period, or the nearest one.
-  BR_HD int Inside(int i) const {
-    if (boundary == Boundary::kWrap) i = i < 0 ? i + count : (i >= count ? i - count : i);
-    if (boundary == Boundary::kMirror && i >= count) i = 2 * count - 1 - i;
-    return Clamp(i, 0, count - 1);
-  }
+  BR_HD bool wraps(int axis) const { return (bits_ & kWraps << axis) != 0; }
+  BR_HD bool mirrors(int axis) const { return (bits_ & kMirrors << axis) != 0; }
+  // Whether no texel of this side stands beyond the border.
+  BR_HD bool ends(int axis) const { return (bits_ & kEnds << axis) != 0; }
+  BR_HD bool is_cube() const { return (bits_ & kCube) != 0; }
+  BR_HD bool only_clamps() const { return bits_ == 0; }
 
-  // Whether there are places at which no texel of this side stands.
-  BR_HD bool ends() const { return boundary == Boundary::kZero || boundary == Boundary::kCube; }
-  BR_HD bool Lacks(int i) const { return ends() && (i < 0 || i >= count); }
+ private:
+  static constexpr int kWraps = 1, kMirrors = 4, kEnds = 16, kCube = 64;
+
+  uint8_t bits_ = 0;
 };
 
 // Four texels of one level. A tap with weights of zero still names a texel that exists.
@@ -166,14 +167,22 @@ struct Taps {
   float weights[kCount] = {};
   Vec2 weight_derivatives[kCount] = {};  // With respect to u and v.
 
-  BR_HD Taps(const Footprint& at, TextureAxis rows, TextureAxis columns, bool nearest) {
-    const int height = rows.count, width = columns.count;
+  BR_HD Taps(const Footprint& at, int height, int width, bool nearest, Borders borders) {
     const Vec2 size{ToFloat(width), ToFloat(height)};
-    const float shift = nearest ? 0.0f : -0.5f;
-    const Vec2 position{columns.Position(at.uv.x, shift), rows.Position(at.uv.y, shift)};
+    // A mirrored coordinate is the distance to the nearest even number, and then clamps.
+    const auto from_even = [](float t) { return Fma(-2, RoundHalfEven(0.5f * t), t); };
+    const auto to_texels = [&](int axis, float t, float n) {
+      if (borders.mirrors(axis)) t = Abs(from_even(t));
+      return Clamp(Fma(borders.wraps(axis) ? t - Floor(t) : t, n, nearest ? 0.0f : -0.5f), -2.0f,
+                   n + 1);
+    };
+    const auto rate_of = [&](int axis, float t, float n) {
+      return nearest ? 0 : (borders.mirrors(axis) && from_even(t) < 0 ? -n : n);
+    };
+    const Vec2 position{to_texels(0, at.uv.x, size.x), to_texels(1, at.uv.y, size.y)};
     const Vec2 corner{Floor(position.x), Floor(position.y)};
     const Vec2 f = nearest ? Vec2{} : position - corner;
-    const Vec2 rate = nearest ? Vec2{} : size;
+    const Vec2 rate{rate_of(0, at.uv.x, size.x), rate_of(1, at.uv.y, size.y)};
     const auto row = static_cast<int>(corner.y), column = static_cast<int>(corner.x);
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
@@ -188,21 +197,25 @@ struct Taps {
         texels[i] = (at.side * height + row + i / 2) * width + column + i % 2;
       return;
     }
-    if (nearest && columns.boundary == Boundary::kCube)
-      rows.boundary = columns.boundary = Boundary::kClamp;
-    const bool is_cube = columns.boundary == Boundary::kCube;
+    if (nearest && borders.is_cube()) borders = {};
     // This is no rare path: a background's coordinates are 0, which is on the border.
+    const auto inside = [&](int axis, int i, int n) {
+      return Clamp(!borders.wraps(axis) ? i : (i < 0 ? i + n : (i >= n ? i - n : i)), 0, n - 1);
+    };
+    const bool ends = borders.ends(0) || borders.ends(1);
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const int y = row + i / 2, x = column + i % 2;
-      texels[i] = (at.side * height + rows.Inside(y)) * width + columns.Inside(x);
-      if (rows.Lacks(y) || columns.Lacks(x))
-        texels[i] = is_cube ? AcrossCubeEdge(at.side, y, x, width) : -1;
+      texels[i] = (at.side * height + inside(1, y, height)) * width + inside(0, x, width);
+      if (!ends || !((borders.ends(1) && y != inside(1, y, height)) ||
+                     (borders.ends(0) && x != inside(0, x, width))))
+        continue;
+      texels[i] = borders.is_cube() ? AcrossCubeEdge(at.side, y, x, width) : -1;
     }
-    if (rows.ends() || columns.ends()) DropMissing(is_cube);
+    if (ends) DropMissing(borders.is_cube());
     // Clamping gave such a sample a place, which only a texture with a border can justify.
-    const bool clamps = rows.boundary == Boundary::kClamp && columns.boundary == Boundary::kClamp;
-    if (!nearest && !clamps && !(IsFinite(at.uv.x) && IsFinite(at.uv.y))) weights[0] = QuietNan();
+    if (!nearest && !borders.only_clamps() && !(IsFinite(at.uv.x) && IsFinite(at.uv.y)))
+      weights[0] = QuietNan();
   }
 
  private:

@@ -19,11 +19,9 @@ struct alignas(16) TextureLevel {
   int last_level;
   bool nearest;
   bool one_level;
-  Boundary boundary_u, boundary_v;
+  Borders borders;
 
-  BR_HD Taps TapsAt(const Footprint& at) const {
-    return {at, {height, boundary_v}, {width, boundary_u}, nearest};
-  }
+  BR_HD Taps TapsAt(const Footprint& at) const { return {at, height, width, nearest, borders}; }
 };
 
 // Where a mip level of a material lies in that table. The reference spares level 0 a load.
