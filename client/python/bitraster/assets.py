@@ -15,7 +15,7 @@ from bitraster.mesh import Attribute, Texture
 from bitraster.tensors import Array
 
 ColorSpace: TypeAlias = Literal["display", "linear"]
-"""`"display"` values are sRGB-encoded, as in an image file. `"linear"` ones are amounts of light."""
+"""`"display"` values are sRGB-encoded, as in an image. `"linear"` ones are amounts of light."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,6 +77,57 @@ class Material:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Skin:
+    """J joints that move the whole mesh by linear blend skinning.
+
+    A joint's world matrix is its parent's times its own of `local_transforms`. Vertex `i` is the
+    sum over `k` of `weights[i, k] * world[j] @ inverse_bind_matrices[j] @ (*vertices[i], 1)`, where
+    `j = joints[i, k]`. With the transforms given here, that is the loaded mesh, once any
+    `MorphTargets` are applied to `vertices`.
+
+    The joints of the file's skins come first, in the file's order. Their other ancestors follow,
+    and a joint for each part that has no skin.
+
+    Attributes:
+        vertices: `[V, 3]` float32 positions in the bind pose, before any morph.
+        joints: `[V, K]` int32 indices of the joints that move each vertex.
+        weights: `[V, K]` float32 weights of those joints. Each row sums to 1.
+        inverse_bind_matrices: `[J, 4, 4]` float64 matrices from `vertices` to each joint's space.
+        parents: `[J]` int32 indices of each joint's parent, or -1. A parent may follow its child.
+        local_transforms: `[J, 4, 4]` float64 matrices from each joint's space to its parent's.
+        names: Each joint's name in the file.
+    """
+
+    vertices: Array
+    joints: Array
+    weights: Array
+    inverse_bind_matrices: Array
+    parents: Array
+    local_transforms: Array
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MorphTargets:
+    """T blend shapes of the whole mesh. A target is zero outside the part that it belongs to.
+
+    The morphed shape is `vertices` plus the sum of `weights[t] * offsets[t]`. If there is a `Skin`,
+    that is its bind pose. Otherwise it is the loaded mesh.
+
+    Attributes:
+        vertices: `[V, 3]` float32 positions where all weights are zero.
+        offsets: `[T, V, 3]` float32 displacements at a weight of 1.
+        weights: `[T]` float32 default weights, which the loaded mesh shows.
+        names: Each target's name in the file, or `""`.
+    """
+
+    vertices: Array
+    offsets: Array
+    weights: Array
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Asset:
     """The rest of a mesh's file. Rows and indices follow the loaded mesh's vertices and faces.
 
@@ -90,6 +141,8 @@ class Asset:
         colors: The file's own RGBA colours, not multiplied by any material.
         materials: The M materials. If the mesh has textures, texture `i` shows material `i`.
         face_materials: `[F]` int32 indices of `materials`, if there are any.
+        skin: The joints and weights, if any part is skinned.
+        morph_targets: The blend shapes, if any part has them.
     """
 
     color_space: ColorSpace = "display"
@@ -100,3 +153,5 @@ class Asset:
     colors: Attribute | None = None
     materials: tuple[Material, ...] = ()
     face_materials: Array | None = None
+    skin: Skin | None = None
+    morph_targets: MorphTargets | None = None

@@ -1,41 +1,69 @@
-"""Loading and saving meshes and point clouds. Clients handle files; the server never opens one."""
+"""Loading meshes and point clouds. Clients handle files; the server never opens one."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
-import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
-from bitraster._io.obj_file import image_to_texels, read_obj
-from bitraster.errors import MeshFileError
+from bitraster._io.obj_file import read_obj
+from bitraster._io.readers.coloring import paint
+from bitraster._io.readers.contents import Contents, ReadError, Reading
+from bitraster._io.readers.gltf import read_gltf
+from bitraster._io.readers.off import read_off
+from bitraster._io.readers.ply import read_ply
+from bitraster._io.readers.stl import read_stl
+from bitraster._io.readers.vectors import dot, face_normals, unit
+from bitraster.assets import Asset, ColorSpace
+from bitraster.errors import FileWarning, InvalidArgumentError, MeshFileError
 from bitraster.mesh import Attribute, Mesh
 from bitraster.spheres import Spheres
-from bitraster.tensors import Array, to_numpy
+from bitraster.tensors import Array
 
-_TRIMESH_FORMATS = ("ply", "glb", "gltf", "stl", "off")
+_READERS = {
+    ".obj": read_obj,
+    ".ply": read_ply,
+    ".glb": read_gltf,
+    ".gltf": read_gltf,
+    ".stl": read_stl,
+    ".off": read_off,
+}
 
 
-def load_mesh(path: str | os.PathLike[str]) -> Mesh:
+def load_mesh(
+    path: str | os.PathLike[str], *, color_space: ColorSpace = "display", recenter: bool = False
+) -> Mesh:
     """Reads a mesh file, with its colours or with its UVs, materials and base-colour textures.
 
-    Vertices keep the file's order, and polygons are split into fans of triangles. The parts of a
-    scene are moved into place and joined. Normals in the file are not used. UVs are converted so
-    that v = 0 is at a texture's top row.
+    Vertices keep the file's order, and polygons are split into triangles. The parts of a scene are
+    moved into their rest pose and joined. UVs are converted so that v = 0 is at a texture's top
+    row. The file's normals, materials, skin and morph targets are kept in `mesh.asset`, which
+    rendering ignores.
 
     Args:
         path: A file whose name ends in .obj, .ply, .glb, .gltf, .stl or .off.
+        color_space: `"display"` gives all colours and textures sRGB-encoded, as an image file holds
+            them. `"linear"` gives amounts of light.
+        recenter: Whether to move the centre of the bounding box to the origin before rounding to
+            float32, as geographic coordinates need. `mesh.asset.origin` keeps that centre.
 
     Returns:
         A mesh of NumPy arrays, with `[V, 3]` float32 vertices and `[F, 3]` int32 faces.
 
     Raises:
-        MeshFileError: The file is missing, damaged or of another format, or holds no faces.
+        MeshFileError: The file is missing, damaged or of another format, requires a glTF extension
+            that cannot be read, or holds no faces.
+
+    Warns:
+        FileWarning: Something in the file is left out or cannot be drawn, such as a missing image,
+            lines or transparency. There is one warning for each cause.
 
     Example:
         >>> br.save_mesh("blob.ply", br.shapes.blob(1))
@@ -43,190 +71,181 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
         >>> mesh.vertices.shape, mesh.faces.shape, mesh.attributes.shape
         ((42, 3), (80, 3), (42, 3))
     """
-    file = Path(path)
-    kind = file.suffix.lower().removeprefix(".")
-    if kind not in ("obj", *_TRIMESH_FORMATS):
-        raise MeshFileError(f"{file}: the name must end in .obj, .{', .'.join(_TRIMESH_FORMATS)}")
-    try:
-        if file.stat().st_size == 0:
-            raise MeshFileError(f"{file} is empty")
-        mesh = read_obj(file) if kind == "obj" else _read_with_trimesh(file, kind)
-    except OSError as error:
-        raise MeshFileError(f"{file}: {error.strerror or error}") from None
-
-    vertices, faces = to_numpy(mesh.vertices), to_numpy(mesh.faces)
-    if len(faces) == 0:
-        raise MeshFileError(f"{file} holds no faces")
-    if not 0 <= faces.min() <= faces.max() < len(vertices):
-        face = np.argwhere((faces < 0) | (faces >= len(vertices)))[0, 0]
-        raise MeshFileError(
-            f"{file}: triangle {face} names a vertex that is not among its {len(vertices)}"
-        )
-    if not np.isfinite(vertices).all():
-        raise MeshFileError(
-            f"{file}: vertex {np.argwhere(~np.isfinite(vertices))[0, 0]} is NaN or infinite"
-        )
-    return mesh
+    reading = Reading(Path(path), color_space)
+    if reading.file.suffix.lower() not in _READERS:
+        raise MeshFileError(f"{reading.file}: the name must end in {', '.join(_READERS)}")
+    with _reporting(reading):
+        contents = _read(reading)
+        if len(contents.faces) == 0:
+            hint = ", only points, which load_spheres reads" if len(contents.points) else ""
+            causes = (f"; {cause}" for cause in reading.warnings())
+            raise MeshFileError(f"{reading.file} holds no faces{hint}{''.join(causes)}")
+        vertices, origin = _to_float32(contents, recenter, reading)
+        mesh = Mesh(vertices, contents.faces, asset=_asset(contents, origin, reading))
+        return paint(mesh, contents, reading)
 
 
-def load_spheres(path: str | os.PathLike[str], radius: float | None = None) -> Spheres:
-    """Reads the vertices of a PLY file as spheres.
+def load_spheres(
+    path: str | os.PathLike[str],
+    radius: float | None = None,
+    *,
+    color_space: ColorSpace = "display",
+    recenter: bool = False,
+) -> Spheres:
+    """Reads the points or vertices of a file as spheres.
 
-    The properties `red`, `green` and `blue` become the features, `alpha` the opacities, and
-    `radius` the radii.
+    Their colours become the features, and their alpha the opacities. In a PLY file, the property
+    `radius` gives the radii.
 
     Args:
-        path: The PLY file. Any faces in it are ignored.
+        path: A file of any format that `load_mesh` reads. Any faces in it are ignored. With another
+            ending, it is taken for a PLY file.
         radius: One radius for all the spheres, in place of the file's. If there is neither, it is
             chosen to suit a cloud that samples a surface evenly.
+        color_space: `"display"` gives sRGB-encoded colours, and `"linear"` amounts of light.
+        recenter: Whether to move the centre of the bounding box to the origin before rounding to
+            float32, as geographic coordinates need. That centre is not kept.
 
     Returns:
         Spheres of float32 NumPy arrays, with `[N, 3]` positions and `[N]` radii.
 
     Raises:
         MeshFileError: The file is missing or damaged, or holds no points.
+
+    Warns:
+        FileWarning: Something in the file is left out, or float32 cannot hold its positions.
     """
-    from trimesh.exchange.ply import load_ply
-
-    file = Path(path)
-    with _as_mesh_file_errors(file, "ply"), file.open("rb") as stream:
-        _check_ascii_ply(file)
-        rows = load_ply(stream, fix_texture=False)["metadata"]["_ply_raw"]["vertex"]
-    if rows["length"] == 0 or not {"x", "y", "z"} <= rows["properties"].keys():
-        raise MeshFileError(f"{file} holds no points with an x, a y and a z")
-
-    def columns(*names: str, normalized: bool = False) -> Array | None:
-        if not set(names) <= rows["properties"].keys():
-            return None
-        values = np.column_stack([rows["data"][name] for name in names])
-        scale = np.iinfo(values.dtype).max if normalized and values.dtype.kind in "iu" else 1
-        with np.errstate(over="ignore"):
-            floats: Array = (values / scale).astype(np.float32)
-        if not np.isfinite(floats).all():
-            raise MeshFileError(
-                f"{file}: point {np.argwhere(~np.isfinite(floats))[0, 0]} is NaN or infinite"
-            )
-        return floats if len(names) > 1 else floats[:, 0]
-
-    positions, radii = to_numpy(columns("x", "y", "z")), columns("radius")
-    if radii is None or radius is not None:
-        even = 2 * bounding_sphere(positions, "positions")[1] / np.sqrt(len(positions))
-        radii = np.full(len(positions), even if radius is None else radius, np.float32)
-    return Spheres(
-        positions,
-        radii,
-        columns("red", "green", "blue", normalized=True),
-        columns("alpha", normalized=True),
-    )
-
-
-def _check_ascii_ply(file: Path) -> None:
-    """Rejects a truncated ASCII PLY file, which trimesh would read without an error."""
-    header, found, body = file.read_bytes().partition(b"end_header")
-    if not found:
-        raise MeshFileError(f"{file} is cut short, or is no PLY file: it has no end_header")
-    if not re.search(rb"format\s+ascii", header):
-        return
-    rows = [line.split() for line in body.splitlines() if line.strip()]
-    promised = sum(map(int, re.findall(rb"^element\s+\S+\s+(\d+)", header, re.MULTILINE)))
-    ends_in_list = re.search(rb"element[^\n]*\nproperty\s+list[^\n]*\s*\Z", header)
-    if len(rows) < promised or (ends_in_list and rows and len(rows[-1]) <= int(rows[-1][0])):
-        raise MeshFileError(f"{file} is cut short: its header promises {promised} whole rows")
-
-
-def _read_with_trimesh(file: Path, kind: str) -> Mesh:
-    import trimesh  # Slow to import.
-
-    with _as_mesh_file_errors(file, kind):
-        if kind == "ply":
-            _check_ascii_ply(file)
-        scene = trimesh.load_scene(file, file_type=kind, process=False, fix_texture=False)
-        placed = [scene.graph[node] for node in scene.graph.nodes_geometry]
-        parts = [(scene.geometry[name], matrix) for matrix, name in placed]
-        return _join_parts([part for part in parts if isinstance(part[0], trimesh.Trimesh)])
+    reading = Reading(Path(path), color_space, points_only=True)
+    with _reporting(reading):
+        contents = _read(reading)
+        if len(contents.points) == 0:
+            raise MeshFileError(f"{reading.file} holds no points")
+        positions, _ = _to_float32(contents, recenter, reading)
+        if contents.radii is None or radius is not None:
+            even = 2 * bounding_sphere(positions, "positions")[1] / np.sqrt(len(positions))
+            radii = np.full(len(positions), even if radius is None else radius, np.float32)
+        else:
+            radii = contents.radii.astype(np.float32)
+            _check_finite(radii, "the radius of point")
+        features, opacities = None, None
+        if shown := contents.attributes or contents.colors:
+            features = np.array(np.asarray(shown.values)[:, :3])
+        if contents.colors and (rgba := np.asarray(contents.colors.values)).shape[1] == 4:
+            opacities = rgba[:, 3].copy()
+        return Spheres(positions, radii, features, opacities)
 
 
 @contextlib.contextmanager
-def _as_mesh_file_errors(file: Path, kind: str) -> Iterator[None]:
-    """Turns any exception from reading `file` into a MeshFileError that names it."""
+def _reporting(reading: Reading) -> Iterator[None]:
+    """Turns any failure into a MeshFileError, and gives the warnings of a reading that succeeds."""
+    if reading.color_space not in get_args(ColorSpace):
+        raise InvalidArgumentError(
+            f'color_space must be "display" or "linear", not {reading.color_space!r}'
+        )
+    file = reading.file
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except MeshFileError:
         raise
+    except ReadError as error:
+        separator = ", " if str(error).startswith("line ") else ": "
+        raise MeshFileError(f"{file}{separator}{error}") from None
     except OSError as error:
-        raise MeshFileError(f"{file}: {error.strerror or error}") from None
-    except Exception as error:  # trimesh raises whatever its parsers happen to.
-        raise MeshFileError(
-            f"{file} is damaged, cut short or not {kind.upper()}: {error!r}"
-        ) from error
+        raise MeshFileError(f"{error.filename or file}: {error.strerror or error}") from None
+    except MemoryError:
+        raise MeshFileError(f"{file} does not fit in memory") from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        # JSON can hold any type anywhere, so a faulty glTF file is noticed where it is used.
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
+        kind = file.suffix[1:].upper()
+        raise MeshFileError(f"{file} is damaged, cut short or not {kind}: {cause:.200}") from None
+    for message in reading.warnings():
+        # The frames between are contextlib's and the public function's.
+        warnings.warn(f"{file}: {message}", FileWarning, stacklevel=4)
 
 
-def _base_color(visual: Any) -> Array:
-    """A part's texture, or its colour as a single texel."""
-    if visual.kind != "texture":
-        return np.full(
-            (1, 1, 3), visual.main_color[:3] / 255 if visual.defined else 0.8, np.float32
-        )
-    material = visual.material
-    image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
-    factor = getattr(material, "baseColorFactor", None)
-    texels = np.ones((1, 1, 3), np.float32) if image is None else image_to_texels(image)
-    return texels if factor is None else (texels * (factor[:3] / 255)).astype(np.float32)
+def _read(reading: Reading) -> Contents:
+    if reading.file.stat().st_size == 0:
+        raise MeshFileError(f"{reading.file} is empty")
+    return _READERS.get(reading.file.suffix.lower(), read_ply)(reading.file.read_bytes(), reading)
 
 
-def _vertex_colors(part: Any) -> Array:
-    visual = part.visual
-    colors = (
-        visual.vertex_colors
-        if visual.kind in ("vertex", "face")
-        else getattr(visual, "vertex_attributes", {}).get("color")
-    )
-    if colors is None:
-        return np.tile(_base_color(visual).mean((0, 1)), (len(part.vertices), 1))
-    colors = np.asarray(colors)[:, :3]
-    return np.asarray(colors / np.iinfo(colors.dtype).max if colors.dtype.kind == "u" else colors)
+def _check_finite(rows: Array, name: str) -> None:
+    if not np.isfinite(rows).all():
+        raise ReadError(f"{name} {np.argwhere(~np.isfinite(rows))[0, 0]} is NaN or infinite")
 
 
-def _join_parts(parts: list[tuple[Any, Array]]) -> Mesh:
-    vertices, faces, count = [np.empty((0, 3))], [np.empty((0, 3), int)], 0
-    for part, matrix in parts:
-        # Term by term, since a matrix product's rounding depends on the machine.
-        vertices.append(
-            sum((part.vertices[:, [k]] * matrix[:3, k] for k in range(3)), matrix[:3, 3])
-        )
-        corners = np.reshape(part.faces, (-1, 3))
-        faces.append(count + (corners[:, ::-1] if np.linalg.det(matrix) < 0 else corners))
-        count += len(part.vertices)
-    with np.errstate(over="ignore"):
-        mesh = Mesh(
-            np.concatenate(vertices).astype(np.float32), np.concatenate(faces).astype(np.int32)
-        )
+def _to_float32(contents: Contents, recenter: bool, reading: Reading) -> tuple[Array, Array]:
+    """The positions, and the point of the file that is their origin."""
+    points, name = contents.points, "point" if reading.points_only else "vertex"
+    _check_finite(points, name)
+    low, high = points.min(0), points.max(0)
+    origin = (low + high) / 2 if recenter else np.zeros(3)
+    positions = (points - origin).astype(np.float32, order="C")
+    _check_finite(positions, name)
 
-    visuals = [part.visual for part, _ in parts]
-    uvs = [getattr(visual, "uv", None) for visual in visuals]
-    if any(uv is not None for uv in uvs):
-        given = [
-            np.zeros((len(part.vertices), 2)) if uv is None else uv
-            for (part, _), uv in zip(parts, uvs, strict=True)
-        ]
-        mesh = mesh.replace(uv=(np.concatenate(given) * (1, -1) + (0, 1)).astype(np.float32))
-        keys = [id(getattr(visual, "material", visual)) for visual in visuals]
-        textures = {
-            key: _base_color(visual)
-            for key, visual in dict(zip(keys, visuals, strict=True)).items()
-        }
-        if any(texture.size > 3 for texture in textures.values()):
-            materials = np.repeat(
-                [list(textures).index(key) for key in keys], [len(f) for f in faces[1:]]
+    # Recentring would gain less than a factor of 16 on an error below this.
+    error, extent = np.abs(positions - (points - origin)).max(), (high - low).max()
+    if extent > 0 and error > 2.0**-21 * extent:
+        spacing = extent / np.sqrt(len(points))
+        if len(contents.faces):
+            some = points[contents.faces[:: 1 + len(contents.faces) // 10_000]]
+            edges = some - np.roll(some, 1, 1)
+            spacing = np.sqrt(np.median(dot(edges, edges))) or spacing
+        if error > 1e-3 * spacing:
+            reading.warn(
+                f"it lies so far from the origin that float32 moves its points by up to {error:.2g}"
+                f", where they are about {spacing:.2g} apart. Load it with recenter=True"
             )
-            return mesh.replace(
-                textures=list(textures.values()), face_materials=materials.astype(np.int32)
-            )
-    if all(visual.kind is None for visual in visuals):
-        return mesh
-    if all(visual.kind == "face" for visual in visuals):
-        colors = np.concatenate([visual.face_colors[:, :3] / 255 for visual in visuals])
-        return mesh.replace(attributes=Attribute(colors.astype(np.float32), "face"))
-    return mesh.replace(
-        attributes=np.concatenate([_vertex_colors(part) for part, _ in parts]).astype(np.float32)
+    return positions, origin
+
+
+def _asset(contents: Contents, origin: Array, reading: Reading) -> Asset:
+    skin, targets = contents.skin, contents.morph_targets
+    if skin:
+        skin.local_transforms[skin.parents < 0, :3, 3] -= origin
+    if targets:
+        unmorphed = skin.vertices if skin else (targets.vertices - origin).astype(np.float32)
+        targets = dataclasses.replace(targets, vertices=unmorphed)
+    return Asset(
+        color_space=reading.color_space,
+        origin=origin,
+        normals=_unit_normals(contents),
+        tangents=contents.tangents,
+        uv_sets=contents.uv_sets,
+        colors=contents.colors,
+        materials=contents.materials,
+        face_materials=contents.face_materials,
+        skin=skin,
+        morph_targets=targets,
     )
+
+
+def _unit_normals(contents: Contents) -> Attribute | None:
+    """The file's normals. A corner that has none takes its face's."""
+    if contents.normals is None:
+        return None
+    given, faces = contents.normals, contents.faces
+    values = unit(np.asarray(given.values, np.float64)).astype(np.float32)
+    is_missing = ~values.any(1)
+    if is_missing.all():
+        return None
+    if given.layout == "face":
+        values[is_missing] = unit(face_normals(contents.points, faces[is_missing]))
+        return Attribute(values, "face")
+    rows = np.array(faces if given.indices is None else given.indices)
+    face, corner = np.nonzero(is_missing[rows])
+    if len(face) == 0:
+        return dataclasses.replace(given, values=values)
+    flat, numbers = np.unique(face, return_inverse=True)
+    rows[face, corner] = len(values) + numbers
+    added = unit(face_normals(contents.points, faces[flat])).astype(np.float32)
+    return Attribute(np.vstack([values, added]), indices=rows)
