@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import functools
 import math
 import sys
 import time
@@ -187,16 +186,23 @@ def _textured(
             if not stop.requested:
                 raise
             return None
+        except InvalidArgumentError as error:
+            advice = "To try another texture, add --resume and a larger --texture-size"
+            raise InvalidArgumentError(f"cannot texture the mesh: {error}. {advice}") from None
 
 
-def _save_results(shape: Shape, meshes: dict[str, Mesh], history: History, folder: _Folder) -> None:
+def _save_results(shape: Shape, mesh: Mesh, history: History, folder: _Folder) -> None:
     frames = [history.frames[step] for step in sorted(history.frames)]
     writers: dict[str, Callable[[Path], object]] = {
-        name: functools.partial(save_mesh, mesh=mesh) for name, mesh in meshes.items()
+        _MESH: lambda path: save_mesh(path, mesh),
+        _PLOT: plot_losses(list(shape.problem.losses), history.losses).save,
     }
-    writers[_PLOT] = plot_losses(list(shape.problem.losses), history.losses).save
     if frames:
         writers[_GIF] = lambda path: save_gif(path, frames)
+    _save_all(writers, folder)
+
+
+def _save_all(writers: dict[str, Callable[[Path], object]], folder: _Folder) -> None:
     for name, write in writers.items():
         folder.save(name, write)
     if written := [name for name in writers if name not in folder.failures]:
@@ -234,7 +240,7 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
     path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
     if arguments.resume and not (path / _CHECKPOINT).exists():
         raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
-    target = set_up(renderer, arguments, _warn)
+    target = set_up(renderer, arguments, lambda message: _warn(f"warning: {message}"))
     shape, folder = target.shape, _Folder(path)
     with _start(renderer, target, path, arguments, stop) as fit:
         history = _history_so_far(fit, shape, folder, arguments.resume)
@@ -254,12 +260,12 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
     is_finished = fit.step >= arguments.steps
     background = None if shape.background is None else parameters[shape.background]
     mesh = shape.mesh(parameters)
-    meshes = {_MESH: mesh}
+    _save_results(shape, mesh, history, folder)
     if is_finished and arguments.tets and target.photos is not None:
         if textured := _textured(renderer, mesh, target.photos, background, arguments, stop):
-            meshes[_TEXTURED_MESH] = mesh = textured
+            mesh = textured
+            _save_all({_TEXTURED_MESH: lambda path: save_mesh(path, mesh)}, folder)
         is_finished = textured is not None
-    _save_results(shape, meshes, history, folder)
     if is_finished and target.held_out is not None:
         score = mean_psnr(renderer, mesh, target.held_out, background)
         print(f"PSNR of {len(target.held_out)} held-out views: {score:.2f} dB")

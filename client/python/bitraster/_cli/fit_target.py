@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -13,11 +15,12 @@ from bitraster._cli.fit_arguments import DEFAULT_CELLS, IGNORABLE
 from bitraster._fitting.backgrounds import covers_border, plain_background
 from bitraster._fitting.tet_fit import TetFit, fit_tets
 from bitraster._fitting.views import face_apart
+from bitraster._graph.values import Value
 from bitraster._io.colmap_folder import is_model_file
 from bitraster._io.mesh_files import load_mesh
 from bitraster._io.posed_frames import Reading
 from bitraster._io.posed_images import load_posed_images
-from bitraster.errors import InvalidArgumentError, UnavailableError
+from bitraster.errors import FileWarning, InvalidArgumentError, UnavailableError
 from bitraster.mesh import Mesh
 from bitraster.photographs import Photographs
 from bitraster.pictures import psnr
@@ -54,10 +57,10 @@ def set_up(
         if arguments.test_every:
             photos, held_out = photos.hold_out(arguments.test_every)
     elif arguments.tets:
-        photos = _photographs_of(renderer, load_mesh(path), arguments.views, arguments.size)
+        photos = _photographs_of(renderer, _load_mesh(path, warn), arguments.views, arguments.size)
     else:
         options = {"views": arguments.views, "subdivisions": arguments.subdivisions}
-        mesh = load_mesh(path)
+        mesh = _load_mesh(path, warn)
         return Target(fit_to_mesh(renderer, mesh, steps=steps, side=arguments.size, **options))
 
     if arguments.tets:
@@ -80,6 +83,14 @@ def _check_options(arguments: argparse.Namespace, is_folder: bool) -> None:
             atlas.unwrap(shapes.cube(), size=64)
         except UnavailableError as error:
             raise InvalidArgumentError(f"--tets: {error}") from None
+
+
+def _load_mesh(path: Path, warn: Callable[[str], None]) -> Mesh:
+    with warnings.catch_warnings(record=True, action="always", category=FileWarning) as caught:
+        mesh = load_mesh(path)
+    for warning in caught:
+        warn(str(warning.message))
+    return mesh
 
 
 def _doubts_about(photos: Photographs) -> list[str]:
@@ -105,8 +116,9 @@ def _doubts_about(photos: Photographs) -> list[str]:
 def _photographs_of(renderer: Renderer, mesh: Mesh, views: int, side: int) -> Photographs:
     camera, _ = views_around(mesh, views, side)
     frame = renderer.render(mesh, camera, outputs=["color", "alpha"], dtype="uint8")
-    found = renderer.evaluate(camera.pose, camera.intrinsics)
-    camera = camera.replace(pose=found[camera.pose], intrinsics=found[camera.intrinsics])
+    lazy = {name: value for name, value in vars(camera).items() if isinstance(value, Value)}
+    found = renderer.evaluate(*lazy.values())
+    camera = camera.replace(**{name: found[value] for name, value in lazy.items()})
     return Photographs(camera, frame.color, frame.alpha, tuple(map(str, range(views))))
 
 

@@ -11,10 +11,10 @@ _TOLERANCE = 24  # In bytes. It allows for noise, JPEG and slightly uneven light
 _PLAIN_SHARE = 0.8  # Of the border's pixels. The object, or its stand, may cross the border.
 
 
-def _border(images: Array) -> Array:
-    """The outermost pixels of `[B, H, W, ...]` images, as `[N, ...]`."""
+def border_of(images: Array) -> Array:
+    """The outermost pixels of `[B, H, W, ...]` images, as `[B, N, ...]`."""
     sides = [images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]]
-    return np.concatenate(sides, 1).reshape(-1, *images.shape[3:])
+    return np.concatenate(sides, 1)
 
 
 def _differs(color: Array, background: Array) -> Array:
@@ -23,8 +23,8 @@ def _differs(color: Array, background: Array) -> Array:
 
 def plain_background(color: Array) -> Array | None:
     """The `[3]` bytes of the colour that surrounds the object in all images, if there is one."""
-    border = _border(color)
-    background = np.median(border, 0).astype(np.int16)
+    border = border_of(color)
+    background = np.median(border, (0, 1)).astype(np.int16)
     return None if _differs(border, background).mean() > 1 - _PLAIN_SHARE else background
 
 
@@ -40,4 +40,4 @@ def silhouettes(photos: Photographs) -> Array | None:
 
 def covers_border(alpha: Array) -> bool:
     """Whether masks cover most of the border, as those do that only hide a part of each image."""
-    return bool((_border(alpha) > 127).mean() > _PLAIN_SHARE)
+    return bool((border_of(alpha) > 127).mean() > _PLAIN_SHARE)

@@ -24,7 +24,7 @@ from bitraster.tensors import Array, to_numpy
 _VIEWS_PER_STEP = 4
 _MARGIN_CELLS = 2.5  # How far beyond the hull there are tetrahedra.
 _LEAST_DISTANCE = 0.02  # In cells. Nearer to a grid's vertex, the surface would have slivers.
-_WEIGHTS = {"color": 1.0, "eikonal": 0.02, "smooth": 0.1}
+_WEIGHTS = {"eikonal": 0.05, "smooth": 0.5}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def fit_tets(renderer: Renderer, photos: Photographs, *, steps: int, cells: int)
     colors = np.full((len(used), 3), 0.5, np.float32)
     # A tetrahedron has one colour. Its middle two corners take turns to give it.
     corners = np.where(np.arange(len(indices)) % 2, indices[:, 1], indices[:, 2])
-    sharpness = ramp(2 / cube.spacing, 12 / cube.spacing, steps)
+    sharpness = ramp(1 / cube.spacing, 12 / cube.spacing, steps)
     field = tets.Tets(cube.points()[used], indices, sdf, ops.gather(colors, corners), sharpness)
 
     schedule = Schedule(decay_steps=steps, decay="cosine", final_factor=0.05)

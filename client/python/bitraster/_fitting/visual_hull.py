@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bitraster._fitting.backgrounds import border_of
 from bitraster._fitting.views import region_in_view
-from bitraster.camera import Camera
+from bitraster.camera import Camera, project
 from bitraster.errors import InvalidArgumentError
 from bitraster.renderer import Renderer
 from bitraster.tensors import Array, to_numpy
 
 _MOST_VIEWS = 48
+_LEAST_COVERAGE = 64  # Of 255. Thin parts cover only some of a pixel.
 _SEARCH_CELLS = 48
 _SEARCH_REACH = 1.6  # In radii of the region in view, since the object may overflow some images.
 _VIEWS_PER_MISTAKE = 16  # One view in this many may miss a point of the hull, as bad masks do.
@@ -50,12 +52,16 @@ def carve(renderer: Renderer, camera: Camera, masks: Array, cube: Cube) -> Array
     points = cube.points()
     count = min(len(masks), _MOST_VIEWS)
     seen, missed = np.zeros((2, len(points)), np.int32)
+    # A view whose border is clear shows the whole object, unless most views are close-ups.
+    is_whole = border_of(masks).max(1) < 128
+    is_whole &= is_whole.mean() >= 0.5
     for view in np.arange(count) * len(masks) // count:
         pixels, is_visible = _project(renderer, camera[int(view)], points)
         is_visible &= ((pixels >= 0) & (pixels < [camera.width, camera.height])).all(1)
         columns, rows = pixels[is_visible].astype(np.int32).T
-        seen += is_visible
-        missed[is_visible] += masks[view, rows, columns] < 64
+        seen += is_visible | is_whole[view]
+        missed += ~is_visible & is_whole[view]
+        missed[is_visible] += masks[view, rows, columns] < _LEAST_COVERAGE
     inside = (2 * seen >= count) & (missed <= seen // _VIEWS_PER_MISTAKE)
     if not inside.any():
         raise InvalidArgumentError(
@@ -66,10 +72,22 @@ def carve(renderer: Renderer, camera: Camera, masks: Array, cube: Cube) -> Array
 
 
 def _project(renderer: Renderer, camera: Camera, points: Array) -> tuple[Array, Array]:
-    pose = to_numpy(camera.pose).reshape(3, 4)
-    k = to_numpy(camera.intrinsics).reshape(4)
-    p = points @ pose[:, :3].T + pose[:, 3]
-    return p[:, :2] / p[:, 2:] * k[:2] + k[2:], p[:, 2] > 0
+    """The `[N, 2]` pixels of some points in one view, and which points lie ahead of its lens."""
+    plain = project(points, camera.replace(distortion=None))
+    found = renderer.evaluate(plain.pixels, plain.depth)
+    pixels, is_ahead = found[plain.pixels][0], found[plain.depth][0] > 0
+    if camera.distortion is None:
+        return pixels, is_ahead
+    # Far from the axis a lens's polynomial overflows, or turns back and folds points into view.
+    centre = to_numpy(camera.intrinsics).ravel()[2:]
+    offsets = pixels - centre
+    is_ahead &= (np.abs(offsets) < 2 * max(camera.height, camera.width)).all(1)
+    distorted = np.zeros_like(pixels)
+    if is_ahead.any():
+        through_lens = project(points[is_ahead], camera).pixels
+        distorted[is_ahead] = renderer.evaluate(through_lens)[through_lens][0]
+    offsets[~is_ahead] = 0
+    return distorted, is_ahead & (((distorted - centre - offsets / 2) * offsets).sum(1) >= 0)
 
 
 def signed_distances(inside: Array) -> Array:

@@ -5,6 +5,7 @@ COLMAP's axes, poses and pixel centres are ours, and its coefficients are OpenCV
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from bitraster._io import colmap_model
@@ -99,16 +100,20 @@ def read_colmap(cameras_file: Path, images: Path | None, reading: Reading) -> Ca
             points, colors = colmap_model.read_points(points_file, reading.warnings)
         else:
             reading.warnings.append(f"there is no {points_file}, so there are no points")
+    if points is not None and len(points) == 0:  # As in a model of known poses.
+        points = colors = None
     return Capture(cameras_file.parent, frames, points, colors, is_colmap=True)
 
 
 def _project_of(model: Path, images: Path | None) -> Path:
-    """The folder that holds the images' folder, at most three levels above the model."""
-    folders = [model, *model.absolute().parents[:3]]
-    found = (f for f in folders if largest_copy(f / (images or "images")).is_dir())
-    if images is not None and images.is_absolute():
-        found = (f for f in folders if (f / "sparse").is_dir())
-    return next(found, folders[min(2 if model.name.isdecimal() else 1, len(folders) - 1)])
+    """The folder that holds the images' folder: that above sparse/0, or one near the model."""
+    root = model = Path(os.path.normpath(model.absolute()))
+    if root.name.isdecimal() and root.parent.name == "sparse":
+        root = root.parent
+    if root.name == "sparse":
+        root = root.parent
+    candidates = [root, root.parent] if root == model or root.name == "colmap" else [root]
+    return next((f for f in candidates if largest_copy(f / (images or "images")).is_dir()), root)
 
 
 def _with_any_suffix(path: Path) -> list[Path]:

@@ -74,7 +74,7 @@ def read_cameras(path: Path, warnings: list[str]) -> dict[int, CameraRecord]:
 
 def read_images(path: Path, warnings: list[str]) -> list[ImageRecord]:
     """Reads images.bin or images.txt."""
-    return _read(path, _binary_image, _text_image, warnings)
+    return _read(path, _binary_image, _TextImages(), warnings)
 
 
 def read_points(path: Path, warnings: list[str]) -> tuple[Array, Array]:
@@ -214,18 +214,24 @@ def _text_camera(line: str) -> CameraRecord:
     return CameraRecord(int(camera_id), model, *size, parameters)
 
 
-def _text_image(line: str) -> ImageRecord | None:
-    """Gives None for a line of keypoints, which is known by its form since scripts leave it out."""
-    words = line.split()
-    if len(words) % 3 == 0 and words[-1].lstrip("-").isdecimal() and not _lacks_name(words):
-        return None
-    image_id, *pose, camera_id, name = _fields(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME")
-    return ImageRecord(int(image_id), tuple(map(float, pose)), int(camera_id), name)
+class _TextImages:
+    """Parses the lines of images.txt in order.
 
+    A line of keypoints follows each image. Scripts leave that line out, so its form is checked too.
+    """
 
-def _lacks_name(words: list[str]) -> bool:
-    """Whether nine words are an image without its name, and not three keypoints with their ids."""
-    return len(words) == 9 and not all(word.lstrip("-").isdecimal() for word in words[2::3])
+    def __init__(self) -> None:
+        self._follows_image = False
+
+    def __call__(self, line: str) -> ImageRecord | None:
+        words = line.split()
+        is_keypoints = len(words) % 3 == 0 and words[-1].lstrip("-").isdecimal()
+        self._follows_image = not (self._follows_image and is_keypoints)
+        if not self._follows_image:
+            return None
+        layout = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
+        image_id, *pose, camera_id, name = _fields(line, layout)
+        return ImageRecord(int(image_id), tuple(map(float, pose)), int(camera_id), name)
 
 
 def _text_point(line: str) -> _Point:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from bitraster._io.posed_frames import Reading
+from bitraster.tensors import Array
 
 # What makes an image upright, by its EXIF orientation. Those from 5 on swap its sides.
 _TO_UPRIGHT = {
@@ -35,8 +37,7 @@ def decode(path: Path) -> Stored:
     try:
         with Image.open(path) as image:
             image.load()  # This turns a TIFF upright, and removes its tag.
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
-            return Stored(image, orientation if orientation in _TO_UPRIGHT else 1)
+            return Stored(image, _orientation_of(image))
     except UnidentifiedImageError:
         raise ValueError(
             f"{path} is damaged, or in a format that cannot be read, such as OpenEXR, HEIC or a "
@@ -44,6 +45,14 @@ def decode(path: Path) -> Stored:
         ) from None
     except Exception as error:  # Pillow's decoders raise many types.
         raise ValueError(f"cannot read {path}: {error}") from None
+
+
+def _orientation_of(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):  # No program can have obeyed a damaged tag.
+        return 1
+    return int(orientation) if orientation in _TO_UPRIGHT else 1
 
 
 def upright(image: Image.Image, orientation: int) -> Image.Image:
@@ -76,7 +85,7 @@ def _is_deep(image: Image.Image) -> bool:
     return image.mode[0] in "IF"
 
 
-def _white_of(image: Image.Image, values: np.ndarray) -> int:
+def _white_of(image: Image.Image, values: Array) -> int:
     """The value of white in a deep grey image. Files of 32 bits do not state it."""
     if image.mode == "F":
         return 255 if (values > 1).sum() > (values > 0).sum() / 2 else 1

@@ -40,6 +40,7 @@ _Entries = dict[str, Any]
 
 _OTHER_LENS_KEYS = ("latlong", "equirectangular", "orthographic", "ftheta_p1")  # instant-ngp's.
 _COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2", "k5", "k6")  # distortion_params has six.
+_NEVER_NULL = ("fl_x", "fl_y", "cx", "cy", "w", "h")  # Some writers turn NaN into null.
 _UNUSED_KEYS = (
     *("rolling_shutter", "transform_matrix_end", "white_transparent", "black_transparent"),
     *("from_mitsuba", "n_frames", "envmap", "fisheye_crop_radius", "depth_path", "depth_file_path"),
@@ -61,7 +62,10 @@ def read_transforms(
 ) -> Capture:
     """Reads the frames in the file's order. `images` takes the place of their common folder."""
     with errors_at(index):
-        shared = _entries(json.loads(index.read_bytes()), "it")
+        try:
+            shared = _entries(json.loads(index.read_bytes()), "it")
+        except (json.JSONDecodeError, UnicodeError) as error:
+            raise ValueError(f"{error}, so it is not valid JSON") from None
         listed = shared.pop("frames", None)
         if not isinstance(listed, list) or not listed:
             raise ValueError("it has no frames")
@@ -100,7 +104,7 @@ def read_transforms(
 def _entries(value: Any, name: str) -> _Entries:
     if not isinstance(value, dict):
         raise ValueError(f"{name} must be a JSON object, not {value!r:.40}")
-    return {key: item for key, item in value.items() if item is not None}
+    return {key: item for key, item in value.items() if item is not None or key in _NEVER_NULL}
 
 
 def _path(entries: _Entries, key: str) -> str:
@@ -169,7 +173,7 @@ def _pinhole(shared: _Entries, own: _Entries, is_copy: bool, reading: Reading) -
     if not any(focals):
         raise ValueError("'camera_angle_x' is missing, and so is 'fl_x'")
     # As in instant-ngp, a frame that gives a focal length in any form takes none from the file.
-    own_focals = [_focal(own, axis) for axis in "xy"]
+    own_focals = [] if "frame-focal" in reading.ignore else [_focal(own, axis) for axis in "xy"]
     if any(own_focals) and own_focals != focals and reading.uses("frame-focal"):
         focals = own_focals
     cx, cy, width, height = (
@@ -185,7 +189,7 @@ def _pinhole(shared: _Entries, own: _Entries, is_copy: bool, reading: Reading) -
 def _lens(entries: _Entries, reading: Reading) -> Lens:
     if "lens" in reading.ignore:
         return Lens()
-    model = str(entries.get("camera_model", "OPENCV")).upper()
+    model = str(entries.get("camera_model", "")).strip().upper() or "OPENCV"
     if model not in (*PERSPECTIVE_MODELS, *FISHEYE_MODELS, "PERSPECTIVE"):
         raise unsupported_lens(f"the camera_model {entries['camera_model']}")
     for key in _OTHER_LENS_KEYS:
@@ -223,8 +227,8 @@ def _pose(entries: _Entries) -> Array:
     ):
         raise ValueError(f"{key} must have 3 or 4 rows of 4 numbers")
     matrix = np.array([[number(x, f"each entry of {key}") for x in row] for row in rows])
-    if np.abs(matrix[3:, :3]).sum() > 1e-3:
-        raise ValueError(f"the last row of {key} is not 0, 0, 0, 1: is it transposed?")
+    if np.abs(matrix[3:, :3]).sum() > 1e-3 and not matrix[:3, 3].any():
+        raise ValueError(f"{key} is transposed: its translation must be the last column")
     if np.linalg.matrix_rank(matrix[:3, :3], tol=1e-6 * np.abs(matrix[:3, :3]).max() + 1e-30) < 3:
         raise ValueError(f"{key} has no inverse")
     pose: Array = np.linalg.inv(np.vstack([matrix[:3], [0, 0, 0, 1]]))[:3] * [[1], [-1], [-1]]
