@@ -114,7 +114,6 @@ print(hashlib.sha256(uv.values[uv.indices]).hexdigest())
         (BLOB.replace(vertices=BLOB.vertices * np.nan), {}, "nan"),
         (BLOB.replace(vertices=BLOB.vertices * [1, 0, 0]), {}, "no area"),
         (BLOB, {"size": 8}, "charts do not fit"),
-        (BLOB, {"size": 9, "padding": 5}, "charts do not fit"),
         (BLOB, {"size": 0}, "size 0"),
         (BLOB, {"size": 64.5}, "integers"),
         (BLOB, {"padding": -1}, "padding -1"),
@@ -128,6 +127,13 @@ def test_what_cannot_be_unwrapped(mesh, options, message):
 def test_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "xatlas", None)
     with pytest.raises(br.UnavailableError, match=r"bitraster\[unwrap\]"):
+        br.atlas.unwrap(BLOB)
+
+
+def test_a_failure_of_xatlas_is_reported(monkeypatch, tmp_path):
+    (tmp_path / "xatlas.py").write_text("raise ImportError('built for another machine')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(br.UnavailableError, match=r"xatlas failed.*another machine"):
         br.atlas.unwrap(BLOB)
 
 

@@ -5,26 +5,16 @@ To fit a texture to a mesh that has no UVs, `unwrap` it, fit the texels, `pad` t
 
 from __future__ import annotations
 
-import importlib
-import math
-import os
-from typing import Any
-
 import numpy as np
 
+from bitraster._charts import make_uv
 from bitraster._graph.values import Data, Value
-from bitraster._mesh_arrays import face_normals, read_geometry
-from bitraster.errors import InvalidArgumentError, UnavailableError
-from bitraster.mesh import Attribute, Mesh
+from bitraster._mesh_arrays import read_geometry
+from bitraster.errors import InvalidArgumentError
+from bitraster.mesh import Mesh
 from bitraster.tensors import Array, to_numpy
 
 __all__ = ["pad", "unwrap"]
-
-_MOST_FACES = 10_000
-"""Larger meshes are flattened in pieces, since xatlas's time grows with the square of the faces."""
-
-_SHRINK = 0.93
-"""What the charts' scale is multiplied by, at least, when they do not fit."""
 
 _LEAST_USAGE = 0.02
 """The share of the mean usage that a texel needs to count as seen."""
@@ -51,7 +41,7 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
 
     Raises:
         InvalidArgumentError: The mesh is lazy, not valid or without area, or its charts do not fit.
-        UnavailableError: xatlas is not installed, or the machine has only one processor.
+        UnavailableError: xatlas is not installed or fails, or the machine has only one processor.
 
     Example:
         >>> mesh = br.atlas.unwrap(br.shapes.cube(), size=64)
@@ -69,100 +59,8 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
             "lazy vertices or faces cannot be unwrapped: evaluate them first"
         )
     vertices, faces = read_geometry(mesh)
-    flat, indices = _flatten(vertices.astype(np.float64), faces)
-    values, charts = _pack(flat, indices, int(size), int(padding))
-    uv = _collapse_unplaced(values, indices, charts, faces)
+    uv = make_uv(vertices, faces, int(size), int(padding))
     return mesh.replace(uv=uv, textures=(), face_materials=None)
-
-
-def _xatlas() -> Any:
-    if os.cpu_count() == 1:  # It always starts a second thread, with room for one per processor.
-        raise UnavailableError("unwrap needs two processors: with one, xatlas corrupts memory")
-    try:
-        return importlib.import_module("xatlas")
-    except ImportError:
-        raise UnavailableError('unwrap needs xatlas: pip install "bitraster[unwrap]"') from None
-
-
-def _area(vertices: Array, faces: Array) -> float:
-    return float(np.sqrt(np.square(face_normals(vertices, faces)).sum(1)).sum() / 2)
-
-
-def _pieces(centres: Array, chosen: Array) -> list[Array]:
-    """Halves the chosen faces across their longest axis, until each piece is small enough."""
-    if len(chosen) <= _MOST_FACES:
-        return [np.sort(chosen)]
-    along = centres[chosen, np.ptp(centres[chosen], axis=0).argmax()]
-    halves = np.array_split(chosen[np.argsort(along, kind="stable")], 2)
-    return [piece for half in halves for piece in _pieces(centres, half)]
-
-
-def _flatten(vertices: Array, faces: Array) -> tuple[Array, Array]:
-    """Flat charts at one scale: `[N, 2]` points, and the `[F, 3]` points of each face."""
-    if (area := _area(vertices, faces)) == 0:
-        raise InvalidArgumentError("the mesh has no area")
-    # xatlas's tolerances are absolute, so the mean face is given an area near 1.
-    scale = 2.0 ** -(math.frexp(area / len(faces))[1] // 2)
-    xatlas = _xatlas()
-    atlas, options = xatlas.Atlas(), xatlas.PackOptions()
-    pieces = _pieces(vertices[faces].mean(1), np.arange(len(faces)))
-    for piece in pieces:
-        used, own_faces = np.unique(faces[piece], return_inverse=True)
-        points = (vertices[used] - vertices[used[0]]) * scale
-        atlas.add_mesh(points.astype(np.float32), own_faces.reshape(-1, 3).astype(np.uint32))
-    options.resolution = 1024
-    atlas.generate(pack_options=options)
-    if atlas.chart_count == 0:
-        raise InvalidArgumentError("the mesh has no area")
-
-    flat, indices, count = [], np.empty(faces.shape, np.uint32), 0
-    for i, piece in enumerate(pieces):
-        _, own_indices, uv = atlas[i]
-        flat.append(uv * np.array([atlas.width, atlas.height], np.float32))
-        indices[piece], count = count + own_indices, count + len(uv)
-    return np.concatenate(flat), indices
-
-
-def _pack(flat: Array, indices: Array, size: int, padding: int) -> tuple[Array, Array]:
-    """Packs charts at the largest scale that is found to fit one texture.
-
-    Returns:
-        Each point's UV, and its chart or -1.
-    """
-    xatlas = _xatlas()
-    options = xatlas.PackOptions()
-    options.padding = margin = (padding + 1) // 2  # Around each chart.
-    options.resolution = size - 2 * margin
-    area = _area(np.pad(flat, [(0, 0), (0, 1)]), indices)
-    scale = options.resolution * math.sqrt(0.8 / area)
-    while True:
-        options.texels_per_unit = scale
-        atlas = xatlas.Atlas()
-        atlas.add_uv_mesh(flat, indices)
-        atlas.generate(pack_options=options)
-        if atlas.atlas_count == 1:
-            break
-        if area * scale**2 < atlas.chart_count:
-            raise InvalidArgumentError(
-                f"{atlas.chart_count} charts do not fit in {size} by {size} texels with a padding "
-                f"of {padding}: raise size or lower padding"
-            )
-        scale *= min(_SHRINK, (atlas.atlas_count - 1) ** -0.5)
-    texels = atlas[0][2] * np.array([atlas.width, atlas.height], np.float32) + margin
-    return texels / np.float32(size), atlas.get_mesh_vertex_assignment(0)[1].astype(np.int32)
-
-
-def _collapse_unplaced(values: Array, indices: Array, charts: Array, faces: Array) -> Attribute:
-    """Gives each face that is too thin for xatlas a single UV, which is a neighbour's if it can."""
-    own = charts[indices]
-    placed = (own[:, 0] >= 0) & (own == own[:, :1]).all(1)
-    points, firsts = np.full(faces.max() + 1, -1), indices[placed].ravel()
-    vertices, corners = np.unique(faces[placed], return_index=True)
-    points[vertices] = firsts[corners]
-    nearby = points[faces].max(1, keepdims=True)
-    indices = np.where(placed[:, None], indices, np.where(nearby < 0, firsts[0], nearby))
-    used, renumbered = np.unique(indices, return_inverse=True)
-    return Attribute(values[used], indices=renumbered.reshape(-1, 3).astype(np.int32))
 
 
 def pad(texels: Data, seen: Data) -> Array:
