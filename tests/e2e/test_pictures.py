@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import bitraster as br
+from bitraster._cli.main import main
 from bitraster.pictures import photograph, studio_lighting
 from tests.e2e.helpers import noise
 
@@ -115,3 +117,26 @@ def test_lazy_and_batched_vertices(cpu):
 def test_a_bad_index_is_still_refused(cpu):
     with pytest.raises(br.InvalidArgumentError, match="faces"):
         picture(cpu, BLOB.replace(faces=BLOB.faces + 1))
+
+
+def rendered(path):
+    output = path.with_suffix(".png")
+    assert main(["render", str(path), "--size=48", "--device=cpu", "-o", str(output)]) == 0
+    return np.asarray(Image.open(output), int)
+
+
+def test_the_command_moves_only_a_distant_mesh(cpu, tmp_path, capsys):
+    br.save_mesh(tmp_path / "near.obj", BLOB)
+    br.save_mesh(tmp_path / "far.obj", BLOB.replace(vertices=BLOB.vertices + np.full(3, 5e6)))
+    near, far = rendered(tmp_path / "near.obj"), rendered(tmp_path / "far.obj")
+    np.testing.assert_array_equal(near, picture(cpu, BLOB)[0])
+    assert (np.abs(near - far) > 2).mean() < 0.002
+    assert capsys.readouterr().err == ""
+
+
+def test_the_command_prints_a_warning_as_one_line(tmp_path, capsys):
+    (tmp_path / "m.obj").write_text("mtllib lost.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    rendered(tmp_path / "m.obj")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("bitraster: warning: ")
+    assert "lost.mtl" in line

@@ -7,12 +7,16 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 import bitraster as br
 from bitraster.pictures import photograph, save_gif
+from bitraster.tensors import to_numpy
 
 _TURNTABLE_VIEWS = 48
+_FAR = 100
+"""How many times its own size a mesh may lie from the origin before it is moved there."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +31,10 @@ def load(path: Path) -> br.Mesh:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", br.FileWarning)
         mesh = br.load_mesh(path)
+        vertices = to_numpy(mesh.vertices)
+        if np.abs(vertices).max() > _FAR * float(np.ptp(vertices, axis=0).max()):
+            caught.clear()
+            mesh = br.load_mesh(path, recenter=True)
     for warning in caught:
         print("bitraster: warning:", *str(warning.message).splitlines(), file=sys.stderr)
     return mesh

@@ -1,12 +1,13 @@
 """Saving meshes.
 
 glTF, OBJ and PLY are written here, because trimesh drops samplers, rounds colour factors to bytes,
-and needs a separate mesh, with vertices of its own, for each material.
+and has only one set of UVs, which shares the vertices' indices.
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import warnings
 from pathlib import Path
@@ -50,9 +51,9 @@ def save_mesh(
     """Writes a mesh with its colours, UVs, textures, normals and materials.
 
     GLB holds the most. An OBJ file gets an MTL file and PNG images beside it, and a PLY file gets
-    its images. Vertices keep their numbers; where a format needs several for one, as GLB does at a
-    UV seam, the copies come last. Images and PLY colours are rounded to 8 bits. The same mesh gives
-    the same bytes.
+    its images. Vertices keep their order, except that GLB groups them by material. Where a format
+    needs several for one, as GLB does at a UV seam, the copies come last. Images and PLY colours
+    are rounded to 8 bits. The same mesh gives the same bytes.
 
     Args:
         path: A file whose name ends in .glb, .gltf, .obj, .ply, .stl or .off. If it exists, it is
@@ -93,11 +94,13 @@ def save_mesh(
 
 def _replace_files(files: dict[Path, bytes]) -> None:
     """Writes all the files before any takes an old one's place. The first does so last."""
+    targets = {path.resolve() if path.is_symlink() else path: files[path] for path in files}
+    if folder := next(filter(Path.is_dir, targets), None):
+        raise _WriteError(errno.EISDIR, os.strerror(errno.EISDIR), str(folder))
     try:
         with contextlib.ExitStack() as stack:
-            for path, data in files.items():
-                target = path.resolve() if path.is_symlink() else path
-                stack.enter_context(replacing(target)).write_bytes(data)
+            for path, data in targets.items():
+                stack.enter_context(replacing(path)).write_bytes(data)
     except FileNotFoundError as error:
         raise _MissingFolderError(error.errno, "No such folder", error.filename) from None
     except OSError as error:

@@ -9,8 +9,20 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from bitraster._io.color_spaces import to_display, to_linear
+from bitraster._io.writers.omissions import Omissions
 from bitraster.assets import ColorSpace
 from bitraster.tensors import Array
+
+_RANGE_TOLERANCE = 0.02
+"""How far outside [0, 1] a colour may lie and be clamped without a warning."""
+
+
+def clamped(colors: Array, omissions: Omissions) -> Array:
+    if colors.dtype == np.uint8:
+        return colors
+    if colors.min() < -_RANGE_TOLERANCE or colors.max() > 1 + _RANGE_TOLERANCE:
+        omissions.change("colours outside [0, 1] are clamped")
+    return colors.clip(0, 1)
 
 
 def as_floats(values: Array) -> Array:

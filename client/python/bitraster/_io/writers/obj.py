@@ -20,10 +20,12 @@ _FLOAT32, _FLOAT64 = " %.9g", " %.17g"  # The fewest digits that always give the
 _LINES_AT_ONCE = 1 << 16
 _MOST_FACE_COLORS = 256  # More would overwhelm an editor as materials, so they go on the vertices.
 _MAP_STATEMENTS = {"base_color": "map_Kd", "emissive": "map_Ke", "normal": "norm"}
+_MTL_MAP = re.compile(r"map_\w+|bump|disp|decal|refl", re.IGNORECASE)
 
 
 def write_obj(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, bytes]:
-    parts, colors = split_by_material(mesh, omissions, _MOST_FACE_COLORS)
+    parts, colors = split_by_material(mesh, omissions, most_face_colors=_MOST_FACE_COLORS)
+    mesh.note_extra_attributes(omissions)
     side = SideFiles(path)
     text = []
 
@@ -94,9 +96,30 @@ def _material(name: str, part: Part, side: SideFiles, omissions: Omissions) -> s
     if (material.metallic, material.roughness) != (0, 1):
         statements |= {"Pm": f"{material.metallic:.9g}", "Pr": f"{material.roughness:.9g}"}
     for role, picture in part.pictures.items():
-        if role not in _MAP_STATEMENTS or picture.uv is not None:
-            omissions.leave_out(f"the {role} map")
+        keyword = _MAP_STATEMENTS.get(role, role if _MTL_MAP.fullmatch(role) else None)
+        if keyword is None or picture.uv is not None:
+            omissions.leave_out("maps" if keyword is None else "maps with UVs of their own", role)
             continue
         options = "-clamp on " if note_sampler(picture, omissions, can_clamp=True) else ""
-        statements[_MAP_STATEMENTS[role]] = options + side.add_image(picture.pixels)
+        if role == "normal" and material.normal_scale != 1:
+            options += f"-bm {material.normal_scale:.9g} "
+        if role == "emissive":
+            statements["Ke"] = color(material.emissive)
+        if (
+            role == "base_color"
+            and material.alpha_mode != "opaque"
+            and not is_opaque(picture.pixels)
+        ):
+            statements["map_d"] = options + side.add_image(picture.pixels[..., 3:])
+        statements[keyword] = options + side.add_image(picture.pixels)
+    for keyword, setting in material.extras.items():
+        if isinstance(setting, dict):  # One of glTF's extensions.
+            omissions.leave_out("material settings", keyword)
+        else:
+            words = map(str, setting if isinstance(setting, tuple | list) else [setting])
+            statements.setdefault(keyword, " ".join(words))
+    if material.unlit:
+        omissions.leave_out("material settings", "unlit")
+    if material.alpha_mode == "mask":
+        omissions.change('the alpha mode "mask" becomes "blend"')
     return "".join(f"{keyword} {words}\n" for keyword, words in statements.items())

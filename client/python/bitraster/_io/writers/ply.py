@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bitraster._io.writers.colors import as_bytes, convert
+from bitraster._io.writers.colors import as_bytes, clamped, convert
 from bitraster._io.writers.materials import Picture
 from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.rows import Rows, split_vertices
 from bitraster._io.writers.side_files import SideFiles, note_sampler
 from bitraster._io.writers.snapshot import Snapshot
+from bitraster.assets import Material
 from bitraster.tensors import Array, to_numpy
 
 _TYPES = {"uint8": "uchar", "int32": "int", "float32": "float", "float64": "double"}
@@ -43,9 +44,11 @@ class _Element:
 
 
 def write_ply(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, bytes]:
+    mesh.note_extra_attributes(omissions)
+    _note_materials(mesh, omissions)
     side, comments = SideFiles(path), []
     colors = mesh.colors and mesh.colors.with_values(_rgba(mesh.colors.values, mesh))
-    texels = [to_numpy(texture.texels) for texture in mesh.textures]
+    texels = [clamped(to_numpy(texture.texels), omissions) for texture in mesh.textures]
     if texels and all(image.shape[:2] == (1, 1) for image in texels):
         palette = np.vstack([_rgba(image[0], mesh) for image in texels])
         colors = Rows.of_faces(palette[mesh.face_textures])
@@ -56,7 +59,9 @@ def write_ply(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, by
             comments.append(f"comment TextureFile {side.add_image(picture.pixels)}")
 
     on_vertices, on_faces = {}, {}
-    if mesh.normals:
+    if mesh.normals and not mesh.has_own_normals and _adds_vertices(mesh, mesh.normals):
+        omissions.leave_out("asset.normals, which differ among a vertex's corners")
+    elif mesh.normals:
         on_vertices["nx ny nz"] = mesh.normals
     if colors and colors.is_per_face() and not colors.is_per_vertex(mesh.faces, len(mesh.vertices)):
         on_faces[_RGBA] = colors.values[colors.indices[:, 0]]
@@ -83,6 +88,25 @@ def write_ply(path: Path, mesh: Snapshot, omissions: Omissions) -> dict[Path, by
     lines = ["ply", "format binary_little_endian 1.0", *comments, *vertices.header, *faces.header]
     header = "\n".join([*lines, "end_header\n"]).encode(errors="surrogateescape")
     return {path: header + vertices.to_bytes() + faces.to_bytes(), **side.files}
+
+
+def _adds_vertices(mesh: Snapshot, attribute: Rows) -> bool:
+    return len(split_vertices(mesh.vertices, mesh.faces, [attribute])[0]) > len(mesh.vertices)
+
+
+def _note_materials(mesh: Snapshot, omissions: Omissions) -> None:
+    """Notes all of the asset's materials but their names, sides and base colours."""
+    plain = Material()
+    for material in mesh.asset.materials:
+        for role in material.maps:
+            if role != "base_color":
+                omissions.leave_out("maps", role)
+        fields = ("metallic", "roughness", "emissive", "alpha_mode", "unlit")
+        changed = [name for name in fields if getattr(material, name) != getattr(plain, name)]
+        for name in [*changed, *material.extras]:
+            omissions.leave_out("material settings", name)
+    if mesh.textures and mesh.file_alpha():
+        omissions.leave_out("the alpha of vertex colours")
 
 
 def _rgba(colors: Array, mesh: Snapshot) -> Array:

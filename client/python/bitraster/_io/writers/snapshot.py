@@ -9,7 +9,8 @@ from typing import get_args
 import numpy as np
 
 from bitraster._graph.values import Data
-from bitraster._io.writers.colors import as_floats
+from bitraster._io.writers.colors import as_floats, clamped, is_opaque
+from bitraster._io.writers.file_normals import are_flat, fit_surface
 from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.rows import Rows, unit_vectors
 from bitraster._mesh_arrays import read_floats, read_geometry, read_indices
@@ -18,8 +19,8 @@ from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.tensors import Array
 
-_RANGE_TOLERANCE = 0.02
-"""How far outside [0, 1] a colour may lie and be clamped without a warning."""
+_FILTERS = {"trilinear", "bilinear", "nearest", "one_level"}
+_BOUNDARIES = {"wrap", "mirror", "clamp", "zero"}
 
 _POSITION_TOLERANCE = 1e-5
 """How much of a mesh's extent may be lost by rounding its float64 vertices to float32."""
@@ -37,9 +38,12 @@ class Snapshot:
         colors: RGB or RGBA, from 0 to 1. There are none if there are textures.
         uv: With v = 0 at the top.
         normals: Of unit length.
-        textures: With `[H, W, 3 or 4]` NumPy texels, uint8 or from 0 to 1.
+        textures: With `[H, W, 3 or 4]` NumPy texels, which are not yet clamped.
         face_textures: `[F]` indices of `textures`, all zero if there are none.
         asset: The mesh's asset, or an empty one.
+        tangents: The asset's, if `normals` are its too.
+        has_own_normals: False if `normals` are the asset's, and were not the mesh's.
+        has_own_alpha: False if the alpha of `colors` is the asset's.
     """
 
     vertices: Array
@@ -52,6 +56,9 @@ class Snapshot:
     textures: list[Texture]
     face_textures: Array
     asset: Asset
+    tangents: Rows | None = None
+    has_own_normals: bool = True
+    has_own_alpha: bool = True
 
     def positions(self) -> Array:
         """The vertices in the file's coordinates: float32, or float64 if there is an origin."""
@@ -60,6 +67,40 @@ class Snapshot:
     def rows(self, attribute: Attribute, name: str) -> Rows:
         """Checks one of the asset's attributes against the mesh."""
         return _read_rows(attribute, name, self.faces, len(self.vertices))
+
+    def file_alpha(self) -> Rows | None:
+        """The alpha of the asset's colours, unless it is all 1, or all 0 as some scanners write."""
+        colors = self.asset.colors and self.rows(self.asset.colors, "asset.colors")
+        if not colors or is_opaque(colors.values) or not colors.values[:, 3].any():
+            return None
+        return colors.with_values(colors.values[:, 3:].clip(0, 1))
+
+    def spare_uv_sets(self) -> list[Rows]:
+        """The asset's UV sets that no map uses, other than the one that `uv` stands for."""
+        maps = [(role, m) for material in self.asset.materials for role, m in material.maps.items()]
+        used = {image.uv_set for _, image in maps}
+        if not any(role == "base_color" and image.uv_set for role, image in maps):
+            used.add(0)
+        sets = enumerate(self.asset.uv_sets)
+        return [self.rows(uv, f"asset.uv_sets[{i}]") for i, uv in sets if i not in used]
+
+    def note_extra_attributes(self, omissions: Omissions) -> None:
+        """Notes what only glTF holds."""
+        if self.tangents:
+            omissions.leave_out("tangents")
+        if self.spare_uv_sets():
+            omissions.leave_out("further UV sets")
+
+    def note_hidden_colors(self, omissions: Omissions) -> None:
+        """Notes any of the asset's colours that an image hides, so that the mesh lacks them."""
+        asset = self.asset
+        if not (self.textures and asset.colors and asset.face_materials is not None):
+            return
+        corners = self.rows(asset.colors, "asset.colors").corners()
+        for i, material in enumerate(asset.materials):
+            own = corners[asset.face_materials == i].reshape(-1, corners.shape[-1])
+            if "base_color" in material.maps and (own != own[:1]).any():
+                omissions.leave_out("asset.colors where there is a texture")
 
 
 def take_snapshot(mesh: Mesh, color_space: ColorSpace | None, omissions: Omissions) -> Snapshot:
@@ -92,9 +133,9 @@ def take_snapshot(mesh: Mesh, color_space: ColorSpace | None, omissions: Omissio
         colors = None
     if colors:
         values = _as_colors(colors.values, "attributes", omissions)
-        colors = None if values is None else colors.with_values(values)
+        colors = None if values is None else colors.with_values(clamped(values, omissions))
 
-    return Snapshot(
+    snapshot = Snapshot(
         vertices=vertices,
         origin=origin,
         faces=faces,
@@ -106,6 +147,43 @@ def take_snapshot(mesh: Mesh, color_space: ColorSpace | None, omissions: Omissio
         face_textures=face_textures,
         asset=asset,
     )
+    for name, part in {"the skin": asset.skin, "morph targets": asset.morph_targets}.items():
+        if part is not None:
+            omissions.leave_out(name)
+    snapshot.note_hidden_colors(omissions)
+    return _with_file_alpha(_with_file_normals(snapshot, omissions))
+
+
+def _with_file_normals(mesh: Snapshot, omissions: Omissions) -> Snapshot:
+    asset, shape = mesh.asset, (mesh.vertices, mesh.faces)
+    if asset.normals is None:
+        return mesh
+    normals = mesh.rows(asset.normals, "asset.normals")
+    normals = normals.with_values(unit_vectors(normals.values))
+    if mesh.normals is None:
+        adds_vertices = not normals.is_per_vertex(mesh.faces, len(mesh.vertices))
+        if adds_vertices and are_flat(normals, *shape):
+            return mesh
+        if not fit_surface(normals, *shape):
+            omissions.leave_out("asset.normals, which do not fit the surface")
+            return mesh
+        mesh = dataclasses.replace(mesh, normals=normals, has_own_normals=False)
+    elif not np.array_equal(mesh.normals.corners(), normals.corners()):
+        return mesh
+    tangents = mesh.rows(asset.tangents, "asset.tangents") if asset.tangents else None
+    return dataclasses.replace(mesh, tangents=tangents)
+
+
+def _with_file_alpha(mesh: Snapshot) -> Snapshot:
+    """Puts back the alpha that `load_mesh` takes off vertex colours."""
+    colors, alpha = mesh.colors, mesh.file_alpha()
+    if not colors or not alpha or colors.values.shape[1] == 4:
+        return mesh
+    if len(alpha.values) == len(colors.values) and np.array_equal(alpha.indices, colors.indices):
+        colors = colors.with_values(np.hstack([colors.values, alpha.values]))
+    else:
+        colors = Rows.of_corners(np.dstack([colors.corners(), alpha.corners()]))
+    return dataclasses.replace(mesh, colors=colors, has_own_alpha=False)
 
 
 def _round_to_float32(vertices: Array, origin: Array) -> tuple[Array, Array]:
@@ -152,6 +230,9 @@ def _read_textures(
         return [], face_textures
     textures = []
     for i, texture in enumerate(given):
+        boundaries = {texture.boundary, texture.boundary_v or texture.boundary}
+        if unknown := ({texture.filter} - _FILTERS) | (boundaries - _BOUNDARIES):
+            raise InvalidArgumentError(f"textures[{i}]: {min(unknown)!r} is no filter or boundary")
         texels = read_floats(texture.texels, f"textures[{i}]", ("H", "W", "C"))
         if (colors := _as_colors(texels, "textures", omissions)) is None:
             return [], face_textures
@@ -166,7 +247,7 @@ def _read_textures(
 
 
 def _as_colors(values: Array, name: str, omissions: Omissions) -> Array | None:
-    """RGB or RGBA values within [0, 1], or None if the channels cannot be read as colours."""
+    """RGB or RGBA values, or None if the channels cannot be read as colours."""
     channels = values.shape[-1]
     if channels == 2:
         omissions.leave_out(f"{name} of 2 channels")
@@ -174,9 +255,4 @@ def _as_colors(values: Array, name: str, omissions: Omissions) -> Array | None:
     if channels > 4:
         omissions.leave_out(f"all but the first 3 of the {channels} channels of the {name}")
         values = values[..., :3]
-    if values.dtype != np.uint8:
-        low, high = values.min(), values.max()
-        if low < -_RANGE_TOLERANCE or high > 1 + _RANGE_TOLERANCE:
-            omissions.change(f"colours from {low:.3g} to {high:.3g} are clamped to [0, 1]")
-        values = values.clip(0, 1)
     return np.repeat(values, 3, -1) if channels == 1 else values

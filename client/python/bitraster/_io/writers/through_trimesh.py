@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bitraster._io.writers.colors import as_bytes, convert
+from bitraster._io.writers.file_normals import are_flat
 from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.snapshot import Snapshot
 from bitraster.errors import MeshFileError
@@ -26,7 +27,7 @@ def write_with_trimesh(path: Path, mesh: Snapshot, omissions: Omissions) -> dict
         "colours": mesh.colors and colors is None,
         "textures": mesh.textures,
         "UVs": mesh.uv,
-        "normals": mesh.normals,
+        "normals": mesh.normals and not are_flat(mesh.normals, mesh.vertices, mesh.faces),
         "materials": mesh.asset.materials,
     }.items():
         if is_lost:
