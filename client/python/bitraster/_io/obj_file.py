@@ -91,10 +91,9 @@ def read_obj(data: bytes, reading: Reading) -> Contents:
         if (wrong_uv := (uv_rows >= count) | ((uv_rows < 0) & (corners[:, 1] != 0))).any():
             first = wrong_uv.argmax()
             raise ReadError(f"line {lines[first]}: a face names UV {corners[first, 1]} of {count}")
-        uv = found["vt"].rows()
-        uv.require(uv.counts > 0, "a UV needs a coordinate")
+        uv = found["vt"].rows().columns(0, 2)
         rows = np.maximum(uv_rows, 0)[triangles.corners].astype(np.int32)
-        contents.uv_sets = (Attribute(top_down(uv.columns(0, 2), reading), indices=rows),)
+        contents.uv_sets = (Attribute(top_down(uv, reading), indices=rows),)
     if found["vn"].lines and corners[:, 2].any():
         rows = np.where(corners[:, 2] == 0, 0, _from_zero(corners[:, 2], lines, found["vn"]))
         contents.normals = _read_normals(

@@ -46,8 +46,8 @@ def paint(mesh: Mesh, contents: Contents, reading: Reading) -> Mesh:
         if tint is None:
             reading.warn(
                 "vertex colours and face colours cannot be shown with a texture, and are only in "
-                "mesh.asset.colors, for materials",
-                repr(material.name),
+                "mesh.asset.colors",
+                _label(material, len(textures)),
             )
         textures.append(_with_sampler(_base_texels(material, reading, tint), material))
     return mesh.replace(
@@ -85,6 +85,10 @@ def plain_colors(contents: Contents, reading: Reading) -> Array:
 def _texel_count(material: Material) -> int:
     base = material.maps.get("base_color")
     return 1 if base is None else math.prod(np.asarray(base.texture.texels).shape[:2])
+
+
+def _label(material: Material, number: int) -> str:
+    return f"material {material.name or number!r}"
 
 
 def _bare(attribute: Attribute | None) -> Attribute | Array | None:
@@ -187,7 +191,7 @@ def _warn_of_transparency(contents: Contents, groups: list[Array], reading: Read
         alpha = np.asarray(contents.colors.values)[..., 3]
         if alpha.any() and (alpha < 1).any():  # Some scanners write zeros.
             reading.warn(cause, "its colours")
-    for material, chosen in zip(contents.materials, groups, strict=True):
+    for number, (material, chosen) in enumerate(zip(contents.materials, groups, strict=True)):
         least = material.base_color[3]
         if material.alpha_mode != "opaque":
             if base := material.maps.get("base_color"):
@@ -202,4 +206,4 @@ def _warn_of_transparency(contents: Contents, groups: list[Array], reading: Read
             or any(role.lower() == "map_d" for role in material.maps)
             or (isinstance(glass, dict) and glass.get("transmissionFactor"))
         ):
-            reading.warn(cause, f"material {material.name!r}")
+            reading.warn(cause, _label(material, number))

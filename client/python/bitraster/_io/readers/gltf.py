@@ -12,7 +12,7 @@ from bitraster._io.readers import vectors
 from bitraster._io.readers.coloring import plain_colors
 from bitraster._io.readers.contents import Contents, ReadError, Reading
 from bitraster._io.readers.gltf_deformation import Part, Skeleton, join_morph_targets, morph_weights
-from bitraster._io.readers.gltf_document import DRACO, Document
+from bitraster._io.readers.gltf_document import DRACO, Document, extension
 from bitraster._io.readers.gltf_materials import (
     IMAGE_EXTENSIONS,
     SPECULAR_GLOSSINESS,
@@ -45,6 +45,7 @@ _ENCODINGS = {
 }
 # Nodes repeat meshes, so a small file could ask for any amount of memory.
 _MOST_ROWS = 1 << 27
+_MOST_PARTS = 1 << 20
 
 
 def read_gltf(data: bytes, reading: Reading) -> Contents:
@@ -120,26 +121,26 @@ def _check_extensions(document: Document, reading: Reading) -> None:
 
 def _find_parts(document: Document, nodes: Nodes, reading: Reading) -> list[Part]:
     parts, vertex_count, face_count = [], 0, 0
-    meshes: dict[int, list[Primitive]] = {}
-
-    for node in nodes.shown(reading):
-        mesh = document.item("nodes", node)["mesh"]
-        if mesh not in meshes:
-            sources = document.item("meshes", mesh)["primitives"]
-            found = (read_primitive(document, source, reading) for source in sources)
-            meshes[mesh] = [primitive for primitive in found if primitive]
-        instances = nodes.instances(node)
-        matrices = vectors.product(nodes.world(node), instances)
-        for primitive in meshes[mesh]:
-            is_skinned = "skin" in document.item("nodes", node)
-            if is_skinned and len(instances) != 1:
-                raise ReadError(f"node {node} has both a skin and {INSTANCING}")
-            parts.append(Part(primitive, node, instances, matrices))
+    primitives: dict[int, Primitive | None] = {}
+    for index in nodes.shown(reading):
+        node, instances = document.item("nodes", index), nodes.instances(index)
+        if "skin" in node and extension(node, INSTANCING):
+            raise ReadError(f"node {index} has both a skin and {INSTANCING}")
+        matrices = vectors.product(nodes.world(index), instances)
+        for source in document.item("meshes", node["mesh"])["primitives"]:
+            if id(source) not in primitives:
+                primitives[id(source)] = read_primitive(document, source, reading)
+            primitive = primitives[id(source)]
+            if not primitive or len(instances) == 0:
+                continue
+            parts.append(Part(primitive, index, instances, matrices))
             vertex_count += len(instances) * len(primitive)
             face_count += len(instances) * len(primitive.faces)
-        if max(vertex_count, face_count) > _MOST_ROWS:
-            raise ReadError(f"its scene has more than {_MOST_ROWS} vertices or faces")
-    return [part for part in parts if len(part)]
+            if max(vertex_count, face_count) > _MOST_ROWS or len(parts) > _MOST_PARTS:
+                raise ReadError(
+                    f"its scene has over {_MOST_ROWS} vertices or faces, or {_MOST_PARTS} parts"
+                )
+    return parts
 
 
 def _place(document: Document, part: Part, skeleton: Skeleton) -> tuple[dict[str, Array], Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bitraster._io.readers.contents import ReadError, Reading
 from bitraster._io.readers.gltf_document import Document, Json, extension, numbers
-from bitraster._io.readers.images import Images, warn_of_missing
+from bitraster._io.readers.images import Images, as_floats, warn_of_missing
 from bitraster.assets import Map, Material
 from bitraster.mesh import Texture
 from bitraster.tensors import Array
@@ -36,6 +36,7 @@ _ALPHA_MODES: dict[str, Literal["opaque", "mask", "blend"]] = {
     "BLEND": "blend",
 }
 _NEAREST = 9728
+_LEAST_METAL = 0.3  # No dielectric reflects so much light.
 
 
 def read_material(document: Document, index: int, images: Images, reading: Reading) -> Material:
@@ -64,6 +65,16 @@ def read_material(document: Document, index: int, images: Images, reading: Readi
         is_color |= role.endswith("ColorTexture")
         if found := _read_map(document, reference, is_color, images, reading):
             maps[role] = found
+    if SPECULAR_GLOSSINESS in extensions:
+        specular = numbers(extensions[SPECULAR_GLOSSINESS], "specularFactor", 1, 1, 1).max()
+        if image := maps.get("specularGlossinessTexture"):
+            brightest = as_floats(np.asarray(image.texture.texels)[..., :3].max(keepdims=True))
+            specular = reading.multiply(reading.from_linear(specular), brightest)
+        else:
+            specular = reading.from_linear(specular)
+        if specular > reading.from_linear(_LEAST_METAL):
+            cause = f"only the diffuse colour of {SPECULAR_GLOSSINESS} is shown, so metals are dark"
+            reading.warn(cause, repr(source.get("name", index)))
     red, green, blue = _factor(color[:3], reading)
     return Material(
         name=str(source.get("name", "")),

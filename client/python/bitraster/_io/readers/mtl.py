@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bitraster._io.color_spaces import to_linear
-from bitraster._io.readers.contents import ReadError, Reading
+from bitraster._io.readers.contents import Reading
 from bitraster._io.readers.images import Images, as_floats, find_file, warn_of_missing
 from bitraster._io.readers.text import statements
 from bitraster.assets import Map, Material
@@ -20,9 +20,12 @@ from bitraster.mesh import GREY, Texture
 _ROLES = {"map_kd": "base_color", "map_ke": "emissive", "norm": "normal"}
 _COLOR_MAPS = ("map_kd", "map_ke", "map_ka", "map_ks", "refl")
 _OTHER_MAPS = ("bump", "disp", "decal", "norm", "refl")
-# The most numbers that an option of a map takes. The others take one word.
-_NUMBER_OPTIONS = {"-o": 3, "-s": 3, "-t": 3, "-mm": 2, "-bm": 1, "-boost": 1, "-texres": 1}
-_WORD_OPTIONS = ("-blendu", "-blendv", "-cc", "-clamp", "-imfchan", "-type", "-colorspace")
+_NUMBER = r"\s+[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?!\S)"
+_OPTION = re.compile(
+    rf"(?<!\S)-(?:[ost](?:{_NUMBER}){{1,3}}|mm(?:{_NUMBER}){{1,2}}|(?:bm|boost|texres){_NUMBER}"
+    r"|(?:blendu|blendv|cc|clamp|imfchan|type|colorspace)\s+\S+)",
+    re.IGNORECASE,
+)
 
 
 def name_in(text: str) -> str:
@@ -42,9 +45,8 @@ def _is_number(word: str) -> bool:
 
 
 def _file_names(text: str) -> list[str]:
-    """The names that a statement may mean, since unknown options may come before the name."""
-    words = _uncommented(text).split()[-16:]
-    return [name_in(text), text.strip(), *(" ".join(words[k:]) for k in range(len(words)))]
+    """The names that some text may mean, since a `#` may or may not start a comment."""
+    return [name_in(text), text.strip(), name_in(_uncommented(text))]
 
 
 @dataclass
@@ -55,15 +57,24 @@ class _Definition:
     name: str
     lines: dict[str, tuple[str, int, str]] = field(default_factory=dict)
 
-    def take(self, keyword: str, *default: float) -> list[float]:
-        """Removes a statement, and returns its numbers. A single one stands for all."""
-        if keyword not in self.lines:
-            return list(default)
-        written, number, text = self.lines.pop(keyword)
-        words = _uncommented(text).split()[: len(default)]
-        if len(words) not in (1, len(default)) or not all(map(_is_number, words)):
-            raise ReadError(f"{self.file}, line {number}: {written} cannot be {text.strip()!r}")
-        return [float(word) for word in words] * (len(default) // len(words))
+    def take_color(self, keyword: str, default: float, reading: Reading) -> list[float]:
+        """Removes a statement, and returns its red, green and blue. One number stands for all."""
+        if keyword in self.lines:
+            written, number, text = self.lines.pop(keyword)
+            words = _uncommented(text).split()[:3]
+            if len(words) in (1, 3) and all(map(_is_number, words)):
+                return [float(word) for word in words] * (3 // len(words))
+            place = f"{written} {text.strip()[:40]} ({self.file.name}, line {number})"
+            reading.warn("colours that are not three numbers are left out", place)
+        return [default] * 3
+
+    def take_number(self, keyword: str, default: float) -> float:
+        """Removes a statement that ends in a number, as `d -halo 0.5` does, and returns that."""
+        words = _uncommented(self.lines[keyword][2]).split() if keyword in self.lines else []
+        if not words or not _is_number(words[-1]):
+            return default
+        del self.lines[keyword]
+        return float(words[-1])
 
 
 class Library:
@@ -82,10 +93,10 @@ class Library:
         folder = self._reading.file.parent
         words = re.findall(r'"[^"]*"|(?:\\ |\S)+', _uncommented(text))
         words = [word.replace("\\ ", " ") for word in words]
-        if whole := find_file(folder, _file_names(text)[:3]):
-            return [whole]
         files = {word: find_file(folder, [word]) for word in words}
         missing = [word for word, file in files.items() if file is None]
+        if missing and (whole := find_file(folder, _file_names(text))):
+            return [whole]
         for name in [name_in(text)] if len(missing) == len(files) > 0 else missing:
             warn_of_missing(name, self._reading)
             self.is_complete = False
@@ -128,51 +139,48 @@ class Library:
             return reading.plain_material(name)
         source = self._definitions[name]
         source = dataclasses.replace(source, lines=dict(source.lines))
-        maps, normal_scale = {}, 1.0
-        for keyword in [k for k in source.lines if k.startswith("map_") or k in _OTHER_MAPS]:
-            written, _, text = source.lines.pop(keyword)
-            options, rest = _split_options(text)
-            if found := self._map(source.file.parent, rest, options, keyword in _COLOR_MAPS):
-                maps[_ROLES.get(keyword, written)] = found
-            if keyword == "norm":
-                normal_scale = float(options.get("-bm", ["1"])[0])
-
+        maps, normal_scale = self._take_maps(source)
         extras: dict[str, object] = {}
-        for keyword in ("kd", "ke"):
-            if keyword in source.lines and source.lines[keyword][2].startswith(("spectral", "xyz")):
-                reading.warn("spectral and xyz colours are left out", repr(name))
-                del source.lines[keyword]
         if "base_color" in maps and "kd" in source.lines:
             # Most exporters write a Kd that their own renderer ignores if there is a map.
-            extras["Kd"] = diffuse = tuple(source.take("kd", 1, 1, 1))
-            if len(set(diffuse)) > 1:
+            extras["Kd"] = tint = tuple(source.take_color("kd", 1.0, reading))
+            if len(set(tint)) > 1:
                 reading.warn("map_Kd is shown without the tint of Kd in materials", repr(name))
-        diffuse_color = source.take("kd", *[1.0 if "base_color" in maps else GREY] * 3)
-        red, green, blue = reading.from_display(diffuse_color).tolist()
-        glow = reading.from_display(source.take("ke", *[float("emissive" in maps)] * 3)).tolist()
-        numbers = {
-            keyword: float(words[-1])
-            for keyword in ("d", "tr", "pm", "pr")
-            if (words := _uncommented(source.lines.get(keyword, ("", 0, ""))[2]).split())
-            and _is_number(words[-1])
-        }
-        for keyword, (written, _, text) in source.lines.items():
-            if keyword not in numbers:
-                extras[written] = _setting(_uncommented(text))
+        diffuse = source.take_color("kd", 1.0 if "base_color" in maps else GREY, reading)
+        red, green, blue = reading.from_display(diffuse).tolist()
+        emissive = source.take_color("ke", float("emissive" in maps), reading)
+        glow = reading.from_display(emissive).tolist()
         # Exporters disagree on whether Tr is opacity or its opposite, and none means "invisible".
-        alpha = numbers.get("d", 1 - numbers.get("tr", 0) or 1.0)
+        alpha = source.take_number("d", 1 - source.take_number("tr", 0.0) or 1.0)
+        metallic, roughness = source.take_number("pm", 0.0), source.take_number("pr", 1.0)
+        for written, _, text in source.lines.values():
+            extras[written] = _setting(_uncommented(text))
         is_blended = alpha < 1 or any(role.lower() == "map_d" for role in maps)
         return Material(
             name=name,
             base_color=(red, green, blue, alpha),
-            metallic=numbers.get("pm", 0.0),
-            roughness=numbers.get("pr", 1.0),
+            metallic=metallic,
+            roughness=roughness,
             emissive=(glow[0], glow[1], glow[2]),
             normal_scale=normal_scale,
             alpha_mode="blend" if is_blended else "opaque",
             maps=maps,
             extras=extras,
         )
+
+    def _take_maps(self, source: _Definition) -> tuple[dict[str, Map], float]:
+        """Removes the statements of maps, and returns the maps and the scale of the normal map."""
+        maps, normal_scale = {}, 1.0
+        for keyword in [k for k in source.lines if k.startswith("map_") or k in _OTHER_MAPS]:
+            written, _, text = source.lines.pop(keyword)
+            if keyword == "map_aat":  # It switches antialiasing, and names no file.
+                continue
+            options, rest = _split_options(text)
+            if found := self._map(source.file.parent, rest, options, keyword in _COLOR_MAPS):
+                maps[_ROLES.get(keyword, written)] = found
+            if keyword == "norm":
+                normal_scale = float(options.get("-bm", ["1"])[0])
+        return maps, normal_scale
 
     def _map(
         self, folder: Path, text: str, options: dict[str, list[str]], is_color: bool
@@ -186,7 +194,11 @@ class Library:
         (base, gain), reading = pair("-mm", 0, 1), self._reading
         is_linear = is_color and options.get("-colorspace") == ["linear"]
         is_adjusted = (base, gain) != (0, 1) or is_linear
-        texels = self._images.named(folder, _file_names(text), is_color and not is_adjusted)
+        names, words = _file_names(text), name_in(text).split()
+        if words[0].startswith("-") and not find_file(folder, names):
+            reading.warn("unknown options of maps are ignored", words[0])
+            names += [" ".join(words[-count:]) for count in range(min(len(words), 16), 0, -1)]
+        texels = self._images.named(folder, names, is_color and not is_adjusted)
         if texels is None:
             return None
         if is_adjusted:
@@ -208,18 +220,15 @@ class Library:
 
 
 def _split_options(text: str) -> tuple[dict[str, list[str]], str]:
-    """The options of a map's statement, and the text that follows them."""
-    words, options, used = text.lower().split(), {}, 0
-    while used < len(words) - 1 and words[used] in (*_NUMBER_OPTIONS, *_WORD_OPTIONS):
-        option, values = words[used], []
-        for word in words[used + 1 : -1][: _NUMBER_OPTIONS.get(option, 1)]:
-            if option in _NUMBER_OPTIONS and not _is_number(word):
-                break
-            values.append(word)
-        used += 1 + len(values)
-        if values:
-            options[option] = values
-    return options, text.split(None, used)[-1] if words else ""
+    """The options of a map's statement, which may also follow the name, and the other text."""
+    options = {}
+
+    def take(match: re.Match[str]) -> str:
+        option, *values = match[0].lower().split()
+        options[option] = values
+        return ""
+
+    return options, _OPTION.sub(take, text).strip()
 
 
 def _setting(text: str) -> object:

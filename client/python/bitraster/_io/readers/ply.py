@@ -30,7 +30,7 @@ def read_ply(data: bytes, reading: Reading) -> Contents:
     if not axes:
         raise ReadError("it holds no points with an x, a y and a z")
     # Text may have more digits than its declared type, which `recenter` can make use of.
-    contents = Contents(points=np.stack([axis.values for axis in axes], 1, dtype=np.float64) + 0.0)
+    contents = Contents(points=np.stack([axis.values for axis in axes], 1, dtype=np.float64))
     colors = _colors(vertex, reading)
     if colors is None and vertex.find("f_dc_0"):
         reading.warn("of its Gaussian splats only the centres are read, without f_dc colours")
@@ -39,6 +39,7 @@ def read_ply(data: bytes, reading: Reading) -> Contents:
         contents.radii = None if (radius := vertex.find("radius")) is None else radius.values
         return contents
 
+    contents.points += 0.0  # A mesh has no negative zeros. Saved fits rely on those bits.
     for element in elements.values():
         if element.count and element.name not in ("vertex", "face", "tristrips", "camera"):
             reading.warn("elements other than vertices and faces are left out", element.name)
