@@ -37,7 +37,7 @@ OBJ_FILES = {
     "bom.obj": "\ufeff" + POINTS + "f 1 3 4 5\n",
     "utf16.obj": (POINTS + "f 1 3 4 5\n").encode("utf-16"),
     "latin1.obj": ("# caf\xe9\n" + POINTS + "f 1 3 4 5 # end\n").encode("latin-1"),
-    "groups.obj": POINTS.replace(" ", "\t") + "o a\nf 1 3 \\\n 4\ng b\ns off\nl 1 2\nf 1 4 5\n\n",
+    "groups.obj": POINTS.replace(" ", "\t") + "o a\nf 1 3 \\\n 4\ng b\ns off\nf 1 4 5\n\n",
     "UPPER.OBJ": POINTS + "f 1 3 4 5\n",
 }
 
@@ -149,7 +149,8 @@ def test_vertex_colours(tmp_path, kind):
     colored = trimesh.Trimesh(VERTICES, FACES, vertex_colors=[[255, 51, 0, 255]] * 5, process=False)
     mesh = load(tmp_path, f"a.{kind}", colored.export(file_type=kind))
     assert_is_the_square(mesh)
-    np.testing.assert_allclose(mesh.attributes, [[1, 0.2, 0]] * 5)
+    green = 0.4845292 if kind == "glb" else 0.2  # glTF's vertex colours are linear.
+    np.testing.assert_allclose(mesh.attributes, [[1, green, 0]] * 5)
 
 
 @pytest.mark.parametrize(

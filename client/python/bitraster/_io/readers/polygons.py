@@ -86,6 +86,10 @@ def _mend_fans(
     crosses = face_normals(positions, corners)
     normals = np.stack([np.bincount(polygons, c, len(counts)) for c in crosses.T], 1)
     areas = np.sqrt(dot(normals, normals))
+    # The halves of a symmetric bow tie cancel, so one of its triangles has to give the direction.
+    cancelled = np.flatnonzero((areas == 0)[polygons] & crosses.any(1))
+    tied, first = np.unique(polygons[cancelled], return_index=True)
+    normals[tied] = crosses[cancelled[first]]
     backward = np.maximum(-dot(crosses, unit(normals)[polygons]), 0)
     is_folded = np.bincount(polygons, backward, len(counts)) > _TOLERANCE * areas
     starts = np.cumsum(counts) - counts
