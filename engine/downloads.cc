@@ -63,7 +63,7 @@ absl::StatusOr<std::string> Downloads::Deliver(Device& device, std::string_view 
     const DType own = found->second.type().dtype;
     const DType dtype =
         request.dtype() == v1::DATA_TYPE_UNSPECIFIED ? own : FromProto(request.dtype());
-    if ((dtype == DType::kInt32) != (own == DType::kInt32)) {
+    if (dtype != own && (HoldsIndices(dtype) || HoldsIndices(own))) {
       return absl::InvalidArgumentError(absl::StrCat(what, " ", Quote(request.name()), " is ",
                                                      DTypeName(own), ", and cannot be sent as ",
                                                      DTypeName(dtype)));

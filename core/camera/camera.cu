@@ -84,7 +84,7 @@ struct ToEyeFormula {
 
 template <typename Formula>
 std::string AddMatrix(Declaration& plan, const Camera& camera, Formula formula, bool with_lens) {
-  std::vector<RowInput> inputs{{"camera.pose", camera.pose, {plan.size('R'), 4}}};
+  std::vector<RowInput> inputs{{"camera.pose", AddPose(plan, camera), {plan.size('R'), 4}}};
   if (with_lens) inputs.push_back({"camera.intrinsics", camera.intrinsics, {4}});
   if (with_lens && !camera.distortion.empty() && plan.ok())
     inputs.push_back(
@@ -134,7 +134,8 @@ ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera) {
   plan.Require(!camera.y_down, "camera.y_down", "goes only with clip space");
   plan.Floats(camera.intrinsics, "camera");
   DeclareDistortion(plan, camera);
-  plan.Floats("camera.pose", camera.pose, "B?,R,4");
+  if (camera.pose.empty()) plan.Bind('R', 3);
+  plan.OptionalFloats("camera.pose", camera.pose, "B?,R,4");
   plan.Require(plan.size('R') == 3 || plan.size('R') == 4, "camera.pose", "must have 3 or 4 rows");
   plan.Require(
       IsFinite(camera.near) && (camera.near >= 0 || camera.projection == Projection::kOrthographic),
@@ -157,6 +158,11 @@ Ref DeclareDistortion(Declaration& plan, const Camera& camera) {
   plan.Require(count == 4 || count == 5 || count == 8, "camera.distortion",
                "must have 4, 5 or 8 coefficients: k1, k2, p1, p2, then k3, then k4, k5, k6");
   return ref;
+}
+
+std::string AddPose(Declaration& plan, const Camera& camera) {
+  if (!camera.pose.empty()) return camera.pose;
+  return AddConstant(plan, {3, 4}, {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0});
 }
 
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points) {

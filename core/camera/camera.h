@@ -34,7 +34,7 @@ inline bool BendsLines(const Camera& camera) {
 ImageStack DeclareCamera(Declaration& plan, const Camera& camera, std::string_view points_field,
                          const std::string& points);
 
-// The same for a camera that must have a pose and intrinsics, and without any points.
+// The same for a camera that is not in clip space, and without any points.
 ImageStack DeclarePosedCamera(Declaration& plan, const Camera& camera);
 
 // Checks the coefficients, if the camera has any, against its projection.
@@ -42,6 +42,8 @@ Ref DeclareDistortion(Declaration& plan, const Camera& camera);
 
 // Each of these follows DeclareCamera, adds a temporary and returns its name.
 
+// [B?, 3 or 4, 4]: the camera's own pose if it has one, and otherwise the identity.
+std::string AddPose(Declaration& plan, const Camera& camera);
 // [B, V, 4] clip positions.
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points);
 // [B?, V, 1] metric depths; w for clip-space points.

@@ -79,8 +79,8 @@ class Project : public Operator {
     views_ = DeclarePosedCamera(plan, camera).views;
     count_ = plan.size('V');
     const std::string moved = plan.Temporary("in_camera");
-    plan.Add(MakeOperator(
-        TransformSettings{.points = settings_.points, .matrix = camera.pose, .output = moved}));
+    plan.Add(MakeOperator(TransformSettings{
+        .points = settings_.points, .matrix = AddPose(plan, camera), .output = moved}));
     points_ = plan.Floats("points", moved, "B?,V,3");
     plan.SumsGradientOf(points_);
     lens_ = LensInputs::Declare(plan, camera);

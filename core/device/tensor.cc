@@ -9,12 +9,13 @@
 namespace bitraster {
 
 int64_t ElementSize(DType dtype) {
-  constexpr int64_t kSizes[] = {4, 4, 2, 1};
+  constexpr int64_t kSizes[] = {4, 4, 2, 1, 2, 4};
   return kSizes[static_cast<int>(dtype)];
 }
 
 std::string_view DTypeName(DType dtype) {
-  constexpr std::string_view kNames[] = {"float32", "int32", "float16", "uint8"};
+  constexpr std::string_view kNames[] = {"float32", "int32",  "float16",
+                                         "uint8",   "uint16", "uint32"};
   return kNames[static_cast<int>(dtype)];
 }
 

@@ -16,8 +16,13 @@
 
 namespace bitraster {
 
-// Operators see float32 and int32. The other two exist to move fewer bytes.
-enum class DType : uint8_t { kFloat32, kInt32, kFloat16, kUint8 };
+// Operators see float32 and int32. The others exist to move fewer bytes, or to take a caller's
+// buffers as they are.
+enum class DType : uint8_t { kFloat32, kInt32, kFloat16, kUint8, kUint16, kUint32 };
+
+constexpr bool HoldsIndices(DType dtype) {
+  return dtype == DType::kInt32 || dtype == DType::kUint16 || dtype == DType::kUint32;
+}
 
 int64_t ElementSize(DType dtype);
 std::string_view DTypeName(DType dtype);

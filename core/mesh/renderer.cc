@@ -84,12 +84,10 @@ class Renderer {
     const SilhouetteOptions& silhouette = settings_.silhouette;
     const bool fused = SurfaceAntialiasesColor();
     if (fused) {
-      raster_.AddSurface({.field = "attributes",
-                          .attribute = settings_.attributes,
-                          .antialias = true,
-                          .own_face_only = silhouette.own_face_only,
-                          .image = settings_.color,
-                          .alpha = settings_.alpha});
+      AddAttributes({.antialias = true,
+                     .own_face_only = silhouette.own_face_only,
+                     .image = settings_.color,
+                     .alpha = settings_.alpha});
     }
 
     // Colours and normals pass through the silhouette stage, if there is one.
@@ -147,8 +145,7 @@ class Renderer {
     const std::string lit = settings_.background.empty() ? output : plan_.Temporary("lit");
     const std::string albedo = settings_.lighting ? plan_.Temporary("albedo") : lit;
     if (settings_.textures.empty()) {
-      raster_.AddSurface(
-          {.field = "attributes", .attribute = settings_.attributes, .image = albedo});
+      AddAttributes({.image = albedo});
     } else {
       AddTexture(albedo);
     }
@@ -169,6 +166,18 @@ class Renderer {
     if (settings_.background.empty()) return;
     plan_.Add(
         MakeOperator(CompositeSettings{lit, raster_.face_id(), settings_.background, output}));
+  }
+
+  // Fills in the attribute of `surface`: the mesh's own, or grey.
+  void AddAttributes(SurfaceSettings surface) {
+    constexpr float kGrey = 0.8f;
+    surface.field = "attributes";
+    surface.attribute = settings_.attributes;
+    if (surface.attribute.values.empty() && surface.attribute.indices.empty()) {
+      surface.attribute = {AddConstant(plan_, {3, 3}, std::vector(9, kGrey)), Layout::kCorner};
+      surface.same_for_all_faces = true;
+    }
+    raster_.AddSurface(std::move(surface));
   }
 
   void AddTexture(const std::string& image) {

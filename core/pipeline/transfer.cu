@@ -34,6 +34,16 @@ int64_t FindNonFinite(std::string_view bytes, Bits mask) {
   return first;
 }
 
+template <typename Index>
+IndexRange FindRange(std::string_view bytes) {
+  IndexRange range;
+  for (int64_t i = 0, count = static_cast<int64_t>(bytes.size() / sizeof(Index)); i < count; ++i) {
+    const int32_t value = LoadUnaligned<Index>(bytes, i);
+    range = {Min(range.min, value), Max(range.max, value)};
+  }
+  return range;
+}
+
 // A team is a warp, or one thread of a CPU. Each of its lanes takes `batches` of kLoadsInFlight
 // elements.
 template <typename Bits, InspectionKind kInspectionKind, bool kIsFloat>
@@ -124,20 +134,28 @@ absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::stri
   if (dtype == DType::kFloat32) non_finite = FindNonFinite<uint32_t>(bytes, NonFiniteMask(dtype));
   if (dtype == DType::kFloat16) non_finite = FindNonFinite<uint16_t>(bytes, NonFiniteMask(dtype));
   if (non_finite >= 0) return NonFiniteError(shape, non_finite);
-  if (dtype == DType::kInt32) {
-    for (int64_t i = 0, count = ElementCount(shape); i < count; ++i) {
-      const auto value = LoadUnaligned<int32_t>(bytes, i);
-      type.range = {Min(type.range.min, value), Max(type.range.max, value)};
-    }
+  if (HoldsIndices(dtype))
+    type.range = dtype == DType::kUint16 ? FindRange<uint16_t>(bytes) : FindRange<int32_t>(bytes);
+  if (dtype == DType::kUint32 && type.range.min < 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "holds the index ", static_cast<uint32_t>(type.range.min), ", which is not below 2^31"));
   }
   return type;
 }
 
 Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes) {
-  Tensor packed(device, type);
+  const TensorType indices{DType::kInt32, type.shape, type.range};
+  Tensor packed(device, type.dtype == DType::kUint32 ? indices : type);
   device.Upload(packed.data<void>(), bytes.data(), std::ssize(bytes));
-  if (type.dtype == DType::kFloat32 || type.dtype == DType::kInt32) return packed;
+  if (ElementSize(type.dtype) == sizeof(float)) return packed;
 
+  if (type.dtype == DType::kUint16) {
+    Tensor wide(device, indices);
+    const uint16_t* from = packed.data<uint16_t>();
+    int32_t* to = wide.data<int32_t>();
+    ParallelFor(device, "widen", wide.count(), [=] BR_LAMBDA(int64_t i) { to[i] = from[i]; });
+    return wide;
+  }
   Tensor wide(device, {.shape = type.shape});
   float* to = wide.data<float>();
   const bool is_half = type.dtype == DType::kFloat16;
@@ -203,8 +221,10 @@ void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* tot
         return QueueInspectionOf<uint32_t, kValidity, true>(device, tensor, totals);
       return QueueInspectionOf<uint32_t, kFingerprint, true>(device, tensor, totals);
     case DType::kInt32:
+    case DType::kUint32:
       return QueueInspectionOf<uint32_t, kFingerprint, false>(device, tensor, totals);
     case DType::kFloat16:
+    case DType::kUint16:
       return QueueInspectionOf<uint16_t, kFingerprint, true>(device, tensor, totals);
     case DType::kUint8:
       return QueueInspectionOf<uint8_t, kFingerprint, true>(device, tensor, totals);

@@ -11,13 +11,14 @@
 
 namespace bitraster {
 
-// Checks little-endian `bytes` against a dtype and a shape, on the host, and finds an int32
-// tensor's range. NaN and Inf are INVALID_ARGUMENT, naming the element.
+// Checks little-endian `bytes` against a dtype and a shape, on the host, and finds the range of
+// any indices. NaN and Inf are INVALID_ARGUMENT, naming the element.
 absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::string_view bytes);
 
 absl::Status NonFiniteError(const Shape& shape, int64_t element);
 
-// Uploads checked bytes. float16 becomes float32, and uint8 becomes float32 in [0, 1].
+// Uploads checked bytes. float16 becomes float32, uint8 becomes float32 in [0, 1], and indices
+// become int32.
 Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes);
 
 // For small tensors, and for bytes that must end up in a string.

@@ -174,8 +174,9 @@ OperatorPtr MakeOperator(const RenderSpheresSettings& settings) {
     DeclarePosedCamera(plan, settings.camera);
     RenderSpheresSettings blend = settings;
     blend.positions = plan.Temporary("centres");
-    plan.Add(MakeOperator(TransformSettings{
-        .points = settings.positions, .matrix = settings.camera.pose, .output = blend.positions}));
+    plan.Add(MakeOperator(TransformSettings{.points = settings.positions,
+                                            .matrix = AddPose(plan, settings.camera),
+                                            .output = blend.positions}));
     AddWithBackground(plan, settings.background, settings.color, settings.alpha,
                       [&](const auto& color, const auto& alpha) {
                         blend.color = color;

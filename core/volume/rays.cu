@@ -115,7 +115,7 @@ class CameraRays : public Operator {
     stack_ = DeclarePosedCamera(plan, settings_.camera);
     const std::string inverse = plan.Temporary("to_world");
     plan.Add(MakeRowMap(InverseFormula{},
-                        {{"camera.pose", settings_.camera.pose, {plan.size('R'), 4}}},
+                        {{"camera.pose", AddPose(plan, settings_.camera), {plan.size('R'), 4}}},
                         {"camera", inverse, {3, 4}}));
     to_world_ = plan.Floats("camera.pose", inverse, "B?,3,4");
     intrinsics_ = plan.Floats(settings_.camera.intrinsics, "camera");

@@ -76,7 +76,7 @@ CASES = [
     (camera(near=-1), "camera.near"),
     (camera(near=2, far=1), "camera.far"),
     (camera(near=np.nan), "camera.near"),
-    (camera(pose=None), "camera.pose: is required"),
+    (camera(intrinsics=None), "camera.intrinsics: is required"),
     (camera(pose=np.ones((2, 4))), "camera.pose: must have 3 or 4 rows"),
     (camera(pose=np.ones((0, 3, 4))), "views: there must be at least one"),
     (camera(intrinsics=[0, 4, 4, 4]), "fx and fy must be positive"),

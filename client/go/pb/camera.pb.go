@@ -96,7 +96,8 @@ type Camera struct {
 	Projection Projection `protobuf:"varint,3,opt,name=projection,proto3,enum=bitraster.v1.Projection" json:"projection,omitempty"`
 	// [B?, 4]: fx, fy, cx, cy, in pixels. Differentiable.
 	Intrinsics string `protobuf:"bytes,4,opt,name=intrinsics,proto3" json:"intrinsics,omitempty"`
-	// [B?, 3, 4] or [B?, 4, 4]: from world to camera. A fourth row is ignored. Differentiable.
+	// [B?, 3, 4] or [B?, 4, 4]: from world to camera. A fourth row is ignored. By default the
+	// camera is at the origin, with the world's axes. Differentiable.
 	Pose string `protobuf:"bytes,5,opt,name=pose,proto3" json:"pose,omitempty"`
 	// The least visible depth, in world units. 0 is allowed, and costs no precision.
 	Near float32 `protobuf:"fixed32,6,opt,name=near,proto3" json:"near,omitempty"`

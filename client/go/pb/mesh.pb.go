@@ -869,7 +869,7 @@ type RenderMesh struct {
 	Raster *RasterOptions `protobuf:"bytes,2,opt,name=raster,proto3" json:"raster,omitempty"`
 	// How silhouettes get a gradient.
 	Silhouette *SilhouetteOptions `protobuf:"bytes,3,opt,name=silhouette,proto3" json:"silhouette,omitempty"`
-	// Colours, or any C features.
+	// Colours, or any C features. With neither these nor `textures`, three channels of 0.8.
 	Attributes *Attribute `protobuf:"bytes,4,opt,name=attributes,proto3" json:"attributes,omitempty"`
 	// Texture coordinates: 2 channels, or 3 for cube maps.
 	Uv *Attribute `protobuf:"bytes,5,opt,name=uv,proto3" json:"uv,omitempty"`

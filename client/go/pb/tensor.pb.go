@@ -35,6 +35,10 @@ const (
 	DataType_DATA_TYPE_FLOAT16 DataType = 3
 	// 0 to 255 stand for 0 to 1. Operators see it as float32.
 	DataType_DATA_TYPE_UINT8 DataType = 4
+	// Indices, as OpenGL's and glTF's buffers hold them. Operators see them as int32. Inputs only.
+	DataType_DATA_TYPE_UINT16 DataType = 5
+	// The same, below 2^31.
+	DataType_DATA_TYPE_UINT32 DataType = 6
 )
 
 // Enum value maps for DataType.
@@ -45,6 +49,8 @@ var (
 		2: "DATA_TYPE_INT32",
 		3: "DATA_TYPE_FLOAT16",
 		4: "DATA_TYPE_UINT8",
+		5: "DATA_TYPE_UINT16",
+		6: "DATA_TYPE_UINT32",
 	}
 	DataType_value = map[string]int32{
 		"DATA_TYPE_UNSPECIFIED": 0,
@@ -52,6 +58,8 @@ var (
 		"DATA_TYPE_INT32":       2,
 		"DATA_TYPE_FLOAT16":     3,
 		"DATA_TYPE_UINT8":       4,
+		"DATA_TYPE_UINT16":      5,
+		"DATA_TYPE_UINT32":      6,
 	}
 )
 
@@ -335,13 +343,15 @@ const file_bitraster_v1_tensor_proto_rawDesc = "" +
 	"\x05dtype\x18\x02 \x01(\x0e2\x16.bitraster.v1.DataTypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x03 \x03(\x03R\x05shape\x12\x12\n" +
 	"\x04data\x18\x04 \x01(\fR\x04data\x12 \n" +
-	"\vfingerprint\x18\x05 \x01(\tR\vfingerprint*}\n" +
+	"\vfingerprint\x18\x05 \x01(\tR\vfingerprint*\xa9\x01\n" +
 	"\bDataType\x12\x19\n" +
 	"\x15DATA_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11DATA_TYPE_FLOAT32\x10\x01\x12\x13\n" +
 	"\x0fDATA_TYPE_INT32\x10\x02\x12\x15\n" +
 	"\x11DATA_TYPE_FLOAT16\x10\x03\x12\x13\n" +
-	"\x0fDATA_TYPE_UINT8\x10\x04B~\n" +
+	"\x0fDATA_TYPE_UINT8\x10\x04\x12\x14\n" +
+	"\x10DATA_TYPE_UINT16\x10\x05\x12\x14\n" +
+	"\x10DATA_TYPE_UINT32\x10\x06B~\n" +
 	"\x10com.bitraster.v1B\vTensorProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (

@@ -31,7 +31,7 @@ def studio_lighting(renderer: Renderer, camera: Camera) -> Lighting:
     Returns:
         Two-sided RGB lighting, with `[B?, 2, 3]` directions.
     """
-    pose = camera.pose
+    pose = np.eye(4) if camera.pose is None else camera.pose
     matrices = renderer.evaluate(pose)[pose] if isinstance(pose, Value) else to_numpy(pose)
     return Lighting(
         ambient=[0.28] * 3,

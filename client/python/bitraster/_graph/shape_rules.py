@@ -126,8 +126,10 @@ def _render_mesh(op: Inference) -> Shape:
         op.ignore("uv.", "textures[", "face_materials")
     if op.output.label != "normal" and not op.labels("lighting."):
         op.ignore("normals.")
-    if is_color and not op.labels("textures["):
+    if is_color and op.labels("attributes.") and not op.labels("textures["):
         _match_attribute(op, "attributes", "C")
+    elif is_color and not op.labels("textures["):
+        op.sizes["C"] = 3  # It is grey.
     for name, channels in (("uv", "_"), ("normals", "3")):
         if f"{name}.values" in op.inputs:
             _match_attribute(op, name, channels)
