@@ -20,6 +20,7 @@ KINDS = {
     "Volume": (VOLUME, br.volume.render, _scene_options.VolumeOptions),
 }
 ALPHA = np.ones((1, 4, 4))
+OWN_KEYWORDS = {"outputs", "dtype", "wrt", *br.ops.IMAGE_NAMES}
 CALLS = {
     "render": lambda r, scene, **options: r.render(scene, CAMERA, **options),
     "render_batch": lambda r, scene, **options: r.render_batch([(scene, CAMERA)], **options),
@@ -47,19 +48,35 @@ def test_the_typed_options_are_those_of_the_scenes_renderer(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_unknown_option_is_named_with_the_choices(renderer, kind, call):
     scene, render, _ = KINDS[kind]
-    choices = ", ".join(sorted(options_taken_by(render)))
+    choices = options_taken_by(render)
     of_another_kind = "gamma" if kind == "Mesh" else "cull"
     for name in ("backdrop", of_another_kind):
         with pytest.raises(TypeError) as raised:
             CALLS[call](renderer, scene, **{name: None})
-        assert str(raised.value) == f"unknown option {name!r} for {kind}; choose from {choices}"
+        start, _, listed = str(raised.value).partition("hoose from ")
+        assert start.startswith(f"unknown option {name!r} for {kind}; ")
+        assert set(listed.split(", ")) - OWN_KEYWORDS == set(choices)
     assert CALLS[call](renderer, scene, background=[1, 1, 1])
 
 
+def test_a_typo_is_named_with_what_was_meant(renderer):
+    mesh = KINDS["Mesh"][0]
+    for call, typo, meant in (
+        (renderer.backward, "colour", "color"),
+        (renderer.backward, "alpah", "alpha"),
+        (renderer.render, "output", "outputs"),
+        (renderer.render, "lights", "lighting"),
+    ):
+        with pytest.raises(TypeError, match=f"'{typo}' for Mesh; did you mean '{meant}'"):
+            call(mesh, CAMERA, **{typo: None})
+    with pytest.raises(br.InvalidArgumentError, match="silhouette is 'edges'; choose from 'anti"):
+        renderer.render(mesh, CAMERA, silhouette="edges")
+
+
 def test_the_volume_stages_name_an_unknown_option():
-    with pytest.raises(TypeError, match=r"'steps'; choose from background, .*max_steps"):
+    with pytest.raises(TypeError, match=r"'steps'; .*hoose from background, .*max_steps"):
         br.volume.render(VOLUME, CAMERA, steps=8)
-    with pytest.raises(TypeError, match=r"'steps'; choose from bound, .*max_steps"):
+    with pytest.raises(TypeError, match=r"'steps'; .*hoose from bound, .*max_steps"):
         br.volume.march(br.volume.rays(CAMERA), max_samples=8, steps=8)
 
 

@@ -7,6 +7,7 @@ class or function that defines it. The decorators here repeat those entries else
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import re
 import textwrap
@@ -23,9 +24,10 @@ _WIDTH = 88
 def reject_unknown(options: Mapping[str, object], known: Set[str], context: str = "") -> None:
     """Raises a TypeError that names the first option that is not `known`, and lists the choices."""
     if unknown := [name for name in options if name not in known]:
-        raise TypeError(
-            f"unknown option {min(unknown)!r}{context}; choose from {', '.join(sorted(known))}"
-        )
+        name, choices = min(unknown), sorted(known)
+        close = difflib.get_close_matches(name, choices, 1, cutoff=0.7)
+        hint = f"did you mean {close[0]!r}? Choose" if close else "choose"
+        raise TypeError(f"unknown option {name!r}{context}; {hint} from {', '.join(choices)}")
 
 
 def descriptions_in(source: object) -> dict[str, str]:

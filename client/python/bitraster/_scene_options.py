@@ -6,7 +6,7 @@ that renders its kind of scene.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from bitraster import ops, spheres, tets, volume
@@ -54,13 +54,16 @@ _KINDS: Mapping[type, tuple[frozenset[str], object]] = {
 """For each kind of scene, the names of its options and the function that describes them."""
 
 
-def check_options(scene: object, options: Mapping[str, object]) -> None:
-    """Raises a TypeError if one of `options` does not apply to this kind of scene."""
+def check_options(scene: object, options: Mapping[str, object], others: Iterable[str] = ()) -> None:
+    """Raises a TypeError if one of `options` does not apply to this kind of scene.
+
+    `others` are the caller's own keywords, which a misspelt one may have been meant for.
+    """
     if not options:
         return
     for kind, (names, _) in _KINDS.items():
         if isinstance(scene, kind):
-            reject_unknown(options, names, f" for {kind.__name__}")
+            reject_unknown(options, names.union(others), f" for {kind.__name__}")
 
 
 def _descriptions() -> dict[str, str]:

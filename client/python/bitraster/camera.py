@@ -16,6 +16,7 @@ from bitraster._graph.bounds import Bounded
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._graph.views import count_views, join, pick_views
+from bitraster._summaries import describe_fields
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array
 
@@ -37,7 +38,8 @@ class Camera:
         intrinsics: `[B?, 4]` values of fx, fy, cx and cy, in pixels. They are differentiable, and
             are required except in clip space.
         pose: `[B?, 3 or 4, 4]` matrices from world to camera, not from camera to world. A fourth
-            row is ignored. They are differentiable, and are required except in clip space.
+            row is ignored. They are differentiable. By default the camera is at the origin, with
+            the world's axes.
         projection: With "perspective", a point's column is `fx * x / z + cx`, and with
             "orthographic" it is `fx * x + cx`. With "fisheye", a point lies as many focal lengths
             from the centre as it is radians from the axis. With "clip_space", a mesh's vertices
@@ -65,6 +67,8 @@ class Camera:
     near: float = 0.0
     far: float | None = None
     distortion: Data | None = None
+
+    __repr__ = describe_fields
 
     def replace(self, **changes: Any) -> Camera:
         """Makes a copy with some fields changed.
@@ -133,7 +137,10 @@ class Camera:
         return array
 
     def _tensors(self) -> list[tuple[str, Data]]:
-        return [(name, data) for name in _RANKS if (data := getattr(self, name)) is not None]
+        tensors = {name: getattr(self, name) for name in _RANKS}
+        if self.pose is None and self.projection != "clip_space":
+            tensors["pose"] = np.eye(3, 4)
+        return [(name, data) for name, data in tensors.items() if data is not None]
 
     @staticmethod
     def stack(cameras: Sequence[Camera]) -> Camera:
@@ -423,7 +430,7 @@ def _with_fov(pose: Value, fov: Data, height: int, width: int) -> Camera:
 
 def _stack_field(cameras: Sequence[Camera], name: str) -> Data | None:
     """One tensor for all the cameras' views. Missing coefficients are zeros."""
-    given = [getattr(camera, name) for camera in cameras]
+    given = [dict(camera._tensors()).get(name) for camera in cameras]
     if all(data is given[0] for data in given) and (
         given[0] is None or (name != "pose" and count_views(given[0], 1, name) == 1)
     ):

@@ -14,6 +14,7 @@ import numpy as np
 
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
+from bitraster._summaries import describe_fields
 from bitraster.losses import Loss
 from bitraster.mesh import Mesh, concatenate, join_indices
 from bitraster.tensors import to_numpy
@@ -36,6 +37,8 @@ class Primitives:
     vertices: Data
     indices: Data | None = None
     first: Data | None = None
+
+    __repr__ = describe_fields
 
     @staticmethod
     def of(shapes: Shapes) -> Primitives:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
 from bitraster._graph.values import Data, Node, Value, shape_of
+from bitraster._summaries import describe_fields
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 
@@ -47,6 +48,8 @@ class Attribute:
     values: Data
     layout: Literal["vertex", "corner", "face"] = "vertex"
     indices: Data | None = None
+
+    __repr__ = describe_fields
 
     @staticmethod
     def of(attribute: Attribute | Data) -> Attribute:
@@ -96,6 +99,8 @@ class Texture:
     max_level: int | None = None
     boundary_v: Literal["wrap", "clamp", "zero", "mirror"] | None = None
 
+    __repr__ = describe_fields
+
     @staticmethod
     def of(texture: Texture | Data) -> Texture:
         """Wraps a bare array as a texture with the default settings.
@@ -141,6 +146,8 @@ class Lighting:
     shininess: Data | None = None
     harmonics: Data | None = None
     two_sided: bool = False
+
+    __repr__ = describe_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,6 +213,8 @@ class Mesh:
     face_materials: Data | None = None
     normals: Attribute | Data | None = None
     asset: Asset | None = dataclasses.field(default=None, repr=False)
+
+    __repr__ = describe_fields
 
     def __post_init__(self) -> None:
         if not isinstance(self.textures, list | tuple):

@@ -185,6 +185,7 @@ class Renderer:
             >>> print(frame.color[0, 8, 12], frame.color[0, 0, 0])  # The grey cube, and a corner.
             [0.8 0.8 0.8] [0. 0. 1.]
         """
+        check_options(scene, options, ["outputs", "dtype"])
         return self.render_batch([(scene, camera)], outputs=outputs, dtype=dtype, **options)[0]
 
     @lists_options(SCENE_OPTION_DESCRIPTIONS)
@@ -344,6 +345,7 @@ class Renderer:
             "normal": normal,
             "position": position,
         }
+        check_options(scene, options, [*upstream, "wrt"])
         given = {name: gradient for name, gradient in upstream.items() if gradient is not None}
         return self.backward_batch([(scene, camera, given)], wrt=wrt, **options)[0]
 

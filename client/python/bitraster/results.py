@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from bitraster._graph.values import Data
 from bitraster._keywords import inherits_attributes
+from bitraster._summaries import describe, picture_of, summary
 from bitraster._transport.forking import cached_property
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array
@@ -62,6 +63,10 @@ class Results:
     def __init__(self, entries: Iterable[Entry], report: Report) -> None:
         self._entries = {id(entry.key): entry for entry in entries}
         self.report = report
+
+    def __repr__(self) -> str:
+        arrays = [entry.array for entry in self._entries.values()]
+        return f"{type(self).__name__}({summary(arrays)}, fingerprint={self.fingerprint!r})"
 
     @property
     def fingerprint(self) -> str:
@@ -170,6 +175,14 @@ class SceneGradients(Gradients):
         super().__init__(entries, outputs)
         self._fields = fields
 
+    def __repr__(self) -> str:
+        found = {
+            name: [self[x] for x in data if x in self] if name == "textures" else self[data]
+            for name, data in self._fields.items()
+            if (name == "textures" and data) or data in self
+        }
+        return describe("SceneGradients", found | {"fingerprint": self.fingerprint})
+
     @property
     def textures(self) -> list[Array]:
         """The gradient of the texels of each of a mesh's textures, in order."""
@@ -187,7 +200,8 @@ class Frame(Generic[ArrayT]):
 
     They are NumPy arrays, or tensors from `bitraster.torch.render`. A frame holds only the outputs
     that were asked for, and any other raises an `AttributeError`. Row 0 is the top. Where nothing
-    is seen, `color` is the background, ids are -1 and the rest are 0.
+    is seen, `color` is the background, ids are -1 and the rest are 0. A notebook shows a
+    frame as a picture of its first eight views.
 
     Attributes:
         color: `[B, H, W, C]` colours or other features, over the background.
@@ -249,13 +263,19 @@ class Frame(Generic[ArrayT]):
         """The call's numerics version, device, time and memory, as in `Results.report`."""
         return self._results.report
 
+    def __repr__(self) -> str:
+        return describe("Frame", {**self.images, **({"usage": self.usage} if self.usage else {})})
+
+    def _repr_png_(self) -> bytes | None:
+        return picture_of(self.images)
+
     def __getstate__(self) -> dict[str, Any]:
-        summary = SimpleNamespace(fingerprint=self.fingerprint, report=self.report)
+        results = SimpleNamespace(fingerprint=self.fingerprint, report=self.report)
         return {
             "images": self.images,
             "usage": self.usage,
             "stats": self.stats,
-            "_results": summary,
+            "_results": results,
         }
 
     def __getattr__(self, name: str) -> ArrayT:

@@ -14,6 +14,7 @@ import numpy as np
 from bitraster._graph.bounds import bounding_sphere
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
+from bitraster._summaries import describe_fields
 from bitraster.camera import Camera
 from bitraster.mesh import grey
 from bitraster.tensors import Array, to_numpy
@@ -45,6 +46,8 @@ class Spheres:
     opacities: Data | None = None
 
     needs_far_plane: ClassVar[bool] = True
+
+    __repr__ = describe_fields
 
     def replace(self, **changes: Any) -> Spheres:
         """Makes a copy with some fields changed.

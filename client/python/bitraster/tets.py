@@ -14,6 +14,7 @@ import numpy as np
 
 from bitraster._graph.bounds import bounding_sphere
 from bitraster._graph.values import Data, Evaluator, Node, Value, shape_of
+from bitraster._summaries import describe_fields
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
 from bitraster.losses import Loss
@@ -52,6 +53,8 @@ class Tets:
     features: Data | None = None
     sharpness: Data = 20.0
     alpha_threshold: float = 1 / 255
+
+    __repr__ = describe_fields
 
     def replace(self, **changes: Any) -> Tets:
         """Makes a copy with some fields changed.

@@ -17,6 +17,7 @@ import numpy as np
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Evaluator, Node, Value, shape_of
 from bitraster._keywords import descriptions_in, inherits_attributes, lists_options, reject_unknown
+from bitraster._summaries import describe_fields
 from bitraster.camera import Camera
 from bitraster.tensors import Array
 
@@ -46,6 +47,8 @@ class Volume:
     features: Data | None = None
     bound: float = 1.0
     occupancy: Data | None = None
+
+    __repr__ = describe_fields
 
     def replace(self, **changes: Any) -> Volume:
         """Makes a copy with some fields changed.
@@ -81,6 +84,8 @@ class Rays:
     origins: Data
     directions: Data
     depth_scales: Data | None = None
+
+    __repr__ = describe_fields
 
 
 class Stepping(TypedDict, total=False):

@@ -173,7 +173,11 @@ def _enum_number(descriptor: Any, name: object) -> int:
     prefix = values[0].name.removesuffix("UNSPECIFIED")
     numbers: dict[object, int] = {v.name.removeprefix(prefix).lower(): v.number for v in values[1:]}
     if name not in numbers:
+        # Python's option `silhouette` is the field `silhouette.method`.
+        option = (
+            "silhouette" if descriptor.enum_type.name == "SilhouetteMethod" else descriptor.name
+        )
         raise InvalidArgumentError(
-            f"{descriptor.name} is {name!r}; choose from {', '.join(map(repr, numbers))}"
+            f"{option} is {name!r}; choose from {', '.join(map(repr, numbers))}"
         )
     return numbers[name]

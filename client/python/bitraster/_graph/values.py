@@ -132,6 +132,9 @@ class Value:
         if shape is not None:
             attributes["shape"] = shape
 
+    def __repr__(self) -> str:
+        return f"Value({'.'.join(map(str, (self.node.kind, *self.path)))})"
+
     # Dynamo fails on a write to the `__dict__` of a dataclass that is declared as frozen.
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"cannot assign to field {name!r}")
