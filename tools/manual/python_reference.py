@@ -27,9 +27,10 @@ AREAS = {
     "arrays": Area("Arrays and lazy values", "Data Value Resident concatenate tensors.to_numpy"),
     "meshes": Area(
         "Meshes and materials",
-        "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes",
+        "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes assets atlas",
     ),
     "cameras": Area("Cameras", "Camera project Projected"),
+    "photographs": Area("Photographs", "load_photographs Photographs"),
     "stages": Area("Mesh stages", "ops"),
     "fitting": Area(
         "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update ramp"
@@ -46,7 +47,8 @@ AREAS = {
     "errors": Area(
         "Errors and warnings",
         "BitrasterError InvalidArgumentError LimitError OutOfRangeError VersionError "
-        "UnavailableError AuthenticationError MeshFileError BlankImageWarning SampleBudgetWarning",
+        "UnavailableError AuthenticationError MeshFileError FileWarning BlankImageWarning "
+        "SampleBudgetWarning",
     ),
 }
 

@@ -38,6 +38,7 @@ from bitraster.errors import (
 )
 from bitraster.fit import Fit, Step
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
+from bitraster.photographs import Photographs, load_photographs
 from bitraster.problem import Adam, LargeSteps, MiniBatch, Problem, Schedule, Sgd, Update, ramp
 from bitraster.renderer import Renderer, connect, embedded, local
 from bitraster.results import Frame, Gradients, Results, SceneGradients
@@ -67,6 +68,7 @@ __all__ = [
     "MeshFileError",
     "MiniBatch",
     "OutOfRangeError",
+    "Photographs",
     "Primitives",
     "Problem",
     "Projected",
@@ -95,6 +97,7 @@ __all__ = [
     "distance",
     "embedded",
     "load_mesh",
+    "load_photographs",
     "load_spheres",
     "local",
     "losses",
