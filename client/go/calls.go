@@ -16,11 +16,15 @@ const (
 
 // Result is what a call computed.
 type Result struct {
+	// Outputs and Gradients hold tensors by name. To find one by its [Value], use [Result.Output] or
+	// [Result.Gradient].
 	Outputs   Tensors
 	Gradients Tensors
 	// Fingerprint is of a Render's outputs, or of a Backward's gradients.
 	Fingerprint string
 	Report      *pb.Report
+
+	names map[valueKey]string
 }
 
 // withGraph returns a copy of request, and its graph, which may be changed.

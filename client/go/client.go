@@ -1,7 +1,3 @@
-// Package bitraster is a client for Bitraster, a differentiable renderer that gives the same bits on
-// every run and every device. Requests are the messages of package pb; tensors go beside them.
-// Errors from the server are gRPC statuses. One that has a reason holds a *pb.ErrorDetail among its
-// details.
 package bitraster
 
 import (

@@ -35,6 +35,7 @@ type Fit struct {
 	problem *pb.Problem
 	tensors Tensors
 	options FitOptions
+	program *Program // Nil unless the fit comes from Minimize.
 
 	step           uint64
 	changes        []command

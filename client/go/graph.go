@@ -12,21 +12,25 @@ import (
 func Graph(operators ...proto.Message) *pb.Graph {
 	graph := &pb.Graph{}
 	for _, settings := range operators {
-		graph.Operators = append(graph.Operators, wrap(settings.ProtoReflect()))
+		operator, err := wrap(settings.ProtoReflect())
+		if err != nil {
+			panic("bitraster: " + err.Error())
+		}
+		graph.Operators = append(graph.Operators, operator)
 	}
 	return graph
 }
 
-func wrap(settings protoreflect.Message) *pb.Operator {
+func wrap(settings protoreflect.Message) (*pb.Operator, error) {
 	operator := &pb.Operator{}
 	kinds := operator.ProtoReflect().Descriptor().Fields()
 	for i := range kinds.Len() {
 		if kind := kinds.Get(i); kind.Message() == settings.Descriptor() {
 			operator.ProtoReflect().Set(kind, protoreflect.ValueOfMessage(settings))
-			return operator
+			return operator, nil
 		}
 	}
-	panic(fmt.Sprintf("bitraster: %s is not an operator", settings.Descriptor().Name()))
+	return nil, fmt.Errorf("%s is not an operator", settings.Descriptor().Name())
 }
 
 // Outputs asks for tensors, or gradients, in their own types.

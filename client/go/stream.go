@@ -90,7 +90,7 @@ func withData(requests []*pb.OutputRequest, results []*pb.Result) []*pb.Result {
 func tensorsOf(requests []*pb.OutputRequest, results []*pb.Result) Tensors {
 	tensors := Tensors{}
 	for _, result := range withData(requests, results) {
-		tensors[result.Name] = Tensor{dtype: result.Dtype, shape: result.Shape, data: result.Data}
+		tensors[result.Name] = Tensor{dtype: result.Dtype, shape: result.Shape, data: result.Data, identity: new(tensorIdentity)}
 	}
 	return tensors
 }

@@ -15,7 +15,7 @@ import (
 
 const side = 64
 
-func cube() bitraster.Tensors {
+func cube() bitraster.Mesh {
 	var corners, colors []float32
 	for i := range 8 {
 		for _, bit := range []int{i >> 2, i >> 1 & 1, i & 1} {
@@ -24,43 +24,27 @@ func cube() bitraster.Tensors {
 		}
 	}
 	faces := []int32{0, 1, 3, 0, 3, 2, 4, 6, 7, 4, 7, 5, 0, 4, 5, 0, 5, 1, 2, 3, 7, 2, 7, 6, 0, 2, 6, 0, 6, 4, 1, 5, 7, 1, 7, 3}
-	return bitraster.Tensors{
-		"corners": bitraster.NewTensor(corners, 8, 3),
-		"colors":  bitraster.NewTensor(colors, 8, 3),
-		"faces":   bitraster.NewTensor(faces, 12, 3),
-		"eye":     bitraster.NewTensor([]float32{3, 2, 5}, 3),
-		"fov":     bitraster.NewTensor([]float32{40}),
+	return bitraster.Mesh{
+		Vertices: bitraster.NewTensor(corners, 8, 3),
+		Faces:    bitraster.NewTensor(faces, 12, 3),
+		Colors:   bitraster.Attribute{Values: bitraster.NewTensor(colors, 8, 3)},
 	}
 }
 
 func estimate(ctx context.Context, client *bitraster.Client) error {
-	camera := &pb.Camera{Height: side, Width: side, Pose: "view", Intrinsics: "lens"}
-	graph := bitraster.Graph(
-		&pb.LookAt{Eye: "eye", Pose: "view"},
-		&pb.FieldOfView{Degrees: "fov", Height: side, Width: side, Intrinsics: "lens"},
-		&pb.Pose{Rotation: "rotation", Matrix: "matrix"},
-		&pb.Transform{Points: "corners", Matrix: "matrix", Output: "vertices"},
-		&pb.RenderMesh{
-			Mesh:       &pb.MeshView{Vertices: "vertices", Faces: "faces", Camera: camera},
-			Attributes: &pb.Attribute{Values: "colors"},
-			Color:      "image",
-		},
-	)
-	tensors := cube()
-	tensors["rotation"] = bitraster.NewTensor([]float32{1, 0, 0, 0}, 4)
-	photo, err := client.Render(ctx, tensors, &pb.RenderRequest{Graph: graph, Outputs: bitraster.Outputs("image")})
+	mesh := cube()
+	camera := bitraster.Camera{Width: side, Height: side, Pose: bitraster.LookAt(bitraster.Vector(3, 2, 5), nil, nil)}
+	upright := bitraster.RenderMesh(mesh, camera, bitraster.RenderOptions{})
+	photo, err := client.Evaluate(ctx, upright.Color)
 	if err != nil {
 		return err
 	}
 
-	tensors["photo"] = photo.Outputs["image"]
-	tensors["rotation"] = bitraster.NewTensor([]float32{1, 0.125, -0.125, 0.0625}, 4)
-	loss := bitraster.Graph(&pb.DifferenceLoss{Comparison: &pb.Comparison{Values: "image", Target: "photo"}, Total: "loss"})
-	graph.Operators = append(graph.Operators, loss.Operators...)
-	fit, err := client.Optimize(ctx, tensors, &pb.Problem{
-		Graph:      graph,
-		Losses:     []*pb.LossTerm{{Tensor: "loss"}},
-		Parameters: []*pb.ParameterGroup{{Tensors: []string{"rotation"}, LearningRate: 0.01, UnitQuaternions: true}},
+	rotation := bitraster.Vector(1, 0.125, -0.125, 0.0625)
+	turned := bitraster.RenderMesh(mesh.Transformed(bitraster.Pose(rotation, nil, nil)), camera, bitraster.RenderOptions{})
+	fit, err := client.Minimize(ctx, bitraster.Problem{
+		Losses:     []bitraster.Value{bitraster.DifferenceLoss(turned.Color, photo.Output(upright.Color), nil, bitraster.L2())},
+		Parameters: []bitraster.Parameter{{Tensor: rotation, LearningRate: 0.01, UnitQuaternions: true}},
 	}, bitraster.FitOptions{})
 	if err != nil {
 		return err
@@ -70,11 +54,11 @@ func estimate(ctx context.Context, client *bitraster.Client) error {
 	if err := fit.Run(ctx, 200, func(record *pb.StepRecord) { last = record }); err != nil {
 		return err
 	}
-	found, err := fit.Fetch(ctx, bitraster.Outputs("rotation"))
+	found, err := fit.Evaluate(ctx, rotation)
 	if err != nil {
 		return err
 	}
-	q, err := bitraster.Values[float32](found["rotation"])
+	q, err := bitraster.Values[float32](found.Output(rotation))
 	if err != nil {
 		return err
 	}
