@@ -8,8 +8,10 @@ from tools.manual import ROOT
 from tools.manual.code_blocks import TUTORIALS, blocks_of, pictures_of, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-# The Python in architecture.md is quoted from the source, and does not run by itself.
-WITH_CODE = [page for page in PAGES if blocks_of(page) and page.name != "architecture.md"]
+# The Python in architecture.md is quoted from the source, and does not run by itself. That in
+# api.md needs a server and a generated stub, so test_manual_calls.py runs it.
+LEFT_OUT = {"architecture.md", "api.md"}
+WITH_CODE = [page for page in PAGES if blocks_of(page) and page.name not in LEFT_OUT]
 
 
 def pixels(path):
