@@ -29,6 +29,7 @@ dependencies:
   - python=3.12.15
   - grpcio=1.78.1
   - grpcio-tools=1.78.1
+  - mapbox_earcut=2.1.0
   - numpy=2.5.4
   - pillow=12.3.0
   - pip=26.2.1
@@ -59,3 +60,8 @@ dependencies:
   - mypy=1.20.0
   - pytest=9.1.1
   - ruff=0.16.9
+  # What conda-forge lacks: the client's extras, and Kubernetes's schemas.
+  - pip:
+      - DracoPy==2.2.0
+      - xatlas==0.0.11
+      - kubernetes-validate==1.37.0
