@@ -90,6 +90,11 @@ def test_parts_keep_the_order_of_the_tree(g):
     assert br.load_mesh(g.save()).vertices[::4, 0].tolist() == [0, 1, 2, 3, 4]
 
 
+def test_an_index_may_have_a_decimal_point(g):
+    g.add("nodes", children=[float(g.node(g.square()))])
+    assert area(br.load_mesh(g.save())) == 1
+
+
 def test_normals_and_tangents_follow_a_mirroring_node(g):
     tilted = g.square(NORMAL=[[0.6, 0, 0.8]] * 4, TANGENT=[[0, 1, 0, 1]] * 4)
     g.node(tilted, scale=[-0.75, 1, 1], rotation=QUARTER_TURN)

@@ -36,11 +36,17 @@ def numbers(item: Json, key: str, *default: float) -> Array:
     return values
 
 
+def _parse_number(text: str) -> float:
+    """An index may be written as 1.0."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
 def _size(item: Json, key: str, default: int | None = None) -> int:
     value = item.get(key, default)
-    if not isinstance(value, int | float) or value < 0 or value != int(value):
+    if not isinstance(value, int) or value < 0:
         raise ReadError(f"a {key} cannot be {value!r:.40}")
-    return int(value)
+    return value
 
 
 class Document:
@@ -52,7 +58,7 @@ class Document:
         self._chunk: memoryview | None = None
         if data.startswith(b"glTF"):
             data, self._chunk = _split_glb(data)
-        self.json: Json = json.loads(data)
+        self.json: Json = json.loads(data, parse_float=_parse_number)
         version = str(self.json.get("asset", {}).get("version", "2.0"))
         if version.partition(".")[0] != "2":
             raise ReadError(f"it is glTF {version}, and only glTF 2 can be read")

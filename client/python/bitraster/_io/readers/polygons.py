@@ -137,6 +137,7 @@ def _clip_ears(outline: Array) -> Array | None:
     area = (x[:-1] * y[1:] - x[1:] * y[:-1]).sum()
     (ax, bx, cx), (ay, by, cy) = x[ears.T], y[ears.T]
     areas = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
-    if len(ears) > len(outline) - 2 or abs(np.abs(areas).sum() - area) > 10 * _TOLERANCE * area:
+    excess = abs(np.abs(areas).sum() - area)
+    if not 0 < len(ears) <= len(outline) - 2 or excess > 10 * _TOLERANCE * area:
         return None
     return np.asarray(ears[:, ::-1] if areas.sum() < 0 else ears)
