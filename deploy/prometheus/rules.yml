@@ -2,12 +2,16 @@ groups:
   - name: bitraster
     rules:
       - alert: BitrasterAuditMismatch
-        expr: increase(bitraster_audits_total{result="mismatch"}[1h]) > 0
+        # Not increase(), which misses a mismatch that comes before a server's first scrape.
+        expr: max_over_time(bitraster_audits_total{result="mismatch"}[1h]) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} gave two results for one request. Take it out of service."
       - alert: BitrasterDown
-        expr: up{job="bitraster"} == 0
+        # In a cluster the job may have any name, so a server is also known by its past metrics.
+        expr: >
+          up{job="bitraster"} == 0
+          or (up == 0 and on (job, instance) last_over_time(bitraster_build_info[1d]))
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -33,7 +37,10 @@ groups:
         annotations:
           summary: "Jobs wait over a second on {{ $labels.instance }}. Add replicas."
       - alert: BitrasterMemoryIsNearlyFull
-        expr: bitraster_device_memory_bytes / bitraster_device_memory_limit_bytes > 0.9
+        # The gauge is read after each job, so on an idle server it still counts a fit that has closed.
+        expr: >
+          bitraster_device_memory_bytes / bitraster_device_memory_limit_bytes > 0.9
+          and on (job, instance) (bitraster_open_fits + bitraster_open_calls > 0)
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -43,4 +50,4 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Calls on {{ $labels.instance }} wait for the host's memory. Raise --host_memory_mb."
+          summary: "Calls on {{ $labels.instance }} wait for the host's memory. Raise --host_memory_mb, or the pod's memory limit."

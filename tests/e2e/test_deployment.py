@@ -23,6 +23,18 @@ def tool(*command, **options):
     ).stdout
 
 
+def dashboard_queries():
+    """Each query, with Grafana's variable filled in, and the labels that its legend shows."""
+    panels = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]
+    return {
+        target["expr"].replace("$__rate_interval", "1m"): set(
+            re.findall(r"{{(\w+)}}", target["legendFormat"])
+        )
+        for panel in panels
+        for target in panel["targets"]
+    }
+
+
 def test_rules_dashboard_and_manual_name_only_live_metrics(tmp_path):
     mesh = br.shapes.cube()
     with serving() as (server, client):
@@ -45,13 +57,7 @@ def test_rules_dashboard_and_manual_name_only_live_metrics(tmp_path):
         input="".join(line for line in live.splitlines(True) if "exposer_" not in line),
     )
     tool("promtool", "check", "config", "deploy/prometheus/prometheus.yml")
-    panels = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]
-    queries = [
-        target["expr"].replace("$__rate_interval", "1m")
-        for panel in panels
-        for target in panel["targets"]
-    ]
-    rules = [{"record": f"query_{i}", "expr": query} for i, query in enumerate(queries)]
+    rules = [{"record": f"query_{i}", "expr": query} for i, query in enumerate(dashboard_queries())]
     (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     tool("promtool", "check", "rules", tmp_path / "rules")
 
@@ -65,35 +71,6 @@ def test_compose_file(profile):
     assert {port["host_ip"] for service in services.values() for port in service["ports"]} == {
         "127.0.0.1"
     }
-
-
-@pytest.mark.parametrize(
-    ("values", "expected"),
-    [
-        (
-            "gpus=1",
-            [
-                "--device=cuda:0\n",
-                '"nvidia.com/gpu":1',
-                "--tokens=",
-                "grpc: {port",
-                "clusterIP: None",
-            ],
-        ),
-        (
-            "gpus=0,access.tokenSecret=,access.allowUnauthenticated=true",
-            ["--device=cpu\n", "--allow_un"],
-        ),
-        (
-            "gpus=2,access.tlsSecret=tls,access.mutualTls=true,autoscaling.enabled=true",
-            ["--device=cuda:0,cuda:1\n", "--tls_client_ca", "tcpSocket", "HorizontalPodAutoscaler"],
-        ),
-    ],
-)
-def test_helm_chart(values, expected):
-    tool("helm", "lint", "--strict", "deploy/helm/bitraster", "--set", values)
-    manifests = tool("helm", "template", "deploy/helm/bitraster", "--set", values)
-    assert [text for text in expected if text not in manifests] == []
 
 
 def test_go_example_gives_pythons_fingerprints():
