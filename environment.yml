@@ -56,9 +56,12 @@ dependencies:
   - grpcurl=1.9.3
   - gtest=1.17.0
   - hypothesis=6.170.1
+  - importlib_resources=7.1.0
+  - jsonschema=4.26.0
   - kubernetes-helm=4.2.0
   - mypy=1.20.0
   - pytest=9.1.1
+  - pyyaml=6.0.3
   - ruff=0.16.9
   # What conda-forge lacks: the client's extras, and Kubernetes's schemas.
   - pip:
