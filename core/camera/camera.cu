@@ -155,8 +155,9 @@ Ref DeclareDistortion(Declaration& plan, const Camera& camera) {
   }
   plan.Require(camera.projection == Projection::kPerspective, "camera.distortion",
                "goes only with a perspective or a fisheye projection");
-  plan.Require(count == 4 || count == 5 || count == 8, "camera.distortion",
-               "must have 4, 5 or 8 coefficients: k1, k2, p1, p2, then k3, then k4, k5, k6");
+  plan.Require(
+      count == 4 || count == 5 || count == 8, "camera.distortion",
+      "its last axis must have 4, 5 or 8 coefficients: k1, k2, p1, p2, then k3, then k4, k5, k6");
   return ref;
 }
 

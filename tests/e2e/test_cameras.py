@@ -160,7 +160,7 @@ def test_usual_forms_give_the_same_camera(convert, arguments):
     for view in convert(*arguments, **SIZE):
         np.testing.assert_allclose(view.intrinsics.ravel(), [FX, FY, CX, CY])
         np.testing.assert_allclose(view.pose, EXTRINSICS[:3], atol=1e-12)
-        assert view.distortion is None
+        assert view.distortion is None or not view.distortion.any()
 
 
 @pytest.mark.parametrize("focal_length", [2.0, [2.0], [[2.0]], [2.0] * 3, [[2.0]] * 3, [2.0, 2.0]])
@@ -188,6 +188,7 @@ def test_opencv_coefficients_come_in_rows_or_columns(given, kept):
         (br.Camera.from_opencv, (K * [-1, 1, 1], EXTRINSICS), "positive"),
         (br.Camera.from_opencv, (K + np.eye(3, k=-1) * [3, 0, 0], EXTRINSICS), "skew"),
         (br.Camera.from_opencv, (K, EXTRINSICS, TRANSLATION), "fourth column"),
+        (br.Camera.from_opencv, (K, [RODRIGUES] * 3, [TRANSLATION] * 3), "three Rodrigues"),
         (br.Camera.from_opencv, (K, ROTATION), "translation is required"),
         (br.Camera.from_opencv, (K, [ROTATION] * 2, [TRANSLATION] * 4), "2 views"),
         (br.Camera.from_opencv, (K, EXTRINSICS, None, np.ones(12)), "thin prism"),
@@ -198,6 +199,7 @@ def test_opencv_coefficients_come_in_rows_or_columns(given, kept):
         (br.Camera.from_opengl, (VIEW, PROJECTION @ VIEW), "frustum or ortho"),
         (br.Camera.from_opengl, (VIEW, PROJECTION + np.eye(4, k=3)), "frustum or ortho"),
         (br.Camera.from_opengl, (VIEW, np.diag([1, 1, -1, 1]) @ PROJECTION), "from -w at near"),
+        (br.Camera.from_opengl, (VIEW, [*PROJECTION[:2], [0, 0, 0, 1], PROJECTION[3]]), "from -w"),
     ],
 )
 def test_what_would_be_misread_is_refused(convert, arguments, message):
@@ -240,6 +242,15 @@ def test_unlike_cameras_are_stacked_or_refused(renderer):
         br.Camera.stack([lazy, lazy.replace(width=3)])
     with pytest.raises(br.InvalidArgumentError, match="differ in their views"):
         len(views(3).replace(intrinsics=np.ones((2, 4))))
+
+
+def test_a_tensor_that_cannot_be_fitted_is_explained(renderer):
+    cube, camera = br.shapes.cube(), br.Camera.look_at([0, 0, 5], **SMALL)
+    with pytest.raises(br.InvalidArgumentError, match=r"wrt\[0\] is not an input: it is None"):
+        renderer.backward(cube, camera, alpha=np.ones((1, 12, 16)), wrt=[camera.distortion])
+    loss = br.losses.l2(br.ops.render_mesh(cube, camera).alpha, np.ones((1, 12, 16)))
+    with pytest.raises(br.InvalidArgumentError, match="it is a lazy value"):
+        renderer.optimize(br.Problem({"mask": loss}, [br.Adam(camera.pose, 0.1)]), steps=1)
 
 
 def test_numpy_takes_a_camera_for_one_object():

@@ -16,6 +16,7 @@ from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 
 _ROUNDING = 1e-6  # Of an element that should be zero, beside the others.
+_MAX_SKEW = 0.01  # Leaving it out moves a point 45 degrees off the axis by this many pixels.
 
 
 def from_opencv(
@@ -49,8 +50,10 @@ def _opencv_intrinsics(k: Array) -> Array:
     k = k / k[..., 2:, 2:]
     if (k[..., [0, 1], [0, 1]] <= 0).any():
         raise InvalidArgumentError("matrix: fx and fy must be positive")
-    if not _vanishes(k[..., [0, 1], [1, 0]], k[..., 0, :1]):
-        raise InvalidArgumentError("matrix: skew is not supported")
+    if (np.abs(k[..., [0, 1], [1, 0]]) > _MAX_SKEW).any():
+        raise InvalidArgumentError(
+            "matrix: skew is not supported. cv2.fisheye.calibrate finds none with CALIB_FIX_SKEW"
+        )
     return np.stack([k[..., 0, 0], k[..., 1, 1], k[..., 0, 2] + 0.5, k[..., 1, 2] + 0.5], -1)
 
 
@@ -61,9 +64,20 @@ def _opencv_pose(rotation: Array, translation: ArrayLike | None) -> Array:
         return _affine(rotation, "rotation")
     if translation is None:
         raise InvalidArgumentError("translation is required, unless rotation has four columns")
+    offsets = _vectors(_floats(translation, "translation"), "translation")
     if rotation.shape[-2:] != (3, 3):
         rotation = _rodrigues(_vectors(rotation, "rotation"))
-    return _pose(rotation, _vectors(_floats(translation, "translation"), "translation"))
+    elif rotation.shape == offsets.shape == (3, 3) and not _is_orthogonal(rotation):
+        raise InvalidArgumentError(
+            "rotation is no rotation matrix. If it is three Rodrigues vectors, give it as [3, 3, 1]"
+        )
+    return _pose(rotation, offsets)
+
+
+def _is_orthogonal(matrix: Array) -> bool:
+    """Apart from a scale, and as far as a few printed digits tell."""
+    squares = matrix @ matrix.T
+    return bool(np.abs(squares - np.eye(3) * squares[0, 0]).max() <= 0.02 * squares[0, 0])
 
 
 def _rodrigues(vectors: Array) -> Array:
@@ -76,7 +90,7 @@ def _rodrigues(vectors: Array) -> Array:
     return np.asarray(np.cos(angle) * np.eye(3) + sine * cross + half * half / 2 * outer)
 
 
-def _opencv_distortion(distortion: ArrayLike, fisheye: bool) -> Array | None:
+def _opencv_distortion(distortion: ArrayLike, fisheye: bool) -> Array:
     values = _flat_rows(_floats(distortion, "distortion"))
     counts = (4,) if fisheye else (4, 5, 8, 12, 14)
     if values.ndim not in (1, 2) or values.shape[-1] not in counts:
@@ -86,7 +100,7 @@ def _opencv_distortion(distortion: ArrayLike, fisheye: bool) -> Array | None:
         )
     if values[..., 8:].any():
         raise InvalidArgumentError("distortion: the thin prism and tilt terms are not supported")
-    return values[..., :8] if values.any() else None
+    return values[..., :8]
 
 
 def from_opengl(view: ArrayLike, projection: ArrayLike, height: int, width: int) -> dict[str, Any]:
@@ -113,7 +127,7 @@ def from_opengl(view: ArrayLike, projection: ArrayLike, height: int, width: int)
             near, far = b / (a - 1), math.inf if a == -1 else b / (a + 1)
         else:
             near, far = (b + 1) / a, (b - 1) / a
-    if not near < far:
+    if not near < far or (perspective and near < 0):
         raise InvalidArgumentError("projection: z must run from -w at near to w at far")
     doubled = [
         p[..., 0, 0] * width,

@@ -303,8 +303,7 @@ class Camera:
                 or `[B?, 3 or 4, 4]` matrices that hold the translation too. A `[3, 3]` array is
                 one matrix, so give three vectors as `[3, 3, 1]`.
             translation: The `[B?, 3]` translations t, so that a point x goes to `R @ x + t`.
-            distortion: The `[B?, 4, 5 or 8]` coefficients. Any further ones must be zero. If all
-                are zero, the camera has no `distortion`.
+            distortion: The `[B?, 4, 5 or 8]` coefficients. Any further ones must be zero.
             height: The image's height in pixels.
             width: The image's width in pixels.
             fisheye: Whether they come from `cv2.fisheye`, whose model has four coefficients.
@@ -335,7 +334,7 @@ class Camera:
         Args:
             view: The `[B?, 3 or 4, 4]` matrices from world to eye space.
             projection: The `[B?, 4, 4]` frustum or ortho matrices, all with one near and one far
-                plane.
+                plane. Depth must run from -1 to 1: one from 0 to 1 gives about half its `near`.
             height: The image's height in pixels.
             width: The image's width in pixels.
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from bitraster._graph.graph import Graph
+from bitraster._graph.graph import Graph, advice_about
 from bitraster._graph.values import Data, Node, Value, unique
 from bitraster._transport.transport import Transport
 from bitraster.errors import BlankImageWarning, InvalidArgumentError, SampleBudgetWarning
@@ -146,9 +146,8 @@ class Caller:
                 tensor=name, gradient="" if gradient is None else graph.name(gradient, f"d_{name}")
             )
         if not skip_missing and (missing := [i for i, x in enumerate(wrt) if x not in graph]):
-            raise InvalidArgumentError(
-                f"wrt[{missing[0]}] is not an input: pass the very object, not a copy"
-            )
+            advice = advice_about(wrt[missing[0]])
+            raise InvalidArgumentError(f"wrt[{missing[0]}] is not an input: {advice}")
         request.gradients.extend(_requests(graph, [x for x in wrt if x in graph], fingerprint_only))
         return request
 

@@ -66,9 +66,7 @@ class Graph:
         """The name of an array that the graph already reads. An error calls the array `role`."""
         name = self._names.get((id(data), False)) or self._names.get((id(data), True))
         if name is None or isinstance(data, Value):
-            raise InvalidArgumentError(
-                f"{role} is not an input array: pass the very object, not a copy"
-            )
+            raise InvalidArgumentError(f"{role} is not an input array: {advice_about(data)}")
         return name
 
     def copy(self) -> Graph:
@@ -113,3 +111,12 @@ def _array_name(field: Field) -> str:
     if isinstance(last, int):
         return f"{outer[-1]}[{last}]"
     return str(field.path[0] if last == "values" else last)
+
+
+def advice_about(missing: Data | None) -> str:
+    """What to do about a tensor that was asked for, and is not among a graph's inputs."""
+    if missing is None:
+        return "it is None"
+    if isinstance(missing, Value):
+        return "it is a lazy value, so pass the arrays that it is computed from"
+    return "pass the very object, not a copy"

@@ -82,6 +82,8 @@ def save_mesh(
         >>> br.load_mesh("cube.glb").faces.shape
         (12, 3)
     """
+    if not isinstance(mesh, Mesh):
+        raise TypeError(f"save_mesh takes a path and a Mesh, not {type(mesh).__name__}")
     file = Path(path)
     if (write := _WRITERS.get(file.suffix.lower())) is None:
         raise MeshFileError(f"{file}: the name must end in .glb, .gltf, .obj, .ply, .stl or .off")
