@@ -64,7 +64,8 @@ def fit_tets(renderer: Renderer, photos: Photographs, *, steps: int, cells: int)
         distances = np.sqrt(np.square(offsets).sum(0)) - 0.4 * cells
     else:
         cube = visual_hull.cube_around_hull(renderer, camera, masks, cells)
-        distances = visual_hull.signed_distances(visual_hull.carve(renderer, camera, masks, cube))
+        hull = visual_hull.carve(renderer, camera, masks, cube)
+        distances = visual_hull.smoothed(visual_hull.signed_distances(hull))
     used, indices, is_outer = _tets_near_surface(distances)
     sdf = (distances.ravel()[used] * cube.spacing).astype(np.float32)
     colors = np.full((len(used), 3), 0.5, np.float32)
@@ -75,7 +76,7 @@ def fit_tets(renderer: Renderer, photos: Photographs, *, steps: int, cells: int)
 
     schedule = Schedule(decay_steps=steps, decay="cosine", final_factor=0.05)
     parameters: list[Parameter] = [
-        Adam(sdf, 0.1 * cube.spacing, epsilon=1e-11 / cube.spacing, schedule=schedule),
+        Adam(sdf, 0.1 * cube.spacing, beta2=0.95, epsilon=1e-11 / cube.spacing, schedule=schedule),
         Adam(colors, 0.05, epsilon=1e-12, min=0, max=1, schedule=schedule),
     ]
     background = None

@@ -15,6 +15,7 @@ from bitraster.tensors import Array, to_numpy
 
 _MOST_VIEWS = 48
 _LEAST_COVERAGE = 64  # Of 255. Thin parts cover only some of a pixel.
+_THIN_CELLS = 2.5  # What reaches this far from the blurred hull is a thin part, and not a ridge.
 _SEARCH_CELLS = 48
 _SEARCH_REACH = 1.6  # In radii of the region in view, since the object may overflow some images.
 _VIEWS_PER_MISTAKE = 16  # One view in this many may miss a point of the hull, as bad masks do.
@@ -95,6 +96,19 @@ def signed_distances(inside: Array) -> Array:
     padded = np.pad(inside, 1)  # Whatever reaches the grid's side ends there.
     distances = np.where(padded, 0.5 - _distances_to(~padded), _distances_to(padded) - 0.5)
     return np.asarray(distances[1:-1, 1:-1, 1:-1])
+
+
+def smoothed(distances: Array) -> Array:
+    """Blurs a field by about a cell, except around thin parts that would vanish.
+
+    A hull has ridges where the views' cones meet. A fit wears them down to spikes, and no further.
+    """
+    blurred = distances
+    for _ in range(6):  # Twice along each axis.
+        padded = np.pad(blurred, [(1, 1), (0, 0), (0, 0)], "edge")
+        blurred = ((padded[:-2] + padded[2:]) / 4 + blurred / 2).transpose(1, 2, 0)
+    is_lost = (distances < 0) & (_distances_to(blurred < 0) > _THIN_CELLS)
+    return np.where(_distances_to(is_lost) <= _THIN_CELLS + 1, distances, blurred)
 
 
 def _distances_to(flags: Array) -> Array:
