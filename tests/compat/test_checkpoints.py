@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import bitraster as br
 from tests.compat import fit_command
 from tests.compat.releases import PROGRAMS
 
@@ -22,3 +23,28 @@ def test_folder_of_the_fit_command(release, current_client, name, tmp_path):
     target = release.recorded / fit_command.TARGETS[name]
     expected = json.loads((release.recorded / "fit_command.json").read_text())[name]
     assert fit_command.finish(current_client, target, folder, "--resume") == expected
+
+
+def concave_obj(folder):
+    outline = [(2, 0), (2, 1), (1, 1), (1, 2), (0, 2), (0, 0)]
+    text = "".join(f"v {x} {y} {z}\n" for z in (0, 1) for x, y in outline)
+    (folder / "m.obj").write_text(text + "f 1 2 3 4 5 6\nf 7 8 9 10 11 12\n")
+    return folder / "m.obj"
+
+
+def colored_glb(folder):
+    br.save_mesh(folder / "m.glb", br.shapes.blob(1))
+    return folder / "m.glb"
+
+
+@pytest.mark.parametrize("write", [concave_obj, colored_glb])
+def test_fit_of_a_file_that_is_now_read_differently(
+    released_client, current_client, write, tmp_path
+):
+    target = write(tmp_path)
+    expected = fit_command.finish(released_client, target, tmp_path / "whole")
+    assert fit_command.finish(current_client, target, tmp_path / "new") != expected
+    command = ["fit", target, "-o", tmp_path / "half", *fit_command.OPTIONS]
+    program = PROGRAMS / "interrupt_command.py"
+    released_client.python(program, fit_command.INTERRUPTED_STEP, *command, status=130)
+    assert fit_command.finish(current_client, target, tmp_path / "half", "--resume") == expected

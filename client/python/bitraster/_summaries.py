@@ -54,7 +54,9 @@ def picture_of(images: Mapping[str, Any]) -> bytes | None:
     if name is None or len(images[name].shape) < 3 or 0 in images[name].shape:
         return None
     views = to_numpy(images[name][:_MAX_VIEWS])
-    pixels = np.nan_to_num(views / 255 if views.dtype == np.uint8 else views.astype(np.float32))
+    pixels: Any = np.nan_to_num(
+        views / 255 if views.dtype == np.uint8 else views.astype(np.float32)
+    )
     if name == "normal":
         pixels = (pixels + 1) / 2
     elif name == "depth":

@@ -433,7 +433,7 @@ def _stack_field(cameras: Sequence[Camera], name: str) -> Data | None:
     if all(data is given[0] for data in given) and (
         given[0] is None or (name != "pose" and count_views(given[0], 1, name) == 1)
     ):
-        return given[0]  # type: ignore[no-any-return]
+        return given[0]
     if name != "distortion" and any(data is None for data in given):
         raise InvalidArgumentError(f"to be stacked, each camera needs its {name}")
     parts = [

@@ -15,13 +15,14 @@ from tqdm import tqdm
 
 from bitraster._cli.fit_arguments import add_arguments
 from bitraster._cli.fit_history import History
-from bitraster._cli.fit_target import Shape, Target, mean_psnr, set_up
+from bitraster._cli.fit_target import Shape, Target, mean_psnr, set_up, set_up_as_released
 from bitraster._cli.stop_signals import StopSignals
 from bitraster._fitting.texture_fit import fit_texture
 from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files, replacing
 from bitraster._io.save_mesh import save_mesh
-from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
+from bitraster._io.writers.through_trimesh import write_plain_ply
+from bitraster.errors import BitrasterError, InvalidArgumentError, MeshFileError, UnavailableError
 from bitraster.fit import Fit
 from bitraster.mesh import Mesh
 from bitraster.photographs import Photographs
@@ -194,7 +195,7 @@ def _textured(
 def _save_results(shape: Shape, mesh: Mesh, history: History, folder: _Folder) -> None:
     frames = [history.frames[step] for step in sorted(history.frames)]
     writers: dict[str, Callable[[Path], object]] = {
-        _MESH: lambda path: save_mesh(path, mesh),
+        _MESH: lambda path: write_plain_ply(path, mesh),
         _PLOT: plot_losses(list(shape.problem.losses), history.losses).save,
     }
     if frames:
@@ -235,14 +236,32 @@ def _start(
         raise InvalidArgumentError(f"{error}. {advice}") from None
 
 
+def _set_up_and_start(
+    renderer: Renderer, path: Path, arguments: argparse.Namespace, stop: StopSignals
+) -> tuple[Target, _Folder, _CommandFit]:
+    try:
+        target = set_up(renderer, arguments, lambda message: _warn(f"warning: {message}"))
+        return target, _Folder(path), _start(renderer, target, path, arguments, stop)
+    except (InvalidArgumentError, MeshFileError):
+        if arguments.resume and (old := set_up_as_released(renderer, arguments)):
+            with contextlib.suppress(InvalidArgumentError):
+                started = old, _Folder(path), _start(renderer, old, path, arguments, stop)
+                _warn(
+                    f"warning: release 0.1.0 started this fit, and read {arguments.target} "
+                    "differently. The fit goes on with that reading"
+                )
+                return started
+        raise
+
+
 def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) -> int:
     """Runs the command, and returns its exit status."""
     path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
     if arguments.resume and not (path / _CHECKPOINT).exists():
         raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
-    target = set_up(renderer, arguments, lambda message: _warn(f"warning: {message}"))
-    shape, folder = target.shape, _Folder(path)
-    with _start(renderer, target, path, arguments, stop) as fit:
+    target, folder, started = _set_up_and_start(renderer, path, arguments, stop)
+    shape = target.shape
+    with started as fit:
         history = _history_so_far(fit, shape, folder, arguments.resume)
         stop.defer()
         try:

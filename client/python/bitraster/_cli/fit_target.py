@@ -20,6 +20,7 @@ from bitraster._io.colmap_folder import is_model_file
 from bitraster._io.mesh_files import load_mesh
 from bitraster._io.posed_frames import Reading
 from bitraster._io.posed_images import load_posed_images
+from bitraster._io.release_0_1 import mesh_files as released_mesh_files
 from bitraster.errors import FileWarning, InvalidArgumentError, UnavailableError
 from bitraster.mesh import Mesh
 from bitraster.photographs import Photographs
@@ -45,7 +46,7 @@ def set_up(
     renderer: Renderer, arguments: argparse.Namespace, warn: Callable[[str], None]
 ) -> Target:
     path, steps = arguments.target, arguments.steps
-    is_folder = path.is_dir() or path.suffix.lower() == ".json" or is_model_file(path)
+    is_folder = _holds_photographs(path)
     _check_options(arguments, is_folder)
     held_out, reading = None, Reading(frozenset([*(arguments.ignore or ()), "points"]))
     if is_folder:
@@ -59,9 +60,7 @@ def set_up(
     elif arguments.tets:
         photos = _photographs_of(renderer, _load_mesh(path, warn), arguments.views, arguments.size)
     else:
-        options = {"views": arguments.views, "subdivisions": arguments.subdivisions}
-        mesh = _load_mesh(path, warn)
-        return Target(fit_to_mesh(renderer, mesh, steps=steps, side=arguments.size, **options))
+        return _mesh_target(renderer, _load_mesh(path, warn), arguments)
 
     if arguments.tets:
         cells = arguments.cells or DEFAULT_CELLS
@@ -69,6 +68,29 @@ def set_up(
     shape = fit_to_images(photos, steps=steps, subdivisions=arguments.subdivisions)
     ignore_options = tuple(f"--ignore-{name}" for name in IGNORABLE if name in reading.used)
     return Target(shape, photos, held_out, ignore_options)
+
+
+def set_up_as_released(renderer: Renderer, arguments: argparse.Namespace) -> Target | None:
+    """The problem that release 0.1.0 made of the same mesh file, if it made one."""
+    if arguments.tets or _holds_photographs(arguments.target):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            mesh = released_mesh_files.load_mesh(arguments.target)
+            return _mesh_target(renderer, mesh, arguments)
+    except Exception:  # That release could not use the file, so it did not start the fit.
+        return None
+
+
+def _holds_photographs(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".json" or is_model_file(path)
+
+
+def _mesh_target(renderer: Renderer, mesh: Mesh, arguments: argparse.Namespace) -> Target:
+    options = {"views": arguments.views, "subdivisions": arguments.subdivisions}
+    return Target(
+        fit_to_mesh(renderer, mesh, steps=arguments.steps, side=arguments.size, **options)
+    )
 
 
 def _check_options(arguments: argparse.Namespace, is_folder: bool) -> None:

@@ -1,4 +1,4 @@
-"""Writes the formats that are saved for their geometry alone, such as STL and OFF."""
+"""What trimesh writes: geometry alone, as in STL and OFF, and the PLY file of a fit."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from bitraster._io.writers.file_normals import are_flat
 from bitraster._io.writers.omissions import Omissions
 from bitraster._io.writers.snapshot import Snapshot
 from bitraster.errors import MeshFileError
+from bitraster.mesh import Mesh
+from bitraster.tensors import to_numpy
 
 TRIMESH_SUFFIXES = (".stl", ".off", ".dae", ".3mf", ".drc")
 """trimesh needs more packages for the last three."""
@@ -41,3 +43,13 @@ def write_with_trimesh(path: Path, mesh: Snapshot, omissions: Omissions) -> dict
     except ImportError as missing:
         raise MeshFileError(f"{path}: trimesh needs a package for this format: {missing}") from None
     return {path: data.encode() if isinstance(data, str) else data}
+
+
+def write_plain_ply(path: Path, mesh: Mesh) -> None:
+    """Writes vertices, faces and any RGB vertex colours, with the same bytes in every release."""
+    import trimesh
+
+    colors = None if mesh.attributes is None else to_numpy(mesh.attributes)
+    levels = None if colors is None else np.rint(255 * colors.clip(0, 1)).astype(np.uint8)
+    points, faces = to_numpy(mesh.vertices), to_numpy(mesh.faces)
+    trimesh.Trimesh(points, faces, vertex_colors=levels, process=False).export(path)
