@@ -38,6 +38,7 @@ dependencies:
   - setuptools=84
   - tqdm=4.67
   - trimesh=5.1.1
+  - typing_extensions=4
   - wheel=0.48.0
   # Go client
   - go-nocgo=1.25.10

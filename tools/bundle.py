@@ -15,7 +15,8 @@ TOOLCHAIN = Path(sys.prefix).resolve()
 ROOT = Path(__file__).resolve().parent.parent
 
 
-WHEEL_TAG = "cp312-abi3-manylinux_2_34_x86_64"
+# The server suits any Python. The engine needs 3.12, and says so.
+WHEEL_TAG = "py3-none-manylinux_2_34_x86_64"
 
 
 def run(*command: str | Path) -> str:

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs Bitraster as users do, in new virtual environments outside the checkout, and runs it.
+# Installs Bitraster as users do, in new virtual environments outside the checkout, and runs it:
+# with the oldest Python and packages that it allows, and with the newest.
 # Usage: check_install.sh FOLDER, which bundle.py wrote.
 set -euo pipefail
 packages=$(realpath "$1")
@@ -8,12 +9,25 @@ python=$(command -v python)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+manager=$(command -v micromamba || command -v mamba || command -v conda)
+get_python() { "$manager" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge "$2" >/dev/null; }
+get_python python-oldest python=3.10
+get_python python-newest python
+# The oldest packages that the client allows.
+"$python" - "$checkout/client/python/pyproject.toml" >oldest.txt <<'END'
+import pathlib, sys, tomllib
+for need in tomllib.loads(pathlib.Path(sys.argv[1]).read_text())["project"]["dependencies"]:
+    print(need.replace(">=", "=="))
+END
 export PATH=/usr/bin:/bin
 unset PYTHONPATH BITRASTER_SERVER BITRASTER_ADDRESS
 
+# install oldest|newest FOLDER PACKAGE
 install() {
-  "$python" -m venv "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check "$2"
+  local options=()
+  [ "$1" = oldest ] && options=(--constraint oldest.txt)
+  "python-$1/bin/python" -m venv "$2"
+  "$2/bin/pip" install --quiet --disable-pip-version-check --no-compile "${options[@]}" "$3"
 }
 
 render_and_fit() {
@@ -22,7 +36,9 @@ render_and_fit() {
   "$1/bin/bitraster" fit blob.ply --steps=2 --views=2 --size=32 --out="$1/fit"
 }
 
-install platform "$packages"/bitraster-*manylinux*.whl
+install oldest old-platform "$packages"/bitraster-*manylinux*.whl
+render_and_fit old-platform
+install newest platform "$packages"/bitraster-*manylinux*.whl
 render_and_fit platform
 platform/bin/python -c 'import bitraster as br; print(br.embedded().info().version)'
 # The wheel has its own C++ runtime, which must cope with a thread that Python ends as it exits.
@@ -33,9 +49,12 @@ threading.Thread(target=lambda: all(iter(renderer.info, None)), daemon=True).sta
 time.sleep(0.5)
 END
 
-install client "git+file://$checkout#subdirectory=client/python"
-if client/bin/bitraster render blob.ply 2>complaint; then exit 1; fi
+for age in oldest newest; do
+  install $age $age-client "git+file://$checkout#subdirectory=client/python"
+done
+if newest-client/bin/bitraster render blob.ply 2>complaint; then exit 1; fi
 grep "install the platform wheel" complaint
 tar -xzf "$packages"/bitraster-server-*.tar.gz
 PATH=$(echo "$scratch"/bitraster-server-*/bin):$PATH
-render_and_fit client
+render_and_fit oldest-client
+render_and_fit newest-client

@@ -1,6 +1,7 @@
 """Writes the Python and the C++ that follow from the protos. With --check, it only compares."""
 
 import importlib
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +11,12 @@ from grpc_tools import protoc
 
 ROOT = Path(__file__).resolve().parent.parent
 WELL_KNOWN_TYPES = Path(protoc.__file__).with_name("_proto")
+# protoc makes a module refuse any older Protobuf than its own. Without that check, a module only
+# hands its descriptor to a builder that 4.25 has too, as check_install.sh shows.
+VERSION_CHECK = re.compile(
+    rb"^from google.protobuf import runtime_version .*?\n|^_runtime_version\.Validate.*?^\)\n",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 def python_modules() -> dict[Path, bytes]:
@@ -19,9 +26,10 @@ def python_modules() -> dict[Path, bytes]:
         outputs = [f"--python_out={folder}", f"--pyi_out={folder}"]
         if protoc.main(["protoc", *includes, *outputs, *protos]) != 0:
             sys.exit("protoc failed")
+        modules = {path.relative_to(folder): path for path in Path(folder).rglob("*_pb2.py*")}
         return {
-            ROOT / "client/python" / path.relative_to(folder): path.read_bytes()
-            for path in Path(folder).rglob("*_pb2.py*")
+            ROOT / "client/python" / name: VERSION_CHECK.sub(b"", path.read_bytes())
+            for name, path in modules.items()
         }
 
 

@@ -6,7 +6,7 @@ import pytest
 # test_fingerprints.py runs those that compare bits.
 TESTS = {
     "test_access.py": "not beyond_loopback",
-    "test_bad_input.py": "",
+    "test_bad_input.py": "not (camera.pose and required)",  # A pose now has a default.
     "test_client.py": "any_kind or narrow_types or command_line",
     "test_fit.py": "take_effect or from_the_client or checkpoint_still or bad_ or diverging"
     " or sent_twice or stop_ends",

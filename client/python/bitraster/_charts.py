@@ -28,6 +28,9 @@ _MOST_FACES = 10_000
 _SHRINK = 0.93
 """What the charts' scale is multiplied by, at least, when they do not fit."""
 
+_CHILD = f"import sys; sys.path[:] = filter(None, sys.path); import {__name__} as m; m.run_child()"
+"""The child's program. Its working directory leaves the path, where it could hide a module."""
+
 _atlases: list[Any] = []
 
 
@@ -38,7 +41,7 @@ def make_uv(vertices: Array, faces: Array, size: int, padding: int) -> Attribute
     if os.cpu_count() == 1:  # It always starts a second thread, with room for one per processor.
         raise UnavailableError("unwrap needs two processors: with one, xatlas corrupts memory")
     child = subprocess.run(
-        [sys.executable, "-P", "-c", f"from {__name__} import run_child; run_child()"],
+        [sys.executable, "-c", _CHILD],
         input=pickle.dumps((vertices, faces, size, padding)),
         capture_output=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},

@@ -11,9 +11,9 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from numpy.typing import DTypeLike
+from typing_extensions import Self
 
 from bitraster._graph.calls import Caller, counts_of, warn_of_omissions
 from bitraster._graph.values import Data, Value

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Self, TypeVar, Unpack, overload
+from typing import TypeVar, overload
 
 from numpy.typing import DTypeLike
+from typing_extensions import Self, Unpack
 
 from bitraster._graph.cache import graph_of
 from bitraster._graph.calls import Caller, counts_of, stats_of

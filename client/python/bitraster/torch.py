@@ -14,10 +14,11 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack, overload
+from typing import Any, overload
 
 import torch
 from torch.autograd.function import once_differentiable
+from typing_extensions import Unpack
 
 from bitraster._graph.cache import graph_of
 from bitraster._graph.calls import Caller, counts_of, stats_of, warn_of_omissions

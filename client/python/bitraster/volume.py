@@ -10,9 +10,10 @@ from __future__ import annotations
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict
 
 import numpy as np
+from typing_extensions import Unpack
 
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Evaluator, Node, Value, shape_of

@@ -75,7 +75,8 @@ def set_up_as_released(renderer: Renderer, arguments: argparse.Namespace) -> Tar
     if arguments.tets or _holds_photographs(arguments.target):
         return None
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             mesh = released_mesh_files.load_mesh(arguments.target)
             return _mesh_target(renderer, mesh, arguments)
     except Exception:  # That release could not use the file, so it did not start the fit.
@@ -108,7 +109,8 @@ def _check_options(arguments: argparse.Namespace, is_folder: bool) -> None:
 
 
 def _load_mesh(path: Path, warn: Callable[[str], None]) -> Mesh:
-    with warnings.catch_warnings(record=True, action="always", category=FileWarning) as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FileWarning)
         mesh = load_mesh(path)
     for warning in caught:
         warn(str(warning.message))

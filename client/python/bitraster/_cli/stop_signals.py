@@ -7,7 +7,9 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 # One request to stop often arrives twice: a closing terminal and its shell each send SIGHUP,
 # `timeout` signals its child and then its group, and systemd can follow SIGTERM with SIGHUP.

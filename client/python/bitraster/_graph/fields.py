@@ -66,7 +66,7 @@ class Field:
         options = descriptor.GetOptions()
         self.axis: str = options.Extensions[options_pb2.axis]
         self.default: float = options.Extensions[options_pb2.default_value]
-        if descriptor.is_repeated and not self._is_item:
+        if _is_repeated(descriptor) and not self._is_item:
             self.role = Role.LIST
         elif descriptor.message_type is not None:
             self.role = Role.MESSAGE
@@ -144,6 +144,13 @@ class Field:
 def operator_field(kind: str) -> Field:
     """The message of the operator named `kind`, with all of its fields."""
     return Field(kind, (), graph_pb2.Operator.DESCRIPTOR.fields_by_name[kind])
+
+
+def _is_repeated(descriptor: Any) -> bool:
+    """Protobuf 6.31 added the first way to ask, and 7 removed the second."""
+    if hasattr(descriptor, "is_repeated"):
+        return bool(descriptor.is_repeated)
+    return bool(descriptor.label == descriptor.LABEL_REPEATED)
 
 
 def _label(path: Path) -> str:

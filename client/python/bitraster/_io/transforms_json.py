@@ -259,7 +259,8 @@ def _points(index: Path, shared: _Entries, reading: Reading) -> tuple[Array | No
     if not shared.get("ply_file_path") or not reading.uses("points"):
         return None, None
     try:
-        with warnings.catch_warnings(record=True, action="always", category=FileWarning) as caught:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FileWarning)
             cloud = load_spheres(index.parent / _path(shared, "ply_file_path"))
     except BitrasterError as error:
         reading.warnings.append(f"{index}: left out the points of ply_file_path: {error}")

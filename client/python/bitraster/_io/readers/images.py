@@ -75,15 +75,9 @@ class Images:
 
     def _decode(self, source: Path | bytes, name: str) -> Array | None:
         try:
-            with (
-                warnings.catch_warnings(action="ignore"),
-                Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image,
-            ):
-                if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip.
-                    return (np.asarray(image, np.float32) / np.float32(65535))[..., None].repeat(
-                        3, 2
-                    )
-                return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return _texels_of(io.BytesIO(source) if isinstance(source, bytes) else source)
         except UnidentifiedImageError:
             cause = "damaged, or of an unknown format"
         except Exception as error:  # Each of Pillow's decoders has its own.
@@ -102,3 +96,10 @@ def _linear(texels: Array) -> Array:
     is_bytes = texels.dtype == np.uint8
     floats[..., :3] = to_linear(BYTE_VALUES)[rgb] if is_bytes else to_linear(rgb)
     return floats
+
+
+def _texels_of(file: Path | io.BytesIO) -> Array:
+    with Image.open(file) as image:
+        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip.
+            return (np.asarray(image, np.float32) / np.float32(65535))[..., None].repeat(3, 2)
+        return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
