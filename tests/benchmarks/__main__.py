@@ -14,10 +14,10 @@ import numpy as np
 
 import bitraster as br
 from tests.benchmarks import systems
-from tests.benchmarks.scenes import SCENES
+from tests.benchmarks.scenes import LENS_SCENES, SCENES
 from tests.benchmarks.timing import WARM_UP_STEPS, device_cost, differentiate, repeat
 
-STEPS = {name: scene.step for name, scene in SCENES.items()} | systems.STEPS
+STEPS = {name: scene.step for name, scene in (SCENES | LENS_SCENES).items()} | systems.STEPS
 FITS = {
     f"{kind}-{scene}": (scene, kind == "large-steps")
     for kind in ("fit", "large-steps")

@@ -1,12 +1,13 @@
 """The benchmark scenes. Every array follows from the scene's name and the two mesh files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 import bitraster as br
 
 TEXTURE_SIDE = 2048
+BARREL = [-0.28, 0.07, 0.002, -0.003]
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Scene:
     seed: int
     textured: bool = False
     soft: bool = False
+    lens: bool = False
 
     def build(self, folder):
         """The mesh and the camera, with every array resident."""
@@ -71,6 +73,7 @@ class Scene:
             width=self.side,
             pose=br.Resident(poses),
             intrinsics=br.Resident(intrinsics),
+            distortion=br.Resident(BARREL) if self.lens else None,
             near=1,
             far=5,
         )
@@ -93,4 +96,9 @@ SCENES = {
     "spot-tex-1024": Scene("spot", 8, 1024, seed=5, textured=True),
     "spot-soft-512": Scene("spot", 4, 512, seed=6, soft=True),
     "bunny-soft-512": Scene("bunny", 4, 512, seed=7, soft=True),
+}
+# No peer draws these.
+LENS_SCENES = {
+    f"{name}-lens": replace(SCENES[name], lens=True)
+    for name in ("spot-512", "bunny-1024", "cube-2048")
 }
