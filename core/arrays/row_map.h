@@ -94,10 +94,7 @@ class RowMap : public Operator {
       if (!shared || (ElementCount(leading) == 1 && own.size() > leading.size())) leading = own;
       refs_.back().view_stride = shared ? 0 : ElementCount(input.row);
     }
-    row_count_ = ElementCount(leading);
-    leading.insert(leading.end(), output_.row.begin(), output_.row.end());
-    result_ = plan.Output(output_.field, output_.name, leading, refs_);
-    guard_ = plan.Guard(absl::StatusCode::kInvalidArgument, Formula::kDomain);
+    DeclareOutput(plan, std::move(leading));
   }
 
   void Forward(Context& context) const override {
@@ -165,6 +162,17 @@ class RowMap : public Operator {
                         : SumInAnyOrder(rows_sharing, [&](int row) { return Term(row, element); });
     }
   };
+
+ protected:
+  // For a subclass that declares its inputs itself. Each has a view for a row.
+  void AddInput(Ref input) { refs_.push_back(input); }
+
+  void DeclareOutput(Declaration& plan, Shape leading) {
+    row_count_ = ElementCount(leading);
+    leading.insert(leading.end(), output_.row.begin(), output_.row.end());
+    result_ = plan.Output(output_.field, output_.name, leading, refs_);
+    guard_ = plan.Guard(absl::StatusCode::kInvalidArgument, Formula::kDomain);
+  }
 
  private:
   RowArguments Arguments(const Context& context) const {

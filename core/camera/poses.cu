@@ -62,6 +62,13 @@ struct FieldOfViewFormula {
   }
 };
 
+// Axis `column`, turned by the quaternion (w, v). `factor` is 2 over its squared length.
+BR_HD Dual3 TurnAxis(int column, Dual w, Dual3 v, Dual factor) {
+  const Dual3 axis{{ToFloat(column == 0)}, {ToFloat(column == 1)}, {ToFloat(column == 2)}};
+  const Dual3 turn = Cross(v, axis);
+  return axis + (turn * w + Cross(v, turn)) * factor;
+}
+
 struct PoseFormula {
   static constexpr int kOutputCount = 12;
   static constexpr const char* kDomain = "rotation must not be the zero quaternion";
@@ -72,10 +79,7 @@ struct PoseFormula {
     const Dual norm_squared = Fma(w, w, Dot(v, v));
     const Dual factor = Dual{2} / norm_squared;
     for (int column = 0; column < 3; ++column) {
-      const Dual3 axis{{ToFloat(column == 0)}, {ToFloat(column == 1)}, {ToFloat(column == 2)}};
-      const Dual3 turn = Cross(v, axis);
-      const Dual3 image =
-          (axis + (turn * w + Cross(v, turn)) * factor) * arguments.Scalar(2, column);
+      const Dual3 image = TurnAxis(column, w, v, factor) * arguments.Scalar(2, column);
       for (int row = 0; row < 3; ++row) matrix[4 * row + column] = image[row];
     }
     for (int row = 0; row < 3; ++row) matrix[4 * row + 3] = arguments.Scalar(1, row);
@@ -83,7 +87,67 @@ struct PoseFormula {
   }
 };
 
+struct ExtrinsicsFormula {
+  static constexpr int kOutputCount = 12;
+  static constexpr const char* kDomain = "rotation_vector must be shorter than 100,000";
+  static constexpr float kMaxAngle = 1e5f;
+
+  bool has_matrix;
+
+  BR_HD bool operator()(const RowArguments& arguments, Dual* pose) const {
+    for (int row = 0; row < 3; ++row)
+      SetMatrixRow(pose, row, has_matrix ? arguments.Vector(0, 3 * row) : Dual3{},
+                   arguments.Scalar(2, row));
+    if (has_matrix) return true;
+
+    const Dual3 vector = arguments.Vector(1);
+    const Dual square = Dot(vector, vector) * 0.25f;  // Of half the angle.
+    if (!(square.value < 0.25f * kMaxAngle * kMaxAngle)) return false;
+    Dual cosine, sinc;
+    if (square.value < 1.0f / 16) {  // The angle has no derivative at 0, but these series have.
+      cosine = Fma(Fma(Fma({-1.0f / 720}, square, {1.0f / 24}), square, {-0.5f}), square, {1});
+      sinc = Fma(Fma(Fma({-1.0f / 5040}, square, {1.0f / 120}), square, {-1.0f / 6}), square, {1});
+    } else {
+      const Dual half_angle = Sqrt(square);
+      const DualSinCos half = SinCosDegrees(half_angle * (180.0f / kPi));
+      cosine = half.cos;
+      sinc = half.sin / half_angle;
+    }
+    for (int column = 0; column < 3; ++column) {
+      const Dual3 image = TurnAxis(column, cosine, vector * (sinc * 0.5f), {2});
+      for (int row = 0; row < 3; ++row) pose[4 * row + column] = image[row];
+    }
+    return true;
+  }
+};
+
+// A vector may be a row or a column, so its leading axes are not all views.
+class Extrinsics final : public RowMap<ExtrinsicsFormula> {
+ public:
+  explicit Extrinsics(const ExtrinsicsSettings& settings)
+      : RowMap({!settings.rotation_matrix.empty()}, {{.row = {3, 3}}, {.row = {3}}, {.row = {3}}},
+               {std::string(settings.pose.field), settings.pose, {3, 4}}),
+        settings_(settings) {}
+
+  void Declare(Declaration& plan) override {
+    plan.Require(settings_.rotation_matrix.empty() != settings_.rotation_vector.empty(),
+                 "rotation_matrix", "give either this or rotation_vector");
+    AddInput(plan.OptionalFloats(settings_.rotation_matrix));
+    AddInput(plan.OptionalFloats(settings_.rotation_vector));
+    AddInput(plan.Floats(settings_.translation));
+    const int views = plan.ViewCount();
+    DeclareOutput(plan, plan.batched() ? Shape{views} : Shape{});
+  }
+
+ private:
+  ExtrinsicsSettings settings_;
+};
+
 }  // namespace
+
+OperatorPtr MakeOperator(const ExtrinsicsSettings& settings) {
+  return std::make_unique<Extrinsics>(settings);
+}
 
 OperatorPtr MakeOperator(const LookAtSettings& settings) {
   return MakeRowMap(LookAtFormula{},

@@ -76,6 +76,14 @@ struct ProjectSettings {
 };
 OperatorPtr MakeOperator(const ProjectSettings& settings);
 
+struct ExtrinsicsSettings {
+  FloatInput<"rotation_matrix", "B?,3,3"> rotation_matrix;
+  FloatInput<"rotation_vector", "B?,3|B?,3,1|B?,1,3"> rotation_vector;
+  FloatInput<"translation", "B?,3|B?,3,1|B?,1,3"> translation;
+  FloatOutput<"pose", "B?,3,4"> pose;
+};
+OperatorPtr MakeOperator(const ExtrinsicsSettings& settings);
+
 }  // namespace bitraster
 
 #endif  // CORE_CAMERA_SETTINGS_H_

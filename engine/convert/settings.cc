@@ -133,6 +133,15 @@ ProjectSettings Convert(const v1::Project& message) {
   return settings;
 }
 
+ExtrinsicsSettings Convert(const v1::Extrinsics& message) {
+  ExtrinsicsSettings settings;
+  settings.rotation_matrix = message.rotation_matrix();
+  settings.rotation_vector = message.rotation_vector();
+  settings.translation = message.translation();
+  settings.pose = message.pose();
+  return settings;
+}
+
 MeshView Convert(const v1::MeshView& message) {
   MeshView settings;
   settings.vertices = message.vertices();
@@ -729,6 +738,8 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.transform()));
     case v1::Operator::kProject:
       return MakeOperator(Convert(message.project()));
+    case v1::Operator::kExtrinsics:
+      return MakeOperator(Convert(message.extrinsics()));
     case v1::Operator::kRenderMesh:
       return MakeOperator(Convert(message.render_mesh()));
     case v1::Operator::kRasterize:

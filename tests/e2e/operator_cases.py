@@ -414,6 +414,10 @@ def array_cases():
     )
     yield Case("field_of_view", "intrinsics", {"degrees": number, "height": 3, "width": 4})
     yield Case("pose", "matrix", {"rotation": Input("N,4"), "translation": vector, "scale": vector})
+    offset = Input("B,3|3|B,3,1|3,1|B,1,3")
+    yield Case("extrinsics", "pose", {"rotation_vector": offset, "translation": offset})
+    matrix = {"rotation_matrix": Input("B,3,3|3,3"), "translation": offset}
+    yield Case("extrinsics", "pose", matrix, variant="matrix")
     yield Case("transform", "output", {"points": Input("B,V,3|V,3"), "matrix": Input("B,R,4|R,4")})
 
 

@@ -509,6 +509,81 @@ func (x *Pose) GetMatrix() string {
 	return ""
 }
 
+// The matrix [R | t], from a rotation and a translation as OpenCV holds them. Give one of the two
+// rotations. Every input is differentiable.
+type Extrinsics struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [B?, 3, 3]: R. It is used as it is, so its gradient does not keep it a rotation.
+	RotationMatrix string `protobuf:"bytes,1,opt,name=rotation_matrix,json=rotationMatrix,proto3" json:"rotation_matrix,omitempty"`
+	// [B?, 3], or a column or a row for each view: Rodrigues vectors, which lie along the axis and
+	// are as long as the angle in radians. That must be below 100,000.
+	RotationVector string `protobuf:"bytes,2,opt,name=rotation_vector,json=rotationVector,proto3" json:"rotation_vector,omitempty"`
+	// [B?, 3], or a column or a row for each view: t, in world units.
+	Translation string `protobuf:"bytes,3,opt,name=translation,proto3" json:"translation,omitempty"`
+	// Output, [B?, 3, 4].
+	Pose          string `protobuf:"bytes,4,opt,name=pose,proto3" json:"pose,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Extrinsics) Reset() {
+	*x = Extrinsics{}
+	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Extrinsics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Extrinsics) ProtoMessage() {}
+
+func (x *Extrinsics) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Extrinsics.ProtoReflect.Descriptor instead.
+func (*Extrinsics) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Extrinsics) GetRotationMatrix() string {
+	if x != nil {
+		return x.RotationMatrix
+	}
+	return ""
+}
+
+func (x *Extrinsics) GetRotationVector() string {
+	if x != nil {
+		return x.RotationVector
+	}
+	return ""
+}
+
+func (x *Extrinsics) GetTranslation() string {
+	if x != nil {
+		return x.Translation
+	}
+	return ""
+}
+
+func (x *Extrinsics) GetPose() string {
+	if x != nil {
+		return x.Pose
+	}
+	return ""
+}
+
 // Where points appear in a camera's images, lens included. As in OpenCV, a point behind the camera
 // lands where its opposite does, so check `depth` if there may be any.
 type Project struct {
@@ -527,7 +602,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	mi := &file_bitraster_v1_camera_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +614,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_camera_proto_msgTypes[5]
+	mi := &file_bitraster_v1_camera_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +627,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{5}
+	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Project) GetPoints() string {
@@ -600,7 +675,7 @@ type Transform struct {
 
 func (x *Transform) Reset() {
 	*x = Transform{}
-	mi := &file_bitraster_v1_camera_proto_msgTypes[6]
+	mi := &file_bitraster_v1_camera_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +687,7 @@ func (x *Transform) String() string {
 func (*Transform) ProtoMessage() {}
 
 func (x *Transform) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_camera_proto_msgTypes[6]
+	mi := &file_bitraster_v1_camera_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +700,7 @@ func (x *Transform) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transform.ProtoReflect.Descriptor instead.
 func (*Transform) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{6}
+	return file_bitraster_v1_camera_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Transform) GetPoints() string {
@@ -699,7 +774,15 @@ const file_bitraster_v1_camera_proto_rawDesc = "" +
 	"\brotation\x18\x01 \x01(\tB\a\xca\xf3\x18\x03*,4R\brotation\x12)\n" +
 	"\vtranslation\x18\x02 \x01(\tB\a\xca\xf3\x18\x03*,3R\vtranslation\x12\x1d\n" +
 	"\x05scale\x18\x03 \x01(\tB\a\xca\xf3\x18\x03*,3R\x05scale\x12!\n" +
-	"\x06matrix\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4R\x06matrix\"\x9d\x01\n" +
+	"\x06matrix\x18\x04 \x01(\tB\t\xda\xf3\x18\x05*,3,4R\x06matrix\"\xdc\x01\n" +
+	"\n" +
+	"Extrinsics\x123\n" +
+	"\x0frotation_matrix\x18\x01 \x01(\tB\n" +
+	"\xca\xf3\x18\x06B?,3,3R\x0erotationMatrix\x12?\n" +
+	"\x0frotation_vector\x18\x02 \x01(\tB\x16\xca\xf3\x18\x12B?,3|B?,3,1|B?,1,3R\x0erotationVector\x128\n" +
+	"\vtranslation\x18\x03 \x01(\tB\x16\xca\xf3\x18\x12B?,3|B?,3,1|B?,1,3R\vtranslation\x12\x1e\n" +
+	"\x04pose\x18\x04 \x01(\tB\n" +
+	"\xda\xf3\x18\x06B?,3,4R\x04pose\"\x9d\x01\n" +
 	"\aProject\x12\"\n" +
 	"\x06points\x18\x01 \x01(\tB\n" +
 	"\xca\xf3\x18\x06B?,V,3R\x06points\x12,\n" +
@@ -735,7 +818,7 @@ func file_bitraster_v1_camera_proto_rawDescGZIP() []byte {
 }
 
 var file_bitraster_v1_camera_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bitraster_v1_camera_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_bitraster_v1_camera_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_bitraster_v1_camera_proto_goTypes = []any{
 	(Projection)(0),     // 0: bitraster.v1.Projection
 	(*Camera)(nil),      // 1: bitraster.v1.Camera
@@ -743,8 +826,9 @@ var file_bitraster_v1_camera_proto_goTypes = []any{
 	(*Orbit)(nil),       // 3: bitraster.v1.Orbit
 	(*FieldOfView)(nil), // 4: bitraster.v1.FieldOfView
 	(*Pose)(nil),        // 5: bitraster.v1.Pose
-	(*Project)(nil),     // 6: bitraster.v1.Project
-	(*Transform)(nil),   // 7: bitraster.v1.Transform
+	(*Extrinsics)(nil),  // 6: bitraster.v1.Extrinsics
+	(*Project)(nil),     // 7: bitraster.v1.Project
+	(*Transform)(nil),   // 8: bitraster.v1.Transform
 }
 var file_bitraster_v1_camera_proto_depIdxs = []int32{
 	0, // 0: bitraster.v1.Camera.projection:type_name -> bitraster.v1.Projection
@@ -768,7 +852,7 @@ func file_bitraster_v1_camera_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_camera_proto_rawDesc), len(file_bitraster_v1_camera_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

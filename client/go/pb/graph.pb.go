@@ -153,6 +153,7 @@ type Operator struct {
 	//	*Operator_Pose
 	//	*Operator_Transform
 	//	*Operator_Project
+	//	*Operator_Extrinsics
 	//	*Operator_RenderMesh
 	//	*Operator_Rasterize
 	//	*Operator_Interpolate
@@ -328,6 +329,15 @@ func (x *Operator) GetProject() *Project {
 	if x != nil {
 		if x, ok := x.Kind.(*Operator_Project); ok {
 			return x.Project
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetExtrinsics() *Extrinsics {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Extrinsics); ok {
+			return x.Extrinsics
 		}
 	}
 	return nil
@@ -743,6 +753,11 @@ type Operator_Project struct {
 	Project *Project `protobuf:"bytes,25,opt,name=project,proto3,oneof"`
 }
 
+type Operator_Extrinsics struct {
+	// A camera pose from OpenCV's R and t.
+	Extrinsics *Extrinsics `protobuf:"bytes,26,opt,name=extrinsics,proto3,oneof"`
+}
+
 type Operator_RenderMesh struct {
 	// The whole mesh renderer.
 	RenderMesh *RenderMesh `protobuf:"bytes,40,opt,name=render_mesh,json=renderMesh,proto3,oneof"`
@@ -959,6 +974,8 @@ func (*Operator_Pose) isOperator_Kind() {}
 func (*Operator_Transform) isOperator_Kind() {}
 
 func (*Operator_Project) isOperator_Kind() {}
+
+func (*Operator_Extrinsics) isOperator_Kind() {}
 
 func (*Operator_RenderMesh) isOperator_Kind() {}
 
@@ -1438,7 +1455,7 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xc5\x18\n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\x81\x19\n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
 	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
@@ -1450,7 +1467,10 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\rfield_of_view\x18\x16 \x01(\v2\x19.bitraster.v1.FieldOfViewH\x00R\vfieldOfView\x12(\n" +
 	"\x04pose\x18\x17 \x01(\v2\x12.bitraster.v1.PoseH\x00R\x04pose\x127\n" +
 	"\ttransform\x18\x18 \x01(\v2\x17.bitraster.v1.TransformH\x00R\ttransform\x121\n" +
-	"\aproject\x18\x19 \x01(\v2\x15.bitraster.v1.ProjectH\x00R\aproject\x12;\n" +
+	"\aproject\x18\x19 \x01(\v2\x15.bitraster.v1.ProjectH\x00R\aproject\x12:\n" +
+	"\n" +
+	"extrinsics\x18\x1a \x01(\v2\x18.bitraster.v1.ExtrinsicsH\x00R\n" +
+	"extrinsics\x12;\n" +
 	"\vrender_mesh\x18( \x01(\v2\x18.bitraster.v1.RenderMeshH\x00R\n" +
 	"renderMesh\x127\n" +
 	"\trasterize\x18) \x01(\v2\x17.bitraster.v1.RasterizeH\x00R\trasterize\x12=\n" +
@@ -1568,45 +1588,46 @@ var file_bitraster_v1_graph_proto_goTypes = []any{
 	(*Pose)(nil),                  // 13: bitraster.v1.Pose
 	(*Transform)(nil),             // 14: bitraster.v1.Transform
 	(*Project)(nil),               // 15: bitraster.v1.Project
-	(*RenderMesh)(nil),            // 16: bitraster.v1.RenderMesh
-	(*Rasterize)(nil),             // 17: bitraster.v1.Rasterize
-	(*Interpolate)(nil),           // 18: bitraster.v1.Interpolate
-	(*Texture)(nil),               // 19: bitraster.v1.Texture
-	(*Antialias)(nil),             // 20: bitraster.v1.Antialias
-	(*EdgeGradient)(nil),          // 21: bitraster.v1.EdgeGradient
-	(*SoftMask)(nil),              // 22: bitraster.v1.SoftMask
-	(*Normals)(nil),               // 23: bitraster.v1.Normals
-	(*Shade)(nil),                 // 24: bitraster.v1.Shade
-	(*Composite)(nil),             // 25: bitraster.v1.Composite
-	(*RasterizePacked)(nil),       // 26: bitraster.v1.RasterizePacked
-	(*InterpolatePacked)(nil),     // 27: bitraster.v1.InterpolatePacked
-	(*AntialiasPacked)(nil),       // 28: bitraster.v1.AntialiasPacked
-	(*DifferenceLoss)(nil),        // 29: bitraster.v1.DifferenceLoss
-	(*DepthLoss)(nil),             // 30: bitraster.v1.DepthLoss
-	(*IouLoss)(nil),               // 31: bitraster.v1.IouLoss
-	(*TotalVariationLoss)(nil),    // 32: bitraster.v1.TotalVariationLoss
-	(*LaplacianLoss)(nil),         // 33: bitraster.v1.LaplacianLoss
-	(*EdgeLengthLoss)(nil),        // 34: bitraster.v1.EdgeLengthLoss
-	(*NormalConsistencyLoss)(nil), // 35: bitraster.v1.NormalConsistencyLoss
-	(*RenderSpheres)(nil),         // 36: bitraster.v1.RenderSpheres
-	(*RenderTets)(nil),            // 37: bitraster.v1.RenderTets
-	(*FilterTets)(nil),            // 38: bitraster.v1.FilterTets
-	(*TetGradients)(nil),          // 39: bitraster.v1.TetGradients
-	(*MarchTets)(nil),             // 40: bitraster.v1.MarchTets
-	(*EikonalLoss)(nil),           // 41: bitraster.v1.EikonalLoss
-	(*TetNormalLoss)(nil),         // 42: bitraster.v1.TetNormalLoss
-	(*RenderVolume)(nil),          // 43: bitraster.v1.RenderVolume
-	(*CameraRays)(nil),            // 44: bitraster.v1.CameraRays
-	(*RayBounds)(nil),             // 45: bitraster.v1.RayBounds
-	(*PackOccupancy)(nil),         // 46: bitraster.v1.PackOccupancy
-	(*OccupancyPoints)(nil),       // 47: bitraster.v1.OccupancyPoints
-	(*UpdateOccupancy)(nil),       // 48: bitraster.v1.UpdateOccupancy
-	(*MarchRays)(nil),             // 49: bitraster.v1.MarchRays
-	(*SampleVoxels)(nil),          // 50: bitraster.v1.SampleVoxels
-	(*CompositeSamples)(nil),      // 51: bitraster.v1.CompositeSamples
-	(*Nearest)(nil),               // 52: bitraster.v1.Nearest
-	(*DistanceLoss)(nil),          // 53: bitraster.v1.DistanceLoss
-	(*SampleSurface)(nil),         // 54: bitraster.v1.SampleSurface
+	(*Extrinsics)(nil),            // 16: bitraster.v1.Extrinsics
+	(*RenderMesh)(nil),            // 17: bitraster.v1.RenderMesh
+	(*Rasterize)(nil),             // 18: bitraster.v1.Rasterize
+	(*Interpolate)(nil),           // 19: bitraster.v1.Interpolate
+	(*Texture)(nil),               // 20: bitraster.v1.Texture
+	(*Antialias)(nil),             // 21: bitraster.v1.Antialias
+	(*EdgeGradient)(nil),          // 22: bitraster.v1.EdgeGradient
+	(*SoftMask)(nil),              // 23: bitraster.v1.SoftMask
+	(*Normals)(nil),               // 24: bitraster.v1.Normals
+	(*Shade)(nil),                 // 25: bitraster.v1.Shade
+	(*Composite)(nil),             // 26: bitraster.v1.Composite
+	(*RasterizePacked)(nil),       // 27: bitraster.v1.RasterizePacked
+	(*InterpolatePacked)(nil),     // 28: bitraster.v1.InterpolatePacked
+	(*AntialiasPacked)(nil),       // 29: bitraster.v1.AntialiasPacked
+	(*DifferenceLoss)(nil),        // 30: bitraster.v1.DifferenceLoss
+	(*DepthLoss)(nil),             // 31: bitraster.v1.DepthLoss
+	(*IouLoss)(nil),               // 32: bitraster.v1.IouLoss
+	(*TotalVariationLoss)(nil),    // 33: bitraster.v1.TotalVariationLoss
+	(*LaplacianLoss)(nil),         // 34: bitraster.v1.LaplacianLoss
+	(*EdgeLengthLoss)(nil),        // 35: bitraster.v1.EdgeLengthLoss
+	(*NormalConsistencyLoss)(nil), // 36: bitraster.v1.NormalConsistencyLoss
+	(*RenderSpheres)(nil),         // 37: bitraster.v1.RenderSpheres
+	(*RenderTets)(nil),            // 38: bitraster.v1.RenderTets
+	(*FilterTets)(nil),            // 39: bitraster.v1.FilterTets
+	(*TetGradients)(nil),          // 40: bitraster.v1.TetGradients
+	(*MarchTets)(nil),             // 41: bitraster.v1.MarchTets
+	(*EikonalLoss)(nil),           // 42: bitraster.v1.EikonalLoss
+	(*TetNormalLoss)(nil),         // 43: bitraster.v1.TetNormalLoss
+	(*RenderVolume)(nil),          // 44: bitraster.v1.RenderVolume
+	(*CameraRays)(nil),            // 45: bitraster.v1.CameraRays
+	(*RayBounds)(nil),             // 46: bitraster.v1.RayBounds
+	(*PackOccupancy)(nil),         // 47: bitraster.v1.PackOccupancy
+	(*OccupancyPoints)(nil),       // 48: bitraster.v1.OccupancyPoints
+	(*UpdateOccupancy)(nil),       // 49: bitraster.v1.UpdateOccupancy
+	(*MarchRays)(nil),             // 50: bitraster.v1.MarchRays
+	(*SampleVoxels)(nil),          // 51: bitraster.v1.SampleVoxels
+	(*CompositeSamples)(nil),      // 52: bitraster.v1.CompositeSamples
+	(*Nearest)(nil),               // 53: bitraster.v1.Nearest
+	(*DistanceLoss)(nil),          // 54: bitraster.v1.DistanceLoss
+	(*SampleSurface)(nil),         // 55: bitraster.v1.SampleSurface
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	9,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
@@ -1622,52 +1643,53 @@ var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	13, // 10: bitraster.v1.Operator.pose:type_name -> bitraster.v1.Pose
 	14, // 11: bitraster.v1.Operator.transform:type_name -> bitraster.v1.Transform
 	15, // 12: bitraster.v1.Operator.project:type_name -> bitraster.v1.Project
-	16, // 13: bitraster.v1.Operator.render_mesh:type_name -> bitraster.v1.RenderMesh
-	17, // 14: bitraster.v1.Operator.rasterize:type_name -> bitraster.v1.Rasterize
-	18, // 15: bitraster.v1.Operator.interpolate:type_name -> bitraster.v1.Interpolate
-	19, // 16: bitraster.v1.Operator.texture:type_name -> bitraster.v1.Texture
-	20, // 17: bitraster.v1.Operator.antialias:type_name -> bitraster.v1.Antialias
-	21, // 18: bitraster.v1.Operator.edge_gradient:type_name -> bitraster.v1.EdgeGradient
-	22, // 19: bitraster.v1.Operator.soft_mask:type_name -> bitraster.v1.SoftMask
-	23, // 20: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
-	24, // 21: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
-	25, // 22: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
-	26, // 23: bitraster.v1.Operator.rasterize_packed:type_name -> bitraster.v1.RasterizePacked
-	27, // 24: bitraster.v1.Operator.interpolate_packed:type_name -> bitraster.v1.InterpolatePacked
-	28, // 25: bitraster.v1.Operator.antialias_packed:type_name -> bitraster.v1.AntialiasPacked
-	29, // 26: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
-	30, // 27: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
-	31, // 28: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
-	32, // 29: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
-	33, // 30: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
-	34, // 31: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
-	35, // 32: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
-	36, // 33: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
-	37, // 34: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
-	38, // 35: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
-	39, // 36: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
-	40, // 37: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
-	41, // 38: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
-	42, // 39: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
-	43, // 40: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
-	44, // 41: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
-	45, // 42: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
-	46, // 43: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
-	47, // 44: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
-	48, // 45: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
-	49, // 46: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
-	50, // 47: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
-	51, // 48: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
-	52, // 49: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
-	53, // 50: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
-	54, // 51: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
-	8,  // 52: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	0,  // 53: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	16, // 13: bitraster.v1.Operator.extrinsics:type_name -> bitraster.v1.Extrinsics
+	17, // 14: bitraster.v1.Operator.render_mesh:type_name -> bitraster.v1.RenderMesh
+	18, // 15: bitraster.v1.Operator.rasterize:type_name -> bitraster.v1.Rasterize
+	19, // 16: bitraster.v1.Operator.interpolate:type_name -> bitraster.v1.Interpolate
+	20, // 17: bitraster.v1.Operator.texture:type_name -> bitraster.v1.Texture
+	21, // 18: bitraster.v1.Operator.antialias:type_name -> bitraster.v1.Antialias
+	22, // 19: bitraster.v1.Operator.edge_gradient:type_name -> bitraster.v1.EdgeGradient
+	23, // 20: bitraster.v1.Operator.soft_mask:type_name -> bitraster.v1.SoftMask
+	24, // 21: bitraster.v1.Operator.normals:type_name -> bitraster.v1.Normals
+	25, // 22: bitraster.v1.Operator.shade:type_name -> bitraster.v1.Shade
+	26, // 23: bitraster.v1.Operator.composite:type_name -> bitraster.v1.Composite
+	27, // 24: bitraster.v1.Operator.rasterize_packed:type_name -> bitraster.v1.RasterizePacked
+	28, // 25: bitraster.v1.Operator.interpolate_packed:type_name -> bitraster.v1.InterpolatePacked
+	29, // 26: bitraster.v1.Operator.antialias_packed:type_name -> bitraster.v1.AntialiasPacked
+	30, // 27: bitraster.v1.Operator.difference_loss:type_name -> bitraster.v1.DifferenceLoss
+	31, // 28: bitraster.v1.Operator.depth_loss:type_name -> bitraster.v1.DepthLoss
+	32, // 29: bitraster.v1.Operator.iou_loss:type_name -> bitraster.v1.IouLoss
+	33, // 30: bitraster.v1.Operator.total_variation_loss:type_name -> bitraster.v1.TotalVariationLoss
+	34, // 31: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
+	35, // 32: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
+	36, // 33: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
+	37, // 34: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
+	38, // 35: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
+	39, // 36: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
+	40, // 37: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
+	41, // 38: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
+	42, // 39: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
+	43, // 40: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
+	44, // 41: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
+	45, // 42: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
+	46, // 43: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
+	47, // 44: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
+	48, // 45: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
+	49, // 46: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
+	50, // 47: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
+	51, // 48: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
+	52, // 49: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
+	53, // 50: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
+	54, // 51: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
+	55, // 52: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
+	8,  // 53: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 54: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -1696,6 +1718,7 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_Pose)(nil),
 		(*Operator_Transform)(nil),
 		(*Operator_Project)(nil),
+		(*Operator_Extrinsics)(nil),
 		(*Operator_RenderMesh)(nil),
 		(*Operator_Rasterize)(nil),
 		(*Operator_Interpolate)(nil),

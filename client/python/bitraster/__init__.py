@@ -20,7 +20,7 @@ from bitraster import assets, atlas, distance, losses, ops, shapes, spheres, tet
 from bitraster._graph.values import Data, Value
 from bitraster._io.mesh_files import load_mesh, load_spheres
 from bitraster._io.save_mesh import save_mesh
-from bitraster.camera import Camera, Projected, project
+from bitraster.camera import Camera, Projected, extrinsics, project
 from bitraster.credentials import Credentials
 from bitraster.distance import Primitives
 from bitraster.errors import (
@@ -96,6 +96,7 @@ __all__ = [
     "connect",
     "distance",
     "embedded",
+    "extrinsics",
     "load_mesh",
     "load_photographs",
     "load_spheres",

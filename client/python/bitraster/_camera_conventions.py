@@ -7,11 +7,14 @@ it would misread.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitraster._graph.conversions import Conversion, remember
+from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 
@@ -21,17 +24,48 @@ _MAX_SKEW = 0.01  # Leaving it out moves a point 45 degrees off the axis by this
 
 def from_opencv(
     matrix: ArrayLike,
-    rotation: ArrayLike,
-    translation: ArrayLike | None,
+    rotation: Data,
+    translation: Data | None,
     distortion: ArrayLike | None,
     fisheye: bool,
 ) -> dict[str, Any]:
-    return {
+    fields = {
         "intrinsics": _opencv_intrinsics(_floats(matrix, "matrix")),
-        "pose": _opencv_pose(_floats(rotation, "rotation"), translation),
+        "pose": _differentiable_pose(rotation, translation),
         "distortion": None if distortion is None else _opencv_distortion(distortion, fisheye),
         "projection": "fisheye" if fisheye else "perspective",
     }
+    _remember("from_opencv", fields, "intrinsics", matrix=matrix)
+    if distortion is not None:
+        _remember("from_opencv", fields, "distortion", distortion=distortion)
+    return fields
+
+
+def extrinsics(rotation: Data, translation: Data) -> Value:
+    form = "matrix" if shape_of(rotation, "rotation")[-2:] == (3, 3) else "vector"
+    node = Node("extrinsics", **{f"rotation_{form}": rotation}, translation=translation)
+    return node.output("pose")
+
+
+def _differentiable_pose(rotation: Any, translation: Any) -> Data:
+    def lazy() -> Data:
+        _require_one_translation(shape_of(rotation, "rotation"), translation)
+        return rotation if translation is None else extrinsics(rotation, translation)
+
+    def convert() -> Array:
+        return _opencv_pose(_floats(rotation, "rotation"), translation)
+
+    sources = {"rotation": rotation} | ({} if translation is None else {"translation": translation})
+    if any(isinstance(x, Value) or getattr(x, "requires_grad", False) for x in sources.values()):
+        return lazy()
+    pose = convert()
+    remember(pose, Conversion("from_opencv", "camera.pose", list(sources.items()), convert, lazy))
+    return pose
+
+
+def _remember(maker: str, fields: Mapping[str, Any], field: str, **sources: object) -> None:
+    """Lets an error say what became of arguments that are not differentiable."""
+    remember(fields[field], Conversion(maker, f"camera.{field}", list(sources.items())))
 
 
 def _opencv_intrinsics(k: Array) -> Array:
@@ -57,13 +91,18 @@ def _opencv_intrinsics(k: Array) -> Array:
     return np.stack([k[..., 0, 0], k[..., 1, 1], k[..., 0, 2] + 0.5, k[..., 1, 2] + 0.5], -1)
 
 
-def _opencv_pose(rotation: Array, translation: ArrayLike | None) -> Array:
-    if rotation.shape[-2:] in ((3, 4), (4, 4)):
+def _require_one_translation(rotation_shape: tuple[int, ...], translation: object) -> None:
+    if rotation_shape[-2:] in ((3, 4), (4, 4)):
         if translation is not None:
             raise InvalidArgumentError("translation: rotation has a fourth column, which is one")
-        return _affine(rotation, "rotation")
-    if translation is None:
+    elif translation is None:
         raise InvalidArgumentError("translation is required, unless rotation has four columns")
+
+
+def _opencv_pose(rotation: Array, translation: ArrayLike | None) -> Array:
+    _require_one_translation(rotation.shape, translation)
+    if translation is None:
+        return _affine(rotation, "rotation")
     offsets = _vectors(_floats(translation, "translation"), "translation")
     if rotation.shape[-2:] != (3, 3):
         rotation = _rodrigues(_vectors(rotation, "rotation"))
@@ -135,13 +174,16 @@ def from_opengl(view: ArrayLike, projection: ArrayLike, height: int, width: int)
         (1 + shift[..., 0]) * width,
         (1 - shift[..., 1]) * height,
     ]
-    return {
+    fields = {
         "intrinsics": np.stack(doubled, -1) / 2,
         "pose": _affine(_floats(view, "view"), "view") * np.array([[1], [-1], [-1]]),
         "projection": "perspective" if perspective else "orthographic",
         "near": float(near),
         "far": float(far),
     }
+    _remember("from_opengl", fields, "pose", view=view)
+    _remember("from_opengl", fields, "intrinsics", projection=projection)
+    return fields
 
 
 def from_pytorch3d(
@@ -166,10 +208,14 @@ def from_pytorch3d(
         _require_shape(_floats(rotation, "rotation"), "rotation", 3, 3).swapaxes(-1, -2),
         _vectors(_floats(translation, "translation"), "translation"),
     )
-    return {
+    fields = {
         "intrinsics": np.concatenate(_broadcast("focal_length", focal, centre), -1),
         "pose": pose * np.array([[-1], [-1], [1]]),
     }
+    _remember("from_pytorch3d", fields, "pose", rotation=rotation, translation=translation)
+    lens = {"focal_length": focal_length, "principal_point": principal_point}
+    _remember("from_pytorch3d", fields, "intrinsics", **lens)
+    return fields
 
 
 def _floats(data: ArrayLike, name: str) -> Array:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from bitraster import _camera_conventions as conventions
 from bitraster._graph.bounds import Bounded
+from bitraster._graph.conversions import remember_views
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._graph.views import count_views, join, pick_views
@@ -110,7 +111,7 @@ class Camera:
         Raises:
             IndexError: There is no such view.
             InvalidArgumentError: A tensor is a lazy value that does not come from `orbit`,
-                `look_at`, `pose` or `stack`.
+                `look_at`, `pose`, `extrinsics` or `stack`.
 
         Example:
             >>> camera = br.Camera.orbit(views=8, distance=5, height=8, width=8)
@@ -119,13 +120,14 @@ class Camera:
         """
         key: Any = index if isinstance(index, slice) else np.asarray(index)
         views = np.arange(len(self))[key].tolist()
-        return self.replace(
-            **{
-                name: pick_views(data, _RANKS[name], name, views)
-                for name, data in self._tensors()
-                if name == "pose" or count_views(data, 1, name) > 1
-            }
-        )
+        picked = {
+            name: pick_views(data, _RANKS[name], name, views)
+            for name, data in self._tensors()
+            if name == "pose" or count_views(data, 1, name) > 1
+        }
+        for name, data in picked.items():
+            remember_views(data, [getattr(self, name)])
+        return self.replace(**picked)
 
     def __bool__(self) -> bool:
         return True
@@ -284,8 +286,8 @@ class Camera:
     @staticmethod
     def from_opencv(
         matrix: ArrayLike,
-        rotation: ArrayLike,
-        translation: ArrayLike | None = None,
+        rotation: Data,
+        translation: Data | None = None,
         distortion: ArrayLike | None = None,
         *,
         height: int,
@@ -295,6 +297,10 @@ class Camera:
         """Converts cameras from OpenCV, which puts the first pixel's centre at (0, 0).
 
         Vectors may be columns, as `cv2.calibrateCamera` and `cv2.solvePnP` return them.
+
+        `rotation` and `translation` are differentiable: name them in `wrt`, or give them to an
+        optimiser. Arrays are read now, so make the camera again after you change one. For the
+        lens's gradient, use the camera's `intrinsics` and `distortion`.
 
         Args:
             matrix: The `[B?, 3, 3]` camera matrices K, at any scale and without skew. They may be
@@ -310,10 +316,11 @@ class Camera:
 
         Returns:
             A camera with B views, whose `pose`, `intrinsics` and `distortion` are NumPy arrays.
+            The pose is lazy instead if `rotation` or `translation` is, or requires a gradient.
 
         Raises:
-            InvalidArgumentError: A shape is wrong, K is transposed or has skew, or a tensor
-                requires a gradient, which the conversion would lose.
+            InvalidArgumentError: A shape is wrong, K is transposed or has skew, or `matrix` or
+                `distortion` requires a gradient, which the conversion would lose.
 
         Example:
             >>> k = [[100, 0, 31.5], [0, 100, 23.5], [0, 0, 1]]
@@ -385,6 +392,28 @@ class Camera:
         return Camera(height=height, width=width, **fields)
 
 
+def extrinsics(rotation: Data, translation: Data) -> Value:
+    """Builds the matrices `[R | t]` from OpenCV's forms, lazily. Both are differentiable.
+
+    Vectors may be columns, as `cv2.solvePnP` returns them.
+
+    Args:
+        rotation: `[B?, 3, 3]` matrices, or `[B?, 3]` Rodrigues vectors, which lie along the axis
+            and are as long as the angle in radians. A `[3, 3]` array is one matrix, so give three
+            vectors as `[3, 3, 1]`. Fit vectors, since a gradient step leaves a matrix no rotation.
+        translation: `[B?, 3]`, in world units.
+
+    Returns:
+        `[B?, 3, 4]` matrices, for a camera's pose or `Mesh.transformed`.
+
+    Example:
+        >>> pose = br.extrinsics([0, 0, np.pi / 2], [0, 0, 5])
+        >>> print(renderer.evaluate(pose)[pose].round().astype(int).tolist())
+        [[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 5]]
+    """
+    return conventions.extrinsics(rotation, translation)
+
+
 @dataclass(frozen=True, eq=False)
 class Projected:
     """The lazy results of `project`.
@@ -449,4 +478,6 @@ def _stack_field(cameras: Sequence[Camera], name: str) -> Data | None:
         if length < longest and name != "intrinsics":
             padding = np.zeros((views, longest - length, *rest)) + ([0, 0, 0, 1] if rest else 0)
             parts[i] = join([part, padding], -_RANKS[name])
-    return join(parts, -1 - _RANKS[name])
+    joined = join(parts, -1 - _RANKS[name])
+    remember_views(joined, given)
+    return joined

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from bitraster._graph.conversions import substitutes
 from bitraster._graph.graph import Graph
 from bitraster._graph.values import Data, Node, Value
 from bitraster._keywords import inherits_attributes
@@ -242,13 +243,11 @@ class Problem:
         """
         if unknown := self.weights.keys() - self.losses.keys():
             raise InvalidArgumentError(f"weights: there is no loss named {min(unknown)!r}")
-        graph = Graph()
+        totals = {name: x.total if isinstance(x, Loss) else x for name, x in self.losses.items()}
+        graph = Graph(substitutes(totals.values(), [p.tensor for p in self.parameters]))
         terms = [
-            {
-                "tensor": graph.name(loss.total if isinstance(loss, Loss) else loss, name),
-                "weight": self.weights.get(name, 1),
-            }
-            for name, loss in self.losses.items()
+            {"tensor": graph.name(total, name), "weight": self.weights.get(name, 1)}
+            for name, total in totals.items()
         ]
         for value in self.previews:
             graph.name(value)

@@ -381,7 +381,7 @@ class Renderer:
             upstream.update(zip(values, gradients.values(), strict=True))
         wanted = [tensors_of(scene) if wrt is None else wrt for scene, _, _ in items]
         found = self.caller.backward(
-            graph_of(upstream),
+            graph_of(upstream, () if wrt is None else wrt),
             upstream,
             [tensor for tensors in wanted for tensor in tensors],
             skip_missing=wrt is None,
@@ -448,7 +448,7 @@ class Renderer:
             5.0 [[1. 3.]]
         """
         return self.caller.backward(
-            graph_of([*outputs, *upstream]),
+            graph_of([*outputs, *upstream], wrt),
             upstream,
             wrt,
             outputs=outputs,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from bitraster._graph.conversions import substitutes
 from bitraster._graph.graph import Graph
 from bitraster._graph.lru import LruCache
 from bitraster._graph.signature import Signature
@@ -40,14 +41,20 @@ class _Template:
 _templates = LruCache[_Template](_MAX_TEMPLATES)
 
 
-def graph_of(wanted: Iterable[Data]) -> Graph:
-    """A graph that computes the lazy values among `wanted`."""
+def graph_of(wanted: Iterable[Data], wrt: Sequence[Data] = ()) -> Graph:
+    """A graph that computes the lazy values among `wanted`, for the gradients of `wrt`."""
     values = [value for value in wanted if isinstance(value, Value)]
+    if len(wrt) > 0 and (replaced := substitutes(values, wrt)):
+        return _build(values, Graph(replaced))
     signature = Signature(values)
     if (template := _templates.get(signature.key)) is not None:
         return template.fill(signature)
-    graph = Graph()
+    graph = _build(values, Graph())
+    _templates.put(signature.key, _Template(signature, graph))
+    return graph
+
+
+def _build(values: Iterable[Value], graph: Graph) -> Graph:
     for value in values:
         graph.name(value)
-    _templates.put(signature.key, _Template(signature, graph))
     return graph

@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from bitraster._graph.conversions import substitutes
 from bitraster._graph.graph import Graph, advice_about
 from bitraster._graph.values import Data, Node, Value, unique
 from bitraster._transport.transport import Transport
@@ -115,7 +116,7 @@ class Caller:
         against_cpu: bool,
     ) -> service_pb2.CheckDeterminismResponse:
         """Has the server repeat a call `runs` times, and compare the results."""
-        graph = Graph()
+        graph = Graph(substitutes([*outputs, *upstream], wrt))
         request = service_pb2.CheckDeterminismRequest(runs=runs, against_cpu=against_cpu)
         if upstream or wrt:
             request.backward.CopyFrom(

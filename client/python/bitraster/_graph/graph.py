@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from bitraster._graph.fields import Field
 from bitraster._graph.values import (
     Data,
@@ -21,12 +23,16 @@ class Graph:
     An array is known by its identity: one that is used twice is sent once and has one gradient.
     Checkpoints hold a digest of the tensors' names, so the way that names are chosen is fixed.
 
+    Args:
+        substitutes: What to read in place of some arrays, by their ids. See conversions.py.
+
     Attributes:
         tensors: The arrays, by name.
         operators: Each node's message, in the order in which they run.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, substitutes: Mapping[int, Data] | None = None) -> None:
+        self._substitutes = dict(substitutes or {})
         self.tensors: dict[str, Packed] = {}
         self.operators: dict[Node, graph_pb2.Operator] = {}
         self._names: dict[tuple[int, bool], str] = {}  # By id, and whether it is read as indices.
@@ -35,10 +41,11 @@ class Graph:
         self._alive: list[Data] = []  # Keeps each id from being reused.
 
     def __contains__(self, data: Data) -> bool:
-        return (id(data), False) in self._names
+        return (id(self._substitutes.get(id(data), data)), False) in self._names
 
     def name(self, data: Data, hint: str = "", indices: bool = False) -> str:
         """The tensor's name. If it is new, this adds it and all that it is computed from."""
+        data = self._substitutes.get(id(data), data)
         key = (id(data), indices and not isinstance(data, Value))
         if key in self._names:
             return self._names[key]
@@ -65,6 +72,8 @@ class Graph:
     def input_name(self, data: Data, role: str) -> str:
         """The name of an array that the graph already reads. An error calls the array `role`."""
         name = self._names.get((id(data), False)) or self._names.get((id(data), True))
+        if id(data) in self._substitutes:
+            raise InvalidArgumentError(f"{role} is computed from a parameter: pass that instead")
         if name is None or isinstance(data, Value):
             raise InvalidArgumentError(f"{role} is not an input array: {advice_about(data)}")
         return name

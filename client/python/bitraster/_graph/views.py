@@ -15,7 +15,7 @@ from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import to_numpy
 
-_ROW_WISE = ("look_at", "orbit", "field_of_view", "pose")
+_ROW_WISE = ("look_at", "orbit", "field_of_view", "pose", "extrinsics")
 
 
 def count_views(data: Data, rank: int, name: str) -> int:
@@ -44,10 +44,18 @@ def _pick_lazy_views(value: Value, rank: int, name: str, views: int | list[int])
     if node.kind not in _ROW_WISE:
         raise InvalidArgumentError(f"{name} is a lazy result of {node.kind}: evaluate it first")
     inputs = {
-        field.label: pick_views(data, field.pattern.count(","), name, views)
+        field.label: pick_views(data, _rank_of(field.pattern, data), name, views)
         for field, data in node.tensors
     }
     return Node(node.kind, **node.settings | inputs).output(*value.path)
+
+
+def _rank_of(pattern: str, data: Data) -> int:
+    """The number of an input's axes after the views. A vector may be a column or a row."""
+    if "|" not in pattern:
+        return pattern.count(",")
+    shape = shape_of(data)
+    return 2 if len(shape) == 3 or shape[-1] == 1 else 1
 
 
 def _pick_joined_views(value: Value, rank: int, name: str, views: int | list[int]) -> Data:

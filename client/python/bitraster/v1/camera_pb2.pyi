@@ -92,6 +92,18 @@ class Pose(_message.Message):
     matrix: str
     def __init__(self, rotation: _Optional[str] = ..., translation: _Optional[str] = ..., scale: _Optional[str] = ..., matrix: _Optional[str] = ...) -> None: ...
 
+class Extrinsics(_message.Message):
+    __slots__ = ("rotation_matrix", "rotation_vector", "translation", "pose")
+    ROTATION_MATRIX_FIELD_NUMBER: _ClassVar[int]
+    ROTATION_VECTOR_FIELD_NUMBER: _ClassVar[int]
+    TRANSLATION_FIELD_NUMBER: _ClassVar[int]
+    POSE_FIELD_NUMBER: _ClassVar[int]
+    rotation_matrix: str
+    rotation_vector: str
+    translation: str
+    pose: str
+    def __init__(self, rotation_matrix: _Optional[str] = ..., rotation_vector: _Optional[str] = ..., translation: _Optional[str] = ..., pose: _Optional[str] = ...) -> None: ...
+
 class Project(_message.Message):
     __slots__ = ("points", "camera", "pixels", "depth")
     POINTS_FIELD_NUMBER: _ClassVar[int]
