@@ -5,18 +5,17 @@ export PATH := $(TOOLCHAIN)/bin:$(PATH)
 export CGO_ENABLED := 0
 PYTHON := $(TOOLCHAIN)/bin/python
 
-# Everyday builds hold code for this machine's first GPU, or for an H100 where there is none.
-ARCHITECTURES ?= $(or $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null \
-                        | grep -Em1 '^[0-9]+\.[0-9]$$' | tr -d .),90)
+# Everyday builds hold code for this machine's first GPU.
+ARCHITECTURES ?= $(shell tools/gpu_architecture.sh)
 JOBS ?= $(shell nproc)
 
 # $(call compile,preset,options): see CMakePresets.json.
 compile = cmake --preset $(1) --log-level=WARNING $(2) && cmake --build --preset $(1) -j $(JOBS)
 
-.PHONY: build docs demo test compat sanitize fuzz conformance bench load lint format proto package check-install clean
+.PHONY: build toolchain docs demo test compat sanitize fuzz conformance bench load lint format proto package check-install clean
 
 build: $(TOOLCHAIN)/.created
-	$(call compile,default,'-DCMAKE_CUDA_ARCHITECTURES=$(ARCHITECTURES)') --target bitraster-server _engine
+	$(call compile,default,'-DCMAKE_CUDA_ARCHITECTURES=$(ARCHITECTURES)') --target bitraster-server bitraster-health _engine
 	ln -sf ../../../build/_engine.abi3.so client/python/bitraster/
 	ln -sf $(CURDIR)/build/bitraster-server $(TOOLCHAIN)/bin/
 
@@ -86,12 +85,14 @@ proto: $(TOOLCHAIN)/.created
 	$(PYTHON) tools/generate.py
 	cd client/go && buf generate
 
+# For every supported GPU, or for those of PACKAGE_ARCHITECTURES.
 package: $(TOOLCHAIN)/.created
-	$(call compile,release)
+	$(call compile,release,$(if $(PACKAGE_ARCHITECTURES),'-DCMAKE_CUDA_ARCHITECTURES=$(PACKAGE_ARCHITECTURES)')) --target all older_engines
 	$(PYTHON) tools/bundle.py build/release dist
 
 # Packs the everyday build in the same way, and installs that.
 check-install: build
+	cmake --build --preset default -j $(JOBS) --target older_engines
 	$(PYTHON) tools/bundle.py build build/packages
 	tools/check_install.sh build/packages
 	tools/check_cpp_package.sh build
@@ -99,7 +100,13 @@ check-install: build
 clean:
 	rm -rf build dist out
 
-$(TOOLCHAIN)/.created: environment.yml
-	tools/create_toolchain.sh $(TOOLCHAIN)
+$(TOOLCHAIN)/.created: $(TOOLCHAIN)/.packages
 	$(PYTHON) -m pip install --quiet --root-user-action=ignore --no-deps --no-build-isolation --editable client/python
+	touch $@
+
+# It needs no source file, so an image can keep it in a layer of its own.
+toolchain: $(TOOLCHAIN)/.packages
+
+$(TOOLCHAIN)/.packages: environment.yml tools/create_toolchain.sh
+	tools/create_toolchain.sh $(TOOLCHAIN)
 	touch $@

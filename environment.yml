@@ -5,14 +5,14 @@ channels:
   - nodefaults
 dependencies:
   # Compilers and build tools
-  - cuda-version=13.0
-  - cuda-nvcc=13.0.88
-  - cuda-cccl=13.0.85
-  - cuda-cudart-dev=13.0
-  - cuda-cudart-static=13.0
-  - cuda-nvtx-dev=13.0
+  - cuda-version=12.9
+  - cuda-nvcc=12.9.86
+  - cuda-cccl=12.9.27
+  - cuda-cudart-dev=12.9
+  - cuda-cudart-static=12.9
+  - cuda-nvtx-dev=12.9
   - gxx_linux-64=14.4.0
-  - sysroot_linux-64=2.34
+  - sysroot_linux-64=2.28
   - cmake=4.4.4
   - ninja=1.13.2
   - ccache=4.14
@@ -25,6 +25,7 @@ dependencies:
   - openssl=3.6.5
   - prometheus-cpp=1.3.0
   - tbb-devel=2023.1.0
+  - xxhash=0.8.3 # gRPC holds its code, and this its licence.
   # Python client
   - python=3.12.15
   - grpcio=1.78.1

@@ -3,5 +3,5 @@
 include(CMakeFindDependencyMacro)
 find_dependency(absl CONFIG)
 find_dependency(TBB CONFIG)
-find_dependency(CUDAToolkit 13)
+find_dependency(CUDAToolkit 12.9)
 include(${CMAKE_CURRENT_LIST_DIR}/bitraster-targets.cmake)

@@ -8,13 +8,16 @@ set(BITRASTER_PUBLIC_FLAGS
     "$<$<COMPILE_LANGUAGE:CXX>:${float_flags}>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${float_flags_for_nvcc};-fmad=false>"
     "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>"
+    # Each unit keeps its own kernels, as is the default from CUDA 13.
+    "$<$<COMPILE_LANGUAGE:CUDA>:-static-global-template-stub=true;-device-entity-has-hidden-visibility=true>"
     # Calling a host function from a kernel would otherwise compile, and silently do nothing.
     "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=cross-execution-space-call>")
 
 set(host_flags -fno-semantic-interposition -Wall -Wextra -Wno-missing-field-initializers)
 list(JOIN host_flags "," host_flags_for_nvcc)
 set(BITRASTER_PRIVATE_FLAGS "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>"
-                            "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_flags_for_nvcc}>")
+                            "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_flags_for_nvcc}>"
+                            "$<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>")
 
 # Gives a target the sources, the warnings and the unity setting.
 function(bitraster_sources target)
@@ -57,9 +60,10 @@ function(bitraster_check_includes target folder)
 endfunction()
 
 # Makes the library bitraster_NAME of all that lies in `folder`, so a new file needs no line here.
-# DEPENDS names the layers below it, and LIBRARIES what it needs from outside.
+# DEPENDS names the layers below it, and LIBRARIES what it needs from outside. COMPILES_WITH names
+# layers below it that are left for each program to link.
 function(bitraster_layer name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "DEPENDS;LIBRARIES;EXCLUDE")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "DEPENDS;COMPILES_WITH;LIBRARIES;EXCLUDE")
   set(target bitraster_${name})
   file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${folder}/*.h)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc ${folder}/*.cu)
@@ -72,5 +76,9 @@ function(bitraster_layer name folder)
   target_sources(${target} PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES ${headers})
   list(TRANSFORM arg_DEPENDS PREPEND bitraster_ OUTPUT_VARIABLE below)
   target_link_libraries(${target} PUBLIC ${below} ${arg_LIBRARIES})
-  bitraster_check_includes(${target} ${folder} DEPENDS ${arg_DEPENDS} FILES ${headers} ${sources})
+  foreach(layer ${arg_COMPILES_WITH})
+    target_link_libraries(${target} PUBLIC $<COMPILE_ONLY:bitraster_${layer}>)
+  endforeach()
+  bitraster_check_includes(${target} ${folder} DEPENDS ${arg_DEPENDS} ${arg_COMPILES_WITH}
+                           FILES ${headers} ${sources})
 endfunction()

@@ -2,7 +2,7 @@
 # only those that it depends on.
 
 find_package(absl CONFIG REQUIRED)
-find_package(TBB CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED GLOBAL)
 
 bitraster_layer(base base LIBRARIES absl::status absl::statusor absl::strings absl::flat_hash_map CUDA::nvtx3)
 bitraster_layer(numerics numerics)

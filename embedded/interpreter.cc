@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -25,6 +26,9 @@ struct UnlockedCall {
 };
 
 thread_local UnlockedCall* unlocked_call = nullptr;
+
+// glibc 2.28 has no gettid.
+bool IsMainThread() { return syscall(SYS_gettid) == getpid(); }
 
 }  // namespace
 
@@ -59,7 +63,7 @@ void RunUnlocked(absl::FunctionRef<absl::Status()> work) {
 
 absl::Status CheckNotInterrupted() {
   UnlockedCall* call = unlocked_call;
-  if (call == nullptr || gettid() != getpid() || absl::Now() < call->next_signal_check)
+  if (call == nullptr || !IsMainThread() || absl::Now() < call->next_signal_check)
     return Activity::CheckNotExiting();
   BitrasterRestoreThread(call->state);
   call->is_interrupted = PyOS_InterruptOccurred() != 0;

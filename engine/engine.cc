@@ -86,6 +86,7 @@ v1::GetServerInfoResponse Engine::Describe() const {
     device.set_id(first.info().id);
     device.set_name(first.info().name);
     device.set_memory_limit_bytes(first.info().memory_limit);
+    device.set_fallback_reason(first.info().fallback_reason);
     device.set_memory_in_use_bytes(first.memory_in_use());
   }
   return info;

@@ -3,13 +3,14 @@
 #include <iostream>
 
 #include "absl/flags/flag.h"
+#include "absl/log/log.h"
 #include "core/base/status_macros.h"
 #include "engine/engine.h"
 #include "server/limits.h"
 
 ABSL_FLAG(std::vector<std::string>, device, {"auto"},
-          "cpu, cuda:N, several of those with commas, or auto: the first GPU, and the CPU only if "
-          "there is none.");
+          "cpu, cuda:N, several of those with commas, or auto: the first GPU, or the CPU if "
+          "there is none or it is too old.");
 ABSL_FLAG(uint16_t, lanes, 0,
           "Jobs that each device runs side by side. 0: four on a GPU, one on a CPU.");
 ABSL_FLAG(uint16_t, threads, 0, "Threads for the CPU device. 0: every core.");
@@ -55,6 +56,8 @@ absl::StatusOr<std::vector<Siblings>> OpenDevices(DeviceOpener open, int64_t hos
     const DeviceInfo& info = devices.back()[0]->info();
     std::cout << "bitraster " << BITRASTER_VERSION << " on " << info.id << " (" << info.name
               << ")\n";
+    if (!info.fallback_reason.empty())
+      LOG(WARNING) << "using the CPU, since " << info.fallback_reason;
   }
   if (devices.empty()) return absl::InvalidArgumentError("--device: name at least one");
   return devices;

@@ -54,7 +54,7 @@ StopCause WaitForStop(pid_t parent) {
   return parent_is_gone() ? StopCause::kParentGone : StopCause::kSignal;
 }
 
-absl::Status CheckCanListen(std::string_view address) {
+absl::Status CheckCanListen(std::string_view address, std::string_view flag) {
   if (int64_t port = 0; !address.starts_with("unix") &&
                         absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) &&
                         port > UINT16_MAX) {
@@ -74,7 +74,7 @@ absl::Status CheckCanListen(std::string_view address) {
   if (!is_in_use) return absl::OkStatus();
   return absl::UnavailableError(
       absl::StrCat("cannot listen on ", address,
-                   ": another process listens there; choose a free address with --listen"));
+                   ": another process listens there; choose a free address with ", flag));
 }
 
 }  // namespace bitraster

@@ -23,8 +23,8 @@ enum class StopCause : uint8_t { kSignal, kParentGone };
 StopCause WaitForStop(pid_t parent);
 
 // Refuses what gRPC would wrongly accept: it replaces the Unix socket of a server that is running,
-// and it wraps a port that is too large.
-absl::Status CheckCanListen(std::string_view address);
+// and it wraps a port that is too large. `flag` gave the address.
+absl::Status CheckCanListen(std::string_view address, std::string_view flag);
 
 }  // namespace bitraster
 

@@ -7,6 +7,7 @@
 
 #include <iostream>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
@@ -15,6 +16,7 @@
 #include "absl/log/initialize.h"
 #include "core/base/status_macros.h"
 #include "server/devices.h"
+#include "server/health.h"
 #include "server/limits.h"
 #include "server/process.h"
 #include "server/service.h"
@@ -23,6 +25,8 @@ ABSL_FLAG(std::string, listen, "127.0.0.1:50051",
           "Where to serve gRPC: HOST:PORT, or unix:PATH. Port 0 takes a free one.");
 ABSL_FLAG(std::string, metrics_listen, "127.0.0.1:9464",
           "Where to serve /metrics: HOST:PORT, or empty for nowhere.");
+ABSL_FLAG(std::string, health_listen, "",
+          "Where else to serve gRPC's health checks, without TLS: HOST:PORT, or unix:PATH.");
 ABSL_FLAG(uint16_t, drain_seconds, 20, "How long calls in progress may take after SIGTERM.");
 ABSL_FLAG(std::string, tls_cert, "", "A PEM file with the server's certificate chain.");
 ABSL_FLAG(std::string, tls_key, "", "A PEM file with its private key.");
@@ -46,6 +50,13 @@ std::string WithPort(const std::string& address, int port) {
              : absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
 }
 
+// `server` may be null.
+void SetServing(grpc::Server* server, bool is_serving) {
+  if (server == nullptr) return;
+  server->GetHealthCheckService()->SetServingStatus("", is_serving);
+  server->GetHealthCheckService()->SetServingStatus(kServiceName, is_serving);
+}
+
 absl::StatusOr<std::unique_ptr<prometheus::Exposer>> ServeMetrics(const Metrics& metrics) {
   const std::string address = absl::GetFlag(FLAGS_metrics_listen);
   if (address.empty()) return nullptr;
@@ -59,6 +70,16 @@ absl::StatusOr<std::unique_ptr<prometheus::Exposer>> ServeMetrics(const Metrics&
     return absl::UnavailableError(absl::StrCat("cannot serve metrics on ", address,
                                                ": choose a free port with --metrics_listen"));
   }
+}
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> ServeHealth() {
+  const std::string address = absl::GetFlag(FLAGS_health_listen);
+  if (address.empty()) return nullptr;
+  int port = 0;
+  BR_ASSIGN_OR_RETURN(std::unique_ptr<grpc::Server> server, ListenForHealthChecks(address, port));
+  SetServing(server.get(), false);
+  std::cout << "health checks on " << WithPort(address, port) << '\n';
+  return server;
 }
 
 absl::StatusOr<Access> LoadAccess() {
@@ -76,11 +97,9 @@ absl::StatusOr<Access> LoadAccess() {
 }
 
 absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Access& access,
-                                                     int64_t host_size) {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+                                                     int64_t host_size, grpc::Server* health) {
   const std::string address = absl::GetFlag(FLAGS_listen);
-  BR_RETURN_IF_ERROR(CheckCanListen(address));
+  BR_RETURN_IF_ERROR(CheckCanListen(address, "--listen"));
   int port = 0;
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, access.credentials(), &port);
@@ -101,7 +120,8 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
         absl::StrCat("cannot listen on ", address,
                      ": choose a free address with --listen, and check any TLS files"));
   }
-  server->GetHealthCheckService()->SetServingStatus(kServiceName, true);
+  SetServing(server.get(), true);
+  SetServing(health, true);
   std::cout << "listening on " << WithPort(address, port) << '\n' << std::flush;
   return server;
 }
@@ -125,13 +145,21 @@ absl::Status Serve(DeviceOpener open, int64_t host_size) {
 
   Engine engine(std::move(devices), options);
   BR_ASSIGN_OR_RETURN(const auto exposer, ServeMetrics(engine.metrics()));
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  BR_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> health, ServeHealth());
+  // Without a deadline, its destructor would wait for every client that watches.
+  const absl::Cleanup stop_health = [&] {
+    if (health != nullptr) health->Shutdown(std::chrono::system_clock::now());
+  };
   Service service(engine, access);
   BR_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
-                      Listen(service, access, host_size));
+                      Listen(service, access, host_size, health.get()));
 
   if (absl::GetFlag(FLAGS_exit_with_stdin)) RequestStopWhenStdinCloses();
   const bool drains = WaitForStop(absl::GetFlag(FLAGS_exit_with_pid)) == StopCause::kSignal;
   server->GetHealthCheckService()->Shutdown();
+  SetServing(health.get(), false);
   const absl::Duration grace_period =
       absl::Seconds(drains ? absl::GetFlag(FLAGS_drain_seconds) : 0);
   engine.Drain(grace_period);

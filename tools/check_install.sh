@@ -11,7 +11,8 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 manager=$(command -v micromamba || command -v mamba || command -v conda)
 get_python() { "$manager" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge "$2" >/dev/null; }
-get_python python-oldest python=3.10
+for minor in 10 11; do ln -s "$checkout/.toolchain/python3.$minor" python-3.$minor; done
+mv python-3.10 python-oldest
 get_python python-newest python
 # The oldest packages that the client allows.
 "$python" - "$checkout/client/python/pyproject.toml" >oldest.txt <<'END'
@@ -22,7 +23,7 @@ END
 export PATH=/usr/bin:/bin
 unset PYTHONPATH BITRASTER_SERVER BITRASTER_ADDRESS
 
-# install oldest|newest FOLDER PACKAGE
+# install oldest|3.11|newest FOLDER PACKAGE
 install() {
   local options=()
   [ "$1" = oldest ] && options=(--constraint oldest.txt)
@@ -36,18 +37,22 @@ render_and_fit() {
   "$1/bin/bitraster" fit blob.ply --steps=2 --views=2 --size=32 --out="$1/fit"
 }
 
-install oldest old-platform "$packages"/bitraster-*manylinux*.whl
-render_and_fit old-platform
-install newest platform "$packages"/bitraster-*manylinux*.whl
-render_and_fit platform
-platform/bin/python -c 'import bitraster as br; print(br.embedded().info().version)'
+for age in oldest 3.11 newest; do
+  install $age $age-platform "$packages"/bitraster-*manylinux*.whl
+  render_and_fit $age-platform
+  $age-platform/bin/python - <<'END'
+import importlib.metadata, threading, time, bitraster as br
+renderer, mesh = br.embedded(), br.shapes.blob(2)
+camera = br.Camera.orbit(mesh, height=32, width=32)
+assert renderer.render(mesh, camera).fingerprint == br.local().render(mesh, camera).fingerprint
+files = [str(path) for path in importlib.metadata.files("bitraster")]
+for text in "dist-info/licenses/LICENSE", "cuda-cudart-static/LICENSE", "libgrpc/LICENSE":
+    assert any(path.endswith(text) for path in files), text
 # The wheel has its own C++ runtime, which must cope with a thread that Python ends as it exits.
-platform/bin/python - <<'END'
-import threading, time, bitraster as br
-renderer = br.embedded()
 threading.Thread(target=lambda: all(iter(renderer.info, None)), daemon=True).start()
 time.sleep(0.5)
 END
+done
 
 for age in oldest newest; do
   install $age $age-client "git+file://$checkout#subdirectory=client/python"

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "core/base/trace_range.h"
+#include "core/device/cuda/gpu_support.h"
 
 namespace bitraster {
 
@@ -132,7 +133,11 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(std::string_view id,
   if (id == "auto") {
     absl::StatusOr<std::unique_ptr<Device>> gpu = OpenCudaDevice(0, options);
     if (absl::IsNotFound(gpu.status())) return OpenCpuDevice(options);
-    return gpu;
+    std::optional<std::string> reason = WhyTooOld(gpu.status());
+    if (!reason) return gpu;
+    DeviceOptions fallback = options;
+    fallback.fallback_reason = *std::move(reason);
+    return OpenCpuDevice(fallback);
   }
   int ordinal = 0;
   std::string_view number = id;

@@ -31,6 +31,7 @@ struct DeviceInfo {
   bool is_gpu = false;
   int processor_count = 1;  // Threads on a CPU, multiprocessors on a GPU.
   int64_t memory_limit = 0;
+  std::string fallback_reason;  // Why "auto" took the CPU on a machine that has a GPU.
 };
 
 // How loops are cut up and ordered. It changes no result, which tests check by varying it.
@@ -276,6 +277,7 @@ struct DeviceOptions {
   const Device* sibling = nullptr;
   // For a GPU: a cudaStream_t to queue work on, in place of one of its own.
   std::optional<void*> stream;
+  std::string fallback_reason;  // For a CPU's DeviceInfo.
 };
 
 std::unique_ptr<Device> OpenCpuDevice(const DeviceOptions& options = {});
@@ -288,8 +290,8 @@ absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal,
 // Runs `work`, which may allocate and wait even if this thread is capturing another stream.
 void RunBesideCapture(absl::FunctionRef<void()> work);
 
-// `id` is "cpu", "cuda", "cuda:N" or "auto". "auto" takes the CPU only on a machine without a GPU:
-// a GPU that does not work is an error.
+// `id` is "cpu", "cuda", "cuda:N" or "auto". "auto" takes the CPU if there is no GPU, or if the GPU
+// or its driver is too old for any build. A GPU that should work, and does not, is an error.
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(std::string_view id,
                                                    const DeviceOptions& options = {});
 

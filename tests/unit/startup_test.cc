@@ -12,37 +12,47 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
+using testing::Optional;
 
 auto NamesTheBuildAnd(const char* cause) {
   return AllOf(HasSubstr(cause), HasSubstr(BuiltArchitectures()));
 }
 
 GpuProbe WorkingGpu() {
-  return {.driver_version = 13000,
-          .runtime_version = 13000,
+  return {.driver_version = 12000,
+          .runtime_version = 12090,
           .device_count = 1,
-          .device_name = "GTX 1080 Ti",
-          .compute_capability = 61};
+          .device_name = "Tesla V100",
+          .compute_capability = 70};
 }
 
-TEST(GpuSupport, OnlyAnAbsentGpuLetsAutoTakeTheCpu) {
+TEST(GpuSupport, OnlyAnAbsentOrOldGpuLetsAutoTakeTheCpu) {
   EXPECT_EQ(CheckGpuSupport(WorkingGpu()), absl::OkStatus());
 
-  const absl::Status no_driver = CheckGpuSupport({.runtime_version = 13000});
+  const absl::Status no_driver = CheckGpuSupport({.runtime_version = 12090});
   EXPECT_TRUE(absl::IsNotFound(no_driver));
   EXPECT_THAT(no_driver.message(), NamesTheBuildAnd("no NVIDIA driver"));
 
   GpuProbe old_driver = WorkingGpu();
-  old_driver.driver_version = 12040;
+  old_driver.driver_version = 11080;
   EXPECT_TRUE(absl::IsFailedPrecondition(CheckGpuSupport(old_driver)));
   EXPECT_THAT(CheckGpuSupport(old_driver).message(),
-              AllOf(NamesTheBuildAnd("too old"), HasSubstr("CUDA 12.4")));
+              AllOf(NamesTheBuildAnd("too old"), HasSubstr("CUDA 11.8")));
+  EXPECT_THAT(WhyTooOld(CheckGpuSupport(old_driver)), Optional(HasSubstr("needs CUDA 12.0")));
+
+  GpuProbe old_gpu = WorkingGpu();
+  old_gpu.device_name = "GTX 1080 Ti";
+  old_gpu.compute_capability = 61;
+  old_gpu.kernel_error = "no kernel image is available";
+  EXPECT_TRUE(absl::IsFailedPrecondition(CheckGpuSupport(old_gpu)));
+  EXPECT_THAT(WhyTooOld(CheckGpuSupport(old_gpu)), Optional(HasSubstr("GTX 1080 Ti is sm_61")));
 
   GpuProbe other_architecture = WorkingGpu();
   other_architecture.kernel_error = "no kernel image is available";
   EXPECT_TRUE(absl::IsFailedPrecondition(CheckGpuSupport(other_architecture)));
   EXPECT_THAT(CheckGpuSupport(other_architecture).message(),
-              AllOf(NamesTheBuildAnd("GTX 1080 Ti, sm_61"), HasSubstr("CUDA 13.0")));
+              AllOf(NamesTheBuildAnd("Tesla V100, sm_70"), HasSubstr("CUDA 12.0")));
+  EXPECT_EQ(WhyTooOld(CheckGpuSupport(other_architecture)), std::nullopt);
 }
 
 TEST(SelfCheck, CatchesASortThatReturnsZeros) {

@@ -1112,8 +1112,11 @@ type DeviceInfo struct {
 	MemoryLimitBytes uint64 `protobuf:"varint,3,opt,name=memory_limit_bytes,json=memoryLimitBytes,proto3" json:"memory_limit_bytes,omitempty"`
 	// Cached tensors included, in bytes.
 	MemoryInUseBytes uint64 `protobuf:"varint,4,opt,name=memory_in_use_bytes,json=memoryInUseBytes,proto3" json:"memory_in_use_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Empty, unless the device "auto" took the CPU because the GPU or its driver is too old. It then
+	// says which, for people.
+	FallbackReason string `protobuf:"bytes,5,opt,name=fallback_reason,json=fallbackReason,proto3" json:"fallback_reason,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *DeviceInfo) Reset() {
@@ -1172,6 +1175,13 @@ func (x *DeviceInfo) GetMemoryInUseBytes() uint64 {
 		return x.MemoryInUseBytes
 	}
 	return 0
+}
+
+func (x *DeviceInfo) GetFallbackReason() string {
+	if x != nil {
+		return x.FallbackReason
+	}
+	return ""
 }
 
 // What the server is.
@@ -1330,13 +1340,14 @@ const file_bitraster_v1_service_proto_rawDesc = "" +
 	"\x12output_fingerprint\x18\x03 \x01(\tR\x11outputFingerprint\x121\n" +
 	"\x14gradient_fingerprint\x18\x04 \x01(\tR\x13gradientFingerprint\x12,\n" +
 	"\x06report\x18\x05 \x01(\v2\x14.bitraster.v1.ReportR\x06report\"\x16\n" +
-	"\x14GetServerInfoRequest\"\x8d\x01\n" +
+	"\x14GetServerInfoRequest\"\xb6\x01\n" +
 	"\n" +
 	"DeviceInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
 	"\x12memory_limit_bytes\x18\x03 \x01(\x04R\x10memoryLimitBytes\x12-\n" +
-	"\x13memory_in_use_bytes\x18\x04 \x01(\x04R\x10memoryInUseBytes\"\xd4\x01\n" +
+	"\x13memory_in_use_bytes\x18\x04 \x01(\x04R\x10memoryInUseBytes\x12'\n" +
+	"\x0ffallback_reason\x18\x05 \x01(\tR\x0efallbackReason\"\xd4\x01\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12)\n" +
 	"\x10numerics_version\x18\x02 \x01(\rR\x0fnumericsVersion\x122\n" +

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar, overload
@@ -581,7 +582,8 @@ def local(
     The server stops when the renderer closes, and never outlives this process.
 
     Args:
-        device: "cpu", "cuda:N", or "auto" for a GPU if there is one.
+        device: "cpu", "cuda:N", or "auto" for a GPU if there is one. If the GPU or its driver is
+            too old, "auto" warns and takes the CPU.
         flags: More flags for `bitraster-server`, such as `["--threads=4"]`.
         numerics_version: As in `connect`.
 
@@ -598,7 +600,7 @@ def local(
     """
     server = LocalServer(device, flags)
     transport = GrpcTransport(server.address, None, Credentials(), may_return=False)
-    transport.server_info()
+    _warn_of_fallback(transport.server_info())
     options = call_pb2.CallOptions(numerics_version=numerics_version)
     return Renderer(Caller(transport, options), server)
 
@@ -607,11 +609,11 @@ def embedded(device: str = "auto", *, numerics_version: int = 0) -> Renderer:
     """Runs the server's engine within this process, with no gRPC in between.
 
     With it, `bitraster.torch` reads tensors on their own device and on the current stream, with no
-    copy. It needs the platform wheel or a build from source, and Python 3.12 or later.
+    copy. It needs the platform wheel or a build from source.
 
     Args:
-        device: "cpu", "cuda:N", or "auto" for a GPU if there is one. `bitraster.torch` uses its
-            tensors' device instead.
+        device: "cpu", "cuda:N", or "auto", as in `local`. `bitraster.torch` uses its tensors'
+            device instead.
         numerics_version: If it is not 0, the engine must have this numerics version.
 
     Returns:
@@ -624,11 +626,19 @@ def embedded(device: str = "auto", *, numerics_version: int = 0) -> Renderer:
     renderer = Renderer(
         Caller(EmbeddedTransport(device), call_pb2.CallOptions(numerics_version=numerics_version))
     )
-    if numerics_version not in (0, actual := renderer.info().numerics_version):
+    info = renderer.info()
+    _warn_of_fallback(info)
+    if numerics_version not in (0, actual := info.numerics_version):
         raise VersionError(
             f"numerics version {numerics_version} is pinned, and the engine has {actual}"
         )
     return renderer
+
+
+def _warn_of_fallback(info: service_pb2.GetServerInfoResponse) -> None:
+    if reason := info.devices[0].fallback_reason:
+        message = f"using the CPU, which gives the same bits but is slower, since {reason}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def frame_of(

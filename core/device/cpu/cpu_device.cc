@@ -25,7 +25,8 @@ DeviceInfo DescribeCpu(const DeviceOptions& options) {
   return {.id = "cpu",
           .name = absl::StrCat("CPU, ", threads, threads == 1 ? " thread" : " threads"),
           .processor_count = threads,
-          .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory};
+          .memory_limit = options.memory_limit > 0 ? options.memory_limit : memory,
+          .fallback_reason = options.fallback_reason};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <driver_types.h>
 
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -25,6 +26,9 @@ struct GpuProbe {
 
 // Statuses as for OpenCudaDevice. Each names the device, the driver and the architectures built.
 absl::Status CheckGpuSupport(const GpuProbe& probe);
+
+// If CheckGpuSupport gave `status` because the GPU or its driver is too old: which, in words.
+std::optional<std::string> WhyTooOld(const absl::Status& status);
 
 // The status of a job in which `action` gave `error`, whose text is `description`. It is a fault,
 // UNAVAILABLE, unless memory ran out: the runtime takes some outside our pool, for kernels' code

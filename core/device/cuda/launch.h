@@ -11,6 +11,7 @@
 namespace bitraster {
 
 inline constexpr int kMaxBlockSize = 256;
+inline constexpr size_t kMaxParametersSize = 4096;  // Drivers before 530 allow no more.
 inline constexpr int kRegistersPerProcessor = 65536;
 
 __device__ inline unsigned BlockIndex(bool reversed) {
@@ -36,6 +37,7 @@ inline constexpr int kMinBlocks<Body> =
 template <typename... Parameters>
 void StartKernel(Device& device, void (*kernel)(Parameters...), const KernelGrid& grid,
                  std::type_identity_t<Parameters>... arguments) {
+  static_assert((0 + ... + (sizeof(Parameters) + alignof(Parameters))) <= kMaxParametersSize);
   const std::span<const std::byte> bytes[] = {
       {reinterpret_cast<const std::byte*>(&arguments), sizeof(arguments)}...};
   device.QueueKernel({reinterpret_cast<const void*>(kernel), grid, bytes});

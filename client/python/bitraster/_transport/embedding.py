@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 
 def load_engine() -> Any:
     """Imports the extension module, or raises UnavailableError if it is not installed."""
-    if sys.version_info < (3, 12):
-        raise errors.UnavailableError("the engine needs Python 3.12: use local() or connect()")
     forking.note_use(forking.Library.ENGINE)
     try:
         return importlib.import_module("bitraster._engine")

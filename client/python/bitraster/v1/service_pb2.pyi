@@ -157,16 +157,18 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class DeviceInfo(_message.Message):
-    __slots__ = ("id", "name", "memory_limit_bytes", "memory_in_use_bytes")
+    __slots__ = ("id", "name", "memory_limit_bytes", "memory_in_use_bytes", "fallback_reason")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_IN_USE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FALLBACK_REASON_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     memory_limit_bytes: int
     memory_in_use_bytes: int
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., memory_limit_bytes: _Optional[int] = ..., memory_in_use_bytes: _Optional[int] = ...) -> None: ...
+    fallback_reason: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., memory_limit_bytes: _Optional[int] = ..., memory_in_use_bytes: _Optional[int] = ..., fallback_reason: _Optional[str] = ...) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
     __slots__ = ("version", "numerics_version", "devices", "architectures", "operators")
