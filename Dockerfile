@@ -13,6 +13,7 @@ RUN make toolchain
 COPY . .
 # For example 90, which builds several times as fast. By default it is every supported GPU.
 ARG PACKAGE_ARCHITECTURES=
+# Copying gave environment.yml a new date, which `touch` keeps make from taking for a change.
 RUN --mount=type=cache,target=/ccache \
     touch .toolchain/.packages && CCACHE_DIR=/ccache make package && \
     mv dist/bitraster-server-*-linux-x86_64 /bundle
