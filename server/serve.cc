@@ -75,6 +75,8 @@ absl::StatusOr<std::unique_ptr<prometheus::Exposer>> ServeMetrics(const Metrics&
 absl::StatusOr<std::unique_ptr<grpc::Server>> ServeHealth() {
   const std::string address = absl::GetFlag(FLAGS_health_listen);
   if (address.empty()) return nullptr;
+  if (address == absl::GetFlag(FLAGS_listen) && !address.ends_with(":0"))
+    return absl::InvalidArgumentError("--health_listen must differ from --listen");
   int port = 0;
   BR_ASSIGN_OR_RETURN(std::unique_ptr<grpc::Server> server, ListenForHealthChecks(address, port));
   SetServing(server.get(), false);

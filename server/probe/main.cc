@@ -48,7 +48,8 @@ int main(int argc, char** argv) {
   if (status.ok()) {
     std::cout << (is_serving ? "SERVING" : "NOT_SERVING") << '\n';
   } else {
-    std::cout << "no answer from " << argv[1] << ": " << status.error_message() << '\n';
+    std::cout << "no answer from " << argv[1] << ": " << status.error_message()
+              << "\nIf the server uses TLS, name the address of its --health_listen.\n";
   }
   return is_serving ? 0 : 1;
 }

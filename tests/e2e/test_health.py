@@ -22,16 +22,16 @@ def address(tmp_path):
 def probe(address):
     program = Path(find_server()).resolve().with_name("bitraster-health")
     result = subprocess.run([program, address], capture_output=True, text=True, timeout=60)
-    return result.returncode, result.stdout.strip()
+    return result.returncode, result.stdout.splitlines()[0]
 
 
 def test_it_needs_no_certificate_and_offers_no_other_call(files, address):  # noqa: F811
     server = start(files, f"--tls_client_ca={files / 'ca.pem'}", f"--health_listen={address}")
     assert probe(address) == (0, "SERVING")
     assert probe(server.address)[0] == 1
+    with pytest.raises(br.BitrasterError, match=r"UNIMPLEMENTED: .* --listen"):
+        br.connect(address)
     with grpc.insecure_channel(address) as channel:
-        with pytest.raises(grpc.RpcError, match="UNIMPLEMENTED"):
-            channel.unary_unary("/bitraster.v1.RendererService/GetServerInfo")(b"")
         # A client that watches must not keep the server from exiting.
         watching = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
         assert next(watching) == b"\x08\x01"
@@ -54,7 +54,9 @@ def test_a_server_that_hangs_drains_or_is_gone_is_unhealthy(address):
     assert probe(address)[0] == 1
 
 
-def test_an_address_that_is_taken_is_refused():
+def test_an_address_that_is_taken_is_refused(address):
+    with pytest.raises(br.UnavailableError, match="must differ from --listen"):
+        LocalServer("cpu", [f"--listen={address}", f"--health_listen={address}"])
     server = LocalServer("cpu")
     with pytest.raises(br.UnavailableError, match="a free address with --health_listen"):
         LocalServer("cpu", [f"--health_listen={server.address}"])

@@ -120,17 +120,58 @@ def test_an_array_that_is_also_used_elsewhere_leaves_the_camera_fixed(renderer):
     np.testing.assert_allclose(gradient, 2 * offset / 3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_prior_adds_to_the_cameras_gradient_once_the_camera_moves(renderer):
+    vector, offset = np.zeros(3), np.array([0.0, 0, 4])
+    loss = loss_of(br.Camera.from_opencv(K, vector, offset, **SIZE))
+    prior = br.losses.l2(offset, np.zeros(3)).total
+    gradient = renderer.gradients({loss: None, prior: None}, [vector, offset])[offset]
+    assert_close(gradient, reference(vector, offset)[1] + 2 * offset / 3)
+
+
 def test_what_has_no_gradient_names_the_array_that_has(renderer):
     offset = np.array([0.0, 0, 4])
     camera = br.Camera.from_opencv(K, np.eye(3), offset, **SIZE)
     for changed, wanted, message in [
         (camera, K, "matrix of from_opencv .* camera.intrinsics"),
-        (camera[0], offset, "translation of picked or stacked views .* camera.pose"),
-        (br.Camera.stack([camera, camera]), offset, "picked or stacked"),
+        (br.Camera.from_opencv(K, np.eye(3), (offset, offset), **SIZE), offset, "whole tuple"),
         (br.Camera.from_pytorch3d(np.eye(3), offset, **SIZE), offset, "pytorch3d .* camera.pose"),
     ]:
         with pytest.raises(br.InvalidArgumentError, match=message):
             renderer.gradients({loss_of(changed): None}, [wanted])
+
+
+def test_no_gradient_is_lost_silently_through_picked_or_stacked_views(renderer):
+    turns, offsets, angles = np.zeros((2, 3)), np.full((2, 3), 4.0), np.array([10.0, 20])
+    converted = br.Camera.from_opencv(K, turns, offsets, **SIZE)
+    for camera, array in [
+        (converted, offsets),
+        (converted, converted.pose),
+        (converted.replace(pose=br.extrinsics(turns, offsets)), offsets),
+        (br.Camera.orbit(azimuth=angles, distance=4, **SIZE), angles),
+    ]:
+        for part in camera[0], camera[1:][0], br.Camera.stack([camera, camera]):
+            for others in {}, {loss_of(camera): None}:
+                with pytest.raises(br.InvalidArgumentError, match="picked or stacked"):
+                    renderer.gradients({loss_of(part): None} | others, [array])
+
+
+def test_a_mini_batch_of_fixed_poses(renderer):
+    turns, offsets = np.zeros((4, 3)), np.full((4, 3), 4.0)
+    camera = br.Camera.from_opencv(K, turns, offsets, **SIZE)
+    loss = br.losses.l2(br.project(POINTS, camera).pixels, targets := np.zeros((4, 7, 2)))
+    problem = br.Problem(
+        {"loss": loss},
+        [br.Adam(camera.intrinsics, 1)],
+        batch=br.MiniBatch([turns, offsets, targets], 2),
+    )
+    first, *_, last = renderer.optimize(problem, steps=5)
+    assert last.loss < first.loss
+
+
+def test_three_vectors_are_not_taken_for_a_matrix():
+    with pytest.raises(br.InvalidArgumentError, match=r"give it as \[3, 3, 1\]"):
+        br.extrinsics(torch.rand(3, 3, requires_grad=True) + 1, np.zeros((3, 3)))
 
 
 def test_a_huge_angle_is_refused(renderer):

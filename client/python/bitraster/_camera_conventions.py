@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitraster._graph import tracing
 from bitraster._graph.conversions import Conversion, remember
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
@@ -42,7 +43,11 @@ def from_opencv(
 
 
 def extrinsics(rotation: Data, translation: Data) -> Value:
-    form = "matrix" if shape_of(rotation, "rotation")[-2:] == (3, 3) else "vector"
+    shape = shape_of(rotation, "rotation")
+    is_ambiguous = shape == shape_of(translation, "translation") == (3, 3)
+    if is_ambiguous and not isinstance(rotation, Value) and not tracing.is_tracing():
+        _refuse_three_vectors(to_numpy(rotation, "rotation"))
+    form = "matrix" if shape[-2:] == (3, 3) else "vector"
     node = Node("extrinsics", **{f"rotation_{form}": rotation}, translation=translation)
     return node.output("pose")
 
@@ -94,7 +99,9 @@ def _opencv_intrinsics(k: Array) -> Array:
 def _require_one_translation(rotation_shape: tuple[int, ...], translation: object) -> None:
     if rotation_shape[-2:] in ((3, 4), (4, 4)):
         if translation is not None:
-            raise InvalidArgumentError("translation: rotation has a fourth column, which is one")
+            raise InvalidArgumentError(
+                "leave translation out: rotation's fourth column already holds it"
+            )
     elif translation is None:
         raise InvalidArgumentError("translation is required, unless rotation has four columns")
 
@@ -106,11 +113,16 @@ def _opencv_pose(rotation: Array, translation: ArrayLike | None) -> Array:
     offsets = _vectors(_floats(translation, "translation"), "translation")
     if rotation.shape[-2:] != (3, 3):
         rotation = _rodrigues(_vectors(rotation, "rotation"))
-    elif rotation.shape == offsets.shape == (3, 3) and not _is_orthogonal(rotation):
+    elif rotation.shape == offsets.shape == (3, 3):
+        _refuse_three_vectors(rotation)
+    return _pose(rotation, offsets)
+
+
+def _refuse_three_vectors(rotation: Array) -> None:
+    if not _is_orthogonal(rotation):
         raise InvalidArgumentError(
             "rotation is no rotation matrix. If it is three Rodrigues vectors, give it as [3, 3, 1]"
         )
-    return _pose(rotation, offsets)
 
 
 def _is_orthogonal(matrix: Array) -> bool:

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from bitraster import _camera_conventions as conventions
 from bitraster._graph.bounds import Bounded
-from bitraster._graph.conversions import remember_views
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._graph.views import count_views, join, pick_views
@@ -100,7 +99,8 @@ class Camera:
         """Picks views.
 
         A lens that all views share stays the same object. The other arrays are new, so look
-        gradients up by those. PyTorch tensors keep their history.
+        gradients up by those: asking for the old ones' is an error. PyTorch tensors keep their
+        history.
 
         Args:
             index: A number, a slice, a list of numbers, or a mask with an entry for each view.
@@ -120,14 +120,13 @@ class Camera:
         """
         key: Any = index if isinstance(index, slice) else np.asarray(index)
         views = np.arange(len(self))[key].tolist()
-        picked = {
-            name: pick_views(data, _RANKS[name], name, views)
-            for name, data in self._tensors()
-            if name == "pose" or count_views(data, 1, name) > 1
-        }
-        for name, data in picked.items():
-            remember_views(data, [getattr(self, name)])
-        return self.replace(**picked)
+        return self.replace(
+            **{
+                name: pick_views(data, _RANKS[name], name, views)
+                for name, data in self._tensors()
+                if name == "pose" or count_views(data, 1, name) > 1
+            }
+        )
 
     def __bool__(self) -> bool:
         return True
@@ -406,6 +405,9 @@ def extrinsics(rotation: Data, translation: Data) -> Value:
     Returns:
         `[B?, 3, 4]` matrices, for a camera's pose or `Mesh.transformed`.
 
+    Raises:
+        InvalidArgumentError: With three translations, a `[3, 3]` array is no rotation matrix.
+
     Example:
         >>> pose = br.extrinsics([0, 0, np.pi / 2], [0, 0, 5])
         >>> print(renderer.evaluate(pose)[pose].round().astype(int).tolist())
@@ -478,6 +480,4 @@ def _stack_field(cameras: Sequence[Camera], name: str) -> Data | None:
         if length < longest and name != "intrinsics":
             padding = np.zeros((views, longest - length, *rest)) + ([0, 0, 0, 1] if rest else 0)
             parts[i] = join([part, padding], -_RANKS[name])
-    joined = join(parts, -1 - _RANKS[name])
-    remember_views(joined, given)
-    return joined
+    return join(parts, -1 - _RANKS[name])

@@ -92,6 +92,8 @@ def from_code(code: int, details: str, reason: int = 0) -> BitrasterError:
     if status in _BY_STATUS:
         error = _BY_STATUS[status](details)
     else:
+        if status is grpc.StatusCode.UNIMPLEMENTED and not details:
+            details = "what answers at that address lacks this call: is it the server's --listen?"
         error = BitrasterError(f"{status.name}: {details}")
     error._code, error._reason = status, reason
     if isinstance(error, LimitError):

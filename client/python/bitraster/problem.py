@@ -244,7 +244,9 @@ class Problem:
         if unknown := self.weights.keys() - self.losses.keys():
             raise InvalidArgumentError(f"weights: there is no loss named {min(unknown)!r}")
         totals = {name: x.total if isinstance(x, Loss) else x for name, x in self.losses.items()}
-        graph = Graph(substitutes(totals.values(), [p.tensor for p in self.parameters]))
+        fitted = [p.tensor for p in self.parameters]
+        batched = () if self.batch is None else self.batch.tensors
+        graph = Graph(substitutes(totals.values(), fitted, batched))
         terms = [
             {"tensor": graph.name(total, name), "weight": self.weights.get(name, 1)}
             for name, total in totals.items()

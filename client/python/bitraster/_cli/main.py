@@ -24,6 +24,8 @@ def _info(arguments: argparse.Namespace) -> None:
     print(f"version {info.version}, numerics version {info.numerics_version}")
     for device in info.devices:
         print(f"device {device.id} ({device.name}), {device.memory_limit_bytes >> 20} MiB")
+        if device.fallback_reason:
+            print(f"it is not a GPU, since {device.fallback_reason}")
     print(f"GPU architectures built: {info.architectures}")
     print(f"operators: {', '.join(info.operators)}")
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bitraster._graph import tracing
 from bitraster._graph.values import Data, Value, walk
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array
@@ -37,57 +38,81 @@ class Conversion:
     lazy: Callable[[], Data] | None = None
 
 
+_VIEWS = "picked or stacked views"
 _conversions: dict[int, Conversion] = {}  # By the id of the result, for as long as that lives.
 
 
 def remember(result: Array, conversion: Conversion) -> None:
+    if tracing.is_tracing():  # A compiled function has no `wrt`.
+        return
     _conversions[id(result)] = conversion
     weakref.finalize(result, _conversions.pop, id(result))
 
 
-def remember_views(result: Data | None, inputs: Iterable[Data | None]) -> None:
+def remember_views(result: Data, inputs: Sequence[Data]) -> None:
     """Notes that `result` holds views that were picked or stacked from `inputs`."""
-    if not isinstance(result, np.ndarray) or id(result) in _conversions:
+    if tracing.is_tracing() or not isinstance(result, np.ndarray):
         return
-    if earlier := [_conversions[id(x)] for x in inputs if id(x) in _conversions]:
-        sources = [source for conversion in earlier for source in conversion.sources]
-        remember(result, Conversion("picked or stacked views", earlier[0].result, sources))
+    sources: list[tuple[str, object]] = [("array", x) for x in inputs]
+    for earlier in filter(None, (_conversions.get(id(x)) for x in inputs)):
+        sources += earlier.sources
+    remember(result, Conversion(_VIEWS, "", sources))
 
 
-def substitutes(values: Iterable[Data], wrt: Sequence[Data]) -> dict[int, Data]:
-    """What must replace arrays behind `values`, by their ids, for `wrt` to get gradients."""
+def substitutes(
+    values: Iterable[Data], wrt: Sequence[Data], batched: Sequence[Data] = ()
+) -> dict[int, Data]:
+    """What must replace arrays behind `values`, by their ids.
+
+    Args:
+        values: What the call computes.
+        wrt: The arrays that are to get gradients.
+        batched: Other arrays that the server must hold themselves, to take a mini-batch of them.
+    """
     if not _conversions:
         return {}
     leaves = {id(data): data for _, data in walk(x for x in values if isinstance(x, Value))[1]}
     wanted = {id(x) for x in wrt if x is not None}
+    absent = (wanted | set(map(id, batched))) - leaves.keys()
     replaced: dict[int, Data] = {}
     for key, leaf in leaves.items():
         if (conversion := _conversions.get(key)) is None:
             continue
-        for name, source in conversion.sources:
-            if id(source) not in wanted:
-                continue
-            if id(source) not in leaves:
-                replaced[key] = _make_lazy(conversion, name, leaf)
-            elif conversion.lazy is not None:
-                # The caller may mean the camera to stay where it is, as it does in a plain render.
-                warnings.warn(
-                    f"the {name} of {conversion.maker} is also used elsewhere, and gets only that "
-                    "gradient: for the camera's too, make its pose with br.extrinsics",
-                    stacklevel=4,
+        _refuse_lost_gradients(conversion, wanted, wanted & absent)
+        if conversion.lazy is None or conversion.repeat is None:
+            continue
+        if any(id(source) in absent for _, source in conversion.sources):
+            if not np.array_equal(conversion.repeat(), np.asarray(leaf)):
+                raise InvalidArgumentError(
+                    f"{conversion.result} no longer matches what {conversion.maker} made it from: "
+                    "make the camera again after changing either"
                 )
+            replaced[key] = conversion.lazy()
+        elif names := [name for name, source in conversion.sources if id(source) in wanted]:
+            # The caller may mean the camera to stay where it is, as it does in a plain render.
+            warnings.warn(
+                f"the {names[0]} of {conversion.maker} is also used elsewhere, and gets only that "
+                "gradient: for the camera's too, make its pose with br.extrinsics",
+                stacklevel=4,
+            )
     return replaced
 
 
-def _make_lazy(conversion: Conversion, name: str, result: Data) -> Data:
-    if conversion.lazy is None or conversion.repeat is None:
-        raise InvalidArgumentError(
-            f"the {name} of {conversion.maker} has no gradient: use {conversion.result}, "
-            "which it became"
-        )
-    if not np.array_equal(conversion.repeat(), np.asarray(result)):
-        raise InvalidArgumentError(
-            f"{conversion.result} no longer matches what {conversion.maker} made it from: "
-            "make the camera again after changing either"
-        )
-    return conversion.lazy()
+def _refuse_lost_gradients(conversion: Conversion, wanted: set[int], absent: set[int]) -> None:
+    """`absent` has the ids of those that are wanted and that no operator reads."""
+    for name, source in conversion.sources:
+        if conversion.maker == _VIEWS and id(source) in wanted:
+            raise InvalidArgumentError(
+                f"no gradient reaches an array through {_VIEWS}, which are copies: make one "
+                "camera from the arrays of just those views, or choose views with br.MiniBatch"
+            )
+        if conversion.lazy is None and id(source) in absent:
+            raise InvalidArgumentError(
+                f"the {name} of {conversion.maker} has no gradient: use {conversion.result}, "
+                "which it became"
+            )
+        if isinstance(source, list | tuple) and any(id(row) in absent for row in source):
+            raise InvalidArgumentError(
+                f"the {name} of {conversion.maker} is one tensor: pass the whole "
+                f"{type(source).__name__}, not its items"
+            )

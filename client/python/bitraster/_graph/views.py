@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bitraster._graph.conversions import remember_views
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import to_numpy
@@ -32,9 +33,13 @@ def pick_views(data: Data, rank: int, name: str, views: int | list[int]) -> Data
         return _pick_lazy_views(data, rank, name, views)
     array: Any = data if hasattr(data, "detach") else to_numpy(data, name)
     rows = array if array.ndim > rank else array[None]
-    if isinstance(views, int):
-        return rows[0 if is_shared else views]  # type: ignore[no-any-return]
-    return rows[[0] * len(views) if is_shared else views]  # type: ignore[no-any-return]
+    if is_shared:
+        views = 0 if isinstance(views, int) else [0] * len(views)
+    picked: Data = rows[views]
+    if isinstance(picked, np.generic):
+        picked = np.asarray(picked)
+    remember_views(picked, [data])
+    return picked
 
 
 def _pick_lazy_views(value: Value, rank: int, name: str, views: int | list[int]) -> Data:
@@ -76,6 +81,8 @@ def _pick_joined_views(value: Value, rank: int, name: str, views: int | list[int
 def join(parts: Sequence[Data], axis: int) -> Data:
     """An array if all the parts are, and otherwise a lazy value."""
     if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate([to_numpy(part) for part in parts], axis)
+        joined = np.concatenate([to_numpy(part) for part in parts], axis)
+        remember_views(joined, parts)
+        return joined
     node = Node("concatenate", parts=[{"tensor": part} for part in parts], axis=axis)
     return node.output("output")
