@@ -104,7 +104,7 @@ def frozen(server):
 
 def test_a_healthy_server_fills_every_panel_and_raises_no_alert(tmp_path):
     manual = (ROOT / "docs/operating.md").read_text()
-    (autoscaling,) = re.findall(r"```promql\n(.*?)```", manual, re.DOTALL)
+    (autoscaling,) = re.findall(r"```text\n(rate\(.*?)```", manual, re.DOTALL)
     with (
         serving("--device=cpu", "--audit_fraction=1", "--profile_every=1") as (server, client),
         monitoring(tmp_path, [server]) as prometheus,
