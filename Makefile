@@ -12,7 +12,7 @@ JOBS ?= $(shell nproc)
 # $(call compile,preset,options): see CMakePresets.json.
 compile = cmake --preset $(1) --log-level=WARNING $(2) && cmake --build --preset $(1) -j $(JOBS)
 
-.PHONY: build toolchain docs demo test compat sanitize fuzz conformance bench load lint format proto package check-install clean
+.PHONY: build toolchain docs demo test compat sanitize-build sanitize fuzz conformance bench load lint format proto package check-install clean
 
 build: $(TOOLCHAIN)/.created
 	$(call compile,default,'-DCMAKE_CUDA_ARCHITECTURES=$(ARCHITECTURES)') --target bitraster-server bitraster-health _engine
@@ -40,9 +40,11 @@ compat: build $(TOOLCHAIN)/bin/apidiff
 $(TOOLCHAIN)/bin/apidiff: $(TOOLCHAIN)/.created
 	GOBIN=$(TOOLCHAIN)/bin go install golang.org/x/exp/cmd/apidiff@v0.0.0-20260112195511-716be5621a96
 
-# The C++ tests and the fuzzers' corpus, under ASan and UBSan.
-sanitize: $(TOOLCHAIN)/.created
+sanitize-build: $(TOOLCHAIN)/.created
 	$(call compile,sanitize) --target bitraster-tests fuzz-requests fuzz-checkpoints
+
+# The C++ tests and the fuzzers' corpus, under ASan and UBSan.
+sanitize: sanitize-build
 	build/sanitize/bitraster-tests --gtest_brief=1
 	$(PYTHON) -m tests.fuzz build/sanitize
 

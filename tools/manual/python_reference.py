@@ -29,7 +29,7 @@ AREAS = {
         "Meshes and materials",
         "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes assets atlas",
     ),
-    "cameras": Area("Cameras", "Camera project Projected"),
+    "cameras": Area("Cameras", "Camera extrinsics project Projected"),
     "photographs": Area("Photographs", "load_photographs Photographs"),
     "stages": Area("Mesh stages", "ops"),
     "fitting": Area(
