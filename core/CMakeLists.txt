@@ -35,7 +35,7 @@ bitraster_layer(mesh mesh DEPENDS camera geometry)
 bitraster_layer(spheres spheres DEPENDS camera)
 bitraster_layer(tets tets DEPENDS camera losses)
 bitraster_layer(volume volume DEPENDS camera)
-bitraster_layer(distance distance DEPENDS pipeline)
+bitraster_layer(distance distance DEPENDS arrays)
 
 # A fit knows operators only through their contract, so it depends on no system.
 bitraster_layer(optimize optimize DEPENDS geometry LIBRARIES absl::crc32c)

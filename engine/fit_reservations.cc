@@ -28,13 +28,15 @@ absl::Status FitReservations::Add(const void* fit, FitFootprint footprint) {
   const absl::MutexLock lock(mutex_);
   FitFootprint all = footprint;
   for (const auto& [other, its] : fits_) {
+    if (other == fit) continue;
     all.tensors.insert(its.tensors.begin(), its.tensors.end());
     all.earlier_state += its.earlier_state;
     all.turn = std::max(all.turn, its.turn);
   }
   // A fit that is alone is not refused on an estimate: its first step tells.
   const int64_t needed = all.between_turns() + all.turn;
-  if (fits_.empty() || needed <= limit_) {
+  const size_t other_count = fits_.size() - fits_.count(fit);
+  if (other_count == 0 || needed <= limit_) {
     fits_[fit] = std::move(footprint);
     return absl::OkStatus();
   }
@@ -45,7 +47,7 @@ absl::Status FitReservations::Add(const void* fit, FitFootprint footprint) {
   if (const int64_t own = footprint.between_turns() + footprint.turn; own > limit_)
     return absl::ResourceExhaustedError(explain("the fit needs ", own));
   return Busy(
-      explain(absl::StrCat("this fit and the ", fits_.size(), " in progress need "), needed));
+      explain(absl::StrCat("this fit and the ", other_count, " in progress need "), needed));
 }
 
 void FitReservations::Update(const void* fit, FitFootprint footprint) {

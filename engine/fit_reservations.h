@@ -28,7 +28,8 @@ class FitReservations {
  public:
   explicit FitReservations(int64_t limit) : limit_(limit) {}
 
-  // Refuses a fit that would take that room from the others, or that they leave no room for.
+  // Refuses a fit that would take that room from the others, or that they leave no room for. For a
+  // fit that is there already, the footprint takes the place of its old one.
   absl::Status Add(const void* fit, FitFootprint footprint);
   void Update(const void* fit, FitFootprint footprint);
   void Remove(const void* fit);

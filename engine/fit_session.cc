@@ -52,6 +52,11 @@ class FitSession {
   v1::Done& done() { return *reply_.mutable_done(); }
   int64_t step() const { return fit_->state().step; }
 
+  auto PlannerOn(Device& device) {
+    return
+        [&](const TensorMap& tensors) { return worker_.plans().Get(device, tensors, operators_); };
+  }
+
   // A client may think between commands for as long as it likes.
   void ReadAhead() {
     if (reading_ahead_.valid()) return;
@@ -127,7 +132,7 @@ class FitSession {
       case v1::OptimizeRequest::kRun:
         return RunSteps(request.run());
       case v1::OptimizeRequest::kFetch:
-        return Fetch(request.fetch().outputs());
+        return Fetch(request.fetch());
       case v1::OptimizeRequest::kCheckpoint:
         return Save();
       case v1::OptimizeRequest::kAdjust: {
@@ -140,6 +145,8 @@ class FitSession {
         BR_ASSIGN_OR_RETURN(const TensorMap tensors, Upload(request.replace().tensors()));
         return ForbidRewind(fit_->Replace(tensors));
       }
+      case v1::OptimizeRequest::kResize:
+        return ForbidRewind(Resize(request.resize()));
       case v1::OptimizeRequest::kStop:
         return absl::OkStatus();
       default:
@@ -152,11 +159,14 @@ class FitSession {
     const v1::Problem& problem = start.problem();
     options_ = start.options();
     BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, problem.graph().tensors()));
-    // A value and two moments for each input, and a little for each name.
-    const uint64_t max_checkpoint_size = 4 * (inputs.size() + request.ByteSizeLong()) + kChunkSize;
+    operators_ = problem.graph().operators();
+    // Its tensors, which may have grown, were once on a device. Each name takes a little more.
+    const uint64_t max_checkpoint_size = std::max(worker_.info().memory_limit, 4 * inputs.size()) +
+                                         4 * request.ByteSizeLong() + kChunkSize;
     if (start.checkpoint_size() > max_checkpoint_size) {
       return absl::InvalidArgumentError(
-          "the checkpoint is mismatched: it is larger than any of this problem");
+          "the checkpoint is mismatched: it is larger than the device's memory "
+          "(--memory_limit_mb)");
     }
     BR_RETURN_IF_ERROR(Receive(inputs));
     PartialUpload checkpoint(static_cast<int64_t>(start.checkpoint_size()), call_, nullptr);
@@ -170,13 +180,12 @@ class FitSession {
     const auto create = [&](Device& device) -> absl::Status {
       fit_.reset();
       worker_.fits().Remove(this);
-      const auto planner = [&](const TensorMap& tensors) {
-        return worker_.plans().Get(device, tensors, problem.graph().operators());
-      };
+      const auto planner = PlannerOn(device);
       BR_ASSIGN_OR_RETURN(
           Fit fit, Fit::Create(device, ConvertProblem(problem), worker_.Upload(inputs), planner,
                                IdentifyProblem(problem)));
-      if (checkpoint.size() > 0) BR_RETURN_IF_ERROR(fit.Restore(device, checkpoint.bytes()));
+      if (checkpoint.size() > 0)
+        BR_RETURN_IF_ERROR(fit.Restore(device, checkpoint.bytes(), planner));
       turn_size_ = fit.memory_estimate();
       BR_RETURN_IF_ERROR(worker_.fits().Add(this, FitFootprint::Of(fit.state(), turn_size_)));
       fit_ = std::make_unique<Fit>(std::move(fit));
@@ -184,6 +193,25 @@ class FitSession {
     };
     return ForbidRewind(worker_.RunJob(
         call_, options_, [&] { return inputs.cached_size(); }, create, *done().mutable_report()));
+  }
+
+  absl::Status Resize(const v1::ResizeCommand& resize) {
+    BR_ASSIGN_OR_RETURN(const TensorMap tensors, Upload(resize.tensors()));
+    std::vector<RowSources> rows;
+    for (const v1::RowSources& given : resize.rows())
+      rows.push_back({given.tensor(), given.axis(), given.sources()});
+    std::optional<Fit> resized;
+    BR_RETURN_IF_ERROR(OnDevice([&](Device& device) -> absl::Status {
+      resized.reset();
+      BR_ASSIGN_OR_RETURN(resized, fit_->Resized(device, tensors, rows, PlannerOn(device)));
+      return absl::OkStatus();
+    }));
+    BR_RETURN_IF_ERROR(
+        worker_.fits().Add(this, FitFootprint::Of(resized->state(), resized->memory_estimate())));
+    *fit_ = *std::move(resized);
+    turn_size_ = fit_->memory_estimate();
+    steps_per_turn_ = 1;
+    return absl::OkStatus();
   }
 
   // Rewinding replays steps, so it cannot cross any other change to the state. Passes `status` on.
@@ -264,13 +292,15 @@ class FitSession {
       sent.mutable_losses()->Assign(record.losses.begin(), record.losses.end());
       sent.set_fingerprint(FormatFingerprint(record.fingerprint));
       sent.set_seconds(seconds);
+      sent.mutable_rows()->Assign(record.rows.begin(), record.rows.end());
     }
     absl::Status status = stream_.Write(message, absl::InfiniteDuration());
     is_stream_broken_ = !status.ok();
     return status;
   }
 
-  absl::Status Fetch(const Repeated<v1::OutputRequest>& outputs) {
+  absl::Status Fetch(const v1::FetchCommand& fetch) {
+    const Repeated<v1::OutputRequest>& outputs = fetch.outputs();
     std::vector<std::string> computed;
     for (const v1::OutputRequest& output : outputs) {
       if (!fit_->state().tensors.contains(output.name())) computed.push_back(output.name());
@@ -280,7 +310,8 @@ class FitSession {
       done().clear_outputs();
       downloads.Restart();
       BR_ASSIGN_OR_RETURN(Fit::Preview preview, fit_->Evaluate(device, computed));
-      preview.outputs.insert(fit_->state().tensors.begin(), fit_->state().tensors.end());
+      preview.outputs.merge(fetch.batched() ? fit_->NextInputs(device)
+                                            : TensorMap(fit_->state().tensors));
       AddCounts(preview.counts, *done().mutable_report());
       return downloads
           .Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs())
@@ -337,6 +368,7 @@ class FitSession {
   Worker& worker_;
   MessageStream& stream_;
   v1::CallOptions options_;
+  Repeated<v1::Operator> operators_;  // For planning again after a resize.
   std::unique_ptr<Fit> fit_;
   FitState earliest_state_;  // The earliest state that a command may name.
   int steps_per_turn_ = 1;

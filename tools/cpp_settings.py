@@ -30,7 +30,7 @@ def option(field: Any, name: str) -> Any:
 
 
 def header_of(item: Any) -> str:
-    """The header for a message or an enum. graph.proto holds the operators on plain arrays."""
+    """The header for a message or an enum. graph.proto shares that of arrays.proto."""
     stem = Path(item.file.name).stem
     return f"core/{'arrays' if stem == 'graph' else stem}/settings.h"
 
@@ -124,7 +124,8 @@ def settings_header(path: str, items: list[Any]) -> str:
     includes = sorted({*needed, "core/pipeline/operator.h", "core/pipeline/tensor_field.h"})
     return "\n\n".join(
         [
-            NOTICE.format(items[0].file.name) + "\n// That file documents each setting.",
+            NOTICE.format(" and ".join(dict.fromkeys(item.file.name for item in items)))
+            + "\n// The proto documents each setting.",
             f"#ifndef {guard}\n#define {guard}",
             "#include <cstdint>\n#include <optional>\n#include <vector>",
             "\n".join(f'#include "{name}"' for name in includes),

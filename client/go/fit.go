@@ -135,9 +135,18 @@ func (f *Fit) StepWith(ctx context.Context, upstream Tensors) (record *pb.StepRe
 
 // Fetch returns parameters, or any tensors as the next step will compute them.
 func (f *Fit) Fetch(ctx context.Context, outputs []*pb.OutputRequest) (Tensors, error) {
-	fetch := &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Fetch{Fetch: &pb.FetchCommand{Outputs: outputs}}}
-	result, err := f.send(ctx, command{request: f.here(fetch)})
-	return tensorsOf(outputs, result.done.GetOutputs()), err
+	return f.fetch(ctx, &pb.FetchCommand{Outputs: outputs})
+}
+
+// FetchBatched is [Fit.Fetch], except that the mini-batch's inputs come with only the next step's rows.
+// Targets then match the computed values, as [Fit.StepWith] needs.
+func (f *Fit) FetchBatched(ctx context.Context, outputs []*pb.OutputRequest) (Tensors, error) {
+	return f.fetch(ctx, &pb.FetchCommand{Outputs: outputs, Batched: true})
+}
+
+func (f *Fit) fetch(ctx context.Context, fetch *pb.FetchCommand) (Tensors, error) {
+	result, err := f.send(ctx, command{request: f.here(&pb.OptimizeRequest{Part: &pb.OptimizeRequest_Fetch{Fetch: fetch}})})
+	return tensorsOf(fetch.Outputs, result.done.GetOutputs()), err
 }
 
 // Adjust sets every group's learning rate, or every term's weight. A nil list changes nothing.
@@ -154,6 +163,17 @@ func (f *Fit) Replace(ctx context.Context, tensors Tensors) error {
 	}
 	replace := &pb.OptimizeRequest{Part: &pb.OptimizeRequest_Replace{Replace: &pb.ReplaceCommand{Tensors: described}}}
 	return f.change(ctx, command{request: f.here(replace), tensors: tensors})
+}
+
+// Resize gives any inputs, parameters and indices too, other sizes, as [pb.ResizeCommand] describes.
+// The tensors are their new values, and the sources that rows names. If it fails, nothing has changed.
+func (f *Fit) Resize(ctx context.Context, tensors Tensors, rows []*pb.RowSources) error {
+	described, err := tensors.describe(never)
+	if err != nil {
+		return err
+	}
+	resize := proto.CloneOf(&pb.ResizeCommand{Tensors: described, Rows: rows})
+	return f.change(ctx, command{request: f.here(&pb.OptimizeRequest{Part: &pb.OptimizeRequest_Resize{Resize: resize}}), tensors: tensors})
 }
 
 // Checkpoint returns all that the next step depends on. The caller must not change the bytes.

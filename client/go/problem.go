@@ -45,7 +45,7 @@ type Bounds struct{ Min, Max float32 }
 // those that do not fill a last step are left out of that pass.
 type MiniBatch struct {
 	// Tensors lists every [Tensor] that has a row for each view, such as the target images and the
-	// angles of an [Orbit].
+	// angles of an [Orbit]. One that no loss reads must be among the problem's Previews too.
 	Tensors []Value
 	// Size is how many rows each step sees.
 	Size int
@@ -89,8 +89,8 @@ func (f *Fit) Evaluate(ctx context.Context, values ...Value) (*Result, error) {
 	return &Result{Outputs: outputs, names: f.program.names}, nil
 }
 
-// Name returns what a fit from [Client.Minimize] calls v, for [Fit.Replace], [Fit.StepWith] and
-// [Fit.Fetch].
+// Name returns what a fit from [Client.Minimize] calls v, for [Fit.Replace], [Fit.Resize],
+// [Fit.StepWith] and [Fit.Fetch].
 func (f *Fit) Name(v Value) (string, error) { return f.program.Name(v) }
 
 func (problem Problem) addTo(p *Program) (*pb.Problem, error) {

@@ -77,6 +77,11 @@ class Tensor {
     return shared_.use_count() == 1 && shared_->memory.use_count() == 1;
   }
 
+  // The same memory, in a shape of as many elements.
+  Tensor Reshaped(const Shape& shape) const {
+    return {{type().dtype, shape, type().range}, exists() ? shared_->memory : nullptr};
+  }
+
   template <typename T>
   T* data() const {
     return exists() ? static_cast<T*>(shared_->memory.get()) : nullptr;

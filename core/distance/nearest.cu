@@ -72,19 +72,11 @@ struct FindNearest {
   }
 };
 
-// Copies and crowded cells can make a search compare every pair. Handling them takes a few passes
-// and a wait for the device, so it is left out where even every pair would not take long.
-bool HandlesCrowds(const Device& device, const Pairing& pairing) {
-  constexpr int64_t kFewPairsOnGpu = int64_t{1} << 35;
-  const int64_t queries = pairing.queries.count, targets = pairing.targets.count;
-  return Min(queries, targets) > kWarpSize &&
-         (!device.info().is_gpu || queries * targets > kFewPairsOnGpu);
-}
-
 void FindNearestIds(Device& device, const Pairing& pairing, int32_t* ids) {
   const int count = pairing.queries.count;
-  const bool handles_crowds = HandlesCrowds(device, pairing);
-  const BuiltTree tree(device, pairing.targets, handles_crowds);
+  const bool handles_crowds = BuiltTree::MustHandleCrowds(device, count, pairing.targets.count);
+  const BuiltTree tree(device, pairing.targets,
+                       handles_crowds ? BuiltTree::Crowds::kThinOut : BuiltTree::Crowds::kIgnore);
   const Buffer<int32_t> found = handles_crowds ? FindOriginals(device, pairing.queries) : nullptr;
   const int32_t* originals = found.get();
   const auto search = [&]<typename Query, bool kTightens>() {

@@ -95,9 +95,16 @@ struct EncloseSlivers {
 
 }  // namespace
 
-BuiltTree::BuiltTree(Device& device, const PrimitiveList& primitives, bool handles_crowds) {
-  order_ = SortAlongCurve(device, primitives, handles_crowds);
-  const Buffer<int32_t> originals = handles_crowds ? FindOriginals(device, primitives) : nullptr;
+bool BuiltTree::MustHandleCrowds(const Device& device, int64_t queries, int64_t targets) {
+  constexpr int64_t kFewPairsOnGpu = int64_t{1} << 35;
+  return Min(queries, targets) > kWarpSize &&
+         (!device.info().is_gpu || queries * targets > kFewPairsOnGpu);
+}
+
+BuiltTree::BuiltTree(Device& device, const PrimitiveList& primitives, Crowds crowds) {
+  const bool thins_out = crowds == Crowds::kThinOut;
+  order_ = SortAlongCurve(device, primitives, crowds != Crowds::kIgnore);
+  const Buffer<int32_t> originals = thins_out ? FindOriginals(device, primitives) : nullptr;
   const int parent_count = primitives.count / (kWarpSize - 1) + Tree::kMaxLevels + 1;
   bounds_ = device.Allocate<Bounds>(primitives.count + parent_count);
   lowest_ = device.Allocate<uint32_t>(parent_count);
@@ -115,7 +122,7 @@ BuiltTree::BuiltTree(Device& device, const PrimitiveList& primitives, bool handl
                      Enclose{primitives, has_leaves, originals.get(), count, level, parents});
     level = parents;
   }
-  if (handles_crowds && primitives.corners > 1) Orient(device, primitives);
+  if (thins_out && primitives.corners > 1) Orient(device, primitives);
 }
 
 void BuiltTree::Orient(Device& device, const PrimitiveList& primitives) {

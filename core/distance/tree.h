@@ -43,20 +43,61 @@ struct Tree {
     return static_cast<int>(search.index);
   }
 
+  // The same for the least `count`, at most 32. Lane k gets the k-th. The tree must keep copies.
+  template <typename Query>
+  BR_HD PerLane<int> SeveralNearest(const Query& query, int begin, int end, int count) const {
+    Search<false, Query, true> search{*this, query, begin, end, BitsOf(Infinity()), kNone, count};
+    ForEachLane([&](int lane) { search.winners[lane] = kNoWinner; });
+    if (begin < end) search.template Visit<kMaxLevels - 1>(0);
+    return MapLanes([&](int lane) { return static_cast<int>(search.winners[lane]); });
+  }
+
+  // Calls visit(lane, index) on one lane for each place from `begin` to `end` whose bounds pass
+  // `test`, which a node must pass if anything within it does. The tree must keep copies.
+  template <int kLevel = kMaxLevels - 1, typename Test, typename Visit>
+  BR_HD void ForEachWithin(int begin, int end, const Test& test, const Visit& visit,
+                           int parent = 0) const {
+    const int first = parent * kWarpSize;
+    uint32_t passing = Ballot([&](int lane) {
+      return Spans<kLevel>(first + lane, begin, end) &&
+             (kLevel >= level_count || test(levels[kLevel].bounds[first + lane]));
+    });
+    if constexpr (kLevel == 0) {
+      ForEachLane([&](int lane) {
+        if (HasLane(passing, lane)) visit(lane, static_cast<int>(levels[0].lowest[first + lane]));
+      });
+    } else {
+      for (int round = 0; passing != 0; passing &= passing - 1) {
+        if (kLevel >= 2 && interrupt.RequestedInWarpAt<4>(round++)) return;
+        ForEachWithin<kLevel - 1>(begin, end, test, visit, first + LowestBit(passing));
+      }
+    }
+  }
+
  private:
+  // A winner is its distance and then its index.
+  static constexpr uint64_t kNoWinner = uint64_t{0x7f800000} << 32 | kNone;
+
+  // Whether a node has any of the places from `begin` to `end`.
+  template <int kLevel>
+  BR_HD static bool Spans(int node, int begin, int end) {
+    return node >= begin >> (kLog2Width * kLevel) && node <= (end - 1) >> (kLog2Width * kLevel);
+  }
+
   // Distances are kept as bits, which order as the floats do.
-  template <bool kTightens, typename Query>
+  template <bool kTightens, typename Query, bool kSeveral = false>
   struct Search {
     const Tree& tree;
     const Query& query;
     int begin, end;
-    uint32_t distance;
+    uint32_t distance;  // These two are what a primitive has to beat.
     uint32_t index;
+    int count;  // These two are for kSeveral.
+    PerLane<uint64_t> winners;
 
     template <int kLevel>
     BR_HD uint32_t GapTo(int node) const {
-      if (node < begin >> (kLog2Width * kLevel) || node > (end - 1) >> (kLog2Width * kLevel))
-        return kNone;
+      if (!Spans<kLevel>(node, begin, end)) return kNone;
       if (kLevel >= tree.level_count) return 0;
       const Bounds bounds = tree.levels[kLevel].bounds[node];
       const float gap = query.Gap(bounds);
@@ -106,12 +147,29 @@ struct Tree {
         if (indices[lane] == kNone) return kNone;
         return Min(BitsOf(query.Distance(static_cast<int>(indices[lane]))), BitsOf(Infinity()));
       });
+      if constexpr (kSeveral) return Rank(distances, indices);
       const uint32_t least = LeastOfLanes([&](int lane) { return distances[lane]; });
       if (least > distance) return;
       const uint32_t lowest =
           LeastOfLanes([&](int lane) { return distances[lane] == least ? indices[lane] : kNone; });
       index = least < distance ? lowest : Min(index, lowest);
       distance = least;
+    }
+
+    // Inserts each lane's primitive among the winners, which stay in order.
+    BR_HD void Rank(const PerLane<uint32_t>& distances, const PerLane<uint32_t>& indices) {
+      for (uint32_t left = Ballot([&](int lane) { return distances[lane] <= distance; }); left != 0;
+           left &= left - 1) {
+        const uint64_t entry = uint64_t{Broadcast(distances, LowestBit(left))} << 32 |
+                               Broadcast(indices, LowestBit(left));
+        winners = MapLanes([&](int lane) {
+          const uint64_t before = Broadcast(winners, Max(lane - 1, 0));
+          return Min(winners[lane], lane == 0 ? entry : Max(before, entry));
+        });
+      }
+      const uint64_t last = Broadcast(winners, count - 1);
+      distance = static_cast<uint32_t>(last >> 32);
+      index = static_cast<uint32_t>(last);
     }
   };
 };
@@ -121,9 +179,22 @@ class BuiltTree {
   // More than the sort takes, and than the tree and the search for copies do after it.
   static constexpr int64_t kSizePerPrimitive = Pairs::kSizeInSort + sizeof(Bounds) + 1;
 
-  // With `handles_crowds` it waits for the device, refines the order, leaves out copies, and
-  // gives oriented bounds to bundles of slivers.
-  BuiltTree(Device& device, const PrimitiveList& primitives, bool handles_crowds);
+  // Crowded cells and copies can make a search compare every pair. Handling them takes a few passes
+  // and a wait for the device.
+  enum class Crowds : uint8_t {
+    kIgnore,
+    kSortAgain,
+    kThinOut,  // Also leaves out copies, and gives oriented bounds to bundles of slivers.
+  };
+  // False where even every pair would not take long.
+  static bool MustHandleCrowds(const Device& device, int64_t queries, int64_t targets);
+
+  BuiltTree(Device& device, const PrimitiveList& primitives, Crowds crowds);
+  // For a search that must meet every primitive.
+  static BuiltTree WithCopies(Device& device, const PrimitiveList& primitives, int64_t queries) {
+    const bool is_large = MustHandleCrowds(device, queries, primitives.count);
+    return {device, primitives, is_large ? Crowds::kSortAgain : Crowds::kIgnore};
+  }
 
   const Tree& get() const { return tree_; }
 

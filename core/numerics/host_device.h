@@ -4,7 +4,7 @@
 #define CORE_NUMERICS_HOST_DEVICE_H_
 
 // BR_HD marks a function, BR_LAMBDA a lambda: `[=] BR_LAMBDA(int64_t i) { ... }`. BR_HD_RARE
-// marks a member function that is seldom called, and so is kept out of its callers.
+// marks a function that is seldom called, and so is kept out of its callers.
 #ifdef __CUDACC__
 #define BR_HD __host__ __device__ __forceinline__
 #define BR_HD_RARE __host__ __device__ __attribute__((noinline))

@@ -72,7 +72,7 @@ absl::StatusOr<Checkpoint> Checkpoint::Decode(std::string_view bytes) {
   if (header.step < 0 || header.step > kMaxStep)
     return Refuse("damaged: its step is ", header.step);
 
-  Checkpoint checkpoint{header.step};
+  Checkpoint checkpoint{.step = header.step, .format = header.format};
   for (body.remove_prefix(sizeof(Header)); !body.empty();) {
     const std::optional<std::string_view> name = TakeString(body);
     const std::optional<std::string_view> value = TakeString(body);
@@ -83,7 +83,7 @@ absl::StatusOr<Checkpoint> Checkpoint::Decode(std::string_view bytes) {
 }
 
 std::string Checkpoint::Encode() const {
-  Header header{{}, kCheckpointFormat, kNumericsVersion, sizeof(Header) + sizeof(uint32_t), step};
+  Header header{{}, format, kNumericsVersion, sizeof(Header) + sizeof(uint32_t), step};
   kMagic.copy(header.magic, kMagic.size());
   for (const auto& [name, value] : entries)
     header.file_size += 2 * sizeof(uint64_t) + name.size() + value.size();

@@ -10,7 +10,9 @@
 
 namespace bitraster {
 
-inline constexpr uint32_t kCheckpointFormat = 1;
+// Format 2 adds tensors whose shapes have changed. A checkpoint without any is still written in
+// format 1, so that earlier servers can resume it.
+inline constexpr uint32_t kCheckpointFormat = 2;
 
 struct Checkpoint {
   // INVALID_ARGUMENT says whether `bytes` are no checkpoint, truncated, damaged or newer.
@@ -19,6 +21,7 @@ struct Checkpoint {
 
   int64_t step = 0;
   std::map<std::string, std::string> entries;
+  uint32_t format = 1;
 };
 
 }  // namespace bitraster

@@ -48,66 +48,95 @@ absl::Status Assign(std::string_view field, const std::vector<float>& given,
 
 absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap& inputs,
                                 Planner planner, ProblemIdentity identity) {
-  const ScopedFloatMode mode;
-  BR_RETURN_IF_ERROR(problem.Check(inputs));
   Fit fit;
   FitState& state = fit.state_;
   state.tensors = inputs;
-  for (int i = 0; i < std::ssize(problem.groups); ++i) {
-    const ParameterGroup& group = problem.groups[i];
+  for (const ParameterGroup& group : problem.groups)
     state.learning_rates.push_back(group.learning_rate);
-    for (const std::string& name : group.tensors) {
-      fit.parameters_.push_back({name, i, {device, group, inputs.at(name).shape(), inputs}});
-      state.moments[name] = fit.parameters_.back().optimizer.ZeroMoments(device);
-      // The value and its moments, before and after; the second moment, which starts out sharing
-      // the first's zeros; and the three vectors of Large Steps' solver.
-      const int64_t copies = group.optimizer == ParameterGroup::Optimizer::kLargeSteps ? 10 : 7;
-      fit.memory_estimate_ += copies * inputs.at(name).type().size();
-    }
-  }
-  const Batch batch(device, problem.batch, state);
-  BR_RETURN_IF_ERROR(device.status());
-  for (const std::string& name : problem.batch.tensors) {
-    fit.memory_estimate_ += batch.tensors.at(name).type().size();
-    // A parameter's gradient is scattered back to all of its rows.
-    if (state.moments.contains(name)) fit.memory_estimate_ += inputs.at(name).type().size();
-  }
-  BR_ASSIGN_OR_RETURN(fit.plan_, planner(batch.tensors));
-  for (const LossTerm& term : problem.losses) {
-    const absl::StatusOr<int> id = fit.plan_->Find(term.tensor);
-    BR_RETURN_IF_ERROR(WithContext("losses", id.status()));
-    if (const Shape& shape = fit.plan_->slots[*id].type.shape; ElementCount(shape) != 1) {
-      return absl::InvalidArgumentError(absl::StrCat("losses: ", Quote(term.tensor), " has shape ",
-                                                     FormatShape(shape), "; expected one number"));
-    }
-    state.weights.push_back(term.weight);
-  }
-  for (const Update& update : problem.updates) {
-    const absl::StatusOr<int> id = fit.plan_->Find(update.source);
-    BR_RETURN_IF_ERROR(WithContext("updates", id.status()));
-    const TensorType& type = fit.plan_->slots[*id].type;
-    if (type.dtype != DType::kFloat32 || type.shape != inputs.at(update.tensor).shape()) {
-      return absl::InvalidArgumentError(absl::StrCat("updates: ", Quote(update.source),
-                                                     " must hold floats in the shape of ",
-                                                     Quote(update.tensor)));
-    }
-    fit.memory_estimate_ += type.size();
-    state.replaced.insert(update.tensor);
-  }
+  for (const LossTerm& term : problem.losses) state.weights.push_back(term.weight);
+  for (const Update& update : problem.updates) state.replaced.insert(update.tensor);
   fit.problem_ = std::move(problem);
-  // A step may bring the gradient that a parameter lacks.
-  BR_ASSIGN_OR_RETURN(const auto program, fit.CompileStep({}, /*skip_missing=*/true));
-  fit.memory_estimate_ += program->memory_estimate;
+  BR_RETURN_IF_ERROR(fit.Prepare(device, planner));
   fit.identity_ = std::move(identity);
   AddInputsToIdentity(device, state, fit.identity_);
   BR_RETURN_IF_ERROR(device.status());
   return fit;
 }
 
-absl::Status Fit::Restore(Device& device, std::string_view checkpoint) {
-  BR_ASSIGN_OR_RETURN(const Checkpoint decoded, Checkpoint::Decode(checkpoint));
-  BR_ASSIGN_OR_RETURN(state_, state_.Restored(device, identity_, decoded));
+absl::Status Fit::Prepare(Device& device, Planner planner) {
+  const ScopedFloatMode mode;
+  const TensorMap& inputs = state_.tensors;
+  BR_RETURN_IF_ERROR(problem_.Check(inputs));
+  parameters_.clear();
+  memory_estimate_ = 0;
+  for (int i = 0; i < std::ssize(problem_.groups); ++i) {
+    const ParameterGroup& group = problem_.groups[i];
+    for (const std::string& name : group.tensors) {
+      parameters_.push_back({name, i, {device, group, inputs.at(name).shape(), inputs}});
+      Moments& moments = state_.moments[name];
+      if (!moments.first.exists()) moments = parameters_.back().optimizer.ZeroMoments(device);
+      // The value and its moments, before and after; the second moment, which starts out sharing
+      // the first's zeros; and the three vectors of Large Steps' solver.
+      const int64_t copies = group.optimizer == ParameterGroup::Optimizer::kLargeSteps ? 10 : 7;
+      memory_estimate_ += copies * inputs.at(name).type().size();
+    }
+  }
+  const TensorMap batch = NextInputs(device);
+  BR_RETURN_IF_ERROR(device.status());
+  for (const std::string& name : problem_.batch.tensors) {
+    memory_estimate_ += batch.at(name).type().size();
+    // A parameter's gradient is scattered back to all of its rows.
+    if (state_.moments.contains(name)) memory_estimate_ += inputs.at(name).type().size();
+  }
+  for (const Update& update : problem_.updates)
+    memory_estimate_ += inputs.at(update.tensor).type().size();
+  BR_ASSIGN_OR_RETURN(plan_, planner(batch));
+  BR_RETURN_IF_ERROR(CheckResults());
+  // A step may bring the gradient that a parameter lacks.
+  BR_ASSIGN_OR_RETURN(const auto program, CompileStep({}, /*skip_missing=*/true));
+  memory_estimate_ += program->memory_estimate;
   return absl::OkStatus();
+}
+
+absl::Status Fit::CheckResults() const {
+  for (const LossTerm& term : problem_.losses) {
+    const absl::StatusOr<int> id = plan_->Find(term.tensor);
+    BR_RETURN_IF_ERROR(WithContext("losses", id.status()));
+    if (const Shape& shape = plan_->slots[*id].type.shape; ElementCount(shape) != 1) {
+      return absl::InvalidArgumentError(absl::StrCat("losses: ", Quote(term.tensor), " has shape ",
+                                                     FormatShape(shape), "; expected one number"));
+    }
+  }
+  for (const Update& update : problem_.updates) {
+    const absl::StatusOr<int> id = plan_->Find(update.source);
+    BR_RETURN_IF_ERROR(WithContext("updates", id.status()));
+    const TensorType& type = plan_->slots[*id].type;
+    if (type.dtype != DType::kFloat32 || type.shape != state_.tensors.at(update.tensor).shape()) {
+      return absl::InvalidArgumentError(absl::StrCat("updates: ", Quote(update.source),
+                                                     " must hold floats in the shape of ",
+                                                     Quote(update.tensor)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Fit::Restore(Device& device, std::string_view checkpoint, Planner planner) {
+  BR_ASSIGN_OR_RETURN(const Checkpoint decoded, Checkpoint::Decode(checkpoint));
+  Fit restored = *this;
+  BR_ASSIGN_OR_RETURN(restored.state_, state_.Restored(device, identity_, decoded));
+  if (!restored.state_.resized.empty())
+    BR_RETURN_IF_ERROR(WithContext("the checkpoint's sizes", restored.Prepare(device, planner)));
+  *this = std::move(restored);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Fit> Fit::Resized(Device& device, const TensorMap& tensors,
+                                 const std::vector<RowSources>& rows, Planner planner) const {
+  const ScopedFloatMode mode;
+  Fit resized = *this;
+  BR_ASSIGN_OR_RETURN(resized.state_, ResizeState(device, state_, tensors, rows));
+  BR_RETURN_IF_ERROR(WithContext("with the new sizes", resized.Prepare(device, planner)));
+  return resized;
 }
 
 absl::Status Fit::Adjust(const std::vector<float>& learning_rates,
@@ -175,10 +204,13 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream)
 absl::StatusOr<Fit::Preview> Fit::Evaluate(Device& device,
                                            const std::vector<std::string>& names) const {
   BR_ASSIGN_OR_RETURN(const auto program, Program::Compile(plan_, {.outputs = names}));
-  Execution run(device, program, Batch(device, problem_.batch, state_).tensors,
-                {.fit_step = state_.step});
+  Execution run(device, program, NextInputs(device), {.fit_step = state_.step});
   BR_ASSIGN_OR_RETURN(std::vector<Count> counts, run.ReadCounts());
   return Preview{std::move(run.outputs()), std::move(counts)};
+}
+
+TensorMap Fit::NextInputs(Device& device) const {
+  return Batch(device, problem_.batch, state_).tensors;
 }
 
 absl::StatusOr<std::shared_ptr<const Program>> Fit::CompileStep(const TensorMap& upstream,
@@ -237,6 +269,8 @@ absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step
     return WithContext(absl::StrCat("the fit stopped at step ", step),
                        plan_->guards[entry.guard].Error(entry.guard_word));
   StepRecord record{step, entry.losses};
+  if (const MiniBatch& batch = problem_.batch; batch.size > 0 && batch.size <= kMaxRecordedRows)
+    record.rows = batch.Rows(state_.tensors.at(batch.tensors[0]).shape()[0], step - 1);
   for (size_t i = 0; i < entry.losses.size(); ++i) {
     record.loss = Fma(state_.weights[i], entry.losses[i], record.loss);
     if (!IsFinite(record.loss)) return diverged("the loss", problem_.losses[i].tensor);

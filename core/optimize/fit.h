@@ -4,16 +4,21 @@
 #define CORE_OPTIMIZE_FIT_H_
 
 #include "core/optimize/fit_state.h"
+#include "core/optimize/resize.h"
 #include "core/optimize/step_log.h"
 #include "core/pipeline/execution.h"
 
 namespace bitraster {
+
+// Keeps the records of a turn well within the size of a message.
+inline constexpr int64_t kMaxRecordedRows = 4096;
 
 struct StepRecord {
   int64_t step;               // How many have been taken, with this one.
   std::vector<float> losses;  // Before its update, and without their weights.
   float loss;                 // Their weighted sum.
   uint64_t fingerprint;       // Of the parameters after it.
+  std::vector<int32_t> rows;  // Of its mini-batch, if that has at most kMaxRecordedRows.
 };
 
 // Every method that takes the device must be called within one of its jobs. A method that fails
@@ -44,11 +49,16 @@ class Fit {
 
   std::string Save(Device& device) const { return state_.Save(device, identity_).Encode(); }
   // Only before anything else has changed the state.
-  absl::Status Restore(Device& device, std::string_view checkpoint);
+  absl::Status Restore(Device& device, std::string_view checkpoint, Planner planner);
 
   // An empty list leaves that setting as it is.
   absl::Status Adjust(const std::vector<float>& learning_rates, const std::vector<float>& weights);
   absl::Status Replace(const TensorMap& tensors);
+
+  // A copy whose inputs have other sizes, as fit.proto's ResizeCommand says. It cannot rewind to a
+  // state of this one.
+  absl::StatusOr<Fit> Resized(Device& device, const TensorMap& tensors,
+                              const std::vector<RowSources>& rows, Planner planner) const;
 
   // Bytes that a step takes, beyond the state.
   int64_t memory_estimate() const { return memory_estimate_; }
@@ -59,6 +69,8 @@ class Fit {
 
   // Any tensors, as the next step will compute them.
   absl::StatusOr<Preview> Evaluate(Device& device, const std::vector<std::string>& names) const;
+  // The inputs, as its operators will see them.
+  TensorMap NextInputs(Device& device) const;
 
  private:
   struct Parameter {
@@ -67,6 +79,10 @@ class Fit {
     Optimizer optimizer;
   };
 
+  // Makes all that depends on the shapes and the indices of the state's tensors. It adds any
+  // moments that the state lacks.
+  absl::Status Prepare(Device& device, Planner planner);
+  absl::Status CheckResults() const;
   absl::StatusOr<std::shared_ptr<const Program>> CompileStep(const TensorMap& upstream,
                                                              bool skip_missing = false) const;
   Execution QueueStep(Device& device, const std::shared_ptr<const Program>& program, StepLog& log,

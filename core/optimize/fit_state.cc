@@ -11,6 +11,7 @@ namespace bitraster {
 namespace {
 
 constexpr std::string_view kProblemPrefix = "problem/";
+constexpr std::string_view kShapePrefix = "shape/";
 
 // Calls visit(entry name, tensor) and visit(entry name, numbers) for all that a checkpoint holds.
 template <typename State, typename Visit>
@@ -34,7 +35,8 @@ std::string ToBytes(Device& /*device*/, const std::vector<float>& numbers) {
 }
 
 absl::Status FromBytes(Device& device, const std::string& bytes, Tensor& tensor) {
-  BR_ASSIGN_OR_RETURN(const TensorType type, CheckBytes(DType::kFloat32, tensor.shape(), bytes));
+  BR_ASSIGN_OR_RETURN(const TensorType type,
+                      CheckBytes(tensor.type().dtype, tensor.shape(), bytes));
   tensor = UploadTensor(device, type, bytes);
   return absl::OkStatus();
 }
@@ -42,6 +44,22 @@ absl::Status FromBytes(Device& device, const std::string& bytes, Tensor& tensor)
 absl::Status FromBytes(Device& /*device*/, const std::string& bytes, std::vector<float>& numbers) {
   BR_RETURN_IF_ERROR(CheckBytes(DType::kFloat32, {std::ssize(numbers)}, bytes).status());
   bytes.copy(reinterpret_cast<char*>(numbers.data()), bytes.size());
+  return absl::OkStatus();
+}
+
+// Gives a tensor and its moments the shape in `bytes`, and no memory yet.
+absl::Status RestoreShape(const std::string& name, const std::string& bytes, FitState& state) {
+  const TensorType old = state.tensors.at(name).type();
+  Shape shape(old.shape.size());
+  if (bytes.size() != shape.size() * sizeof(int64_t))
+    return absl::InvalidArgumentError(absl::StrCat("expected ", shape.size(), " sizes"));
+  bytes.copy(reinterpret_cast<char*>(shape.data()), bytes.size());
+  if (const absl::Status fits = CheckShape(shape); !fits.ok())
+    return absl::InvalidArgumentError(fits.message());
+  const Tensor blank({old.dtype, shape}, nullptr);
+  state.Resize(name, blank);
+  if (const auto moments = state.moments.find(name); moments != state.moments.end())
+    moments->second = {blank, moments->second.second.exists() ? blank : Tensor()};
   return absl::OkStatus();
 }
 
@@ -58,6 +76,12 @@ absl::Status CheckIdentity(const ProblemIdentity& identity, const Checkpoint& ch
 
 }  // namespace
 
+void FitState::Resize(const std::string& name, Tensor value) {
+  tensors.at(name) = std::move(value);
+  resized.insert(name);
+  if (!moments.contains(name)) replaced.insert(name);
+}
+
 int64_t FitState::changing_size() const {
   int64_t size = 0;
   ForEachEntry(*this, [&](const std::string& /*name*/, const auto& held) {
@@ -67,7 +91,12 @@ int64_t FitState::changing_size() const {
 }
 
 Checkpoint FitState::Save(Device& device, const ProblemIdentity& identity) const {
-  Checkpoint checkpoint{step};
+  Checkpoint checkpoint{.step = step, .format = resized.empty() ? 1u : 2u};
+  for (const std::string& name : resized) {
+    const Shape& shape = tensors.at(name).shape();
+    checkpoint.entries[absl::StrCat(kShapePrefix, name)] = {
+        reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(int64_t)};
+  }
   for (const auto& [part, digest] : identity)
     checkpoint.entries[absl::StrCat(kProblemPrefix, part)] = digest;
   ForEachEntry(*this, [&](const std::string& name, const auto& held) {
@@ -84,6 +113,10 @@ absl::StatusOr<FitState> FitState::Restored(Device& device, const ProblemIdentit
   for (const auto& [name, tensor] : tensors) {
     const bool replaceable = tensor.type().dtype == DType::kFloat32 && !moments.contains(name);
     if (replaceable && checkpoint.entries.contains("value/" + name)) state.replaced.insert(name);
+    const auto shape = checkpoint.entries.find(absl::StrCat(kShapePrefix, name));
+    if (shape == checkpoint.entries.end()) continue;
+    BR_RETURN_IF_ERROR(WithContext("the checkpoint is damaged: entry " + Quote(shape->first),
+                                   RestoreShape(name, shape->second, state)));
   }
   absl::Status status;
   ForEachEntry(state, [&](const std::string& name, auto& held) {

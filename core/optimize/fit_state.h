@@ -20,14 +20,19 @@ struct FitState {
   TensorMap tensors;                       // Every input.
   std::map<std::string, Moments> moments;  // Of each parameter.
   std::set<std::string> replaced;          // Other inputs that are no longer the problem's.
+  std::set<std::string> resized;           // Any inputs whose shapes or indices may differ too.
   std::vector<float> learning_rates;
   std::vector<float> weights;
+
+  // Gives an input a value of any shape. A parameter's moments are left to the caller.
+  void Resize(const std::string& name, Tensor value);
 
   // Bytes of the tensors that steps and commands change, which a checkpoint holds.
   int64_t changing_size() const;
 
   Checkpoint Save(Device& device, const ProblemIdentity& identity) const;
-  // Call it on the state at step 0 of the problem with `identity`.
+  // Call it on the state at step 0 of the problem with `identity`. It does not check that the
+  // problem accepts the tensors that were resized.
   absl::StatusOr<FitState> Restored(Device& device, const ProblemIdentity& identity,
                                     const Checkpoint& checkpoint) const;
 };

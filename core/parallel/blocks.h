@@ -103,6 +103,12 @@ __global__ void __launch_bounds__(kBlockThreads, kMinBlocks<Body>)
 }
 
 template <typename Body>
+__global__ void __launch_bounds__(kBlockThreads, kMinBlocks<Body>)
+    BlocksKernel(bool reversed, Body body) {
+  body(static_cast<int>(BlockIndex(reversed)));
+}
+
+template <typename Body>
 __global__ void __launch_bounds__(kBlockThreads, kMinBlocks<Body>) ChunksKernel(Body body) {
   const int count = body.count();
   for (int first = static_cast<int>(blockIdx.x) * kBlockThreads; first < count;
@@ -133,6 +139,24 @@ void ParallelForTiles(Device& device, const char* name, const ImageStack& stack,
         for (int left = 0; left < stack.width; left += kTileSide)
           body(Tile{stack, i / rows, i % rows * kTileSide, left});
       }
+    });
+  });
+}
+
+// Calls body(i) for i in [0, count), each with such a block.
+template <typename Body>
+void ParallelForBlocks(Device& device, const char* name, int count, size_t shared_size,
+                       const Body& body) {
+  if (count == 0) return;
+  device.Launch(name, [&] {
+    if (device.info().is_gpu) {
+      StartKernel(device, blocks_internal::BlocksKernel<Body>,
+                  {static_cast<unsigned>(count), 1, 1, kBlockThreads, shared_size},
+                  device.launch_shape().reversed, body);
+      return;
+    }
+    device.RunOnThreads(count, 1, [&](int64_t begin, int64_t end) {
+      for (auto i = static_cast<int>(begin); i < end; ++i) body(i);
     });
   });
 }

@@ -52,15 +52,24 @@ class SumSink {
 
   // The same as Add, but faster where neighbouring threads mostly have one destination.
   BR_HD void AddShared(SumSlot slot, int64_t element, float term) const {
-    if (term == 0) return;
+    if (term != 0) AddSeries(slot, element, [&](const auto& take) { take(term); });
+  }
+
+  // The same as AddShared for each of a series of terms, with one atomic for them all. It calls
+  // for_each_term(take), which calls take(term) for each.
+  template <typename ForEachTerm>
+  BR_HD void AddSeries(SumSlot slot, int64_t element, const ForEachTerm& for_each_term) const {
     const int64_t destination = slot.first + element;
     if (is_first_pass()) {
-      uint32_t exponent = SumExponent(term);
+      uint32_t exponent = 0;
+      for_each_term([&](float term) { exponent = Max(exponent, SumExponent(term)); });
       if (!CombineInWarp(destination, exponent, [](uint32_t a, uint32_t b) { return Max(a, b); }))
         return;
       return NoteExponent(&exponents_[destination], exponent);
     }
-    int64_t scaled = ToFixedPoint(term, LoadConstant(&exponents_[destination]));
+    const uint32_t largest = LoadConstant(&exponents_[destination]);
+    int64_t scaled = 0;
+    for_each_term([&](float term) { scaled += ToFixedPoint(term, largest); });
     if (CombineInWarp(destination, scaled, std::plus<>())) AddToTotal(destination, scaled);
   }
 

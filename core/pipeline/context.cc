@@ -17,6 +17,7 @@ Context::Context(Device& device, const Program& program, const TensorMap& inputs
     : device_(device),
       plan_(*program.plan),
       program_(&program),
+      fusion_(&program.fusion),
       values_(plan_.slots.size()),
       gradients_(plan_.slots.size()),
       saved_(plan_.steps.size()) {
@@ -109,6 +110,25 @@ SumSlot Context::ReserveGradient(Sum& sum, Ref input) {
 void Context::AddGradient(Ref input, const Sum& sum, SumSlot slot) {
   if (!slot.wanted()) return AddZerosIfAliased(input);
   AddGradient(input, sum.Result(slot, shape(input)));
+}
+
+std::vector<const Operator*> Context::AbsorbedOperators() const {
+  std::vector<const Operator*> operators;
+  if (is_observed_) return operators;
+  for (const int step : fusion_->AbsorbedBy(step_)) operators.push_back(plan_.steps[step].op.get());
+  return operators;
+}
+
+Context::RunningGradient Context::ContinueGradient(Ref input) {
+  const auto [found, is_new] = running_gradients_.try_emplace(input.id);
+  std::vector<Tensor>& terms = gradients_[input.id];
+  if (is_new) {
+    terms.push_back(NewTensor(input, gradient_destinations_));
+    found->second = terms.back().data<float>();
+  } else {  // An observer is shown the last term.
+    std::swap(*std::ranges::find(terms, found->second, &Tensor::data<float>), terms.back());
+  }
+  return {found->second, is_new};
 }
 
 Counters Context::counters(int tally) const {

@@ -4,6 +4,7 @@
 #define CORE_PIPELINE_CONTEXT_H_
 
 #include <any>
+#include <map>
 #include <vector>
 
 #include "core/parallel/sum.h"
@@ -101,6 +102,20 @@ class Context {
   // For an operator that reserves a gradient by itself: what to pass to Sum::Reserve.
   Tensor TakeGradientDestination(Ref input);
 
+  // The rest of the gradients' methods are for elementwise steps: see fusion.h.
+  //
+  // The operators whose work this step does before its own, in order.
+  std::vector<const Operator*> AbsorbedOperators() const;
+  // Whether any tensor lies on a path from a seed to a wanted gradient.
+  bool HasGradient(Ref ref) const { return ref.exists() && program_->has_gradient[ref.id]; }
+  // The sum of the terms that later elementwise steps have sent to an input, for this step to add
+  // to in place. It is one term of the input's gradient.
+  struct RunningGradient {
+    float* elements;
+    bool is_new;  // Then the elements are uninitialised.
+  };
+  RunningGradient ContinueGradient(Ref input);
+
   Counters counters(int tally) const;
   // Kernels store a nonzero value here to raise the guard's error.
   uint32_t* guard(int index) const { return counters_.get() + plan_.tally_word_count + index; }
@@ -116,6 +131,8 @@ class Context {
   }
   // Takes the tensor's destination, or allocates one if it has none.
   Tensor NewTensor(Ref ref, Destinations& destinations);
+  // Nothing is fused while a run is observed.
+  bool IsAbsorbed(int step) const { return !is_observed_ && fusion_->IsAbsorbed(step); }
   // Whether the step sends a gradient to the tensor, in any of its roles.
   bool SendsGradientTo(int id) const;
   // An input that wants no gradient adds zeros to that of another role of its tensor. The count of
@@ -125,12 +142,14 @@ class Context {
   Device& device_;
   const Plan& plan_;
   const Program* program_;
+  const Fusion* fusion_;  // That of the forward pass.
   int step_ = 0;
   std::optional<int64_t> fit_step_;
   bool is_observed_ = false;
   bool has_final_seeds_ = false;
   std::vector<Tensor> values_;
   std::vector<std::vector<Tensor>> gradients_;
+  std::map<int, float*> running_gradients_;  // By tensor id. Each is among `gradients_`.
   std::vector<std::any> saved_;
   Destinations destinations_;  // Those that have not been taken.
   Destinations gradient_destinations_;

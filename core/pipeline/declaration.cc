@@ -178,6 +178,15 @@ int Declaration::ElementGuard(std::string_view field, Ref input, std::string_vie
   return index;
 }
 
+int Declaration::ElementGuard(std::string_view subject, const Shape& shape, absl::StatusCode code,
+                              std::string_view complaint) {
+  const int index = Guard(code, complaint);
+  Plan::Guard& guard = listing_.plan.guards[index];
+  absl::StrAppend(&guard.subject, ": ", subject);
+  guard.shape = shape;
+  return index;
+}
+
 std::string Declaration::Temporary(std::string_view hint) {
   std::string name = absl::StrCat("#", listing_.index, ".", listing_.temporaries.size(), "/", hint);
   listing_.temporaries.insert(name);

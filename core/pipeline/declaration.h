@@ -102,6 +102,11 @@ class Declaration {
     return IndexOutput(name.field, name, shape, lowest, limit);
   }
 
+  // One whose values may be anything. They are checked on the device for each step that reads them.
+  Ref UncheckedIndexOutput(const TensorName<Role::kIndexOutput>& name, const Shape& shape) {
+    return AddOutput(name.field, name, {DType::kInt32, shape, IndexRange::Unchecked()});
+  }
+
   // Promises that let other steps skip the pixels where `face_id` is negative: this step reads an
   // input, or the gradient of an output, only at the other pixels. See
   // Context::IsReadOnlyWhereCovered.
@@ -114,6 +119,11 @@ class Declaration {
   void TakesAnyRowCount(Ref input) {
     if (input.exists()) step_.resizable_inputs.push_back(input.id);
   }
+
+  // Promises that this step has one output, each of whose elements depends only on that element of
+  // its broadcast inputs. It must then do the work of Context::AbsorbedOperators too, which are of
+  // its own class.
+  void IsElementwise() { step_.is_elementwise = true; }
 
   // Bytes beyond the outputs and the gradients, at most.
   void Scratch(int64_t size) { step_.scratch_size += size; }
@@ -130,6 +140,13 @@ class Declaration {
   int Guard(absl::StatusCode code, std::string_view message);
   // The same for INVALID_ARGUMENT about one element of an input, which RaiseAt names.
   int ElementGuard(std::string_view field, Ref input, std::string_view complaint);
+
+  // The same about one element of anything that has this shape, such as a result.
+  int ElementGuard(std::string_view subject, const Shape& shape, absl::StatusCode code,
+                   std::string_view complaint);
+  int ResultGuard(std::string_view subject, const Shape& shape, std::string_view complaint) {
+    return ElementGuard(subject, shape, absl::StatusCode::kOutOfRange, complaint);
+  }
 
   // A fresh name for a tensor between added operators.
   std::string Temporary(std::string_view hint);

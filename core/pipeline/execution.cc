@@ -43,7 +43,7 @@ void Execution::RunForward(Context& context) {
   const Plan& plan = *program_->plan;
   for (int i = 0; i < std::ssize(plan.steps) && device_.ok(); ++i) {
     if (options_.reads_counts_early && i == plan.last_counting_step + 1) StartReadingCounts();
-    if (!program_->runs_forward[i]) continue;
+    if (!program_->runs_forward[i] || context.IsAbsorbed(i)) continue;
     const Plan::Step& step = plan.steps[i];
     const TraceRange range(plan.kinds[step.operator_index].c_str());
     context.step_ = i;
@@ -51,9 +51,13 @@ void Execution::RunForward(Context& context) {
     for (const int id : step.outputs) {
       if (options_.observer && program_->needed[id]) Observe(context, id, /*is_gradient=*/false);
     }
-    for (const int id : step.inputs) {
-      if (program_->last_reader[id] == i) context.values_[id] = {};
-    }
+    const auto release_inputs = [&](int reader) {
+      for (const int id : plan.steps[reader].inputs) {
+        if (program_->last_reader[id] == i) context.values_[id] = {};
+      }
+    };
+    release_inputs(i);
+    std::ranges::for_each(program_->fusion.AbsorbedBy(i), release_inputs);
   }
   for (const int id : program_->outputs) outputs_[plan.slots[id].name] = context.values_[id];
 }
@@ -74,6 +78,7 @@ TensorMap Execution::RunBackward(Context& context, std::span<const Tensor> upstr
         ref, gradient.exists() ? gradient : FullTensor(device_, context.shape(ref), seed.fill));
   }
   for (int i = static_cast<int>(plan.steps.size()) - 1; i >= 0 && device_.ok(); --i) {
+    if (context.IsAbsorbed(i)) continue;
     const Plan::Step& step = plan.steps[i];
     context.step_ = i;
     for (const int id : step.outputs) {

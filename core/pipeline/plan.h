@@ -38,6 +38,7 @@ struct Plan {
     std::vector<int> summed_inputs;     // Those whose gradients go through a Sum.
     std::vector<int> resizable_inputs;  // See Declaration::TakesAnyRowCount.
     int64_t scratch_size = 0;
+    bool is_elementwise = false;  // See Declaration::IsElementwise.
   };
 
   // Named counts for each view, and where they lie among a run's counters.

@@ -99,15 +99,33 @@ void TraceValues(const Plan& plan, Program& program) {
   }
 }
 
+// A chain reads its inputs when its last step runs, and again in that step's backward pass.
+void FuseSteps(const Plan& plan, Program& program) {
+  program.fusion =
+      Fusion::Find(plan, program.runs_forward, program.reader_counts, program.gradients);
+  for (int i = 0; i < std::ssize(program.fusion.roots); ++i) {
+    const int root = program.fusion.roots[i];
+    if (root == i) continue;
+    for (const int id : plan.steps[i].inputs) {
+      int& last = program.last_reader[id];
+      last = last < 0 || program.runs_backward[root] ? -1 : std::max(last, root);
+    }
+  }
+}
+
 // Follows the forward pass exactly. The backward pass is bounded by holding every gradient at once.
 int64_t EstimateMemory(const Plan& plan, const Program& program) {
   int64_t held = plan.counter_count() * int64_t{sizeof(uint32_t)};
   int64_t peak = held;
   std::vector<int64_t> freed(plan.steps.size());
+  const auto stored_size = [&](size_t id) {
+    const Plan::Slot& slot = plan.slots[id];
+    return slot.producer >= 0 && program.fusion.IsAbsorbed(slot.producer) ? 0 : slot.type.size();
+  };
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     if (!program.runs_forward[i]) continue;
     for (const int id : plan.steps[i].outputs) {
-      const int64_t size = program.needed[id] ? plan.slots[id].type.size() : 0;
+      const int64_t size = program.needed[id] ? stored_size(id) : 0;
       held += size;
       if (program.last_reader[id] >= 0) freed[program.last_reader[id]] += size;
     }
@@ -115,7 +133,7 @@ int64_t EstimateMemory(const Plan& plan, const Program& program) {
     held += (program.runs_backward[i] ? plan.steps[i].scratch_size : 0) - freed[i];
   }
   for (size_t id = 0; id < plan.slots.size(); ++id) {
-    if (program.has_gradient[id]) held += plan.slots[id].type.size();
+    if (program.has_gradient[id]) held += stored_size(id);
   }
   int64_t largest_sum = 0;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -146,6 +164,7 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Compile(
   }
   BR_RETURN_IF_ERROR(TraceGradients(plan, goal, program));
   TraceValues(plan, program);
+  FuseSteps(plan, program);
   program.memory_estimate = EstimateMemory(plan, program);
   return std::make_shared<const Program>(std::move(program));
 }

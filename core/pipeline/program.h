@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/pipeline/fusion.h"
 #include "core/pipeline/plan.h"
 
 namespace bitraster {
@@ -56,7 +57,8 @@ struct Program {
   // How many inputs of the steps that run it fills. A caller who sees it counts as two.
   std::vector<int> reader_counts;
   std::vector<int> value_masks;  // The face ids outside which nothing reads it, or -1.
-  int64_t memory_estimate = 0;   // Bytes beyond the inputs.
+  Fusion fusion;
+  int64_t memory_estimate = 0;  // Bytes beyond the inputs.
 };
 
 }  // namespace bitraster

@@ -444,6 +444,16 @@ NormalConsistencyLossSettings Convert(const v1::NormalConsistencyLoss& message) 
   return settings;
 }
 
+SsimSettings Convert(const v1::Ssim& message) {
+  SsimSettings settings;
+  settings.image = message.image();
+  settings.target = message.target();
+  if (message.has_data_range()) settings.data_range = message.data_range();
+  settings.pad = message.pad();
+  settings.output = message.output();
+  return settings;
+}
+
 RenderSpheresSettings Convert(const v1::RenderSpheres& message) {
   RenderSpheresSettings settings;
   settings.positions = message.positions();
@@ -712,6 +722,196 @@ SampleSurfaceSettings Convert(const v1::SampleSurface& message) {
   return settings;
 }
 
+KNearestSettings Convert(const v1::KNearest& message) {
+  KNearestSettings settings;
+  if (message.has_queries()) settings.queries = Convert(message.queries());
+  if (message.has_targets()) settings.targets = Convert(message.targets());
+  settings.count = message.count();
+  settings.distances = message.distances();
+  settings.ids = message.ids();
+  return settings;
+}
+
+SignedDistanceSettings Convert(const v1::SignedDistance& message) {
+  SignedDistanceSettings settings;
+  if (message.has_queries()) settings.queries = Convert(message.queries());
+  if (message.has_mesh()) settings.mesh = Convert(message.mesh());
+  settings.distances = message.distances();
+  return settings;
+}
+
+ElementwiseOperand Convert(const v1::Elementwise::Operand& message) {
+  ElementwiseOperand settings;
+  settings.tensor = message.tensor();
+  settings.constant = message.constant();
+  return settings;
+}
+
+ElementwiseSettings Convert(const v1::Elementwise& message) {
+  ElementwiseSettings settings;
+  settings.function = FromEnum<ElementwiseFunction>(message.function());
+  for (const auto& item : message.operands()) settings.operands.push_back(Convert(item));
+  settings.output = message.output();
+  return settings;
+}
+
+ReduceSettings Convert(const v1::Reduce& message) {
+  ReduceSettings settings;
+  settings.values = message.values();
+  settings.reduction = FromEnum<ReduceReduction>(message.reduction());
+  for (const auto& item : message.axes()) settings.axes.push_back(item);
+  settings.keep_axes = message.keep_axes();
+  settings.output = message.output();
+  settings.positions = message.positions();
+  return settings;
+}
+
+MatmulSettings Convert(const v1::Matmul& message) {
+  MatmulSettings settings;
+  settings.a = message.a();
+  settings.b = message.b();
+  settings.output = message.output();
+  return settings;
+}
+
+ReshapeSettings Convert(const v1::Reshape& message) {
+  ReshapeSettings settings;
+  settings.values = message.values();
+  settings.kept_axes = message.kept_axes();
+  for (const auto& item : message.shape()) settings.shape.push_back(item);
+  settings.output = message.output();
+  return settings;
+}
+
+TransposeSettings Convert(const v1::Transpose& message) {
+  TransposeSettings settings;
+  settings.values = message.values();
+  for (const auto& item : message.axes()) settings.axes.push_back(item);
+  settings.output = message.output();
+  return settings;
+}
+
+SliceAxis Convert(const v1::Slice::Axis& message) {
+  SliceAxis settings;
+  if (message.has_start()) settings.start = message.start();
+  if (message.has_stop()) settings.stop = message.stop();
+  if (message.has_step()) settings.step = message.step();
+  if (message.has_index()) settings.index = message.index();
+  settings.is_new = message.is_new();
+  return settings;
+}
+
+SliceSettings Convert(const v1::Slice& message) {
+  SliceSettings settings;
+  settings.values = message.values();
+  for (const auto& item : message.axes()) settings.axes.push_back(Convert(item));
+  settings.output = message.output();
+  return settings;
+}
+
+BroadcastSettings Convert(const v1::Broadcast& message) {
+  BroadcastSettings settings;
+  settings.values = message.values();
+  for (const auto& item : message.shape()) settings.shape.push_back(item);
+  settings.output = message.output();
+  return settings;
+}
+
+PadWidths Convert(const v1::Pad::Widths& message) {
+  PadWidths settings;
+  settings.before = message.before();
+  settings.after = message.after();
+  return settings;
+}
+
+PadSettings Convert(const v1::Pad& message) {
+  PadSettings settings;
+  settings.values = message.values();
+  for (const auto& item : message.widths()) settings.widths.push_back(Convert(item));
+  settings.mode = FromEnum<PadMode>(message.mode());
+  settings.constant = message.constant();
+  settings.output = message.output();
+  return settings;
+}
+
+TakeSettings Convert(const v1::Take& message) {
+  TakeSettings settings;
+  settings.values = message.values();
+  settings.indices = message.indices();
+  settings.axis = message.axis();
+  settings.along_axis = message.along_axis();
+  settings.output = message.output();
+  return settings;
+}
+
+ScatterAddSettings Convert(const v1::ScatterAdd& message) {
+  ScatterAddSettings settings;
+  settings.values = message.values();
+  settings.indices = message.indices();
+  settings.updates = message.updates();
+  settings.axis = message.axis();
+  settings.along_axis = message.along_axis();
+  settings.output = message.output();
+  return settings;
+}
+
+SlidingWindow Convert(const v1::SlidingWindow& message) {
+  SlidingWindow settings;
+  if (message.has_row_stride()) settings.row_stride = message.row_stride();
+  if (message.has_column_stride()) settings.column_stride = message.column_stride();
+  settings.row_padding = message.row_padding();
+  settings.column_padding = message.column_padding();
+  return settings;
+}
+
+ConvolveSettings Convert(const v1::Convolve& message) {
+  ConvolveSettings settings;
+  settings.image = message.image();
+  settings.weights = message.weights();
+  if (message.has_window()) settings.window = Convert(message.window());
+  if (message.has_row_dilation()) settings.row_dilation = message.row_dilation();
+  if (message.has_column_dilation()) settings.column_dilation = message.column_dilation();
+  if (message.has_groups()) settings.groups = message.groups();
+  settings.output = message.output();
+  return settings;
+}
+
+PoolSettings Convert(const v1::Pool& message) {
+  PoolSettings settings;
+  settings.image = message.image();
+  settings.pooling = FromEnum<PoolPooling>(message.pooling());
+  settings.rows = message.rows();
+  settings.columns = message.columns();
+  if (message.has_window()) settings.window = Convert(message.window());
+  settings.output = message.output();
+  return settings;
+}
+
+NoiseSettings Convert(const v1::Noise& message) {
+  NoiseSettings settings;
+  settings.distribution = FromEnum<NoiseDistribution>(message.distribution());
+  for (const auto& item : message.shape()) settings.shape.push_back(item);
+  settings.like = message.like();
+  settings.seed = message.seed();
+  settings.is_fixed = message.is_fixed();
+  settings.output = message.output();
+  return settings;
+}
+
+ToFloatsSettings Convert(const v1::ToFloats& message) {
+  ToFloatsSettings settings;
+  settings.indices = message.indices();
+  settings.output = message.output();
+  return settings;
+}
+
+ToIndicesSettings Convert(const v1::ToIndices& message) {
+  ToIndicesSettings settings;
+  settings.values = message.values();
+  settings.output = message.output();
+  return settings;
+}
+
 }  // namespace
 
 OperatorPtr ConvertOperator(const v1::Operator& message) {
@@ -780,6 +980,8 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.edge_length_loss()));
     case v1::Operator::kNormalConsistencyLoss:
       return MakeOperator(Convert(message.normal_consistency_loss()));
+    case v1::Operator::kSsim:
+      return MakeOperator(Convert(message.ssim()));
     case v1::Operator::kRenderSpheres:
       return MakeOperator(Convert(message.render_spheres()));
     case v1::Operator::kRenderTets:
@@ -818,6 +1020,40 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.distance_loss()));
     case v1::Operator::kSampleSurface:
       return MakeOperator(Convert(message.sample_surface()));
+    case v1::Operator::kKNearest:
+      return MakeOperator(Convert(message.k_nearest()));
+    case v1::Operator::kSignedDistance:
+      return MakeOperator(Convert(message.signed_distance()));
+    case v1::Operator::kElementwise:
+      return MakeOperator(Convert(message.elementwise()));
+    case v1::Operator::kReduce:
+      return MakeOperator(Convert(message.reduce()));
+    case v1::Operator::kMatmul:
+      return MakeOperator(Convert(message.matmul()));
+    case v1::Operator::kReshape:
+      return MakeOperator(Convert(message.reshape()));
+    case v1::Operator::kTranspose:
+      return MakeOperator(Convert(message.transpose()));
+    case v1::Operator::kSlice:
+      return MakeOperator(Convert(message.slice()));
+    case v1::Operator::kBroadcast:
+      return MakeOperator(Convert(message.broadcast()));
+    case v1::Operator::kPad:
+      return MakeOperator(Convert(message.pad()));
+    case v1::Operator::kTake:
+      return MakeOperator(Convert(message.take()));
+    case v1::Operator::kScatterAdd:
+      return MakeOperator(Convert(message.scatter_add()));
+    case v1::Operator::kConvolve:
+      return MakeOperator(Convert(message.convolve()));
+    case v1::Operator::kPool:
+      return MakeOperator(Convert(message.pool()));
+    case v1::Operator::kNoise:
+      return MakeOperator(Convert(message.noise()));
+    case v1::Operator::kToFloats:
+      return MakeOperator(Convert(message.to_floats()));
+    case v1::Operator::kToIndices:
+      return MakeOperator(Convert(message.to_indices()));
     case v1::Operator::KIND_NOT_SET:
       break;
   }

@@ -12,8 +12,9 @@ import bitraster.torch
 from bitraster.server_process import LocalServer
 from bitraster.tensors import Packed
 from bitraster.v1 import service_pb2, tensor_pb2
+from tests.e2e.case_notation import label
 from tests.e2e.helpers import noise
-from tests.e2e.operator_cases import CASES, label
+from tests.e2e.operator_cases import CASES
 
 
 def each(cases):

@@ -259,9 +259,9 @@ def test_bad_checkpoints_are_refused_by_name(renderer):
         (good[:200] + bytes([good[200] ^ 1]) + good[201:], small_problem(), "damaged"),
         (b"PK" + good, small_problem(), "not a Bitraster checkpoint"),
         (
-            resealed(good[:8] + struct.pack("<I", 2) + good[12:]),
+            resealed(good[:8] + struct.pack("<I", 3) + good[12:]),
             small_problem(),
-            "newer .* format 2",
+            "newer .* format 3",
         ),
         (
             resealed(good.replace(b"first_moment/v", b"first_moment/x")),

@@ -144,16 +144,22 @@ def test_what_has_no_gradient_names_the_array_that_has(renderer):
 def test_no_gradient_is_lost_silently_through_picked_or_stacked_views(renderer):
     turns, offsets, angles = np.zeros((2, 3)), np.full((2, 3), 4.0), np.array([10.0, 20])
     converted = br.Camera.from_opencv(K, turns, offsets, **SIZE)
+    for array in offsets, converted.pose:
+        for part in converted[0], converted[1:][0], br.Camera.stack([converted, converted]):
+            for others in {}, {loss_of(converted): None}:
+                with pytest.raises(br.InvalidArgumentError, match="picked or stacked"):
+                    renderer.gradients({loss_of(part): None} | others, [array])
     for camera, array in [
-        (converted, offsets),
-        (converted, converted.pose),
+        (converted.replace(pose=br.array.asarray(converted.pose)), converted.pose),
         (converted.replace(pose=br.extrinsics(turns, offsets)), offsets),
         (br.Camera.orbit(azimuth=angles, distance=4, **SIZE), angles),
     ]:
-        for part in camera[0], camera[1:][0], br.Camera.stack([camera, camera]):
-            for others in {}, {loss_of(camera): None}:
-                with pytest.raises(br.InvalidArgumentError, match="picked or stacked"):
-                    renderer.gradients({loss_of(part): None} | others, [array])
+        whole, rejoined = (
+            renderer.gradients({loss_of(x): None}, [array])[array]
+            for x in (camera, br.Camera.stack([camera[0], camera[1:]]))
+        )
+        assert whole.any()
+        np.testing.assert_array_equal(rejoined, whole)
 
 
 def test_a_mini_batch_of_fixed_poses(renderer):

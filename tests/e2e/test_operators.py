@@ -9,9 +9,10 @@ import bitraster as br
 from bitraster.server_process import LocalServer
 from bitraster.v1 import graph_pb2, options_pb2, tensor_pb2
 from tests.e2e import raw
+from tests.e2e.case_notation import OWN_FACE_IDS, OWN_PACKED_RASTER, label
 from tests.e2e.finite_differences import check_gradients
 from tests.e2e.helpers import assert_pinned, noise
-from tests.e2e.operator_cases import CASES, OWN_FACE_IDS, OWN_PACKED_RASTER, label
+from tests.e2e.operator_cases import CASES
 from tests.fuzz.seeds import MAX_SEED_SIZE, case_seeds
 
 # Two views that are not square, with enough pixels to see several faces.

@@ -12,20 +12,25 @@
 namespace bitraster {
 namespace {
 
+auto PlannerOn(Device& device) {
+  return [&](const TensorMap& inputs) {
+    std::vector<ListedOperator> operators;
+    operators.push_back({"l2", MakeOperator(DifferenceLossSettings{.comparison = {"x", "y", "mask"},
+                                                                   .total = "loss"})});
+    return Plan::Create(device, inputs, std::move(operators));
+  };
+}
+
 Fit SmallFit(Device& device) {
-  std::vector<ListedOperator> operators;
-  operators.push_back({"l2", MakeOperator(DifferenceLossSettings{.comparison = {"x", "y", "mask"},
-                                                                 .total = "loss"})});
   const Tensor ones = FullTensor(device, {2, 3}, 1);
   const Problem problem{
       .losses = {{"loss"}},
       .groups = {{.tensors = {"x"}, .learning_rate = 0.1f, .schedule = {2, 9, Decay::kCosine}},
                  {.tensors = {"y"}, .optimizer = ParameterGroup::Optimizer::kSgd}},
       .batch = {{"x", "y", "mask"}, 1}};
-  return *Fit::Create(
-      device, problem, {{"x", FullTensor(device, {2, 3}, 0)}, {"y", ones}, {"mask", ones}},
-      [&](const TensorMap& inputs) { return Plan::Create(device, inputs, std::move(operators)); },
-      {{"operators", "l2"}});
+  return *Fit::Create(device, problem,
+                      {{"x", FullTensor(device, {2, 3}, 0)}, {"y", ones}, {"mask", ones}},
+                      PlannerOn(device), {{"operators", "l2"}});
 }
 
 Device& BeginJob() {
@@ -37,8 +42,8 @@ Device& BeginJob() {
 void Resume(std::string_view bytes) {
   Device& device = BeginJob();
   Fit fit = SmallFit(device);
-  if (!fit.Restore(device, bytes).ok()) return;
-  if (!SmallFit(device).Restore(device, fit.Save(device)).ok()) std::abort();
+  if (!fit.Restore(device, bytes, PlannerOn(device)).ok()) return;
+  if (!SmallFit(device).Restore(device, fit.Save(device), PlannerOn(device)).ok()) std::abort();
   if (absl::IsInternal(fit.Advance(device, 2, {}).status)) std::abort();
 }
 
@@ -46,12 +51,16 @@ void Resume(std::string_view bytes) {
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
-// Now and then it starts again from a good checkpoint.
+// Now and then it starts again from a good checkpoint, of either format.
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   if (seed % 64 == 0) {
     Device& device = BeginJob();
-    size = SmallFit(device).Save(device).copy(reinterpret_cast<char*>(data), max_size);
+    const Tensor larger = FullTensor(device, {3, 3}, 1);
+    const TensorMap resized{{"x", larger}, {"y", larger}, {"mask", larger}};
+    const Fit fit = *SmallFit(device).Resized(device, seed % 128 == 0 ? resized : TensorMap(), {},
+                                              PlannerOn(device));
+    size = fit.Save(device).copy(reinterpret_cast<char*>(data), max_size);
   }
   return LLVMFuzzerMutate(data, size, max_size);
 }

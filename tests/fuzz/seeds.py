@@ -9,7 +9,10 @@ import bitraster as br
 from bitraster import losses, ops
 from bitraster._graph.graph import Graph
 from bitraster._graph.values import Node, float_leaves
+from bitraster.array._nodes import elementwise
+from bitraster.tensors import Packed
 from bitraster.v1 import fit_pb2, graph_pb2, service_pb2
+from bitraster.v1.arrays_pb2 import Elementwise
 from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES
 from tests.e2e.scenes import ball, cloud, fog, views
@@ -71,6 +74,18 @@ def mesh_values():
         )
     ]
     yield [f(MESH).total for f in (losses.laplacian, losses.edge_length, losses.normal_consistency)]
+
+
+def array_values():
+    """Chains that are fused, and each elementwise function."""
+    x, y = br.array.asarray(noise(1, 3, 5)), br.array.asarray(noise(2, 5))
+    functions = [name.removeprefix("FUNCTION_").lower() for name in Elementwise.Function.keys()[1:]]
+    unary, binary = functions[: functions.index("add")], functions[functions.index("add") : -2]
+    for name in unary:
+        yield [elementwise(name, abs(x) / 2 + 0.1) * y + x]
+    for name in binary:
+        yield [br.array.where(x, elementwise(name, x * x, y), br.array.clip(x, y, 1))]
+    yield [br.array.matmul(noise(1, 17, 9), noise(2, 9, 18)).sum(0)]
 
 
 def system_values():
@@ -202,12 +217,23 @@ def alias_seeds():
 def fit_seed(problem):
     graph, message = problem.compile()
     message.graph.tensors.extend(tensors_of(graph))
+    parameter = message.parameters[0].tensors[0]
+    count = graph.tensors[parameter].shape[0]
+    pairs = np.arange(2 * count + 2).reshape(-1, 2) % (count + 1) - 1
+    sources = Packed.of(pairs, "sources", indices=True).describe("sources", with_data=True)
+    rows = [
+        {"tensor": name, "sources": "sources"}
+        for name, tensor in graph.tensors.items()
+        if tensor.shape[:1] == (count,) and tensor.dtype == "float32"
+    ]
     commands = [
         {"start": {"problem": message}},
         {"run": {"steps": 2}},
         {"step": 1, "fetch": {"outputs": [{"name": message.losses[0].tensor}]}},
         {"adjust": {"weights": [2]}},
         {"replace": {"tensors": [message.graph.tensors[-1]]}},
+        {"fetch": {"outputs": [{"name": parameter}], "batched": True}},
+        {"resize": {"tensors": [sources], "rows": rows}},
         {"run": {"steps": 1, "upstream": [message.graph.tensors[0]]}},
         {"checkpoint": {}},
     ]
@@ -244,7 +270,11 @@ def header_seeds():
 
 def request_seeds():
     return [
-        *(seed for values in (*mesh_values(), *system_values()) for seed in call_seeds(values)),
+        *(
+            seed
+            for values in (*array_values(), *mesh_values(), *system_values())
+            for seed in call_seeds(values)
+        ),
         *(seed for case in CASES for seed in case_seeds(case) if len(seed) <= MAX_SEED_SIZE),
         *(seed for seed in alias_seeds() if len(seed) <= MAX_SEED_SIZE),
         *map(fit_seed, problems()),

@@ -25,6 +25,8 @@ AREAS = {
     "renderer": Area("Renderers", "connect local embedded Renderer Credentials"),
     "results": Area("Results", "Frame SceneGradients Results Gradients"),
     "arrays": Area("Arrays and lazy values", "Data Value Resident concatenate tensors.to_numpy"),
+    "array": Area("Array functions", "array"),
+    "models": Area("Rotations, skinning, colour and networks", "rotations skinning color neural"),
     "meshes": Area(
         "Meshes and materials",
         "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes assets atlas",
@@ -33,7 +35,7 @@ AREAS = {
     "photographs": Area("Photographs", "load_photographs Photographs"),
     "stages": Area("Mesh stages", "ops"),
     "fitting": Area(
-        "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update ramp"
+        "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update Resize ramp"
     ),
     "losses": Area("Losses", "losses"),
     "spheres": Area("Spheres", "Spheres load_spheres spheres"),

@@ -345,6 +345,159 @@ func (x *SampleSurface) GetFaceIds() string {
 	return ""
 }
 
+// For each point, the K nearest targets of the same element, nearest first. The result is that of
+// comparing every pair, and lower indices come first in a tie. Where an element has fewer targets, the
+// last ids are -1 and their distances 0. Gradients hold the winners fixed.
+type KNearest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// N points.
+	Queries *Primitives `protobuf:"bytes,1,opt,name=queries,proto3" json:"queries,omitempty"`
+	// Points, edges or faces. If they are the queries, each point finds itself too.
+	Targets *Primitives `protobuf:"bytes,2,opt,name=targets,proto3" json:"targets,omitempty"`
+	// K, from 1 to 32.
+	Count uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// Output, [N, K]: squared, in world units.
+	Distances string `protobuf:"bytes,20,opt,name=distances,proto3" json:"distances,omitempty"`
+	// Output, [N, K]: indices of targets, from the start of the whole batch.
+	Ids           string `protobuf:"bytes,21,opt,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KNearest) Reset() {
+	*x = KNearest{}
+	mi := &file_bitraster_v1_distance_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KNearest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KNearest) ProtoMessage() {}
+
+func (x *KNearest) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_distance_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KNearest.ProtoReflect.Descriptor instead.
+func (*KNearest) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_distance_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *KNearest) GetQueries() *Primitives {
+	if x != nil {
+		return x.Queries
+	}
+	return nil
+}
+
+func (x *KNearest) GetTargets() *Primitives {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *KNearest) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *KNearest) GetDistances() string {
+	if x != nil {
+		return x.Distances
+	}
+	return ""
+}
+
+func (x *KNearest) GetIds() string {
+	if x != nil {
+		return x.Ids
+	}
+	return ""
+}
+
+// The distance from each point to a closed mesh of the same element, which is negative inside it.
+//
+// A point is inside if a ray from it leaves the surface more or fewer times than it enters. So the mesh
+// need not be welded, may be inside out, and may have parts that overlap. The ray runs along the first
+// of x, y and z whose whole line through the point enters as often as it leaves. If none does, the mesh
+// is open or its faces disagree about their order there, which is INVALID_ARGUMENT.
+type SignedDistance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// N points.
+	Queries *Primitives `protobuf:"bytes,1,opt,name=queries,proto3" json:"queries,omitempty"`
+	// Faces.
+	Mesh *Primitives `protobuf:"bytes,2,opt,name=mesh,proto3" json:"mesh,omitempty"`
+	// Output, [N]: in world units, and not squared. On the surface, its gradient is 0.
+	Distances     string `protobuf:"bytes,20,opt,name=distances,proto3" json:"distances,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignedDistance) Reset() {
+	*x = SignedDistance{}
+	mi := &file_bitraster_v1_distance_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignedDistance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignedDistance) ProtoMessage() {}
+
+func (x *SignedDistance) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_distance_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignedDistance.ProtoReflect.Descriptor instead.
+func (*SignedDistance) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_distance_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SignedDistance) GetQueries() *Primitives {
+	if x != nil {
+		return x.Queries
+	}
+	return nil
+}
+
+func (x *SignedDistance) GetMesh() *Primitives {
+	if x != nil {
+		return x.Mesh
+	}
+	return nil
+}
+
+func (x *SignedDistance) GetDistances() string {
+	if x != nil {
+		return x.Distances
+	}
+	return ""
+}
+
 var File_bitraster_v1_distance_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_distance_proto_rawDesc = "" +
@@ -373,7 +526,17 @@ const file_bitraster_v1_distance_proto_rawDesc = "" +
 	"\x04seed\x18\x03 \x01(\x04R\x04seed\x12\x1f\n" +
 	"\x06points\x18\x14 \x01(\tB\a\xda\xf3\x18\x03_,3R\x06points\x12\x1b\n" +
 	"\x05first\x18\x15 \x01(\tB\x05\xe2\xf3\x18\x01BR\x05first\x12 \n" +
-	"\bface_ids\x18\x16 \x01(\tB\x05\xe2\xf3\x18\x01_R\afaceIdsB\x80\x01\n" +
+	"\bface_ids\x18\x16 \x01(\tB\x05\xe2\xf3\x18\x01_R\afaceIds\"\xca\x01\n" +
+	"\bKNearest\x122\n" +
+	"\aqueries\x18\x01 \x01(\v2\x18.bitraster.v1.PrimitivesR\aqueries\x122\n" +
+	"\atargets\x18\x02 \x01(\v2\x18.bitraster.v1.PrimitivesR\atargets\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\x12%\n" +
+	"\tdistances\x18\x14 \x01(\tB\a\xda\xf3\x18\x03N,KR\tdistances\x12\x19\n" +
+	"\x03ids\x18\x15 \x01(\tB\a\xe2\xf3\x18\x03N,KR\x03ids\"\x97\x01\n" +
+	"\x0eSignedDistance\x122\n" +
+	"\aqueries\x18\x01 \x01(\v2\x18.bitraster.v1.PrimitivesR\aqueries\x12,\n" +
+	"\x04mesh\x18\x02 \x01(\v2\x18.bitraster.v1.PrimitivesR\x04mesh\x12#\n" +
+	"\tdistances\x18\x14 \x01(\tB\x05\xda\xf3\x18\x01NR\tdistancesB\x80\x01\n" +
 	"\x10com.bitraster.v1B\rDistanceProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"
 
 var (
@@ -388,12 +551,14 @@ func file_bitraster_v1_distance_proto_rawDescGZIP() []byte {
 	return file_bitraster_v1_distance_proto_rawDescData
 }
 
-var file_bitraster_v1_distance_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_bitraster_v1_distance_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_bitraster_v1_distance_proto_goTypes = []any{
-	(*Primitives)(nil),    // 0: bitraster.v1.Primitives
-	(*Nearest)(nil),       // 1: bitraster.v1.Nearest
-	(*DistanceLoss)(nil),  // 2: bitraster.v1.DistanceLoss
-	(*SampleSurface)(nil), // 3: bitraster.v1.SampleSurface
+	(*Primitives)(nil),     // 0: bitraster.v1.Primitives
+	(*Nearest)(nil),        // 1: bitraster.v1.Nearest
+	(*DistanceLoss)(nil),   // 2: bitraster.v1.DistanceLoss
+	(*SampleSurface)(nil),  // 3: bitraster.v1.SampleSurface
+	(*KNearest)(nil),       // 4: bitraster.v1.KNearest
+	(*SignedDistance)(nil), // 5: bitraster.v1.SignedDistance
 }
 var file_bitraster_v1_distance_proto_depIdxs = []int32{
 	0, // 0: bitraster.v1.Nearest.queries:type_name -> bitraster.v1.Primitives
@@ -401,11 +566,15 @@ var file_bitraster_v1_distance_proto_depIdxs = []int32{
 	0, // 2: bitraster.v1.DistanceLoss.a:type_name -> bitraster.v1.Primitives
 	0, // 3: bitraster.v1.DistanceLoss.b:type_name -> bitraster.v1.Primitives
 	0, // 4: bitraster.v1.SampleSurface.mesh:type_name -> bitraster.v1.Primitives
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	0, // 5: bitraster.v1.KNearest.queries:type_name -> bitraster.v1.Primitives
+	0, // 6: bitraster.v1.KNearest.targets:type_name -> bitraster.v1.Primitives
+	0, // 7: bitraster.v1.SignedDistance.queries:type_name -> bitraster.v1.Primitives
+	0, // 8: bitraster.v1.SignedDistance.mesh:type_name -> bitraster.v1.Primitives
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_distance_proto_init() }
@@ -420,7 +589,7 @@ func file_bitraster_v1_distance_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_distance_proto_rawDesc), len(file_bitraster_v1_distance_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -817,8 +817,10 @@ func (x *RunCommand) GetUpstream() []*Tensor {
 // Returns tensors: parameters, or anything that the graph names, as the next step will compute it.
 type FetchCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Inputs come whole, whatever the mini-batch.
-	Outputs       []*OutputRequest `protobuf:"bytes,1,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// Inputs come whole, unless `batched` is set.
+	Outputs []*OutputRequest `protobuf:"bytes,1,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// Whether the inputs of the mini-batch come with only the rows that the next step will draw.
+	Batched       bool `protobuf:"varint,2,opt,name=batched,proto3" json:"batched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +860,13 @@ func (x *FetchCommand) GetOutputs() []*OutputRequest {
 		return x.Outputs
 	}
 	return nil
+}
+
+func (x *FetchCommand) GetBatched() bool {
+	if x != nil {
+		return x.Batched
+	}
+	return false
 }
 
 // Returns a checkpoint. The server keeps none.
@@ -998,6 +1007,129 @@ func (x *ReplaceCommand) GetTensors() []*Tensor {
 	return nil
 }
 
+// Builds the rows of a tensor's new size from its old ones.
+type RowSources struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of a float input.
+	Tensor string `protobuf:"bytes,1,opt,name=tensor,proto3" json:"tensor,omitempty"`
+	// The axis of its rows. A negative one counts from the end.
+	Axis int32 `protobuf:"zigzag32,2,opt,name=axis,proto3" json:"axis,omitempty"`
+	// The name of [N] or [N, K] indices among the command's tensors, which is no input's name. Each of the
+	// N new rows is the mean of the old rows that it lists. -1 lists none, and a row with none is 0. K is at most 64.
+	Sources       string `protobuf:"bytes,3,opt,name=sources,proto3" json:"sources,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RowSources) Reset() {
+	*x = RowSources{}
+	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RowSources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RowSources) ProtoMessage() {}
+
+func (x *RowSources) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RowSources.ProtoReflect.Descriptor instead.
+func (*RowSources) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RowSources) GetTensor() string {
+	if x != nil {
+		return x.Tensor
+	}
+	return ""
+}
+
+func (x *RowSources) GetAxis() int32 {
+	if x != nil {
+		return x.Axis
+	}
+	return 0
+}
+
+func (x *RowSources) GetSources() string {
+	if x != nil {
+		return x.Sources
+	}
+	return ""
+}
+
+// Replaces any inputs, parameters and indices too, by ones that may have other sizes. The operators stay,
+// and must accept the new shapes. If they do not, the command fails and changes nothing.
+type ResizeCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// New values under their old names, with their old types and numbers of axes; and the `sources`.
+	Tensors []*Tensor `protobuf:"bytes,1,rep,name=tensors,proto3" json:"tensors,omitempty"`
+	// Applied in order, to a parameter's moments, and to the values of a tensor that is given no new ones.
+	// A parameter that has new values and none of these keeps its moments if it keeps its shape, and
+	// otherwise starts them at 0.
+	Rows          []*RowSources `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResizeCommand) Reset() {
+	*x = ResizeCommand{}
+	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResizeCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResizeCommand) ProtoMessage() {}
+
+func (x *ResizeCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResizeCommand.ProtoReflect.Descriptor instead.
+func (*ResizeCommand) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ResizeCommand) GetTensors() []*Tensor {
+	if x != nil {
+		return x.Tensors
+	}
+	return nil
+}
+
+func (x *ResizeCommand) GetRows() []*RowSources {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
 // Ends the run before it early; it is the one command that may be sent before the last is done. To end
 // the fit, close the stream.
 type StopCommand struct {
@@ -1008,7 +1140,7 @@ type StopCommand struct {
 
 func (x *StopCommand) Reset() {
 	*x = StopCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1152,7 @@ func (x *StopCommand) String() string {
 func (*StopCommand) ProtoMessage() {}
 
 func (x *StopCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1165,7 @@ func (x *StopCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopCommand.ProtoReflect.Descriptor instead.
 func (*StopCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{15}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{17}
 }
 
 // A message from the client.
@@ -1041,7 +1173,7 @@ type OptimizeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The step at which the command applies; by default, the one reached. It may be any step of the last
 	// run, whose later steps are then undone, so a run that is sent twice is taken once. Any other step
-	// is FAILED_PRECONDITION, as is one before an adjust, a replace, or a run with `upstream`.
+	// is FAILED_PRECONDITION, as is one before an adjust, a replace, a resize, or a run with `upstream`.
 	Step *uint64 `protobuf:"varint,1,opt,name=step,proto3,oneof" json:"step,omitempty"`
 	// A command, or part of its data.
 	//
@@ -1055,6 +1187,7 @@ type OptimizeRequest struct {
 	//	*OptimizeRequest_Replace
 	//	*OptimizeRequest_Stop
 	//	*OptimizeRequest_Chunk
+	//	*OptimizeRequest_Resize
 	Part          isOptimizeRequest_Part `protobuf_oneof:"part"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1062,7 +1195,7 @@ type OptimizeRequest struct {
 
 func (x *OptimizeRequest) Reset() {
 	*x = OptimizeRequest{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1207,7 @@ func (x *OptimizeRequest) String() string {
 func (*OptimizeRequest) ProtoMessage() {}
 
 func (x *OptimizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1220,7 @@ func (x *OptimizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OptimizeRequest.ProtoReflect.Descriptor instead.
 func (*OptimizeRequest) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{16}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *OptimizeRequest) GetStep() uint64 {
@@ -1176,6 +1309,15 @@ func (x *OptimizeRequest) GetChunk() []byte {
 	return nil
 }
 
+func (x *OptimizeRequest) GetResize() *ResizeCommand {
+	if x != nil {
+		if x, ok := x.Part.(*OptimizeRequest_Resize); ok {
+			return x.Resize
+		}
+	}
+	return nil
+}
+
 type isOptimizeRequest_Part interface {
 	isOptimizeRequest_Part()
 }
@@ -1220,6 +1362,11 @@ type OptimizeRequest_Chunk struct {
 	Chunk []byte `protobuf:"bytes,9,opt,name=chunk,proto3,oneof"`
 }
 
+type OptimizeRequest_Resize struct {
+	// Changes the sizes of parameters and other inputs.
+	Resize *ResizeCommand `protobuf:"bytes,10,opt,name=resize,proto3,oneof"`
+}
+
 func (*OptimizeRequest_Start) isOptimizeRequest_Part() {}
 
 func (*OptimizeRequest_Run) isOptimizeRequest_Part() {}
@@ -1236,6 +1383,8 @@ func (*OptimizeRequest_Stop) isOptimizeRequest_Part() {}
 
 func (*OptimizeRequest_Chunk) isOptimizeRequest_Part() {}
 
+func (*OptimizeRequest_Resize) isOptimizeRequest_Part() {}
+
 // One step.
 type StepRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1248,14 +1397,17 @@ type StepRecord struct {
 	// 16 hex digits, of all parameters in order, after the update.
 	Fingerprint string `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// In seconds, on the device's clock: the mean over this message's steps.
-	Seconds       float64 `protobuf:"fixed64,5,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	Seconds float64 `protobuf:"fixed64,5,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// The rows that its mini-batch drew, in the order in which operators saw them. Empty for a mini-batch
+	// of more than 4096.
+	Rows          []uint32 `protobuf:"varint,6,rep,packed,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepRecord) Reset() {
 	*x = StepRecord{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1419,7 @@ func (x *StepRecord) String() string {
 func (*StepRecord) ProtoMessage() {}
 
 func (x *StepRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1432,7 @@ func (x *StepRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRecord.ProtoReflect.Descriptor instead.
 func (*StepRecord) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{17}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StepRecord) GetStep() uint64 {
@@ -1318,6 +1470,13 @@ func (x *StepRecord) GetSeconds() float64 {
 	return 0
 }
 
+func (x *StepRecord) GetRows() []uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
 // Steps of a run, in order. A client that does not read them holds the run up.
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1329,7 +1488,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1500,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1513,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{18}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Progress) GetSteps() []*StepRecord {
@@ -1392,7 +1551,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1563,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1576,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{19}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Done) GetStep() uint64 {
@@ -1501,7 +1660,7 @@ type OptimizeResponse struct {
 
 func (x *OptimizeResponse) Reset() {
 	*x = OptimizeResponse{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1672,7 @@ func (x *OptimizeResponse) String() string {
 func (*OptimizeResponse) ProtoMessage() {}
 
 func (x *OptimizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1685,7 @@ func (x *OptimizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OptimizeResponse.ProtoReflect.Descriptor instead.
 func (*OptimizeResponse) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{20}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *OptimizeResponse) GetPart() isOptimizeResponse_Part {
@@ -1675,16 +1834,25 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\n" +
 	"RunCommand\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x04R\x05steps\x120\n" +
-	"\bupstream\x18\x02 \x03(\v2\x14.bitraster.v1.TensorR\bupstream\"E\n" +
+	"\bupstream\x18\x02 \x03(\v2\x14.bitraster.v1.TensorR\bupstream\"_\n" +
 	"\fFetchCommand\x125\n" +
-	"\aoutputs\x18\x01 \x03(\v2\x1b.bitraster.v1.OutputRequestR\aoutputs\"\x13\n" +
+	"\aoutputs\x18\x01 \x03(\v2\x1b.bitraster.v1.OutputRequestR\aoutputs\x12\x18\n" +
+	"\abatched\x18\x02 \x01(\bR\abatched\"\x13\n" +
 	"\x11CheckpointCommand\"P\n" +
 	"\rAdjustCommand\x12%\n" +
 	"\x0elearning_rates\x18\x01 \x03(\x02R\rlearningRates\x12\x18\n" +
 	"\aweights\x18\x02 \x03(\x02R\aweights\"@\n" +
 	"\x0eReplaceCommand\x12.\n" +
-	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\"\r\n" +
-	"\vStopCommand\"\xce\x03\n" +
+	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\"R\n" +
+	"\n" +
+	"RowSources\x12\x16\n" +
+	"\x06tensor\x18\x01 \x01(\tR\x06tensor\x12\x12\n" +
+	"\x04axis\x18\x02 \x01(\x11R\x04axis\x12\x18\n" +
+	"\asources\x18\x03 \x01(\tR\asources\"m\n" +
+	"\rResizeCommand\x12.\n" +
+	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x12,\n" +
+	"\x04rows\x18\x02 \x03(\v2\x18.bitraster.v1.RowSourcesR\x04rows\"\r\n" +
+	"\vStopCommand\"\x85\x04\n" +
 	"\x0fOptimizeRequest\x12\x17\n" +
 	"\x04step\x18\x01 \x01(\x04H\x01R\x04step\x88\x01\x01\x122\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.bitraster.v1.StartCommandH\x00R\x05start\x12,\n" +
@@ -1696,16 +1864,19 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\x06adjust\x18\x06 \x01(\v2\x1b.bitraster.v1.AdjustCommandH\x00R\x06adjust\x128\n" +
 	"\areplace\x18\a \x01(\v2\x1c.bitraster.v1.ReplaceCommandH\x00R\areplace\x12/\n" +
 	"\x04stop\x18\b \x01(\v2\x19.bitraster.v1.StopCommandH\x00R\x04stop\x12\x16\n" +
-	"\x05chunk\x18\t \x01(\fH\x00R\x05chunkB\x06\n" +
+	"\x05chunk\x18\t \x01(\fH\x00R\x05chunk\x125\n" +
+	"\x06resize\x18\n" +
+	" \x01(\v2\x1b.bitraster.v1.ResizeCommandH\x00R\x06resizeB\x06\n" +
 	"\x04partB\a\n" +
-	"\x05_step\"\x88\x01\n" +
+	"\x05_step\"\x9c\x01\n" +
 	"\n" +
 	"StepRecord\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x12\n" +
 	"\x04loss\x18\x02 \x01(\x02R\x04loss\x12\x16\n" +
 	"\x06losses\x18\x03 \x03(\x02R\x06losses\x12 \n" +
 	"\vfingerprint\x18\x04 \x01(\tR\vfingerprint\x12\x18\n" +
-	"\aseconds\x18\x05 \x01(\x01R\aseconds\":\n" +
+	"\aseconds\x18\x05 \x01(\x01R\aseconds\x12\x12\n" +
+	"\x04rows\x18\x06 \x03(\rR\x04rows\":\n" +
 	"\bProgress\x12.\n" +
 	"\x05steps\x18\x01 \x03(\v2\x18.bitraster.v1.StepRecordR\x05steps\"\xe4\x02\n" +
 	"\x04Done\x12\x12\n" +
@@ -1739,7 +1910,7 @@ func file_bitraster_v1_fit_proto_rawDescGZIP() []byte {
 	return file_bitraster_v1_fit_proto_rawDescData
 }
 
-var file_bitraster_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_bitraster_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_bitraster_v1_fit_proto_goTypes = []any{
 	(*Sgd)(nil),               // 0: bitraster.v1.Sgd
 	(*Adam)(nil),              // 1: bitraster.v1.Adam
@@ -1756,58 +1927,63 @@ var file_bitraster_v1_fit_proto_goTypes = []any{
 	(*CheckpointCommand)(nil), // 12: bitraster.v1.CheckpointCommand
 	(*AdjustCommand)(nil),     // 13: bitraster.v1.AdjustCommand
 	(*ReplaceCommand)(nil),    // 14: bitraster.v1.ReplaceCommand
-	(*StopCommand)(nil),       // 15: bitraster.v1.StopCommand
-	(*OptimizeRequest)(nil),   // 16: bitraster.v1.OptimizeRequest
-	(*StepRecord)(nil),        // 17: bitraster.v1.StepRecord
-	(*Progress)(nil),          // 18: bitraster.v1.Progress
-	(*Done)(nil),              // 19: bitraster.v1.Done
-	(*OptimizeResponse)(nil),  // 20: bitraster.v1.OptimizeResponse
-	(Decay)(0),                // 21: bitraster.v1.Decay
-	(*Graph)(nil),             // 22: bitraster.v1.Graph
-	(*CallOptions)(nil),       // 23: bitraster.v1.CallOptions
-	(*Tensor)(nil),            // 24: bitraster.v1.Tensor
-	(*OutputRequest)(nil),     // 25: bitraster.v1.OutputRequest
-	(*Result)(nil),            // 26: bitraster.v1.Result
-	(*Report)(nil),            // 27: bitraster.v1.Report
-	(ErrorReason)(0),          // 28: bitraster.v1.ErrorReason
-	(*Needed)(nil),            // 29: bitraster.v1.Needed
+	(*RowSources)(nil),        // 15: bitraster.v1.RowSources
+	(*ResizeCommand)(nil),     // 16: bitraster.v1.ResizeCommand
+	(*StopCommand)(nil),       // 17: bitraster.v1.StopCommand
+	(*OptimizeRequest)(nil),   // 18: bitraster.v1.OptimizeRequest
+	(*StepRecord)(nil),        // 19: bitraster.v1.StepRecord
+	(*Progress)(nil),          // 20: bitraster.v1.Progress
+	(*Done)(nil),              // 21: bitraster.v1.Done
+	(*OptimizeResponse)(nil),  // 22: bitraster.v1.OptimizeResponse
+	(Decay)(0),                // 23: bitraster.v1.Decay
+	(*Graph)(nil),             // 24: bitraster.v1.Graph
+	(*CallOptions)(nil),       // 25: bitraster.v1.CallOptions
+	(*Tensor)(nil),            // 26: bitraster.v1.Tensor
+	(*OutputRequest)(nil),     // 27: bitraster.v1.OutputRequest
+	(*Result)(nil),            // 28: bitraster.v1.Result
+	(*Report)(nil),            // 29: bitraster.v1.Report
+	(ErrorReason)(0),          // 30: bitraster.v1.ErrorReason
+	(*Needed)(nil),            // 31: bitraster.v1.Needed
 }
 var file_bitraster_v1_fit_proto_depIdxs = []int32{
 	1,  // 0: bitraster.v1.LargeSteps.adam:type_name -> bitraster.v1.Adam
-	21, // 1: bitraster.v1.RateSchedule.decay:type_name -> bitraster.v1.Decay
+	23, // 1: bitraster.v1.RateSchedule.decay:type_name -> bitraster.v1.Decay
 	3,  // 2: bitraster.v1.ParameterGroup.schedule:type_name -> bitraster.v1.RateSchedule
 	1,  // 3: bitraster.v1.ParameterGroup.adam:type_name -> bitraster.v1.Adam
 	0,  // 4: bitraster.v1.ParameterGroup.sgd:type_name -> bitraster.v1.Sgd
 	2,  // 5: bitraster.v1.ParameterGroup.large_steps:type_name -> bitraster.v1.LargeSteps
-	22, // 6: bitraster.v1.Problem.graph:type_name -> bitraster.v1.Graph
+	24, // 6: bitraster.v1.Problem.graph:type_name -> bitraster.v1.Graph
 	5,  // 7: bitraster.v1.Problem.losses:type_name -> bitraster.v1.LossTerm
 	4,  // 8: bitraster.v1.Problem.parameters:type_name -> bitraster.v1.ParameterGroup
 	6,  // 9: bitraster.v1.Problem.batch:type_name -> bitraster.v1.MiniBatch
 	7,  // 10: bitraster.v1.Problem.updates:type_name -> bitraster.v1.Update
 	8,  // 11: bitraster.v1.StartCommand.problem:type_name -> bitraster.v1.Problem
-	23, // 12: bitraster.v1.StartCommand.options:type_name -> bitraster.v1.CallOptions
-	24, // 13: bitraster.v1.RunCommand.upstream:type_name -> bitraster.v1.Tensor
-	25, // 14: bitraster.v1.FetchCommand.outputs:type_name -> bitraster.v1.OutputRequest
-	24, // 15: bitraster.v1.ReplaceCommand.tensors:type_name -> bitraster.v1.Tensor
-	9,  // 16: bitraster.v1.OptimizeRequest.start:type_name -> bitraster.v1.StartCommand
-	10, // 17: bitraster.v1.OptimizeRequest.run:type_name -> bitraster.v1.RunCommand
-	11, // 18: bitraster.v1.OptimizeRequest.fetch:type_name -> bitraster.v1.FetchCommand
-	12, // 19: bitraster.v1.OptimizeRequest.checkpoint:type_name -> bitraster.v1.CheckpointCommand
-	13, // 20: bitraster.v1.OptimizeRequest.adjust:type_name -> bitraster.v1.AdjustCommand
-	14, // 21: bitraster.v1.OptimizeRequest.replace:type_name -> bitraster.v1.ReplaceCommand
-	15, // 22: bitraster.v1.OptimizeRequest.stop:type_name -> bitraster.v1.StopCommand
-	17, // 23: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
-	26, // 24: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
-	27, // 25: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
-	28, // 26: bitraster.v1.Done.error_reason:type_name -> bitraster.v1.ErrorReason
-	29, // 27: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
-	18, // 28: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
-	19, // 29: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	25, // 12: bitraster.v1.StartCommand.options:type_name -> bitraster.v1.CallOptions
+	26, // 13: bitraster.v1.RunCommand.upstream:type_name -> bitraster.v1.Tensor
+	27, // 14: bitraster.v1.FetchCommand.outputs:type_name -> bitraster.v1.OutputRequest
+	26, // 15: bitraster.v1.ReplaceCommand.tensors:type_name -> bitraster.v1.Tensor
+	26, // 16: bitraster.v1.ResizeCommand.tensors:type_name -> bitraster.v1.Tensor
+	15, // 17: bitraster.v1.ResizeCommand.rows:type_name -> bitraster.v1.RowSources
+	9,  // 18: bitraster.v1.OptimizeRequest.start:type_name -> bitraster.v1.StartCommand
+	10, // 19: bitraster.v1.OptimizeRequest.run:type_name -> bitraster.v1.RunCommand
+	11, // 20: bitraster.v1.OptimizeRequest.fetch:type_name -> bitraster.v1.FetchCommand
+	12, // 21: bitraster.v1.OptimizeRequest.checkpoint:type_name -> bitraster.v1.CheckpointCommand
+	13, // 22: bitraster.v1.OptimizeRequest.adjust:type_name -> bitraster.v1.AdjustCommand
+	14, // 23: bitraster.v1.OptimizeRequest.replace:type_name -> bitraster.v1.ReplaceCommand
+	17, // 24: bitraster.v1.OptimizeRequest.stop:type_name -> bitraster.v1.StopCommand
+	16, // 25: bitraster.v1.OptimizeRequest.resize:type_name -> bitraster.v1.ResizeCommand
+	19, // 26: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
+	28, // 27: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
+	29, // 28: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
+	30, // 29: bitraster.v1.Done.error_reason:type_name -> bitraster.v1.ErrorReason
+	31, // 30: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
+	20, // 31: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
+	21, // 32: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_fit_proto_init() }
@@ -1828,7 +2004,7 @@ func file_bitraster_v1_fit_proto_init() {
 	}
 	file_bitraster_v1_fit_proto_msgTypes[5].OneofWrappers = []any{}
 	file_bitraster_v1_fit_proto_msgTypes[7].OneofWrappers = []any{}
-	file_bitraster_v1_fit_proto_msgTypes[16].OneofWrappers = []any{
+	file_bitraster_v1_fit_proto_msgTypes[18].OneofWrappers = []any{
 		(*OptimizeRequest_Start)(nil),
 		(*OptimizeRequest_Run)(nil),
 		(*OptimizeRequest_Fetch)(nil),
@@ -1837,8 +2013,9 @@ func file_bitraster_v1_fit_proto_init() {
 		(*OptimizeRequest_Replace)(nil),
 		(*OptimizeRequest_Stop)(nil),
 		(*OptimizeRequest_Chunk)(nil),
+		(*OptimizeRequest_Resize)(nil),
 	}
-	file_bitraster_v1_fit_proto_msgTypes[20].OneofWrappers = []any{
+	file_bitraster_v1_fit_proto_msgTypes[22].OneofWrappers = []any{
 		(*OptimizeResponse_Needed)(nil),
 		(*OptimizeResponse_Progress)(nil),
 		(*OptimizeResponse_Done)(nil),
@@ -1850,7 +2027,7 @@ func file_bitraster_v1_fit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_fit_proto_rawDesc), len(file_bitraster_v1_fit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

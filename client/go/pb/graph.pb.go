@@ -174,6 +174,7 @@ type Operator struct {
 	//	*Operator_LaplacianLoss
 	//	*Operator_EdgeLengthLoss
 	//	*Operator_NormalConsistencyLoss
+	//	*Operator_Ssim
 	//	*Operator_RenderSpheres
 	//	*Operator_RenderTets
 	//	*Operator_FilterTets
@@ -193,6 +194,23 @@ type Operator struct {
 	//	*Operator_Nearest
 	//	*Operator_DistanceLoss
 	//	*Operator_SampleSurface
+	//	*Operator_KNearest
+	//	*Operator_SignedDistance
+	//	*Operator_Elementwise
+	//	*Operator_Reduce
+	//	*Operator_Matmul
+	//	*Operator_Reshape
+	//	*Operator_Transpose
+	//	*Operator_Slice
+	//	*Operator_Broadcast
+	//	*Operator_Pad
+	//	*Operator_Take
+	//	*Operator_ScatterAdd
+	//	*Operator_Convolve
+	//	*Operator_Pool
+	//	*Operator_Noise
+	//	*Operator_ToFloats
+	//	*Operator_ToIndices
 	Kind          isOperator_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -523,6 +541,15 @@ func (x *Operator) GetNormalConsistencyLoss() *NormalConsistencyLoss {
 	return nil
 }
 
+func (x *Operator) GetSsim() *Ssim {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Ssim); ok {
+			return x.Ssim
+		}
+	}
+	return nil
+}
+
 func (x *Operator) GetRenderSpheres() *RenderSpheres {
 	if x != nil {
 		if x, ok := x.Kind.(*Operator_RenderSpheres); ok {
@@ -694,6 +721,159 @@ func (x *Operator) GetSampleSurface() *SampleSurface {
 	return nil
 }
 
+func (x *Operator) GetKNearest() *KNearest {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_KNearest); ok {
+			return x.KNearest
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetSignedDistance() *SignedDistance {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_SignedDistance); ok {
+			return x.SignedDistance
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetElementwise() *Elementwise {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Elementwise); ok {
+			return x.Elementwise
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetReduce() *Reduce {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Reduce); ok {
+			return x.Reduce
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetMatmul() *Matmul {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Matmul); ok {
+			return x.Matmul
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetReshape() *Reshape {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Reshape); ok {
+			return x.Reshape
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetTranspose() *Transpose {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Transpose); ok {
+			return x.Transpose
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetSlice() *Slice {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Slice); ok {
+			return x.Slice
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetBroadcast() *Broadcast {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Broadcast); ok {
+			return x.Broadcast
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetPad() *Pad {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Pad); ok {
+			return x.Pad
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetTake() *Take {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Take); ok {
+			return x.Take
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetScatterAdd() *ScatterAdd {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_ScatterAdd); ok {
+			return x.ScatterAdd
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetConvolve() *Convolve {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Convolve); ok {
+			return x.Convolve
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetPool() *Pool {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Pool); ok {
+			return x.Pool
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetNoise() *Noise {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Noise); ok {
+			return x.Noise
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetToFloats() *ToFloats {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_ToFloats); ok {
+			return x.ToFloats
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetToIndices() *ToIndices {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_ToIndices); ok {
+			return x.ToIndices
+		}
+	}
+	return nil
+}
+
 type isOperator_Kind interface {
 	isOperator_Kind()
 }
@@ -858,6 +1038,11 @@ type Operator_NormalConsistencyLoss struct {
 	NormalConsistencyLoss *NormalConsistencyLoss `protobuf:"bytes,66,opt,name=normal_consistency_loss,json=normalConsistencyLoss,proto3,oneof"`
 }
 
+type Operator_Ssim struct {
+	// Structural similarity.
+	Ssim *Ssim `protobuf:"bytes,67,opt,name=ssim,proto3,oneof"`
+}
+
 type Operator_RenderSpheres struct {
 	// The sphere renderer.
 	RenderSpheres *RenderSpheres `protobuf:"bytes,80,opt,name=render_spheres,json=renderSpheres,proto3,oneof"`
@@ -953,6 +1138,91 @@ type Operator_SampleSurface struct {
 	SampleSurface *SampleSurface `protobuf:"bytes,142,opt,name=sample_surface,json=sampleSurface,proto3,oneof"`
 }
 
+type Operator_KNearest struct {
+	// The K nearest.
+	KNearest *KNearest `protobuf:"bytes,143,opt,name=k_nearest,json=kNearest,proto3,oneof"`
+}
+
+type Operator_SignedDistance struct {
+	// Distance to a closed mesh, negative inside.
+	SignedDistance *SignedDistance `protobuf:"bytes,144,opt,name=signed_distance,json=signedDistance,proto3,oneof"`
+}
+
+type Operator_Elementwise struct {
+	// A function of each element.
+	Elementwise *Elementwise `protobuf:"bytes,160,opt,name=elementwise,proto3,oneof"`
+}
+
+type Operator_Reduce struct {
+	// Sums, means and extremes.
+	Reduce *Reduce `protobuf:"bytes,161,opt,name=reduce,proto3,oneof"`
+}
+
+type Operator_Matmul struct {
+	// Matrix products.
+	Matmul *Matmul `protobuf:"bytes,162,opt,name=matmul,proto3,oneof"`
+}
+
+type Operator_Reshape struct {
+	// Another shape.
+	Reshape *Reshape `protobuf:"bytes,163,opt,name=reshape,proto3,oneof"`
+}
+
+type Operator_Transpose struct {
+	// Another order of axes.
+	Transpose *Transpose `protobuf:"bytes,164,opt,name=transpose,proto3,oneof"`
+}
+
+type Operator_Slice struct {
+	// Ranges of axes.
+	Slice *Slice `protobuf:"bytes,165,opt,name=slice,proto3,oneof"`
+}
+
+type Operator_Broadcast struct {
+	// Repeats along axes.
+	Broadcast *Broadcast `protobuf:"bytes,166,opt,name=broadcast,proto3,oneof"`
+}
+
+type Operator_Pad struct {
+	// Adds borders.
+	Pad *Pad `protobuf:"bytes,167,opt,name=pad,proto3,oneof"`
+}
+
+type Operator_Take struct {
+	// Picks places along an axis.
+	Take *Take `protobuf:"bytes,168,opt,name=take,proto3,oneof"`
+}
+
+type Operator_ScatterAdd struct {
+	// Adds at places along an axis.
+	ScatterAdd *ScatterAdd `protobuf:"bytes,169,opt,name=scatter_add,json=scatterAdd,proto3,oneof"`
+}
+
+type Operator_Convolve struct {
+	// A 2-D convolution.
+	Convolve *Convolve `protobuf:"bytes,170,opt,name=convolve,proto3,oneof"`
+}
+
+type Operator_Pool struct {
+	// Means or maxima of windows.
+	Pool *Pool `protobuf:"bytes,171,opt,name=pool,proto3,oneof"`
+}
+
+type Operator_Noise struct {
+	// Seeded random numbers.
+	Noise *Noise `protobuf:"bytes,172,opt,name=noise,proto3,oneof"`
+}
+
+type Operator_ToFloats struct {
+	// Indices to floats.
+	ToFloats *ToFloats `protobuf:"bytes,173,opt,name=to_floats,json=toFloats,proto3,oneof"`
+}
+
+type Operator_ToIndices struct {
+	// Floats to indices.
+	ToIndices *ToIndices `protobuf:"bytes,174,opt,name=to_indices,json=toIndices,proto3,oneof"`
+}
+
 func (*Operator_Concatenate) isOperator_Kind() {}
 
 func (*Operator_Normalize) isOperator_Kind() {}
@@ -1017,6 +1287,8 @@ func (*Operator_EdgeLengthLoss) isOperator_Kind() {}
 
 func (*Operator_NormalConsistencyLoss) isOperator_Kind() {}
 
+func (*Operator_Ssim) isOperator_Kind() {}
+
 func (*Operator_RenderSpheres) isOperator_Kind() {}
 
 func (*Operator_RenderTets) isOperator_Kind() {}
@@ -1054,6 +1326,40 @@ func (*Operator_Nearest) isOperator_Kind() {}
 func (*Operator_DistanceLoss) isOperator_Kind() {}
 
 func (*Operator_SampleSurface) isOperator_Kind() {}
+
+func (*Operator_KNearest) isOperator_Kind() {}
+
+func (*Operator_SignedDistance) isOperator_Kind() {}
+
+func (*Operator_Elementwise) isOperator_Kind() {}
+
+func (*Operator_Reduce) isOperator_Kind() {}
+
+func (*Operator_Matmul) isOperator_Kind() {}
+
+func (*Operator_Reshape) isOperator_Kind() {}
+
+func (*Operator_Transpose) isOperator_Kind() {}
+
+func (*Operator_Slice) isOperator_Kind() {}
+
+func (*Operator_Broadcast) isOperator_Kind() {}
+
+func (*Operator_Pad) isOperator_Kind() {}
+
+func (*Operator_Take) isOperator_Kind() {}
+
+func (*Operator_ScatterAdd) isOperator_Kind() {}
+
+func (*Operator_Convolve) isOperator_Kind() {}
+
+func (*Operator_Pool) isOperator_Kind() {}
+
+func (*Operator_Noise) isOperator_Kind() {}
+
+func (*Operator_ToFloats) isOperator_Kind() {}
+
+func (*Operator_ToIndices) isOperator_Kind() {}
 
 // Joins float tensors along an axis. A part that lacks the axes before it is shared across them.
 type Concatenate struct {
@@ -1452,10 +1758,10 @@ var File_bitraster_v1_graph_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\n" +
-	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
+	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/arrays.proto\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\x81\x19\n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xb9 \n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
 	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
@@ -1492,7 +1798,8 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x14total_variation_loss\x18? \x01(\v2 .bitraster.v1.TotalVariationLossH\x00R\x12totalVariationLoss\x12D\n" +
 	"\x0elaplacian_loss\x18@ \x01(\v2\x1b.bitraster.v1.LaplacianLossH\x00R\rlaplacianLoss\x12H\n" +
 	"\x10edge_length_loss\x18A \x01(\v2\x1c.bitraster.v1.EdgeLengthLossH\x00R\x0eedgeLengthLoss\x12]\n" +
-	"\x17normal_consistency_loss\x18B \x01(\v2#.bitraster.v1.NormalConsistencyLossH\x00R\x15normalConsistencyLoss\x12D\n" +
+	"\x17normal_consistency_loss\x18B \x01(\v2#.bitraster.v1.NormalConsistencyLossH\x00R\x15normalConsistencyLoss\x12(\n" +
+	"\x04ssim\x18C \x01(\v2\x12.bitraster.v1.SsimH\x00R\x04ssim\x12D\n" +
 	"\x0erender_spheres\x18P \x01(\v2\x1b.bitraster.v1.RenderSpheresH\x00R\rrenderSpheres\x12;\n" +
 	"\vrender_tets\x18d \x01(\v2\x18.bitraster.v1.RenderTetsH\x00R\n" +
 	"renderTets\x12;\n" +
@@ -1517,7 +1824,26 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x11composite_samples\x18\x80\x01 \x01(\v2\x1e.bitraster.v1.CompositeSamplesH\x00R\x10compositeSamples\x122\n" +
 	"\anearest\x18\x8c\x01 \x01(\v2\x15.bitraster.v1.NearestH\x00R\anearest\x12B\n" +
 	"\rdistance_loss\x18\x8d\x01 \x01(\v2\x1a.bitraster.v1.DistanceLossH\x00R\fdistanceLoss\x12E\n" +
-	"\x0esample_surface\x18\x8e\x01 \x01(\v2\x1b.bitraster.v1.SampleSurfaceH\x00R\rsampleSurfaceB\x06\n" +
+	"\x0esample_surface\x18\x8e\x01 \x01(\v2\x1b.bitraster.v1.SampleSurfaceH\x00R\rsampleSurface\x126\n" +
+	"\tk_nearest\x18\x8f\x01 \x01(\v2\x16.bitraster.v1.KNearestH\x00R\bkNearest\x12H\n" +
+	"\x0fsigned_distance\x18\x90\x01 \x01(\v2\x1c.bitraster.v1.SignedDistanceH\x00R\x0esignedDistance\x12>\n" +
+	"\velementwise\x18\xa0\x01 \x01(\v2\x19.bitraster.v1.ElementwiseH\x00R\velementwise\x12/\n" +
+	"\x06reduce\x18\xa1\x01 \x01(\v2\x14.bitraster.v1.ReduceH\x00R\x06reduce\x12/\n" +
+	"\x06matmul\x18\xa2\x01 \x01(\v2\x14.bitraster.v1.MatmulH\x00R\x06matmul\x122\n" +
+	"\areshape\x18\xa3\x01 \x01(\v2\x15.bitraster.v1.ReshapeH\x00R\areshape\x128\n" +
+	"\ttranspose\x18\xa4\x01 \x01(\v2\x17.bitraster.v1.TransposeH\x00R\ttranspose\x12,\n" +
+	"\x05slice\x18\xa5\x01 \x01(\v2\x13.bitraster.v1.SliceH\x00R\x05slice\x128\n" +
+	"\tbroadcast\x18\xa6\x01 \x01(\v2\x17.bitraster.v1.BroadcastH\x00R\tbroadcast\x12&\n" +
+	"\x03pad\x18\xa7\x01 \x01(\v2\x11.bitraster.v1.PadH\x00R\x03pad\x12)\n" +
+	"\x04take\x18\xa8\x01 \x01(\v2\x12.bitraster.v1.TakeH\x00R\x04take\x12<\n" +
+	"\vscatter_add\x18\xa9\x01 \x01(\v2\x18.bitraster.v1.ScatterAddH\x00R\n" +
+	"scatterAdd\x125\n" +
+	"\bconvolve\x18\xaa\x01 \x01(\v2\x16.bitraster.v1.ConvolveH\x00R\bconvolve\x12)\n" +
+	"\x04pool\x18\xab\x01 \x01(\v2\x12.bitraster.v1.PoolH\x00R\x04pool\x12,\n" +
+	"\x05noise\x18\xac\x01 \x01(\v2\x13.bitraster.v1.NoiseH\x00R\x05noise\x126\n" +
+	"\tto_floats\x18\xad\x01 \x01(\v2\x16.bitraster.v1.ToFloatsH\x00R\btoFloats\x129\n" +
+	"\n" +
+	"to_indices\x18\xae\x01 \x01(\v2\x17.bitraster.v1.ToIndicesH\x00R\ttoIndicesB\x06\n" +
 	"\x04kind\"\xed\x01\n" +
 	"\vConcatenate\x124\n" +
 	"\x05parts\x18\x01 \x03(\v2\x1e.bitraster.v1.Concatenate.PartR\x05parts\x12$\n" +
@@ -1609,25 +1935,43 @@ var file_bitraster_v1_graph_proto_goTypes = []any{
 	(*LaplacianLoss)(nil),         // 34: bitraster.v1.LaplacianLoss
 	(*EdgeLengthLoss)(nil),        // 35: bitraster.v1.EdgeLengthLoss
 	(*NormalConsistencyLoss)(nil), // 36: bitraster.v1.NormalConsistencyLoss
-	(*RenderSpheres)(nil),         // 37: bitraster.v1.RenderSpheres
-	(*RenderTets)(nil),            // 38: bitraster.v1.RenderTets
-	(*FilterTets)(nil),            // 39: bitraster.v1.FilterTets
-	(*TetGradients)(nil),          // 40: bitraster.v1.TetGradients
-	(*MarchTets)(nil),             // 41: bitraster.v1.MarchTets
-	(*EikonalLoss)(nil),           // 42: bitraster.v1.EikonalLoss
-	(*TetNormalLoss)(nil),         // 43: bitraster.v1.TetNormalLoss
-	(*RenderVolume)(nil),          // 44: bitraster.v1.RenderVolume
-	(*CameraRays)(nil),            // 45: bitraster.v1.CameraRays
-	(*RayBounds)(nil),             // 46: bitraster.v1.RayBounds
-	(*PackOccupancy)(nil),         // 47: bitraster.v1.PackOccupancy
-	(*OccupancyPoints)(nil),       // 48: bitraster.v1.OccupancyPoints
-	(*UpdateOccupancy)(nil),       // 49: bitraster.v1.UpdateOccupancy
-	(*MarchRays)(nil),             // 50: bitraster.v1.MarchRays
-	(*SampleVoxels)(nil),          // 51: bitraster.v1.SampleVoxels
-	(*CompositeSamples)(nil),      // 52: bitraster.v1.CompositeSamples
-	(*Nearest)(nil),               // 53: bitraster.v1.Nearest
-	(*DistanceLoss)(nil),          // 54: bitraster.v1.DistanceLoss
-	(*SampleSurface)(nil),         // 55: bitraster.v1.SampleSurface
+	(*Ssim)(nil),                  // 37: bitraster.v1.Ssim
+	(*RenderSpheres)(nil),         // 38: bitraster.v1.RenderSpheres
+	(*RenderTets)(nil),            // 39: bitraster.v1.RenderTets
+	(*FilterTets)(nil),            // 40: bitraster.v1.FilterTets
+	(*TetGradients)(nil),          // 41: bitraster.v1.TetGradients
+	(*MarchTets)(nil),             // 42: bitraster.v1.MarchTets
+	(*EikonalLoss)(nil),           // 43: bitraster.v1.EikonalLoss
+	(*TetNormalLoss)(nil),         // 44: bitraster.v1.TetNormalLoss
+	(*RenderVolume)(nil),          // 45: bitraster.v1.RenderVolume
+	(*CameraRays)(nil),            // 46: bitraster.v1.CameraRays
+	(*RayBounds)(nil),             // 47: bitraster.v1.RayBounds
+	(*PackOccupancy)(nil),         // 48: bitraster.v1.PackOccupancy
+	(*OccupancyPoints)(nil),       // 49: bitraster.v1.OccupancyPoints
+	(*UpdateOccupancy)(nil),       // 50: bitraster.v1.UpdateOccupancy
+	(*MarchRays)(nil),             // 51: bitraster.v1.MarchRays
+	(*SampleVoxels)(nil),          // 52: bitraster.v1.SampleVoxels
+	(*CompositeSamples)(nil),      // 53: bitraster.v1.CompositeSamples
+	(*Nearest)(nil),               // 54: bitraster.v1.Nearest
+	(*DistanceLoss)(nil),          // 55: bitraster.v1.DistanceLoss
+	(*SampleSurface)(nil),         // 56: bitraster.v1.SampleSurface
+	(*KNearest)(nil),              // 57: bitraster.v1.KNearest
+	(*SignedDistance)(nil),        // 58: bitraster.v1.SignedDistance
+	(*Elementwise)(nil),           // 59: bitraster.v1.Elementwise
+	(*Reduce)(nil),                // 60: bitraster.v1.Reduce
+	(*Matmul)(nil),                // 61: bitraster.v1.Matmul
+	(*Reshape)(nil),               // 62: bitraster.v1.Reshape
+	(*Transpose)(nil),             // 63: bitraster.v1.Transpose
+	(*Slice)(nil),                 // 64: bitraster.v1.Slice
+	(*Broadcast)(nil),             // 65: bitraster.v1.Broadcast
+	(*Pad)(nil),                   // 66: bitraster.v1.Pad
+	(*Take)(nil),                  // 67: bitraster.v1.Take
+	(*ScatterAdd)(nil),            // 68: bitraster.v1.ScatterAdd
+	(*Convolve)(nil),              // 69: bitraster.v1.Convolve
+	(*Pool)(nil),                  // 70: bitraster.v1.Pool
+	(*Noise)(nil),                 // 71: bitraster.v1.Noise
+	(*ToFloats)(nil),              // 72: bitraster.v1.ToFloats
+	(*ToIndices)(nil),             // 73: bitraster.v1.ToIndices
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	9,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
@@ -1664,32 +2008,50 @@ var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	34, // 31: bitraster.v1.Operator.laplacian_loss:type_name -> bitraster.v1.LaplacianLoss
 	35, // 32: bitraster.v1.Operator.edge_length_loss:type_name -> bitraster.v1.EdgeLengthLoss
 	36, // 33: bitraster.v1.Operator.normal_consistency_loss:type_name -> bitraster.v1.NormalConsistencyLoss
-	37, // 34: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
-	38, // 35: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
-	39, // 36: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
-	40, // 37: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
-	41, // 38: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
-	42, // 39: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
-	43, // 40: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
-	44, // 41: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
-	45, // 42: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
-	46, // 43: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
-	47, // 44: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
-	48, // 45: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
-	49, // 46: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
-	50, // 47: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
-	51, // 48: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
-	52, // 49: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
-	53, // 50: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
-	54, // 51: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
-	55, // 52: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
-	8,  // 53: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	0,  // 54: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	37, // 34: bitraster.v1.Operator.ssim:type_name -> bitraster.v1.Ssim
+	38, // 35: bitraster.v1.Operator.render_spheres:type_name -> bitraster.v1.RenderSpheres
+	39, // 36: bitraster.v1.Operator.render_tets:type_name -> bitraster.v1.RenderTets
+	40, // 37: bitraster.v1.Operator.filter_tets:type_name -> bitraster.v1.FilterTets
+	41, // 38: bitraster.v1.Operator.tet_gradients:type_name -> bitraster.v1.TetGradients
+	42, // 39: bitraster.v1.Operator.march_tets:type_name -> bitraster.v1.MarchTets
+	43, // 40: bitraster.v1.Operator.eikonal_loss:type_name -> bitraster.v1.EikonalLoss
+	44, // 41: bitraster.v1.Operator.tet_normal_loss:type_name -> bitraster.v1.TetNormalLoss
+	45, // 42: bitraster.v1.Operator.render_volume:type_name -> bitraster.v1.RenderVolume
+	46, // 43: bitraster.v1.Operator.camera_rays:type_name -> bitraster.v1.CameraRays
+	47, // 44: bitraster.v1.Operator.ray_bounds:type_name -> bitraster.v1.RayBounds
+	48, // 45: bitraster.v1.Operator.pack_occupancy:type_name -> bitraster.v1.PackOccupancy
+	49, // 46: bitraster.v1.Operator.occupancy_points:type_name -> bitraster.v1.OccupancyPoints
+	50, // 47: bitraster.v1.Operator.update_occupancy:type_name -> bitraster.v1.UpdateOccupancy
+	51, // 48: bitraster.v1.Operator.march_rays:type_name -> bitraster.v1.MarchRays
+	52, // 49: bitraster.v1.Operator.sample_voxels:type_name -> bitraster.v1.SampleVoxels
+	53, // 50: bitraster.v1.Operator.composite_samples:type_name -> bitraster.v1.CompositeSamples
+	54, // 51: bitraster.v1.Operator.nearest:type_name -> bitraster.v1.Nearest
+	55, // 52: bitraster.v1.Operator.distance_loss:type_name -> bitraster.v1.DistanceLoss
+	56, // 53: bitraster.v1.Operator.sample_surface:type_name -> bitraster.v1.SampleSurface
+	57, // 54: bitraster.v1.Operator.k_nearest:type_name -> bitraster.v1.KNearest
+	58, // 55: bitraster.v1.Operator.signed_distance:type_name -> bitraster.v1.SignedDistance
+	59, // 56: bitraster.v1.Operator.elementwise:type_name -> bitraster.v1.Elementwise
+	60, // 57: bitraster.v1.Operator.reduce:type_name -> bitraster.v1.Reduce
+	61, // 58: bitraster.v1.Operator.matmul:type_name -> bitraster.v1.Matmul
+	62, // 59: bitraster.v1.Operator.reshape:type_name -> bitraster.v1.Reshape
+	63, // 60: bitraster.v1.Operator.transpose:type_name -> bitraster.v1.Transpose
+	64, // 61: bitraster.v1.Operator.slice:type_name -> bitraster.v1.Slice
+	65, // 62: bitraster.v1.Operator.broadcast:type_name -> bitraster.v1.Broadcast
+	66, // 63: bitraster.v1.Operator.pad:type_name -> bitraster.v1.Pad
+	67, // 64: bitraster.v1.Operator.take:type_name -> bitraster.v1.Take
+	68, // 65: bitraster.v1.Operator.scatter_add:type_name -> bitraster.v1.ScatterAdd
+	69, // 66: bitraster.v1.Operator.convolve:type_name -> bitraster.v1.Convolve
+	70, // 67: bitraster.v1.Operator.pool:type_name -> bitraster.v1.Pool
+	71, // 68: bitraster.v1.Operator.noise:type_name -> bitraster.v1.Noise
+	72, // 69: bitraster.v1.Operator.to_floats:type_name -> bitraster.v1.ToFloats
+	73, // 70: bitraster.v1.Operator.to_indices:type_name -> bitraster.v1.ToIndices
+	8,  // 71: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 72: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	73, // [73:73] is the sub-list for method output_type
+	73, // [73:73] is the sub-list for method input_type
+	73, // [73:73] is the sub-list for extension type_name
+	73, // [73:73] is the sub-list for extension extendee
+	0,  // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -1697,6 +2059,7 @@ func file_bitraster_v1_graph_proto_init() {
 	if File_bitraster_v1_graph_proto != nil {
 		return
 	}
+	file_bitraster_v1_arrays_proto_init()
 	file_bitraster_v1_camera_proto_init()
 	file_bitraster_v1_distance_proto_init()
 	file_bitraster_v1_losses_proto_init()
@@ -1739,6 +2102,7 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_LaplacianLoss)(nil),
 		(*Operator_EdgeLengthLoss)(nil),
 		(*Operator_NormalConsistencyLoss)(nil),
+		(*Operator_Ssim)(nil),
 		(*Operator_RenderSpheres)(nil),
 		(*Operator_RenderTets)(nil),
 		(*Operator_FilterTets)(nil),
@@ -1758,6 +2122,23 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_Nearest)(nil),
 		(*Operator_DistanceLoss)(nil),
 		(*Operator_SampleSurface)(nil),
+		(*Operator_KNearest)(nil),
+		(*Operator_SignedDistance)(nil),
+		(*Operator_Elementwise)(nil),
+		(*Operator_Reduce)(nil),
+		(*Operator_Matmul)(nil),
+		(*Operator_Reshape)(nil),
+		(*Operator_Transpose)(nil),
+		(*Operator_Slice)(nil),
+		(*Operator_Broadcast)(nil),
+		(*Operator_Pad)(nil),
+		(*Operator_Take)(nil),
+		(*Operator_ScatterAdd)(nil),
+		(*Operator_Convolve)(nil),
+		(*Operator_Pool)(nil),
+		(*Operator_Noise)(nil),
+		(*Operator_ToFloats)(nil),
+		(*Operator_ToIndices)(nil),
 	}
 	file_bitraster_v1_graph_proto_msgTypes[2].OneofWrappers = []any{}
 	file_bitraster_v1_graph_proto_msgTypes[7].OneofWrappers = []any{}

@@ -662,6 +662,90 @@ func (x *NormalConsistencyLoss) GetPerItem() string {
 	return ""
 }
 
+// The structural similarity of two images around each pixel, for each channel (Wang et al. 2004): 1
+// where they are equal. The window is a Gaussian of 11 by 11 pixels, with a deviation of 1.5.
+type Ssim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [..., H, W, C]. Differentiable.
+	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// [..., H, W, C]. Differentiable.
+	Target string `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// The span of the values, from black to white. 1 by default.
+	DataRange *float32 `protobuf:"fixed32,3,opt,name=data_range,json=dataRange,proto3,oneof" json:"data_range,omitempty"`
+	// Whether to take the images as 0 beyond their borders, as Gaussian splatting does. By default the
+	// output leaves out the 5 pixels along each border, whose windows reach past it.
+	Pad bool `protobuf:"varint,4,opt,name=pad,proto3" json:"pad,omitempty"`
+	// Output, [..., H - 10, W - 10, C], or [..., H, W, C] with `pad`.
+	Output        string `protobuf:"bytes,20,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ssim) Reset() {
+	*x = Ssim{}
+	mi := &file_bitraster_v1_losses_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ssim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ssim) ProtoMessage() {}
+
+func (x *Ssim) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_losses_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ssim.ProtoReflect.Descriptor instead.
+func (*Ssim) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_losses_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Ssim) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *Ssim) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Ssim) GetDataRange() float32 {
+	if x != nil && x.DataRange != nil {
+		return *x.DataRange
+	}
+	return 0
+}
+
+func (x *Ssim) GetPad() bool {
+	if x != nil {
+		return x.Pad
+	}
+	return false
+}
+
+func (x *Ssim) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 var File_bitraster_v1_losses_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_losses_proto_rawDesc = "" +
@@ -718,7 +802,15 @@ const file_bitraster_v1_losses_proto_rawDesc = "" +
 	"\xca\xf3\x18\x06B?,V,3R\bvertices\x12\x1d\n" +
 	"\x05faces\x18\x02 \x01(\tB\a\xd2\xf3\x18\x03F,3R\x05faces\x12\x1a\n" +
 	"\x05total\x18\x14 \x01(\tB\x04\xda\xf3\x18\x00R\x05total\x12 \n" +
-	"\bper_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01BR\aperItem*U\n" +
+	"\bper_item\x18\x15 \x01(\tB\x05\xda\xf3\x18\x01BR\aperItem\"\xc8\x01\n" +
+	"\x04Ssim\x12\"\n" +
+	"\x05image\x18\x01 \x01(\tB\f\xca\xf3\x18\b*A,H,W,CR\x05image\x12$\n" +
+	"\x06target\x18\x02 \x01(\tB\f\xca\xf3\x18\b*A,H,W,CR\x06target\x12/\n" +
+	"\n" +
+	"data_range\x18\x03 \x01(\x02B\v\xf1\xf3\x18\x00\x00\x00\x00\x00\x00\xf0?H\x00R\tdataRange\x88\x01\x01\x12\x10\n" +
+	"\x03pad\x18\x04 \x01(\bR\x03pad\x12$\n" +
+	"\x06output\x18\x14 \x01(\tB\f\xda\xf3\x18\b*A,_,_,CR\x06outputB\r\n" +
+	"\v_data_range*U\n" +
 	"\aPenalty\x12\x17\n" +
 	"\x13PENALTY_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -741,7 +833,7 @@ func file_bitraster_v1_losses_proto_rawDescGZIP() []byte {
 }
 
 var file_bitraster_v1_losses_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bitraster_v1_losses_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_bitraster_v1_losses_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_bitraster_v1_losses_proto_goTypes = []any{
 	(Penalty)(0),                  // 0: bitraster.v1.Penalty
 	(*Comparison)(nil),            // 1: bitraster.v1.Comparison
@@ -752,6 +844,7 @@ var file_bitraster_v1_losses_proto_goTypes = []any{
 	(*LaplacianLoss)(nil),         // 6: bitraster.v1.LaplacianLoss
 	(*EdgeLengthLoss)(nil),        // 7: bitraster.v1.EdgeLengthLoss
 	(*NormalConsistencyLoss)(nil), // 8: bitraster.v1.NormalConsistencyLoss
+	(*Ssim)(nil),                  // 9: bitraster.v1.Ssim
 }
 var file_bitraster_v1_losses_proto_depIdxs = []int32{
 	1, // 0: bitraster.v1.DifferenceLoss.comparison:type_name -> bitraster.v1.Comparison
@@ -774,13 +867,14 @@ func file_bitraster_v1_losses_proto_init() {
 	file_bitraster_v1_options_proto_init()
 	file_bitraster_v1_losses_proto_msgTypes[1].OneofWrappers = []any{}
 	file_bitraster_v1_losses_proto_msgTypes[2].OneofWrappers = []any{}
+	file_bitraster_v1_losses_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_losses_proto_rawDesc), len(file_bitraster_v1_losses_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -2,8 +2,8 @@
 
 Get a `Renderer` from `local`, `connect` or `embedded`. Give it a scene (a `Mesh`, `Spheres`, `Tets`
 or a `Volume`) and a `Camera` to get images and gradients, or a `Problem` to run a whole fit.
-`bitraster.ops` has the stages of the mesh renderer, and `bitraster.torch` connects all of it to
-PyTorch's autograd.
+`bitraster.ops` has the stages of the mesh renderer, `bitraster.array` has general arithmetic,
+and `bitraster.torch` connects all of it to PyTorch's autograd.
 
 In shapes, B is the number of views, H and W are an image's height and width, and V, F and C count
 vertices, faces and channels. `B?` is an axis that may be absent or 1. The views then share the
@@ -16,7 +16,22 @@ The examples in this reference assume `import bitraster as br`, `import numpy as
 and `renderer = br.local()`.
 """
 
-from bitraster import assets, atlas, distance, losses, ops, shapes, spheres, tets, volume
+from bitraster import (
+    array,
+    assets,
+    atlas,
+    color,
+    distance,
+    losses,
+    neural,
+    ops,
+    rotations,
+    shapes,
+    skinning,
+    spheres,
+    tets,
+    volume,
+)
 from bitraster._graph.values import Data, Value
 from bitraster._io.mesh_files import load_mesh, load_spheres
 from bitraster._io.save_mesh import save_mesh
@@ -39,7 +54,17 @@ from bitraster.errors import (
 from bitraster.fit import Fit, Step
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
 from bitraster.photographs import Photographs, load_photographs
-from bitraster.problem import Adam, LargeSteps, MiniBatch, Problem, Schedule, Sgd, Update, ramp
+from bitraster.problem import (
+    Adam,
+    LargeSteps,
+    MiniBatch,
+    Problem,
+    Resize,
+    Schedule,
+    Sgd,
+    Update,
+    ramp,
+)
 from bitraster.renderer import Renderer, connect, embedded, local
 from bitraster.results import Frame, Gradients, Results, SceneGradients
 from bitraster.spheres import Spheres
@@ -75,6 +100,7 @@ __all__ = [
     "Rays",
     "Renderer",
     "Resident",
+    "Resize",
     "Results",
     "SampleBudgetWarning",
     "SceneGradients",
@@ -90,8 +116,10 @@ __all__ = [
     "Value",
     "VersionError",
     "Volume",
+    "array",
     "assets",
     "atlas",
+    "color",
     "concatenate",
     "connect",
     "distance",
@@ -102,12 +130,15 @@ __all__ = [
     "load_spheres",
     "local",
     "losses",
+    "neural",
     "ops",
     "pose",
     "project",
     "ramp",
+    "rotations",
     "save_mesh",
     "shapes",
+    "skinning",
     "spheres",
     "tets",
     "volume",

@@ -99,8 +99,8 @@ class Camera:
         """Picks views.
 
         A lens that all views share stays the same object. The other arrays are new, so look
-        gradients up by those: asking for the old ones' is an error. PyTorch tensors keep their
-        history.
+        gradients up by those: asking for the old ones' is an error. Lazy values, such as those of
+        `array.asarray`, and PyTorch tensors keep their history.
 
         Args:
             index: A number, a slice, a list of numbers, or a mask with an entry for each view.
@@ -110,8 +110,6 @@ class Camera:
 
         Raises:
             IndexError: There is no such view.
-            InvalidArgumentError: A tensor is a lazy value that does not come from `orbit`,
-                `look_at`, `pose`, `extrinsics` or `stack`.
 
         Example:
             >>> camera = br.Camera.orbit(views=8, distance=5, height=8, width=8)

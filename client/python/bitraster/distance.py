@@ -79,6 +79,21 @@ class Nearest:
     barycentrics: Value
 
 
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The result of `k_nearest`, as lazy values with a row for each of N points, nearest first.
+
+    Where an element has fewer than K targets, the last ids are -1 and their distances 0.
+
+    Attributes:
+        distances: `[N, K]` squared distances.
+        ids: `[N, K]` int32 indices of targets, counted from the start of the whole batch.
+    """
+
+    distances: Value
+    ids: Value
+
+
 def edges(mesh: Mesh) -> Primitives:
     """Lists a mesh's edges, each once.
 
@@ -138,6 +153,55 @@ def nearest(queries: Shapes, targets: Shapes) -> Nearest:
         "targets": fields_of(Primitives.of(targets)),
     }
     return Node("nearest", **sides).outputs(Nearest)
+
+
+def k_nearest(points: Shapes, targets: Shapes, k: int) -> Neighbours:
+    """Finds the k nearest targets to each point.
+
+    The result is that of comparing every pair, and lower indices come first in a tie. Gradients
+    hold the winners fixed.
+
+    Args:
+        points: N points.
+        targets: The points, edges or faces to search. If they are the same points, each finds
+            itself too, so ask for one more and drop the first column.
+        k: How many, from 1 to 32.
+
+    Returns:
+        The `[N, k]` squared distances and ids.
+
+    Example:
+        >>> cloud = [[0, 0, 0], [1, 0, 0], [3, 0, 0]]
+        >>> others = br.distance.k_nearest(cloud, cloud, 3).ids[:, 1:]
+        >>> print(renderer.evaluate(others)[others].tolist())
+        [[1, 2], [0, 2], [1, 0]]
+    """
+    queries, targets_ = (fields_of(Primitives.of(x)) for x in (points, targets))
+    return Node("k_nearest", queries=queries, targets=targets_, count=k).outputs(Neighbours)
+
+
+def signed(points: Shapes, mesh: Shapes) -> Value:
+    """Measures the distance from points to a closed mesh, which is negative inside it.
+
+    The mesh need not be welded, may be inside out, and may have parts that overlap. The sign comes
+    from a line through each point along x, y or z. If all three meet a hole, or faces whose corners
+    go opposite ways, evaluating the result raises an error that names the point.
+
+    Args:
+        points: N points.
+        mesh: A mesh, or a batch of meshes.
+
+    Returns:
+        The lazy `[N]` distances in world units, which are not squared. They are differentiable with
+        respect to both sides. On the surface, the gradient is 0.
+
+    Example:
+        >>> distances = br.distance.signed([[0.5, 0, 0], [0, 0, 3]], br.shapes.cube())
+        >>> print(renderer.evaluate(distances)[distances])
+        [-0.5  2. ]
+    """
+    queries, faces = (fields_of(Primitives.of(x)) for x in (points, mesh))
+    return Node("signed_distance", queries=queries, mesh=faces).output("distances")
 
 
 def loss(a: Shapes, b: Shapes) -> Loss:

@@ -8,20 +8,22 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from numpy.typing import DTypeLike
 from typing_extensions import Self
 
+from bitraster._fitting.subdivision import Subdivision
 from bitraster._graph.calls import Caller, counts_of, warn_of_omissions
-from bitraster._graph.values import Data, Value
+from bitraster._graph.values import Data, Value, unlifted
 from bitraster._io.checkpoints import checkpoint_to_resume, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files
 from bitraster._transport.fit_session import Command, Session, describe
 from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableError
-from bitraster.problem import Problem
+from bitraster.mesh import Mesh
+from bitraster.problem import LargeSteps, Problem, Resize
 from bitraster.results import Entry, Results
 from bitraster.tensors import Packed, to_data_type
 from bitraster.v1 import call_pb2, fit_pb2
@@ -40,6 +42,8 @@ class Step:
         losses: Each term by name, without its weight.
         fingerprint: A hash of all the parameters after the update, as 16 hex digits.
         seconds: The step's time on the device, averaged over the steps that ran with it.
+        rows: The rows that its `MiniBatch` drew, in order. Empty without one, or if it draws more
+            than 4096.
     """
 
     number: int
@@ -47,6 +51,7 @@ class Step:
     losses: dict[str, float]
     fingerprint: str
     seconds: float
+    rows: tuple[int, ...] = field(default=(), repr=False)
 
 
 class Fit:
@@ -159,8 +164,9 @@ class Fit:
     def step_with(self, upstream: Mapping[Value, Data]) -> Step:
         """Takes one step that adds the gradients of a loss that you computed yourself.
 
-        Fetch values with `preview`, differentiate your loss with respect to them, and pass the
-        gradients here. They add to those of the problem's own losses, of which there may be none.
+        Fetch values with `preview`, and with a mini-batch their targets too. Differentiate your
+        loss with respect to the values, and pass the gradients here. They add to those of the
+        problem's own losses, of which there may be none.
 
         Args:
             upstream: For some of the problem's `previews`, your loss's gradient in that value's
@@ -193,13 +199,17 @@ class Fit:
         """
         return self.preview(*(parameter.tensor for parameter in self._problem.parameters))
 
-    def preview(self, *values: Data, dtype: DTypeLike | None = None) -> Results:
+    def preview(
+        self, *values: Data, dtype: DTypeLike | None = None, batched: bool = False
+    ) -> Results:
         """Fetches tensors of the problem, as the next step will compute them.
 
         Args:
             *values: Input arrays, the problem's `previews`, or values that its losses are computed
-                from. Inputs come whole, and computed values cover only the next mini-batch.
+                from. Computed values cover only the next mini-batch.
             dtype: "float16" or "uint8", in place of float32.
+            batched: Whether the arrays of the `MiniBatch` also come with only the next step's rows,
+                so that targets match the computed values. By default they come whole.
 
         Returns:
             The NumPy arrays, which you look up as `results[value]`.
@@ -209,7 +219,9 @@ class Fit:
         """
         data_type = None if dtype is None else to_data_type(dtype)
         outputs = [{"name": self._name(value), "dtype": data_type} for value in values]
-        reply = self._session.send(self._command({"fetch": {"outputs": outputs}})).checked()
+        reply = self._session.send(
+            self._command({"fetch": {"outputs": outputs, "batched": batched}})
+        ).checked()
         fingerprints = [result.fingerprint for result in reply.done.outputs]
         return Results(map(Entry, values, reply.arrays, fingerprints), reply.done.report)
 
@@ -220,7 +232,7 @@ class Fit:
             tensor: The parameter's starting array. Pass the very object, not a copy.
             rate: The new rate. The parameter's `Schedule` still multiplies it.
         """
-        chosen = [parameter.tensor is tensor for parameter in self._problem.parameters]
+        chosen = [unlifted(p.tensor) is unlifted(tensor) for p in self._problem.parameters]
         self._adjust("learning_rates", chosen, rate, "that array is not a parameter")
 
     def set_weight(self, loss: str, weight: float) -> None:
@@ -243,10 +255,71 @@ class Fit:
         Args:
             original: The array that the problem was built with, even if it has been replaced
                 before.
-            new: The new values, in the same shape.
+            new: The new values, in the same shape. For another, use `resize`.
         """
         tensors = {self._name(original): Packed.of(new, "the new array", indices=False)}
         self._session.change(self._command({"replace": {"tensors": describe(tensors)}}, tensors))
+
+    def resize(self, *changes: Resize) -> None:
+        """Gives parameters, indices or other inputs new sizes, all at once, from the next step on.
+
+        The problem's operators stay, and must accept the new shapes. Lazy values keep the `shape`
+        that they had at the start. Checkpoints hold the new sizes, and resume the original problem.
+
+        Args:
+            *changes: One for each array that changes. Several `sources` for one array, such as for
+                a texture's rows and then its columns, apply in order.
+
+        Raises:
+            InvalidArgumentError: The new shapes do not fit together. The fit is then unchanged.
+
+        Example:
+            >>> x = np.array([0.0, 4.0])
+            >>> problem = br.Problem({"size": br.array.sum(br.array.square(x))}, [br.Adam(x, 0.1)])
+            >>> with renderer.optimize(problem, steps=1) as fit:
+            ...     fit.resize(br.Resize(x, sources=[[0, 0], [0, 1], [1, 1]]))
+            ...     print(fit.parameters()[x])
+            [0. 2. 4.]
+        """
+        tensors: dict[str, Packed] = {}
+        rows = []
+        for i, change in enumerate(changes):
+            name = self._graph.input_name(change.tensor, f"changes[{i}].tensor")
+            if (change.values is None and change.sources is None) or name in tensors:
+                raise InvalidArgumentError(
+                    f"changes[{i}] needs values or sources, and none may follow an array's values"
+                )
+            if change.values is not None:
+                indices = self._graph.reads_as_indices(change.tensor)
+                tensors[name] = Packed.of(change.values, f"changes[{i}].values", indices)
+            if change.sources is not None:
+                sources = f"sources of changes[{i}]"
+                tensors[sources] = Packed.of(change.sources, f"changes[{i}].sources", indices=True)
+                rows.append({"tensor": name, "axis": change.axis, "sources": sources})
+        resize = {"tensors": describe(tensors), "rows": rows}
+        self._session.change(self._command({"resize": resize}, tensors))
+
+    def subdivide(self, mesh: Mesh, also: Sequence[Data] = ()) -> None:
+        """Splits each of a mesh's triangles into four, which leaves its shape and look unchanged.
+
+        It resizes the faces, the vertices, the attributes, the UVs, the normals and the faces'
+        materials. For a lazy field, it resizes the `[..., V, C]` arrays that the field is computed
+        from. A new vertex takes the mean of its edge's ends, and of their moments. Values at the
+        corners of faces start their moments again. Get the result with
+        `fit.preview(mesh.vertices, mesh.faces)`.
+
+        Args:
+            mesh: The mesh that the problem was built with, even if it has been subdivided before.
+            also: Other `[..., V, C]` arrays with a row for each vertex, such as a rest shape.
+        """
+        subdivision = Subdivision(lambda x: self.preview(x)[x], self._graph.has_input)
+        changes = subdivision.changes(mesh, also)
+        changed = {id(unlifted(change.tensor)) for change in changes}
+        for p in self._problem.parameters:
+            is_stale = isinstance(p, LargeSteps) and id(unlifted(p.faces)) not in changed
+            if is_stale and id(unlifted(p.tensor)) in changed:
+                raise InvalidArgumentError("LargeSteps needs the mesh's very faces, not a copy")
+        self.resize(*changes)
 
     def checkpoint(self) -> bytes:
         """Takes a checkpoint, and writes it to the fit's file if there is one.
@@ -313,6 +386,9 @@ class Fit:
             self._write_or_warn(self._take_checkpoint())
 
     def _name(self, data: Data) -> str:
+        if self._graph.has_input(data) and unlifted(data) not in self._graph:
+            return self._graph.input_name(data, "that")  # Indices.
+        data = unlifted(data)
         if data not in self._graph:
             raise InvalidArgumentError(
                 "that is not part of the problem: list it among its previews"
@@ -365,4 +441,6 @@ class Fit:
     def _advance_to(self, record: fit_pb2.StepRecord) -> Step:
         self.step = record.step
         losses = dict(zip(self._problem.losses, record.losses, strict=True))
-        return Step(record.step, record.loss, losses, record.fingerprint, record.seconds)
+        return Step(
+            record.step, record.loss, losses, record.fingerprint, record.seconds, (*record.rows,)
+        )

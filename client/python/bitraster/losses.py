@@ -11,7 +11,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from bitraster._graph.values import Data, Node, Value
+from bitraster import array as xp
+from bitraster._graph.values import Data, Node, Value, shape_of
+from bitraster.camera import Camera, project
+from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Mesh
 
 
@@ -125,6 +128,83 @@ def iou(alpha: Data, target: Data, mask: Data | None = None) -> Loss:
         `1 - sum(mask * a * b) / sum(mask * (a + b - a * b))` for each pair of masks a and b.
     """
     return _compare("iou_loss", alpha, target, mask)
+
+
+def ssim(
+    values: Data,
+    target: Data,
+    mask: Data | None = None,
+    *,
+    data_range: float = 1.0,
+    pad: bool = False,
+) -> Loss:
+    """Compares images by their structural similarity (Wang et al. 2004).
+
+    The window is a Gaussian of 11 by 11 pixels with a deviation of 1.5, and each channel stands
+    alone.
+
+    Args:
+        values: `[B, H, W, C]` images.
+        target: `[B or 1, H, W, C]` images to match, which are always differentiable.
+        mask: `[B or 1, H, W]` weights of the windows, by the pixel at each one's middle.
+        data_range: The span of the values, from black to white.
+        pad: Whether to take the images as 0 beyond their borders, as Gaussian splatting does. By
+            default, windows that reach past a border are left out, as in scikit-image.
+
+    Returns:
+        The mean of `mask * (1 - similarity)`, which is 0 for equal images.
+
+    Example:
+        >>> loss = br.losses.ssim(np.full((1, 16, 16, 3), 0.2), np.full((1, 16, 16, 3), 0.4))
+        >>> print(renderer.evaluate(loss.total)[loss.total].round(2))
+        0.2
+    """
+    shape, other = shape_of(values, "values"), shape_of(target, "target")
+    if len(shape) != 4 or other not in (shape, (1, *shape[1:])):
+        raise InvalidArgumentError(
+            f"ssim: shapes {list(shape)} and {list(other)} are not [B, H, W, C] and [B or 1, ...]"
+        )
+    if other != shape:
+        target = xp.zeros_like(values) + target
+    similarity = Node("ssim", image=values, target=target, data_range=data_range, pad=pad).output(
+        "output"
+    )
+    if mask is None:
+        per_item = 1 - similarity.mean(axis=(1, 2, 3))
+    elif shape_of(mask, "mask") in (shape[:3], (1, *shape[1:3])):
+        middles = slice(None) if pad else slice(5, -5)
+        per_item = (xp.asarray(mask)[:, middles, middles, None] * (1 - similarity)).mean((1, 2, 3))
+    else:
+        raise InvalidArgumentError(
+            f"ssim: mask has shape {list(shape_of(mask))}; expected [B or 1, H, W]"
+        )
+    return Loss(per_item.mean(), per_item)
+
+
+def landmarks(
+    points: Data,
+    camera: Camera,
+    target: Data,
+    mask: Data | None = None,
+    *,
+    penalty: Literal["l1", "l2", "huber"] = "l2",
+    delta: float = 1.0,
+) -> Loss:
+    """Compares where points appear in a camera's images with where they were detected.
+
+    Args:
+        points: `[B?, V, 3]` positions in world units, such as joints or some of a mesh's vertices.
+        camera: The B views.
+        target: `[B or 1, V, 2]` columns and rows, in the convention of `project`.
+        mask: `[B or 1, V]` confidences. Give a landmark that was not seen 0, and any finite target.
+        penalty: What a difference in one coordinate costs, as in `l1`, `l2` or `huber`.
+        delta: Where the Huber penalty turns linear, in pixels.
+
+    Returns:
+        The masked mean penalty of the differences in pixels.
+    """
+    pixels = project(points, camera).pixels
+    return _compare("difference_loss", pixels, target, mask, penalty=penalty, delta=delta)
 
 
 def total_variation(image: Data) -> Loss:

@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from bitraster._graph.conversions import substitutes
 from bitraster._graph.graph import Graph
-from bitraster._graph.values import Data, Node, Value
+from bitraster._graph.values import Data, Node, Value, shape_of, unlifted
 from bitraster._keywords import inherits_attributes
+from bitraster.array._nodes import is_integer
 from bitraster.errors import InvalidArgumentError
 from bitraster.losses import Loss
+from bitraster.tensors import to_numpy
 from bitraster.v1 import fit_pb2
 
 
@@ -156,7 +160,7 @@ class LargeSteps(Adam):
     smoothing: float = 19.0
 
     def optimizer(self, graph: Graph) -> dict[str, Any]:
-        faces = graph.name(self.faces, "faces", indices=True)
+        faces = graph.name(unlifted(self.faces), "faces", indices=True)
         return {
             "large_steps": {"faces": faces, "smoothing": self.smoothing, **super().optimizer(graph)}
         }
@@ -172,7 +176,7 @@ class MiniBatch:
     Attributes:
         tensors: Every input array that has a row for each view, such as the poses and the target
             images. Pass the very objects. For `Camera.orbit`, list the angles and not the lazy
-            pose.
+            pose. An array that no loss reads may be listed too, for `Fit.preview`.
         size: How many rows each step sees.
         seed: Chooses the order.
     """
@@ -195,6 +199,28 @@ class Update:
     tensor: Data
     source: Value
     every: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Resize:
+    """A change to one input of a running fit, for `Fit.resize`. Give `values`, `sources` or both.
+
+    Attributes:
+        tensor: The array that the problem was built with, even if it has been resized before. It
+            may be a parameter, or hold indices.
+        values: Its new values, with as many axes. By default they come from `sources`.
+        sources: `[N]` or `[N, K]` indices of its present rows, with K at most 64. Each of the N new
+            rows is the mean of those that it lists. -1 lists none, and a row with none is 0. A
+            parameter's moments go the same way. Without sources, they start again from 0 if its
+            shape changes.
+        axis: The axis of those rows.
+    """
+
+    tensor: Data
+    values: Data | None = None
+    _: KW_ONLY
+    sources: Data | None = None
+    axis: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,13 +301,22 @@ class Problem:
         ]
         batch = None
         if self.batch is not None:
-            names = [
-                graph.input_name(x, f"batch.tensors[{i}]") for i, x in enumerate(self.batch.tensors)
-            ]
-            batch = vars(self.batch) | {"tensors": names}
+            batch = vars(self.batch) | {"tensors": _batched_names(graph, self.batch.tensors)}
         try:
             message = fit_pb2.Problem(losses=terms, parameters=groups, batch=batch, updates=updates)
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"a setting of the problem is wrong: {error}") from None
         message.graph.operators.extend(graph.operators.values())
         return graph, message
+
+
+def _batched_names(graph: Graph, tensors: Sequence[Data]) -> list[str]:
+    """Adds to the graph any that it does not read, unless one looks like a copy of one it does."""
+    listed = [unlifted(x) for x in tensors]
+    others = [x for x in graph.inputs() if not any(x is own for own in listed)]
+    unread = [x for x in listed if not (isinstance(x, Value) or x in graph or graph.has_input(x))]
+    for array in unread if len(unread) < len(listed) else ():
+        same_shape = (x for x in others if shape_of(x) == shape_of(array))
+        if not any(np.array_equal(to_numpy(x), to_numpy(array)) for x in same_shape):
+            graph.name(array, "batched", indices=is_integer(array))
+    return [graph.input_name(x, f"batch.tensors[{i}]") for i, x in enumerate(listed)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
-from bitraster._graph.values import Data
+from bitraster._graph.values import Data, unlifted
 from bitraster._keywords import inherits_attributes
 from bitraster._summaries import describe, picture_of, summary
 from bitraster._transport.forking import cached_property
@@ -61,7 +61,7 @@ class Results:
     _WHY_MISSING = "it was not asked for"
 
     def __init__(self, entries: Iterable[Entry], report: Report) -> None:
-        self._entries = {id(entry.key): entry for entry in entries}
+        self._entries = {id(unlifted(entry.key)): entry for entry in entries}
         self.report = report
 
     def __repr__(self) -> str:
@@ -93,7 +93,7 @@ class Results:
         Returns:
             True if there is its array or its fingerprint.
         """
-        return id(key) in self._entries
+        return id(unlifted(key)) in self._entries
 
     def __getitem__(self, key: Data) -> Array:
         """Looks up an array.
@@ -128,7 +128,7 @@ class Results:
             raise InvalidArgumentError(
                 f"there is no result for this {type(key).__name__}: {self._WHY_MISSING}"
             )
-        return self._entries[id(key)]
+        return self._entries[id(unlifted(key))]
 
 
 @inherits_attributes(Results)

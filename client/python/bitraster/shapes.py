@@ -5,6 +5,8 @@ They are computed without trigonometry, so they have the same bits on every mach
 
 import numpy as np
 
+from bitraster._edge_splits import split_edges
+from bitraster.assets import Asset, MorphTargets, Skin
 from bitraster.mesh import Mesh
 from bitraster.tensors import Array, to_numpy
 
@@ -25,13 +27,8 @@ def subdivide(vertices: Array, faces: Array) -> tuple[Array, Array]:
         The old vertices followed by one for each edge, and the `[4 * F, 3]` int32 faces. Face f
         becomes faces `4 * f` to `4 * f + 3`.
     """
-    ends = np.sort(np.stack([faces, faces[:, [1, 2, 0]]], -1).astype(np.int64), -1)
-    keys, inverse = np.unique(ends[..., 0] << 32 | ends[..., 1], return_inverse=True)
-    a, b, c = faces.T
-    ab, bc, ca = (len(vertices) + inverse.reshape(-1, 3)).T
-    quarters = np.stack([a, ab, ca, ab, b, bc, ca, bc, c, ab, bc, ca], -1)
-    middles = (vertices[keys >> 32] + vertices[keys & 0xFFFFFFFF]) / 2
-    return np.concatenate([vertices, middles]), quarters.reshape(-1, 3).astype(np.int32)
+    ends, quarters = split_edges(faces, len(vertices))
+    return np.concatenate([vertices, (vertices[ends[:, 0]] + vertices[ends[:, 1]]) / 2]), quarters
 
 
 def sphere(subdivisions: int = 3, radius: float = 1.0) -> Mesh:
@@ -95,3 +92,44 @@ def blob(subdivisions: int = 4) -> Mesh:
         vertices=(points * radius[:, None]).astype(np.float32),
         attributes=(0.55 + 0.4 * points).astype(np.float32),
     )
+
+
+def arm(joints: int = 4, subdivisions: int = 4) -> Mesh:
+    """Makes a limb with a skin and two blend shapes, for `skinning.pose`.
+
+    Args:
+        joints: How many joints there are, in a chain from y = -1 upward.
+        subdivisions: How many times to subdivide the icosahedron that it is made from.
+
+    Returns:
+        A coloured mesh that reaches from y = -1 to 1. Its `asset` has the skin and the blend
+        shapes.
+    """
+    ball = sphere(subdivisions)
+    x, y, z = to_numpy(ball.vertices).astype(np.float64).T
+    points = np.stack([0.26 * x, y, 0.16 * z], -1)
+    # A vertex follows the two bones whose middles it lies between.
+    place = np.clip((y + 1) / 2 * joints - 0.5, 0, joints - 1)
+    lower = place.astype(np.int32)
+    local, inverse_bind = np.tile(np.eye(4), (2, joints, 1, 1))
+    local[:, 1, 3] = [-1] + [2 / joints] * (joints - 1)
+    inverse_bind[:, 1, 3] = -np.cumsum(local[:, 1, 3])
+    vertices = points.astype(np.float32)
+    skin = Skin(
+        vertices=vertices,
+        joints=np.stack([lower, np.minimum(lower + 1, joints - 1)], -1),
+        weights=np.stack([1 + lower - place, place - lower], -1).astype(np.float32),
+        inverse_bind_matrices=inverse_bind,
+        parents=np.arange(joints, dtype=np.int32) - 1,
+        local_transforms=local,
+        names=tuple(f"joint {i}" for i in range(joints)),
+    )
+    outward = points * [1, 0, 1]
+    morphs = MorphTargets(
+        vertices=vertices,
+        offsets=np.stack([outward * (1 - y * y)[:, None], outward * y[:, None]]).astype(np.float32),
+        weights=np.zeros(2, np.float32),
+        names=("bulge", "taper"),
+    )
+    colors = (0.55 + 0.4 * np.stack([x, y, z], -1)).astype(np.float32)
+    return Mesh(vertices, ball.faces, colors, asset=Asset(skin=skin, morph_targets=morphs))

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bitraster._graph.values import Data, Value
+from bitraster._graph.values import Data, Value, unlifted
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array, to_numpy
 
@@ -19,6 +19,7 @@ class Bounded(Protocol):
 
 def bounding_sphere(data: Data, name: str) -> tuple[Array, float]:
     """The centre of the points' bounding box, and the distance to the farthest, or 1 if it is 0."""
+    data = unlifted(data)
     if isinstance(data, Value):
         raise InvalidArgumentError(f"lazy {name} have no bounds yet: give a target and a distance")
     points = to_numpy(data, name).astype(np.float64)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from bitraster._graph.conversions import substitutes
 from bitraster._graph.graph import Graph, advice_about
-from bitraster._graph.values import Data, Node, Value, unique
+from bitraster._graph.values import Data, Node, Value, unique, unlifted
 from bitraster._transport.transport import Transport
 from bitraster.errors import BlankImageWarning, InvalidArgumentError, SampleBudgetWarning
 from bitraster.results import Counts, Entry, Gradients, Results, Stats
@@ -92,7 +92,7 @@ class Caller:
         skip_missing: bool = False,
     ) -> Gradients:
         """Computes the gradients of `wrt`. `skip_missing` leaves out those that have none."""
-        wrt, outputs = unique(wrt), unique(outputs)
+        wrt, outputs = unique(map(unlifted, wrt)), unique(outputs)
         request = self._backward_request(
             graph, upstream, wrt, outputs, fingerprint_only, skip_missing
         )
@@ -120,7 +120,9 @@ class Caller:
         request = service_pb2.CheckDeterminismRequest(runs=runs, against_cpu=against_cpu)
         if upstream or wrt:
             request.backward.CopyFrom(
-                self._backward_request(graph, upstream, unique(wrt), outputs, (), False)
+                self._backward_request(
+                    graph, upstream, unique(map(unlifted, wrt)), outputs, (), False
+                )
             )
         else:
             request.render.outputs.extend(_requests(graph, outputs, ()))
@@ -156,9 +158,9 @@ class Caller:
 def _requests(
     graph: Graph, tensors: Sequence[Data], fingerprint_only: Collection[Data]
 ) -> list[tensor_pb2.OutputRequest]:
-    withheld = set(map(id, fingerprint_only))
+    withheld = {id(unlifted(x)) for x in fingerprint_only}
     return [
-        tensor_pb2.OutputRequest(name=graph.name(x), fingerprint_only=id(x) in withheld)
+        tensor_pb2.OutputRequest(name=graph.name(x), fingerprint_only=id(unlifted(x)) in withheld)
         for x in tensors
     ]
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bitraster._graph import tracing
-from bitraster._graph.values import Data, Value, walk
+from bitraster._graph.values import Data, Value, unlifted, walk
 from bitraster.errors import InvalidArgumentError
 from bitraster.tensors import Array
 
@@ -72,8 +72,8 @@ def substitutes(
     if not _conversions:
         return {}
     leaves = {id(data): data for _, data in walk(x for x in values if isinstance(x, Value))[1]}
-    wanted = {id(x) for x in wrt if x is not None}
-    absent = (wanted | set(map(id, batched))) - leaves.keys()
+    wanted = {id(unlifted(x)) for x in wrt if x is not None}
+    absent = (wanted | {id(unlifted(x)) for x in batched}) - leaves.keys()
     replaced: dict[int, Data] = {}
     for key, leaf in leaves.items():
         if (conversion := _conversions.get(key)) is None:
@@ -103,8 +103,8 @@ def _refuse_lost_gradients(conversion: Conversion, wanted: set[int], absent: set
     for name, source in conversion.sources:
         if conversion.maker == _VIEWS and id(source) in wanted:
             raise InvalidArgumentError(
-                f"no gradient reaches an array through {_VIEWS}, which are copies: make one "
-                "camera from the arrays of just those views, or choose views with br.MiniBatch"
+                f"no gradient reaches an array through {_VIEWS}, which are copies: make "
+                "the camera from br.array.asarray of it, or choose views with br.MiniBatch"
             )
         if conversion.lazy is None and id(source) in absent:
             raise InvalidArgumentError(

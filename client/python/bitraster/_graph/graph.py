@@ -10,6 +10,7 @@ from bitraster._graph.values import (
     Node,
     Value,
     output_field,
+    unlifted,
     walk,
 )
 from bitraster.errors import InvalidArgumentError
@@ -69,8 +70,23 @@ class Graph:
         self._alive.append(data)
         self._taken.add(name)
 
+    def has_input(self, data: Data) -> bool:
+        """Whether it reads an array, as floats or as indices."""
+        data = unlifted(data)
+        is_known = (id(data), False) in self._names or (id(data), True) in self._names
+        return is_known and not isinstance(data, Value)
+
+    def reads_as_indices(self, data: Data) -> bool:
+        """For an input: whether `input_name` names int32 indices."""
+        return (id(unlifted(data)), False) not in self._names
+
+    def inputs(self) -> list[Data]:
+        """The arrays that it reads."""
+        return [data for data in self._alive if not isinstance(data, Value)]
+
     def input_name(self, data: Data, role: str) -> str:
         """The name of an array that the graph already reads. An error calls the array `role`."""
+        data = unlifted(data)
         name = self._names.get((id(data), False)) or self._names.get((id(data), True))
         if id(data) in self._substitutes:
             raise InvalidArgumentError(f"{role} is computed from a parameter: pass that instead")
@@ -119,6 +135,8 @@ def _array_name(field: Field) -> str:
     *outer, last = field.path
     if isinstance(last, int):
         return f"{outer[-1]}[{last}]"
+    if field.kind == "elementwise":
+        return "array"
     return str(field.path[0] if last == "values" else last)
 
 

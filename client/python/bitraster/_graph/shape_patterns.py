@@ -49,6 +49,15 @@ class Inference:
         field, value = self._scalars[label]
         return field.convert(value)
 
+    def length(self, label: str) -> int:
+        """How many items of the list at `label` there are, up to the last that has a scalar."""
+        paths = (field.path for field, _ in self._scalars.values())
+        return max((int(path[1]) + 1 for path in paths if path[0] == label), default=0)
+
+    def numbers(self, label: str) -> list[int]:
+        """The list of scalars at `label`."""
+        return [self.setting(f"{label}[{i}]") for i in range(self.length(label))]
+
     def labels(self, *prefixes: str) -> list[str]:
         """The labels of the unmatched inputs that start with any of `prefixes`."""
         return [label for label in self.inputs if label.startswith(prefixes)]

@@ -10,6 +10,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+from bitraster._graph.array_shapes import ARRAY_RULES
 from bitraster._graph.fields import Field
 from bitraster._graph.shape_patterns import Inference, Shape
 from bitraster.errors import InvalidArgumentError
@@ -193,15 +194,20 @@ def _pack_occupancy(op: Inference) -> Shape:
     return levels, cells**3 // 32
 
 
-def _nearest(op: Inference) -> Shape:
+def _count_and_corners(op: Inference, side: str) -> Shape:
     """Without indices, each vertex is a primitive with one corner."""
+    _, vertices = op.match(f"{side}.vertices")
+    has_indices = f"{side}.indices" in op.inputs
+    return op.match(f"{side}.indices")[1] if has_indices else (vertices[0], 1)
 
-    def count_and_corners(side: str) -> Shape:
-        _, vertices = op.match(f"{side}.vertices")
-        has_indices = f"{side}.indices" in op.inputs
-        return op.match(f"{side}.indices")[1] if has_indices else (vertices[0], 1)
 
-    queries, targets = count_and_corners("queries"), count_and_corners("targets")
+def _by_query(op: Inference) -> Shape:
+    op.sizes |= {"N": _count_and_corners(op, "queries")[0], "K": op.setting("count", 0)}
+    return op.result()
+
+
+def _nearest(op: Inference) -> Shape:
+    queries, targets = _count_and_corners(op, "queries"), _count_and_corners(op, "targets")
     op.sizes |= {"N": queries[0], "K": max(queries[1], targets[1])}
     return op.result("N,K" if op.output.label == "barycentrics" else None)
 
@@ -237,5 +243,8 @@ _RULES: dict[str, Callable[[Inference], Shape]] = {
     "pack_occupancy": _pack_occupancy,
     "composite_samples": _with_background,
     "nearest": _nearest,
+    "k_nearest": _by_query,
+    "signed_distance": _by_query,
     "sample_surface": _sample_surface,
+    **ARRAY_RULES,
 }

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitraster._graph import tracing
+from bitraster._graph.arithmetic import Arithmetic
+from bitraster._graph.array_shapes import ARRAY_RULES
 from bitraster._graph.fields import Field, Path, Role, operator_field
 from bitraster._graph.shape_rules import infer_shape
 from bitraster._transport.forking import cached_property
@@ -81,7 +83,7 @@ class Node:
                 raise TypeError(f"unknown option {name!r}") from None
             role = field.role
             if role is _INPUT:
-                self.tensors.append((field, setting))
+                self.tensors.append((field, setting.array if type(setting) is Lifted else setting))
             elif role is _SCALAR:
                 self.scalars.append((field, setting))
             elif role is _MESSAGE:
@@ -99,14 +101,15 @@ def _rebuild_node(kind: str, settings: Mapping[str, object]) -> Node:
 
 
 @dataclass(eq=False, init=False)
-class Value:
+class Value(Arithmetic):
     """A tensor that a renderer will compute: the result of a lazy operator.
 
     Use it wherever an array goes, or get its elements from `Renderer.evaluate`. It holds no
     elements itself, so NumPy and PyTorch functions cannot take it, but it knows its `shape` and
-    `dtype` without a server. Values compare by identity: look a result up with the object that you
-    evaluated. The library's functions make values, so you need not call this constructor. A `shape`
-    that is passed to it takes the place of the inferred one.
+    `dtype` without a server. Arithmetic, `<`, `>` and indexing give more lazy values, as
+    `bitraster.array` describes. But `==` compares identity: look a result up with the object that
+    you evaluated. The library's functions make values, so you need not call this constructor. A
+    `shape` that is passed to it takes the place of the inferred one.
 
     Attributes:
         node: The operator that computes it, with that operator's inputs and settings.
@@ -134,6 +137,14 @@ class Value:
 
     def __repr__(self) -> str:
         return f"Value({'.'.join(map(str, (self.node.kind, *self.path)))})"
+
+    def __bool__(self) -> bool:
+        if self.node.kind in ARRAY_RULES:
+            raise TypeError("a lazy value has no truth yet: use array.where, or evaluate it")
+        return True
+
+    def __float__(self) -> float:
+        raise TypeError("a lazy value has no elements yet: get them from Renderer.evaluate")
 
     # Dynamo fails on a write to the `__dict__` of a dataclass that is declared as frozen.
     def __setattr__(self, name: str, value: object) -> None:
@@ -166,7 +177,23 @@ class Value:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the elements: int32 for indices and counts, and otherwise float32."""
-        return np.dtype(np.int32 if output_field(self).is_index else np.float32)
+        return np.dtype(np.int32 if holds_indices(self) else np.float32)
+
+
+class Lifted(Value):
+    """An array as a value. Operators read the array itself, so that it has one gradient.
+
+    Attributes:
+        array: The array. The value's own node, which copies it, runs only if it is evaluated.
+    """
+
+    array: Data
+
+    @staticmethod
+    def of(array: Data, copy: Value) -> Lifted:
+        lifted = Lifted(copy.node, copy.path, copy.shape)
+        lifted.__dict__["array"] = array
+        return lifted
 
 
 Data: TypeAlias = ArrayLike | Resident | Value
@@ -184,6 +211,19 @@ class Evaluator(Protocol):
     """What modules that `Renderer` itself imports need of a Renderer."""
 
     def evaluate(self, *values: Value) -> Any: ...
+
+
+def unlifted(data: Data) -> Data:
+    """The array behind the result of `asarray`, and anything else as it is."""
+    return data.array if type(data) is Lifted else data
+
+
+def holds_indices(value: Value) -> bool:
+    if tracing.is_tracing():
+        from bitraster._torch import traced
+
+        return bool(traced.is_index_output(value.node.kind, traced.fixed(value.path)))
+    return output_field(value).is_index
 
 
 def output_field(value: Value) -> Field:

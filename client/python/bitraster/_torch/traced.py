@@ -19,7 +19,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
 
 from bitraster._graph.fields import Field, Path, Role, operator_field
 from bitraster._graph.scenes import Drawing
-from bitraster._graph.values import Node, Value
+from bitraster._graph.values import Node, Value, unlifted
 from bitraster._torch import compiled, recipes
 from bitraster._torch.recipes import Recipe, Setting
 from bitraster._torch.tracing import is_compiling
@@ -90,6 +90,7 @@ class _Writer:
         return "constant", _fixed(setting)
 
     def _input(self, data: Any) -> Setting:
+        data = unlifted(data)
         if isinstance(data, Value):
             return self._value(data)
         if isinstance(data, Resident):
@@ -167,6 +168,11 @@ def _role_of(kind: str, path: Path) -> str:
     if field.role is Role.SCALAR and (float in field.plain_types or path[-1] == "seed"):
         return "number"
     return field.role.name.lower()
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def is_index_output(kind: str, path: Path) -> bool:
+    return operator_field(kind).find_output(path).is_index
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

@@ -59,3 +59,27 @@ class SampleSurface(_message.Message):
     first: str
     face_ids: str
     def __init__(self, mesh: _Optional[_Union[Primitives, _Mapping]] = ..., count: _Optional[int] = ..., seed: _Optional[int] = ..., points: _Optional[str] = ..., first: _Optional[str] = ..., face_ids: _Optional[str] = ...) -> None: ...
+
+class KNearest(_message.Message):
+    __slots__ = ("queries", "targets", "count", "distances", "ids")
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    DISTANCES_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    queries: Primitives
+    targets: Primitives
+    count: int
+    distances: str
+    ids: str
+    def __init__(self, queries: _Optional[_Union[Primitives, _Mapping]] = ..., targets: _Optional[_Union[Primitives, _Mapping]] = ..., count: _Optional[int] = ..., distances: _Optional[str] = ..., ids: _Optional[str] = ...) -> None: ...
+
+class SignedDistance(_message.Message):
+    __slots__ = ("queries", "mesh", "distances")
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    MESH_FIELD_NUMBER: _ClassVar[int]
+    DISTANCES_FIELD_NUMBER: _ClassVar[int]
+    queries: Primitives
+    mesh: Primitives
+    distances: str
+    def __init__(self, queries: _Optional[_Union[Primitives, _Mapping]] = ..., mesh: _Optional[_Union[Primitives, _Mapping]] = ..., distances: _Optional[str] = ...) -> None: ...

@@ -131,10 +131,12 @@ class RunCommand(_message.Message):
     def __init__(self, steps: _Optional[int] = ..., upstream: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ...) -> None: ...
 
 class FetchCommand(_message.Message):
-    __slots__ = ("outputs",)
+    __slots__ = ("outputs", "batched")
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    BATCHED_FIELD_NUMBER: _ClassVar[int]
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.OutputRequest]
-    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ...) -> None: ...
+    batched: bool
+    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.OutputRequest, _Mapping]]] = ..., batched: _Optional[bool] = ...) -> None: ...
 
 class CheckpointCommand(_message.Message):
     __slots__ = ()
@@ -154,12 +156,30 @@ class ReplaceCommand(_message.Message):
     tensors: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Tensor]
     def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ...) -> None: ...
 
+class RowSources(_message.Message):
+    __slots__ = ("tensor", "axis", "sources")
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    tensor: str
+    axis: int
+    sources: str
+    def __init__(self, tensor: _Optional[str] = ..., axis: _Optional[int] = ..., sources: _Optional[str] = ...) -> None: ...
+
+class ResizeCommand(_message.Message):
+    __slots__ = ("tensors", "rows")
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Tensor]
+    rows: _containers.RepeatedCompositeFieldContainer[RowSources]
+    def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[RowSources, _Mapping]]] = ...) -> None: ...
+
 class StopCommand(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class OptimizeRequest(_message.Message):
-    __slots__ = ("step", "start", "run", "fetch", "checkpoint", "adjust", "replace", "stop", "chunk")
+    __slots__ = ("step", "start", "run", "fetch", "checkpoint", "adjust", "replace", "stop", "chunk", "resize")
     STEP_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
@@ -169,6 +189,7 @@ class OptimizeRequest(_message.Message):
     REPLACE_FIELD_NUMBER: _ClassVar[int]
     STOP_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    RESIZE_FIELD_NUMBER: _ClassVar[int]
     step: int
     start: StartCommand
     run: RunCommand
@@ -178,21 +199,24 @@ class OptimizeRequest(_message.Message):
     replace: ReplaceCommand
     stop: StopCommand
     chunk: bytes
-    def __init__(self, step: _Optional[int] = ..., start: _Optional[_Union[StartCommand, _Mapping]] = ..., run: _Optional[_Union[RunCommand, _Mapping]] = ..., fetch: _Optional[_Union[FetchCommand, _Mapping]] = ..., checkpoint: _Optional[_Union[CheckpointCommand, _Mapping]] = ..., adjust: _Optional[_Union[AdjustCommand, _Mapping]] = ..., replace: _Optional[_Union[ReplaceCommand, _Mapping]] = ..., stop: _Optional[_Union[StopCommand, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    resize: ResizeCommand
+    def __init__(self, step: _Optional[int] = ..., start: _Optional[_Union[StartCommand, _Mapping]] = ..., run: _Optional[_Union[RunCommand, _Mapping]] = ..., fetch: _Optional[_Union[FetchCommand, _Mapping]] = ..., checkpoint: _Optional[_Union[CheckpointCommand, _Mapping]] = ..., adjust: _Optional[_Union[AdjustCommand, _Mapping]] = ..., replace: _Optional[_Union[ReplaceCommand, _Mapping]] = ..., stop: _Optional[_Union[StopCommand, _Mapping]] = ..., chunk: _Optional[bytes] = ..., resize: _Optional[_Union[ResizeCommand, _Mapping]] = ...) -> None: ...
 
 class StepRecord(_message.Message):
-    __slots__ = ("step", "loss", "losses", "fingerprint", "seconds")
+    __slots__ = ("step", "loss", "losses", "fingerprint", "seconds", "rows")
     STEP_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     LOSSES_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
     step: int
     loss: float
     losses: _containers.RepeatedScalarFieldContainer[float]
     fingerprint: str
     seconds: float
-    def __init__(self, step: _Optional[int] = ..., loss: _Optional[float] = ..., losses: _Optional[_Iterable[float]] = ..., fingerprint: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, step: _Optional[int] = ..., loss: _Optional[float] = ..., losses: _Optional[_Iterable[float]] = ..., fingerprint: _Optional[str] = ..., seconds: _Optional[float] = ..., rows: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Progress(_message.Message):
     __slots__ = ("steps",)

@@ -1,3 +1,4 @@
+from bitraster.v1 import arrays_pb2 as _arrays_pb2
 from bitraster.v1 import camera_pb2 as _camera_pb2
 from bitraster.v1 import distance_pb2 as _distance_pb2
 from bitraster.v1 import losses_pb2 as _losses_pb2
@@ -36,7 +37,7 @@ class Graph(_message.Message):
     def __init__(self, tensors: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., operators: _Optional[_Iterable[_Union[Operator, _Mapping]]] = ...) -> None: ...
 
 class Operator(_message.Message):
-    __slots__ = ("concatenate", "normalize", "over", "ramp", "gather", "look_at", "orbit", "field_of_view", "pose", "transform", "project", "extrinsics", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite", "rasterize_packed", "interpolate_packed", "antialias_packed", "difference_loss", "depth_loss", "iou_loss", "total_variation_loss", "laplacian_loss", "edge_length_loss", "normal_consistency_loss", "render_spheres", "render_tets", "filter_tets", "tet_gradients", "march_tets", "eikonal_loss", "tet_normal_loss", "render_volume", "camera_rays", "ray_bounds", "pack_occupancy", "occupancy_points", "update_occupancy", "march_rays", "sample_voxels", "composite_samples", "nearest", "distance_loss", "sample_surface")
+    __slots__ = ("concatenate", "normalize", "over", "ramp", "gather", "look_at", "orbit", "field_of_view", "pose", "transform", "project", "extrinsics", "render_mesh", "rasterize", "interpolate", "texture", "antialias", "edge_gradient", "soft_mask", "normals", "shade", "composite", "rasterize_packed", "interpolate_packed", "antialias_packed", "difference_loss", "depth_loss", "iou_loss", "total_variation_loss", "laplacian_loss", "edge_length_loss", "normal_consistency_loss", "ssim", "render_spheres", "render_tets", "filter_tets", "tet_gradients", "march_tets", "eikonal_loss", "tet_normal_loss", "render_volume", "camera_rays", "ray_bounds", "pack_occupancy", "occupancy_points", "update_occupancy", "march_rays", "sample_voxels", "composite_samples", "nearest", "distance_loss", "sample_surface", "k_nearest", "signed_distance", "elementwise", "reduce", "matmul", "reshape", "transpose", "slice", "broadcast", "pad", "take", "scatter_add", "convolve", "pool", "noise", "to_floats", "to_indices")
     CONCATENATE_FIELD_NUMBER: _ClassVar[int]
     NORMALIZE_FIELD_NUMBER: _ClassVar[int]
     OVER_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +70,7 @@ class Operator(_message.Message):
     LAPLACIAN_LOSS_FIELD_NUMBER: _ClassVar[int]
     EDGE_LENGTH_LOSS_FIELD_NUMBER: _ClassVar[int]
     NORMAL_CONSISTENCY_LOSS_FIELD_NUMBER: _ClassVar[int]
+    SSIM_FIELD_NUMBER: _ClassVar[int]
     RENDER_SPHERES_FIELD_NUMBER: _ClassVar[int]
     RENDER_TETS_FIELD_NUMBER: _ClassVar[int]
     FILTER_TETS_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +90,23 @@ class Operator(_message.Message):
     NEAREST_FIELD_NUMBER: _ClassVar[int]
     DISTANCE_LOSS_FIELD_NUMBER: _ClassVar[int]
     SAMPLE_SURFACE_FIELD_NUMBER: _ClassVar[int]
+    K_NEAREST_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_DISTANCE_FIELD_NUMBER: _ClassVar[int]
+    ELEMENTWISE_FIELD_NUMBER: _ClassVar[int]
+    REDUCE_FIELD_NUMBER: _ClassVar[int]
+    MATMUL_FIELD_NUMBER: _ClassVar[int]
+    RESHAPE_FIELD_NUMBER: _ClassVar[int]
+    TRANSPOSE_FIELD_NUMBER: _ClassVar[int]
+    SLICE_FIELD_NUMBER: _ClassVar[int]
+    BROADCAST_FIELD_NUMBER: _ClassVar[int]
+    PAD_FIELD_NUMBER: _ClassVar[int]
+    TAKE_FIELD_NUMBER: _ClassVar[int]
+    SCATTER_ADD_FIELD_NUMBER: _ClassVar[int]
+    CONVOLVE_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    NOISE_FIELD_NUMBER: _ClassVar[int]
+    TO_FLOATS_FIELD_NUMBER: _ClassVar[int]
+    TO_INDICES_FIELD_NUMBER: _ClassVar[int]
     concatenate: Concatenate
     normalize: Normalize
     over: Over
@@ -120,6 +139,7 @@ class Operator(_message.Message):
     laplacian_loss: _losses_pb2.LaplacianLoss
     edge_length_loss: _losses_pb2.EdgeLengthLoss
     normal_consistency_loss: _losses_pb2.NormalConsistencyLoss
+    ssim: _losses_pb2.Ssim
     render_spheres: _spheres_pb2.RenderSpheres
     render_tets: _tets_pb2.RenderTets
     filter_tets: _tets_pb2.FilterTets
@@ -139,7 +159,24 @@ class Operator(_message.Message):
     nearest: _distance_pb2.Nearest
     distance_loss: _distance_pb2.DistanceLoss
     sample_surface: _distance_pb2.SampleSurface
-    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., over: _Optional[_Union[Over, _Mapping]] = ..., ramp: _Optional[_Union[Ramp, _Mapping]] = ..., gather: _Optional[_Union[Gather, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., project: _Optional[_Union[_camera_pb2.Project, _Mapping]] = ..., extrinsics: _Optional[_Union[_camera_pb2.Extrinsics, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ..., rasterize_packed: _Optional[_Union[_mesh_pb2.RasterizePacked, _Mapping]] = ..., interpolate_packed: _Optional[_Union[_mesh_pb2.InterpolatePacked, _Mapping]] = ..., antialias_packed: _Optional[_Union[_mesh_pb2.AntialiasPacked, _Mapping]] = ..., difference_loss: _Optional[_Union[_losses_pb2.DifferenceLoss, _Mapping]] = ..., depth_loss: _Optional[_Union[_losses_pb2.DepthLoss, _Mapping]] = ..., iou_loss: _Optional[_Union[_losses_pb2.IouLoss, _Mapping]] = ..., total_variation_loss: _Optional[_Union[_losses_pb2.TotalVariationLoss, _Mapping]] = ..., laplacian_loss: _Optional[_Union[_losses_pb2.LaplacianLoss, _Mapping]] = ..., edge_length_loss: _Optional[_Union[_losses_pb2.EdgeLengthLoss, _Mapping]] = ..., normal_consistency_loss: _Optional[_Union[_losses_pb2.NormalConsistencyLoss, _Mapping]] = ..., render_spheres: _Optional[_Union[_spheres_pb2.RenderSpheres, _Mapping]] = ..., render_tets: _Optional[_Union[_tets_pb2.RenderTets, _Mapping]] = ..., filter_tets: _Optional[_Union[_tets_pb2.FilterTets, _Mapping]] = ..., tet_gradients: _Optional[_Union[_tets_pb2.TetGradients, _Mapping]] = ..., march_tets: _Optional[_Union[_tets_pb2.MarchTets, _Mapping]] = ..., eikonal_loss: _Optional[_Union[_tets_pb2.EikonalLoss, _Mapping]] = ..., tet_normal_loss: _Optional[_Union[_tets_pb2.TetNormalLoss, _Mapping]] = ..., render_volume: _Optional[_Union[_volume_pb2.RenderVolume, _Mapping]] = ..., camera_rays: _Optional[_Union[_volume_pb2.CameraRays, _Mapping]] = ..., ray_bounds: _Optional[_Union[_volume_pb2.RayBounds, _Mapping]] = ..., pack_occupancy: _Optional[_Union[_volume_pb2.PackOccupancy, _Mapping]] = ..., occupancy_points: _Optional[_Union[_volume_pb2.OccupancyPoints, _Mapping]] = ..., update_occupancy: _Optional[_Union[_volume_pb2.UpdateOccupancy, _Mapping]] = ..., march_rays: _Optional[_Union[_volume_pb2.MarchRays, _Mapping]] = ..., sample_voxels: _Optional[_Union[_volume_pb2.SampleVoxels, _Mapping]] = ..., composite_samples: _Optional[_Union[_volume_pb2.CompositeSamples, _Mapping]] = ..., nearest: _Optional[_Union[_distance_pb2.Nearest, _Mapping]] = ..., distance_loss: _Optional[_Union[_distance_pb2.DistanceLoss, _Mapping]] = ..., sample_surface: _Optional[_Union[_distance_pb2.SampleSurface, _Mapping]] = ...) -> None: ...
+    k_nearest: _distance_pb2.KNearest
+    signed_distance: _distance_pb2.SignedDistance
+    elementwise: _arrays_pb2.Elementwise
+    reduce: _arrays_pb2.Reduce
+    matmul: _arrays_pb2.Matmul
+    reshape: _arrays_pb2.Reshape
+    transpose: _arrays_pb2.Transpose
+    slice: _arrays_pb2.Slice
+    broadcast: _arrays_pb2.Broadcast
+    pad: _arrays_pb2.Pad
+    take: _arrays_pb2.Take
+    scatter_add: _arrays_pb2.ScatterAdd
+    convolve: _arrays_pb2.Convolve
+    pool: _arrays_pb2.Pool
+    noise: _arrays_pb2.Noise
+    to_floats: _arrays_pb2.ToFloats
+    to_indices: _arrays_pb2.ToIndices
+    def __init__(self, concatenate: _Optional[_Union[Concatenate, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., over: _Optional[_Union[Over, _Mapping]] = ..., ramp: _Optional[_Union[Ramp, _Mapping]] = ..., gather: _Optional[_Union[Gather, _Mapping]] = ..., look_at: _Optional[_Union[_camera_pb2.LookAt, _Mapping]] = ..., orbit: _Optional[_Union[_camera_pb2.Orbit, _Mapping]] = ..., field_of_view: _Optional[_Union[_camera_pb2.FieldOfView, _Mapping]] = ..., pose: _Optional[_Union[_camera_pb2.Pose, _Mapping]] = ..., transform: _Optional[_Union[_camera_pb2.Transform, _Mapping]] = ..., project: _Optional[_Union[_camera_pb2.Project, _Mapping]] = ..., extrinsics: _Optional[_Union[_camera_pb2.Extrinsics, _Mapping]] = ..., render_mesh: _Optional[_Union[_mesh_pb2.RenderMesh, _Mapping]] = ..., rasterize: _Optional[_Union[_mesh_pb2.Rasterize, _Mapping]] = ..., interpolate: _Optional[_Union[_mesh_pb2.Interpolate, _Mapping]] = ..., texture: _Optional[_Union[_mesh_pb2.Texture, _Mapping]] = ..., antialias: _Optional[_Union[_mesh_pb2.Antialias, _Mapping]] = ..., edge_gradient: _Optional[_Union[_mesh_pb2.EdgeGradient, _Mapping]] = ..., soft_mask: _Optional[_Union[_mesh_pb2.SoftMask, _Mapping]] = ..., normals: _Optional[_Union[_mesh_pb2.Normals, _Mapping]] = ..., shade: _Optional[_Union[_mesh_pb2.Shade, _Mapping]] = ..., composite: _Optional[_Union[_mesh_pb2.Composite, _Mapping]] = ..., rasterize_packed: _Optional[_Union[_mesh_pb2.RasterizePacked, _Mapping]] = ..., interpolate_packed: _Optional[_Union[_mesh_pb2.InterpolatePacked, _Mapping]] = ..., antialias_packed: _Optional[_Union[_mesh_pb2.AntialiasPacked, _Mapping]] = ..., difference_loss: _Optional[_Union[_losses_pb2.DifferenceLoss, _Mapping]] = ..., depth_loss: _Optional[_Union[_losses_pb2.DepthLoss, _Mapping]] = ..., iou_loss: _Optional[_Union[_losses_pb2.IouLoss, _Mapping]] = ..., total_variation_loss: _Optional[_Union[_losses_pb2.TotalVariationLoss, _Mapping]] = ..., laplacian_loss: _Optional[_Union[_losses_pb2.LaplacianLoss, _Mapping]] = ..., edge_length_loss: _Optional[_Union[_losses_pb2.EdgeLengthLoss, _Mapping]] = ..., normal_consistency_loss: _Optional[_Union[_losses_pb2.NormalConsistencyLoss, _Mapping]] = ..., ssim: _Optional[_Union[_losses_pb2.Ssim, _Mapping]] = ..., render_spheres: _Optional[_Union[_spheres_pb2.RenderSpheres, _Mapping]] = ..., render_tets: _Optional[_Union[_tets_pb2.RenderTets, _Mapping]] = ..., filter_tets: _Optional[_Union[_tets_pb2.FilterTets, _Mapping]] = ..., tet_gradients: _Optional[_Union[_tets_pb2.TetGradients, _Mapping]] = ..., march_tets: _Optional[_Union[_tets_pb2.MarchTets, _Mapping]] = ..., eikonal_loss: _Optional[_Union[_tets_pb2.EikonalLoss, _Mapping]] = ..., tet_normal_loss: _Optional[_Union[_tets_pb2.TetNormalLoss, _Mapping]] = ..., render_volume: _Optional[_Union[_volume_pb2.RenderVolume, _Mapping]] = ..., camera_rays: _Optional[_Union[_volume_pb2.CameraRays, _Mapping]] = ..., ray_bounds: _Optional[_Union[_volume_pb2.RayBounds, _Mapping]] = ..., pack_occupancy: _Optional[_Union[_volume_pb2.PackOccupancy, _Mapping]] = ..., occupancy_points: _Optional[_Union[_volume_pb2.OccupancyPoints, _Mapping]] = ..., update_occupancy: _Optional[_Union[_volume_pb2.UpdateOccupancy, _Mapping]] = ..., march_rays: _Optional[_Union[_volume_pb2.MarchRays, _Mapping]] = ..., sample_voxels: _Optional[_Union[_volume_pb2.SampleVoxels, _Mapping]] = ..., composite_samples: _Optional[_Union[_volume_pb2.CompositeSamples, _Mapping]] = ..., nearest: _Optional[_Union[_distance_pb2.Nearest, _Mapping]] = ..., distance_loss: _Optional[_Union[_distance_pb2.DistanceLoss, _Mapping]] = ..., sample_surface: _Optional[_Union[_distance_pb2.SampleSurface, _Mapping]] = ..., k_nearest: _Optional[_Union[_distance_pb2.KNearest, _Mapping]] = ..., signed_distance: _Optional[_Union[_distance_pb2.SignedDistance, _Mapping]] = ..., elementwise: _Optional[_Union[_arrays_pb2.Elementwise, _Mapping]] = ..., reduce: _Optional[_Union[_arrays_pb2.Reduce, _Mapping]] = ..., matmul: _Optional[_Union[_arrays_pb2.Matmul, _Mapping]] = ..., reshape: _Optional[_Union[_arrays_pb2.Reshape, _Mapping]] = ..., transpose: _Optional[_Union[_arrays_pb2.Transpose, _Mapping]] = ..., slice: _Optional[_Union[_arrays_pb2.Slice, _Mapping]] = ..., broadcast: _Optional[_Union[_arrays_pb2.Broadcast, _Mapping]] = ..., pad: _Optional[_Union[_arrays_pb2.Pad, _Mapping]] = ..., take: _Optional[_Union[_arrays_pb2.Take, _Mapping]] = ..., scatter_add: _Optional[_Union[_arrays_pb2.ScatterAdd, _Mapping]] = ..., convolve: _Optional[_Union[_arrays_pb2.Convolve, _Mapping]] = ..., pool: _Optional[_Union[_arrays_pb2.Pool, _Mapping]] = ..., noise: _Optional[_Union[_arrays_pb2.Noise, _Mapping]] = ..., to_floats: _Optional[_Union[_arrays_pb2.ToFloats, _Mapping]] = ..., to_indices: _Optional[_Union[_arrays_pb2.ToIndices, _Mapping]] = ...) -> None: ...
 
 class Concatenate(_message.Message):
     __slots__ = ("parts", "axis", "output")

@@ -113,3 +113,17 @@ class NormalConsistencyLoss(_message.Message):
     total: str
     per_item: str
     def __init__(self, vertices: _Optional[str] = ..., faces: _Optional[str] = ..., total: _Optional[str] = ..., per_item: _Optional[str] = ...) -> None: ...
+
+class Ssim(_message.Message):
+    __slots__ = ("image", "target", "data_range", "pad", "output")
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    DATA_RANGE_FIELD_NUMBER: _ClassVar[int]
+    PAD_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    image: str
+    target: str
+    data_range: float
+    pad: bool
+    output: str
+    def __init__(self, image: _Optional[str] = ..., target: _Optional[str] = ..., data_range: _Optional[float] = ..., pad: _Optional[bool] = ..., output: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,180 @@
+#include "core/arrays/elementwise/interpreter.h"
+#include "core/parallel/packs.h"
+#include "core/pipeline/counters.h"
+
+namespace bitraster {
+namespace {
+
+using Operand = ElementwiseProgram::Operand;
+using Instruction = ElementwiseProgram::Instruction;
+constexpr int8_t kNone = ElementwiseProgram::kNone;
+
+// Each operand takes at most a slot for its value and one for its partial derivative.
+static_assert(2 * kMaxFusedOperands <= kMaxScratchPacks);
+
+BR_HD Pack FilledPack(float value) {
+  return Pack::Of([&](int /*j*/) { return value; });
+}
+
+// Adding it to any float gives that float, a zero of either sign included.
+BR_HD Pack NoTerms() { return FilledPack(-0.0f); }
+
+BR_HD Pack AddPacks(const Pack& a, const Pack& b) {
+  return Pack::Of([&](int j) { return a[j] + b[j]; });
+}
+
+BR_HD bool HasNan(const Pack& pack) {
+  bool found = false;
+  Pack::ForEach([&](int j) { found |= IsNan(pack[j]); });
+  return found;
+}
+
+BR_HD void LoadInputs(const ElementwiseProgram& program, const PackThread& thread) {
+  for (int k = 0; k < program.input_count; ++k) {
+    const ElementwiseProgram::Input& input = program.inputs[k];
+    if (input.map.is_identity()) {
+      PackThread::WriteScratch(k, thread.Load(input.elements));
+    } else if (input.map.is_constant()) {
+      PackThread::WriteScratch(k, FilledPack(*input.elements));
+    } else {
+      PackThread::WriteScratch(
+          k, Pack::Of([&](int j) { return input.elements[input.map(thread.Element(j))]; }));
+    }
+  }
+}
+
+BR_HD Pack Fetch(const Operand& operand, const Pack& previous) {
+  if (operand.source == ElementwiseProgram::kPrevious) return previous;
+  if (operand.source >= 0) return PackThread::ReadScratch(operand.source);
+  return FilledPack(operand.constant);
+}
+
+// Sets `previous` to the instruction's result, and calls use(operand, partial derivative) for each
+// of the function's operands.
+template <typename Use>
+BR_HD void Execute(const Instruction& instruction, Pack& previous, const Use& use) {
+  const Pack a = Fetch(instruction.operands[0], previous);
+  WithFormula(instruction.function, [&]<int kCount>(OperandCount<kCount>, const auto& formula) {
+    const Pack b = kCount > 1 ? Fetch(instruction.operands[1], previous) : Pack{};
+    const Pack c = kCount > 2 ? Fetch(instruction.operands[2], previous) : Pack{};
+    Pack partials[kMaxOperands];
+    Pack::ForEach([&](int j) {
+      const FunctionResult result = formula(a[j], b[j], c[j]);
+      previous[j] = result.value;
+      partials[0][j] = result.d_a;
+      partials[1][j] = result.d_b;
+      partials[2][j] = result.d_c;
+    });
+    BR_UNROLL
+    for (int k = 0; k < kCount; ++k) use(instruction.operands[k], partials[k]);
+  });
+  if (instruction.slot != kNone) PackThread::WriteScratch(instruction.slot, previous);
+}
+
+struct EvaluateChain {
+  ElementwiseProgram program;
+  float* output;
+  uint32_t* guards;
+
+  // A NaN that an operand brought is left for whatever made it to report.
+  BR_HD void BlameNans(const PackThread& thread, const Instruction& instruction, const Pack& before,
+                       Pack result) const {
+    BR_NO_UNROLL
+    for (const Operand& operand : instruction.operands) {
+      const Pack values = Fetch(operand, before);
+      Pack::ForEach([&](int j) { result[j] = IsNan(values[j]) ? 0 : result[j]; });
+    }
+    int first = INT32_MAX;
+    Pack::ForEach([&](int j) { first = IsNan(result[j]) ? Min(first, thread.Element(j)) : first; });
+    if (first != INT32_MAX) RaiseAt(guards + instruction.guard, first);
+  }
+
+  BR_HD void operator()(const PackThread& thread) const {
+    LoadInputs(program, thread);
+    Pack result{};
+    for (int i = 0; i < program.instruction_count; ++i) {
+      const Instruction& instruction = program.instructions[i];
+      const Pack before = result;
+      Execute(instruction, result, [](const Operand& /*operand*/, const Pack& /*partial*/) {});
+      if (instruction.guard != kNone && HasNan(result))
+        BlameNans(thread, instruction, before, result);
+    }
+    thread.Store(output, result);
+  }
+};
+
+struct DifferentiateChain {
+  ElementwiseProgram program;
+  const float* upstream;
+
+  // A zero wins over an infinity or a NaN, so that `where` can hide a point without a derivative.
+  BR_HD static Pack ChainRule(const Pack& gradient, const Pack& partial) {
+    const Pack term = Pack::Of([&](int j) { return gradient[j] * partial[j]; });
+    if (!HasNan(term)) return term;
+    return Pack::Of([&](int j) {
+      return IsNan(term[j]) && (gradient[j] == 0 || partial[j] == 0) ? 0 : term[j];
+    });
+  }
+
+  BR_HD void RecordPartials(const PackThread& thread) const {
+    LoadInputs(program, thread);
+    Pack result{};
+    for (int i = 0; i < program.instruction_count; ++i) {
+      Execute(program.instructions[i], result, [](const Operand& operand, const Pack& partial) {
+        if (operand.partial_slot != kNone) PackThread::WriteScratch(operand.partial_slot, partial);
+      });
+    }
+  }
+
+  // Sends the gradient of one result on to its operands, and returns what the result before it
+  // gets.
+  BR_HD Pack SendBack(const PackThread& thread, int i, const Pack& gradient) const {
+    const int8_t slot = i > 0 ? program.instructions[i - 1].slot : kNone;
+    Pack d_previous = slot == kNone ? NoTerms() : PackThread::ReadScratch(slot);
+    BR_UNROLL
+    for (const Operand& operand : program.instructions[i].operands) {
+      if (operand.partial_slot == kNone) continue;
+      const Pack term = ChainRule(gradient, PackThread::ReadScratch(operand.partial_slot));
+      if (operand.source == ElementwiseProgram::kPrevious) {
+        d_previous = AddPacks(d_previous, term);
+      } else if (operand.term != kNone) {
+        thread.Store(program.terms[operand.term], term);
+      } else {
+        PackThread::WriteScratch(operand.source,
+                                 AddPacks(PackThread::ReadScratch(operand.source), term));
+      }
+    }
+    return d_previous;
+  }
+
+  BR_HD void operator()(const PackThread& thread) const {
+    Pack gradient = thread.Load(upstream);
+    RecordPartials(thread);
+    for (int k = 0; k < program.value_slot_count; ++k) {
+      const bool continues = k < program.input_count && program.inputs[k].continues_gradient;
+      PackThread::WriteScratch(k, continues ? thread.Load(program.inputs[k].gradient) : NoTerms());
+    }
+    for (int i = program.instruction_count - 1; i >= 0; --i)
+      gradient = SendBack(thread, i, gradient);
+    for (int k = 0; k < program.input_count; ++k) {
+      float* total = program.inputs[k].gradient;
+      if (total != nullptr) thread.Store(total, PackThread::ReadScratch(k));
+    }
+  }
+};
+
+}  // namespace
+
+void RunElementwise(Device& device, const ElementwiseProgram& program, int64_t count, float* output,
+                    uint32_t* guards) {
+  ParallelForPacks(device, "elementwise", count, program.slot_count,
+                   EvaluateChain{program, output, guards});
+}
+
+void DifferentiateElementwise(Device& device, const ElementwiseProgram& program, int64_t count,
+                              const float* upstream) {
+  ParallelForPacks(device, "elementwise_backward", count, program.slot_count,
+                   DifferentiateChain{program, upstream});
+}
+
+}  // namespace bitraster
