@@ -61,7 +61,7 @@ def main(
         covered = np.any(theirs < 1, axis=-1)
         print(f"held-out PSNR in dB: {psnr(ours[covered], theirs[covered]):.1f}")
         if picture:
-            save_row(picture, [results[value][0] for value in values])
+            save_row(picture, [(255 * results[x][0]).round().astype(np.uint8) for x in values])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Recovers a skinned model's pose and blend shapes from silhouettes and joints in four views."""
+"""Recovers a skinned model's pose and blend shapes from silhouettes and landmarks in four views."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,7 @@ from bitraster.pictures import photograph, save_row
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path, nargs="?", help="a glTF file with a skin")
-parser.add_argument("--steps", type=int, default=400)
+parser.add_argument("--steps", type=int, default=800)
 parser.add_argument("--size", type=int, default=256, help="of the images, in pixels")
 parser.add_argument("--device", default="auto")
 parser.add_argument("--checkpoint", type=Path, help="a file to save to, and to resume from")
@@ -32,19 +32,17 @@ truth = br.skinning.pose(model, br.rotations.from_axis_angle(true_angles), None,
 camera = br.Camera.orbit(model, views=4, azimuth=20, height=options.size, width=options.size)
 
 with br.local(options.device) as renderer:
-    pixels = br.project(truth.joints, camera).pixels
+    marked = slice(None, None, max(1, len(model.asset.skin.vertices) // 16))
+    points, true_points = (br.array.asarray(x.mesh.vertices)[marked] for x in (posed, truth))
+    pixels = br.project(true_points, camera).pixels
     masks, landmarks = renderer.render(truth.mesh, camera).alpha, renderer.evaluate(pixels)[pixels]
+    slowing = br.Schedule(decay_steps=800, decay="cosine", final_factor=0.02)
     problem = br.Problem(
         {
             "mask": br.losses.l2(br.ops.render_mesh(posed.mesh, camera).alpha, masks),
-            "joints": br.losses.landmarks(posed.joints, camera, landmarks).total / options.size**2,
+            "marks": br.losses.landmarks(points, camera, landmarks).total / options.size**2,
         },
-        [
-            br.Adam(x, 0.02, schedule=br.Schedule(decay_steps=400, final_factor=0.05))
-            for x in (angles, weights)
-            if x is not None
-        ],
-        weights={"joints": 10},
+        [br.Adam(x, 0.03, beta2=0.9, schedule=slowing) for x in (angles, weights) if x is not None],
     )
     resume = options.checkpoint is not None
     with renderer.optimize(

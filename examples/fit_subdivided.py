@@ -25,18 +25,14 @@ def main(
     with br.local(device) as renderer:
         wanted = renderer.render(target, camera, outputs=["alpha", "normal"])
         images = br.ops.render_mesh(start, camera)
-        schedule = br.Schedule(decay_steps=3 * every, final_factor=0.3)
         problem = br.Problem(
             {
+                "smooth": br.losses.normal_consistency(start),
                 "mask": br.losses.l2(images.alpha, wanted.alpha),
                 "normal": br.losses.l1(images.normal, wanted.normal, wanted.alpha),
             },
-            [
-                br.LargeSteps(
-                    start.vertices, 0.08 * radius, faces=start.faces, smoothing=8, schedule=schedule
-                )
-            ],
-            weights={"normal": 0.2},
+            [br.LargeSteps(start.vertices, 0.03 * radius, faces=start.faces, smoothing=3)],
+            weights={"normal": 0.2, "smooth": 0.02},
             batch=br.MiniBatch([*angles, wanted.alpha, wanted.normal], size=6),
         )
         resume = checkpoint is not None

@@ -29,8 +29,9 @@ class IndexMap {
   BR_HD int operator()(int index) const {
     auto rest = static_cast<uint32_t>(index);
     int offset = 0;
-    BR_NO_UNROLL
-    for (int axis = 0; axis < inner_count_; ++axis) {
+    BR_UNROLL  // Or a kernel may copy the arrays to index them.
+        for (int axis = 0; axis < kMaxInner; ++axis) {
+      if (axis == inner_count_) break;
       const auto outer =
           static_cast<uint32_t>(uint64_t{rest} * multipliers_[axis] >> shifts_[axis]);
       offset += static_cast<int>(rest - outer * sizes_[axis]) * strides_[axis];

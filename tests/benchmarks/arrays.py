@@ -224,9 +224,7 @@ def main():
         print(renderer.info().devices[0].name)
         for name in arguments.programs:
             ours, theirs = programs[name](renderer)
-            print(
-                f"{name:10}{ours:8.3f} ms; PyTorch {theirs:.3f} ms: {theirs / ours:.2f}x"
-            )
+            print(f"{name:10}{ours:8.3f} ms; PyTorch {theirs:.3f} ms: {theirs / ours:.2f}x")
 
 
 main()

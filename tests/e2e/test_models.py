@@ -192,8 +192,9 @@ def test_an_example_converges_and_moves_to_the_cpu_midway(name, steps, options, 
         fingerprint, loss = re.findall(r"fingerprint (\w+), loss (\S+)", printed)[-1]
         return fingerprint, float(loss)
 
-    first = run(1, "--checkpoint=fit")
+    first = run(1, "--checkpoint=fit", "--picture=row.png")
     run(steps // 2, "--checkpoint=fit")
     moved = run(steps, "--checkpoint=fit", "--device=cpu")
     assert moved == run(steps)
+    assert (tmp_path / "row.png").stat().st_size > 0
     assert moved[1] < first[1] / gain

@@ -58,7 +58,9 @@ class MLP:
 
     weights: Sequence[Data]
     biases: Sequence[Data]
-    activation: Callable[[Value], Value] = dataclasses.field(default_factory=lambda: xp.relu, repr=False)
+    activation: Callable[[Value], Value] = dataclasses.field(
+        default_factory=lambda: xp.relu, repr=False
+    )
 
     __repr__ = describe_fields
 

@@ -107,13 +107,12 @@ class Posed:
     Attributes:
         mesh: The mesh, with lazy `[B?, V, 3]` vertices.
         joints: The `[B?, J, 3]` world positions of the joints, which suit `losses.landmarks`.
-            `None` without a skin.
-        matrices: Their `[B?, J, 4, 4]` world matrices, likewise.
+        matrices: Their `[B?, J, 4, 4]` world matrices. Without a skin, J is 0.
     """
 
     mesh: Mesh
-    joints: Value | None
-    matrices: Value | None
+    joints: Value
+    matrices: Value
 
 
 def pose(
@@ -151,7 +150,7 @@ def pose(
     if skin is None:
         if vertices is None or rotations is not None or translations is not None:
             raise InvalidArgumentError("the mesh was not loaded with a skin")
-        return Posed(mesh.replace(vertices=vertices), None, None)
+        return Posed(mesh.replace(vertices=vertices), xp.zeros((0, 3)), xp.zeros((0, 4, 4)))
 
     local = xp.asarray(skin.local_transforms)
     if rotations is not None:

@@ -110,17 +110,17 @@ View ViewOf(Declaration& plan, const BroadcastSettings& settings, const Shape& f
 }
 
 struct ReadView {
-  IndexMap map;
   const float* viewed;
   float* packed;
+  IndexMap map;
 
   BR_HD void operator()(int64_t i) const { packed[i] = viewed[map(static_cast<int>(i))]; }
 };
 
 struct WriteView {
-  IndexMap map;
   const float* packed;
   float* viewed;
+  IndexMap map;
 
   BR_HD void operator()(int64_t i) const { viewed[map(static_cast<int>(i))] = packed[i]; }
 };
@@ -155,7 +155,7 @@ class ViewOperator : public Operator {
     const Shape& shape = context.shape(output_);
     if (keeps_order_) return context.Set(output_, context.tensor(values_).Reshaped(shape));
     ParallelFor(context.device(), "view", ElementCount(shape),
-                ReadView{map_, context.Read(values_) + start_, context.Write(output_)});
+                ReadView{context.Read(values_) + start_, context.Write(output_), map_});
   }
 
   void Backward(Context& context) const override {
@@ -168,7 +168,7 @@ class ViewOperator : public Operator {
     if (!device.ok()) return;
     if (!has_every_element_) device.Fill(gradient, 0, TensorType{.shape = shape}.size());
     ParallelFor(device, "view_backward", upstream.count(),
-                WriteView{map_, upstream.data<float>(), gradient + start_});
+                WriteView{upstream.data<float>(), gradient + start_, map_});
   }
 
  private:

@@ -233,9 +233,11 @@ void QueueTiles(Device& device, const ProductParts& parts, int count) {
 
 // `count` is the number of matrices that it writes.
 void QueueProducts(Device& device, const ProductParts& parts, int count) {
-  constexpr int kLeastForTiles = 16;
+  // A tile costs the same however little of it, or of its panels, is filled.
+  constexpr int kLeastSide = 16;
+  constexpr int kLeastWork = kLeastSide * kLeastSide * kPanelDepth / 2;
   const int rows = parts.left.outer_size, columns = parts.right.outer_size;
-  if (Min(rows, columns) < kLeastForTiles || 2 * parts.inner_size < kPanelDepth) {
+  if (Min(rows, columns) < kLeastSide || int64_t{rows} * columns * parts.inner_size < kLeastWork) {
     ParallelFor(device, "matmul", int64_t{count} * rows * columns,
                 MultiplyDirectly{parts, device.interrupt_check()},
                 Min(parts.inner_size, kProductChunk));

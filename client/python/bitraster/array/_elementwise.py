@@ -51,62 +51,6 @@ def _binary(
     return function
 
 
-add = _binary("add", "`x1 + x2`.")
-subtract = _binary("subtract", "`x1 - x2`.")
-multiply = _binary("multiply", "`x1 * x2`.")
-divide = _binary("divide", "`x1 / x2`.")
-remainder = _binary("remainder", "`x1 % x2`, which has the sign of `x2`.")
-floor_divide = _binary(
-    "floor_divide",
-    "`x1 // x2`, the whole number that goes with `remainder`. It has no gradient.",
-    lambda x1, x2: round(subtract(x1, remainder(x1, x2)) / x2),
-)
-pow = _binary("pow", "`x1 ** x2`. A negative base needs a whole exponent.")
-positive = _unary("positive", "`+x`.", lambda x: elementwise("copy", x))
-negative = _unary("negative", "`-x`.")
-abs = _unary("abs", "The absolute value. Its gradient at 0 is 0.")
-square = _unary("square", "`x * x`.", lambda x: multiply(x, x))
-reciprocal = _unary("reciprocal", "`1 / x`.", lambda x: divide(1, x))
-sqrt = _unary("sqrt", "The square root. Its gradient at 0 is infinite.")
-stop_gradient = _unary("stop_gradient", "The same values, through which no gradient passes.")
-
-sign = _unary("sign", "-1, 0 or 1. It has no gradient.")
-floor = _unary("floor", "Rounds down. It has no gradient.")
-ceil = _unary("ceil", "Rounds up. It has no gradient.")
-round = _unary("round", "Rounds to the nearest, and a half to even. It has no gradient.")
-trunc = _unary(
-    "trunc",
-    "Rounds toward zero. It has no gradient.",
-    lambda x: where(less(x, 0), ceil(x), floor(x)),
-)
-
-exp = _unary("exp", "`e ** x`.")
-expm1 = _unary("expm1", "`exp(x) - 1`, which stays accurate near 0.")
-log = _unary("log", "The natural logarithm.")
-log1p = _unary("log1p", "`log(1 + x)`, which stays accurate near 0.")
-log2 = _unary("log2", "`log(x) / log(2)`.", lambda x: log(x) / math.log(2))
-log10 = _unary("log10", "`log(x) / log(10)`.", lambda x: log(x) / math.log(10))
-logaddexp = _binary(
-    "logaddexp",
-    "`log(exp(x1) + exp(x2))`, without overflow. `logaddexp(x, 0)` is the softplus.",
-    lambda x1, x2: maximum(x1, x2) + log1p(exp(-abs(subtract(x1, x2)))),
-)
-tanh = _unary("tanh", "The hyperbolic tangent.")
-sigmoid = _unary("sigmoid", "`1 / (1 + exp(-x))`.")
-relu = _unary(
-    "relu",
-    "`maximum(x, 0)`, but with a gradient of 0 at 0.",
-    lambda x: where(less_equal(x, 0), 0, x),
-)
-
-sin = _unary("sin", "The sine of radians.")
-cos = _unary("cos", "The cosine of radians.")
-tan = _unary("tan", "The tangent of radians.")
-asin = _unary("asin", "The inverse sine, in radians.")
-acos = _unary("acos", "The inverse cosine, in radians.")
-atan = _unary("atan", "The inverse tangent, in radians.")
-atan2 = _binary("atan2", "The angle of the point whose y is `x1` and whose x is `x2`, in radians.")
-
 minimum = _binary("minimum", "The lesser of two. In a tie, each gets half of the gradient.")
 maximum = _binary("maximum", "The greater of two. In a tie, each gets half of the gradient.")
 
@@ -134,6 +78,62 @@ logical_xor = _binary(
     "`x1 ^ x2`: 1 where just one is 0, and 0 elsewhere.",
     lambda x1, x2: not_equal(equal(x1, 0), equal(x2, 0)),
 )
+
+sign = _unary("sign", "-1, 0 or 1. It has no gradient.")
+floor = _unary("floor", "Rounds down. It has no gradient.")
+ceil = _unary("ceil", "Rounds up. It has no gradient.")
+round = _unary("round", "Rounds to the nearest, and a half to even. It has no gradient.")
+trunc = _unary(
+    "trunc",
+    "Rounds toward zero. It has no gradient.",
+    lambda x: where(less(x, 0), ceil(x), floor(x)),
+)
+
+add = _binary("add", "`x1 + x2`.")
+subtract = _binary("subtract", "`x1 - x2`.")
+multiply = _binary("multiply", "`x1 * x2`.")
+divide = _binary("divide", "`x1 / x2`.")
+remainder = _binary("remainder", "`x1 % x2`, which has the sign of `x2`.")
+floor_divide = _binary(
+    "floor_divide",
+    "`x1 // x2`, the whole number that goes with `remainder`. It has no gradient.",
+    lambda x1, x2: round(subtract(x1, remainder(x1, x2)) / x2),
+)
+pow = _binary("pow", "`x1 ** x2`. A negative base needs a whole exponent.")
+positive = _unary("positive", "`+x`.", lambda x: elementwise("copy", x))
+negative = _unary("negative", "`-x`.")
+abs = _unary("abs", "The absolute value. Its gradient at 0 is 0.")
+square = _unary("square", "`x * x`.", lambda x: multiply(x, x))
+reciprocal = _unary("reciprocal", "`1 / x`.", lambda x: divide(1, x))
+sqrt = _unary("sqrt", "The square root. Its gradient at 0 is infinite.")
+stop_gradient = _unary("stop_gradient", "The same values, through which no gradient passes.")
+
+exp = _unary("exp", "`e ** x`.")
+expm1 = _unary("expm1", "`exp(x) - 1`, which stays accurate near 0.")
+log = _unary("log", "The natural logarithm.")
+log1p = _unary("log1p", "`log(1 + x)`, which stays accurate near 0.")
+log2 = _unary("log2", "`log(x) / log(2)`.", lambda x: log(x) / math.log(2))
+log10 = _unary("log10", "`log(x) / log(10)`.", lambda x: log(x) / math.log(10))
+logaddexp = _binary(
+    "logaddexp",
+    "`log(exp(x1) + exp(x2))`, without overflow. `logaddexp(x, 0)` is the softplus.",
+    lambda x1, x2: maximum(x1, x2) + log1p(exp(-abs(subtract(x1, x2)))),
+)
+tanh = _unary("tanh", "The hyperbolic tangent.")
+sigmoid = _unary("sigmoid", "`1 / (1 + exp(-x))`.")
+relu = _unary(
+    "relu",
+    "`maximum(x, 0)`, but with a gradient of 0 at 0.",
+    lambda x: where(less_equal(x, 0), 0, x),
+)
+
+sin = _unary("sin", "The sine of radians.")
+cos = _unary("cos", "The cosine of radians.")
+tan = _unary("tan", "The tangent of radians.")
+asin = _unary("asin", "The inverse sine, in radians.")
+acos = _unary("acos", "The inverse cosine, in radians.")
+atan = _unary("atan", "The inverse tangent, in radians.")
+atan2 = _binary("atan2", "The angle of the point whose y is `x1` and whose x is `x2`, in radians.")
 
 
 def where(condition: Data, x1: Data, x2: Data, /) -> Value:
