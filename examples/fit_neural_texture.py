@@ -35,8 +35,12 @@ def main(
     start = br.neural.MLP.random([27, 64, 64, 3])
     camera, angles = views_around(shape, 16, size)
     with br.local(device) as renderer:
-        target = draw(shape, camera, None)
-        photos = renderer.evaluate(target)[target]
+
+        def photograph(network: br.neural.MLP | None, camera: br.Camera) -> np.ndarray:
+            image = draw(shape, camera, network)
+            return renderer.evaluate(image)[image]
+
+        photos = photograph(None, camera)
         images = draw(shape, camera, start)
         schedule = br.Schedule(decay_steps=600, final_factor=0.1)
         problem = br.Problem(
@@ -55,13 +59,13 @@ def main(
             fitted = start.fitted(fit.parameters())
 
         held_out, _ = views_around(shape, 4, size, turn=61)
-        values = [draw(shape, held_out, network) for network in (start, fitted, None)]
-        results = renderer.evaluate(*values)
-        ours, theirs = results[values[1]], results[values[2]]
+        ours, theirs = photograph(fitted, held_out), photograph(None, held_out)
         covered = np.any(theirs < 1, axis=-1)
         print(f"held-out PSNR in dB: {psnr(ours[covered], theirs[covered]):.1f}")
         if picture:
-            save_row(picture, [(255 * results[x][0]).round().astype(np.uint8) for x in values])
+            view = br.Camera.orbit(shape, azimuth=[130], height=256, width=256)
+            row = [photograph(network, view)[0] for network in (start, fitted, None)]
+            save_row(picture, [(255 * image).round().astype(np.uint8) for image in row])
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ random = np.random.default_rng(0)
 true_angles = random.uniform(-0.7, 0.7, angles.shape) / np.sqrt(len(angles))
 true_weights = None if weights is None else random.uniform(0, 0.6, weights.shape)
 truth = br.skinning.pose(model, br.rotations.from_axis_angle(true_angles), None, true_weights)
-camera = br.Camera.orbit(model, views=4, azimuth=20, height=options.size, width=options.size)
+camera = br.Camera.orbit(model, views=4, height=options.size, width=options.size)
 
 with br.local(options.device) as renderer:
     marked = slice(None, None, max(1, len(model.asset.skin.vertices) // 16))

@@ -18,6 +18,22 @@ BR_HD float WithSignOf(float magnitude, float x) {
 
 namespace transcendental_internal {
 
+inline constexpr float kRounder = 0x1.8p23f;  // Adding it leaves an integer in the lowest bits.
+
+// e^x as (1 + fraction) 2^twos.
+struct SplitPower {
+  float fraction;
+  int twos;
+};
+
+BR_HD SplitPower SplitExp(float x) {
+  namespace internal = elementary_internal;
+  const float rounded = Fma(x, kLog2E, kRounder);
+  const float n = rounded - kRounder;
+  return {internal::Expm1Reduced(Fma(-n, internal::kLn2Low, Fma(-n, internal::kLn2High, x))),
+          static_cast<int16_t>(BitsOf(rounded))};
+}
+
 // An angle as quarter_turns pi/2 + rest, modulo whole turns, with |rest| at most about pi/4.
 struct ReducedAngle {
   int quarter_turns;
@@ -45,7 +61,6 @@ BR_HD_RARE inline ReducedAngle ReduceLargeAngle(float x) {
 // Cody and Waite 1980: pi/2 in three parts, which are enough while the multiple is small.
 BR_HD ReducedAngle ReduceAngle(float x) {
   if (!(Abs(x) < 0x1p15f)) return IsFinite(x) ? ReduceLargeAngle(x) : ReducedAngle{0, QuietNan()};
-  constexpr float kRounder = 0x1.8p23f;  // Adding it leaves an integer in the lowest bits.
   const float rounded = Fma(x, 2 / kPi, kRounder);
   const float n = rounded - kRounder;
   return {static_cast<int>(BitsOf(rounded) & 3),
@@ -77,6 +92,18 @@ BR_HD float PositivePower(float x, float y) {
 }
 
 }  // namespace transcendental_internal
+
+// Without a branch, a GPU overlaps the work on a thread's elements. A NaN comes through both.
+BR_HD float BranchlessExp(float x) {
+  const auto [fraction, twos] = transcendental_internal::SplitExp(Min(Max(x, -104.0f), 89.0f));
+  return (1 + fraction) * PowerOfTwo(twos >> 1) * PowerOfTwo(twos - (twos >> 1));
+}
+
+// e^x - 1, for |x| < 87.
+BR_HD float BranchlessExpm1(float x) {
+  const auto [fraction, twos] = transcendental_internal::SplitExp(x);
+  return Fma(PowerOfTwo(twos), fraction, PowerOfTwo(twos) - 1);
+}
 
 BR_HD SinCos SinCosRadians(float x) {
   using elementary_internal::Horner;

@@ -261,9 +261,9 @@ Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& p
 
 absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step) const {
   const auto diverged = [&](std::string_view what, const std::string& name) {
-    return absl::OutOfRangeError(absl::StrCat("the fit diverged at step ", step, ": ", what, " ",
-                                              Quote(name),
-                                              " is NaN or infinite; lower the learning rate"));
+    return absl::OutOfRangeError(absl::StrCat(
+        "the fit diverged at step ", step, ": ", what, " ", Quote(name), " is NaN or infinite; ",
+        "lower the learning rate, or look for a division by 0 or a root or logarithm of 0"));
   };
   if (entry.guard_word != 0)
     return WithContext(absl::StrCat("the fit stopped at step ", step),

@@ -88,9 +88,9 @@ absl::Status ApplyValue(const std::string& name, const Tensor& value, bool is_ma
                         FitState& state) {
   BR_RETURN_IF_ERROR(RefuseUnless(state.tensors.contains(name), "is not an input"));
   const TensorType old = state.tensors.at(name).type();
-  BR_RETURN_IF_ERROR(
-      RefuseUnless(value.type().dtype == old.dtype && value.shape().size() == old.shape.size(),
-                   "expected ", DTypeName(old.dtype), " with ", old.shape.size(), " axes"));
+  BR_RETURN_IF_ERROR(RefuseUnless(
+      value.type().dtype == old.dtype && value.shape().size() == old.shape.size(), "expected ",
+      DTypeName(old.dtype), " with ", old.shape.size(), " axes: the rows to keep go in sources"));
   BR_RETURN_IF_ERROR(RefuseUnless(!is_mapped || value.shape() == old.shape, "has shape ",
                                   FormatShape(value.shape()), ", but its sources give ",
                                   FormatShape(old.shape)));

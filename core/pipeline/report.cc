@@ -27,7 +27,8 @@ absl::Status CheckOverflow(std::string_view what, std::string_view name, const T
   if (found.first_non_finite < 0) return absl::OkStatus();
   return absl::OutOfRangeError(
       absl::StrCat(what, " ", Quote(name), " overflows ", DTypeName(type.dtype), " at element ",
-                   FormatElement(type.shape, found.first_non_finite), ": scale the inputs down"));
+                   FormatElement(type.shape, found.first_non_finite),
+                   ": scale the inputs down, or look for a division by 0 or a logarithm of 0"));
 }
 
 absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,

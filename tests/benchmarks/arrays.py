@@ -145,7 +145,7 @@ def torch_skinned_step(model, matrices, masks, landmarks):
 def time_skinned(renderer, steps=300, size=512):
     """24 joints, two blend shapes and 20,480 faces, in four views."""
     model = br.shapes.arm(24, subdivisions=5)
-    camera = br.Camera.orbit(model, views=4, azimuth=20, height=size, width=size)
+    camera = br.Camera.orbit(model, views=4, height=size, width=size)
     truth = br.skinning.pose(model, br.rotations.from_axis_angle(noise(1, 24, 3) / 8))
     pixels = br.project(truth.joints, camera).pixels
     known = renderer.evaluate(pixels, camera.pose, camera.intrinsics)
@@ -217,7 +217,8 @@ def main():
     arguments = parser.parse_args()
     if arguments.ulps:
         with br.embedded("cuda:0") as local:
-            return print_ulps(local)
+            print_ulps(local)
+        return
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     with br.local("cuda", flags=["--profile_every=0"]) as renderer:

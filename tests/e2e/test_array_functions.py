@@ -10,6 +10,7 @@ import bitraster.array as xp
 import bitraster.torch
 from tests.e2e.function_errors import BINARY_ULPS, UNARY_ULPS, largest_error
 from tests.e2e.helpers import assert_pinned, noise
+from tests.e2e.scenes import views
 
 
 def value_of(renderer, value):
@@ -289,6 +290,12 @@ MATRIX = xp.asarray(np.ones((2, 3)))
         (lambda: xp.conv2d(np.ones((1, 3, 8, 8)), np.ones((3, 3, 3, 3))), r"\[..., H, W, C\]"),
         (lambda: xp.pad(MATRIX, [(1, 1)] * 3), "not a pair for each axis"),
         (lambda: xp.pad(MATRIX, -1), "cannot be -1"),
+        (lambda: xp.where(MATRIX == 0, 9, MATRIX), "plain False.*array.equal"),
+        (lambda: MATRIX * (MATRIX != 0), "plain True"),
+        (lambda: xp.take(MATRIX, np.array([True, False]), axis=0), "flatnonzero"),
+        (lambda: br.distance.k_nearest(MATRIX[None], MATRIX, 1), r"has shape \[1, 2, 3\]"),
+        (lambda: br.distance.signed(MATRIX[None], br.shapes.cube()), r"has shape \[1, 2, 3\]"),
+        (lambda: br.losses.landmarks(MATRIX, views(), np.ones((2, 2))), r"pixels \[2, 2, 2\]"),
     ],
 )
 def test_a_mistake_is_raised_on_its_own_line(mistake, message):
@@ -300,9 +307,28 @@ def test_a_lazy_value_is_no_number():
     for misuse in (bool, float, np.sin):
         with pytest.raises(TypeError):
             misuse(xp.sum(MATRIX) > 0)
+    for misuse in (np.argmax, np.sum, lambda x: np.dot(x, x.T), lambda x: np.stack([x, x])):
+        with pytest.raises(TypeError, match=r"use bitraster\.array"):
+            misuse(MATRIX)
+    assert np.shape(MATRIX) == (2, 3)
     assert br.ops.normalize(MATRIX)
     with pytest.raises(br.InvalidArgumentError, match="must hold real numbers"):
         br.tensors.to_numpy(MATRIX)
+
+
+def test_logical_operators_take_masks_and_no_bits(renderer):
+    x, whole = xp.asarray([-1.0, 0, 1, 2]), xp.asarray(np.array([6, 3, 5]))
+    mask = (np.array([True, True, True, False]) & (x > -1)[None]) ^ (~(x < 1) | (x < 0))
+    assert value_of(renderer, mask).tolist() == [[1, 1, 0, 1]]
+    for bits in (lambda: whole & 1, lambda: ~whole, lambda: (whole * 7) ^ (whole * 5)):
+        with pytest.raises(TypeError, match="do not work on bits"):
+            bits()
+
+
+def test_losses_that_were_added_as_tuples_are_refused(renderer):
+    loss = br.losses.l1(MATRIX, MATRIX) + br.losses.l2(MATRIX, MATRIX)
+    with pytest.raises(br.InvalidArgumentError, match="use their `total`"):
+        renderer.optimize(br.Problem({"both": loss}, [br.Sgd(MATRIX, 1)]))
 
 
 @pytest.mark.parametrize(

@@ -117,8 +117,10 @@ def test_posing_follows_the_formula_of_the_skin(renderer):
     )
     with pytest.raises(br.InvalidArgumentError, match=r"rotations has shape \[3, 3\]"):
         br.skinning.pose(mesh, np.zeros((3, 3)))
-    with pytest.raises(br.InvalidArgumentError, match="not loaded with a skin"):
-        br.skinning.pose(br.shapes.cube())
+    moved = mesh.transformed(br.pose(scale=[2, 2, 2])), mesh.replace(vertices=mesh.vertices / 2)
+    for skinless in (br.shapes.cube(), *moved):
+        with pytest.raises(br.InvalidArgumentError, match=r"has no skin.*Pose it first"):
+            br.skinning.pose(skinless)
 
 
 def test_each_frame_of_a_mini_batch_has_its_own_pose(renderer):

@@ -129,6 +129,31 @@ def test_subdividing_keeps_the_picture(renderer, mesh):
         assert (np.abs(fit.preview(color)[color] - before).max(-1) > 0.01).sum() <= 2
 
 
+def test_a_subdivided_skin_keeps_its_vertices_and_follows_both_ends_of_each_edge(renderer):
+    arm, angles = br.shapes.arm(3, subdivisions=1), noise(1, 3, 3) / 8
+    posed = br.skinning.pose(arm, br.rotations.from_axis_angle(angles), None, [0.2, 0.1]).mesh
+    alpha = br.ops.render_mesh(posed, br.Camera.orbit(arm, height=8, width=8)).alpha
+    with renderer.optimize(br.Problem({"loss": xp.mean(alpha)}, [br.Sgd(angles, 0)])) as fit:
+        before = fit.preview(posed.vertices)[posed.vertices]
+        with pytest.raises(br.InvalidArgumentError, match="pass the mesh that it draws"):
+            fit.subdivide(arm.replace(vertices=arm.vertices.copy()))
+        fit.subdivide(posed)
+        after = fit.preview(posed.vertices, posed.faces)
+        fit.subdivide(posed)
+        assert fit.preview(posed.vertices)[posed.vertices].shape == (642, 3)
+    middles, faces = br.shapes.subdivide(before, arm.faces)
+    np.testing.assert_array_equal(after[posed.faces], faces)
+    np.testing.assert_allclose(after[posed.vertices][: len(before)], before, atol=1e-6)
+    np.testing.assert_allclose(after[posed.vertices], middles, atol=0.03)  # Its edges bend.
+
+
+def test_a_mask_is_not_taken_for_sources():
+    keep = np.array([False, True, True])
+    for sources in (keep, keep.tolist(), np.nonzero(keep)):
+        with pytest.raises(br.InvalidArgumentError, match="flatnonzero"):
+            br.Resize(np.zeros(3), sources=sources)
+
+
 def test_a_refused_resize_changes_nothing(renderer):
     mesh, problem = mesh_problem()
     vertices, faces = mesh.vertices, mesh.faces

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from bitraster._summaries import describe_fields
 from bitraster.mesh import Attribute, Texture
 from bitraster.tensors import Array
 
@@ -106,6 +107,8 @@ class Skin:
     local_transforms: Array
     names: tuple[str, ...]
 
+    __repr__ = describe_fields
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MorphTargets:
@@ -125,6 +128,8 @@ class MorphTargets:
     offsets: Array
     weights: Array
     names: tuple[str, ...]
+
+    __repr__ = describe_fields
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -155,3 +160,5 @@ class Asset:
     face_materials: Array | None = None
     skin: Skin | None = None
     morph_targets: MorphTargets | None = None
+
+    __repr__ = describe_fields

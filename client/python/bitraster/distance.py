@@ -15,6 +15,7 @@ import numpy as np
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._summaries import describe_fields
+from bitraster.array._nodes import apply
 from bitraster.losses import Loss
 from bitraster.mesh import Mesh, concatenate, join_indices
 from bitraster.tensors import to_numpy
@@ -177,7 +178,8 @@ def k_nearest(points: Shapes, targets: Shapes, k: int) -> Neighbours:
         [[1, 2], [0, 2], [1, 0]]
     """
     queries, targets_ = (fields_of(Primitives.of(x)) for x in (points, targets))
-    return Node("k_nearest", queries=queries, targets=targets_, count=k).outputs(Neighbours)
+    ids = apply("k_nearest", "ids", queries=queries, targets=targets_, count=k)
+    return ids.node.outputs(Neighbours)
 
 
 def signed(points: Shapes, mesh: Shapes) -> Value:
@@ -185,7 +187,8 @@ def signed(points: Shapes, mesh: Shapes) -> Value:
 
     The mesh need not be welded, may be inside out, and may have parts that overlap. The sign comes
     from a line through each point along x, y or z. If all three meet a hole, or faces whose corners
-    go opposite ways, evaluating the result raises an error that names the point.
+    go opposite ways, evaluating the result raises an error that names the point. A line that
+    passes through two holes cannot be told from one that meets none, and may give a wrong sign.
 
     Args:
         points: N points.
@@ -201,7 +204,7 @@ def signed(points: Shapes, mesh: Shapes) -> Value:
         [-0.5  2. ]
     """
     queries, faces = (fields_of(Primitives.of(x)) for x in (points, mesh))
-    return Node("signed_distance", queries=queries, mesh=faces).output("distances")
+    return apply("signed_distance", "distances", queries=queries, mesh=faces)
 
 
 def loss(a: Shapes, b: Shapes) -> Loss:

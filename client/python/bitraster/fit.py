@@ -284,6 +284,8 @@ class Fit:
         tensors: dict[str, Packed] = {}
         rows = []
         for i, change in enumerate(changes):
+            if not isinstance(change, Resize):
+                raise TypeError(f"each argument must be a Resize, not {type(change).__name__}")
             name = self._graph.input_name(change.tensor, f"changes[{i}].tensor")
             if (change.values is None and change.sources is None) or name in tensors:
                 raise InvalidArgumentError(
@@ -304,8 +306,9 @@ class Fit:
 
         It resizes the faces, the vertices, the attributes, the UVs, the normals and the faces'
         materials. For a lazy field, it resizes the `[..., V, C]` arrays that the field is computed
-        from. A new vertex takes the mean of its edge's ends, and of their moments. Values at the
-        corners of faces start their moments again. Get the result with
+        from. A new vertex takes the mean of its edge's ends, and of their moments. On a mesh from
+        `skinning.pose`, it follows the joints of both ends. Values at the corners of faces, and a
+        skin's weights, start their moments again. Get the result with
         `fit.preview(mesh.vertices, mesh.faces)`.
 
         Args:

@@ -204,6 +204,11 @@ def landmarks(
         The masked mean penalty of the differences in pixels.
     """
     pixels = project(points, camera).pixels
+    shape, other = pixels.shape, shape_of(target, "target")
+    if other not in (shape, (1, *shape[1:])):
+        raise InvalidArgumentError(
+            f"landmarks: the target has shape {list(other)}, and the pixels {list(shape)}"
+        )
     return _compare("difference_loss", pixels, target, mask, penalty=penalty, delta=delta)
 
 

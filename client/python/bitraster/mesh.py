@@ -228,10 +228,14 @@ class Mesh:
 
         Returns:
             A new mesh, which shares its other tensors with this one. With new `faces`, it has no
-            `asset` unless one is given, since the old one describes the old faces.
+            `asset` unless one is given, since the old one describes the old faces. With new
+            `vertices`, its `asset` likewise has no skin and no morph targets.
         """
         if changes.get("faces", self.faces) is not self.faces:
             changes = {"asset": None, **changes}
+        elif self.asset is not None and changes.get("vertices", self.vertices) is not self.vertices:
+            rigid = dataclasses.replace(self.asset, skin=None, morph_targets=None)
+            changes = {"asset": rigid, **changes}
         return dataclasses.replace(self, **changes)
 
     def bounding_sphere(self) -> tuple[Array, float]:

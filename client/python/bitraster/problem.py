@@ -222,6 +222,14 @@ class Resize:
     sources: Data | None = None
     axis: int = 0
 
+    def __post_init__(self) -> None:
+        if self.sources is None:
+            return
+        is_from_nonzero = isinstance(self.sources, tuple) and len(self.sources) == 1
+        rows = to_numpy(self.sources, "sources")
+        if rows.dtype == bool or (is_from_nonzero and rows.ndim > 1):
+            raise InvalidArgumentError("sources are indices: for a mask, use np.flatnonzero(mask)")
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -269,6 +277,11 @@ class Problem:
         """
         if unknown := self.weights.keys() - self.losses.keys():
             raise InvalidArgumentError(f"weights: there is no loss named {min(unknown)!r}")
+        for name, loss in self.losses.items():
+            if type(loss) is tuple:
+                raise InvalidArgumentError(
+                    f"losses[{name!r}] is a tuple: to add or scale losses, use their `total`"
+                )
         totals = {name: x.total if isinstance(x, Loss) else x for name, x in self.losses.items()}
         fitted = [p.tensor for p in self.parameters]
         batched = () if self.batch is None else self.batch.tensors

@@ -18,6 +18,8 @@ from bitraster.mesh import Mesh, concatenate
 from bitraster.rotations import rigid
 from bitraster.tensors import to_numpy
 
+_LOST = "its file had none, or its vertices were changed since. Pose it first, and then move it"
+
 
 def _check(name: str, data: Data, *last_axes: int | str) -> None:
     shape = shape_of(data, name)
@@ -124,7 +126,8 @@ def pose(
     """Poses a mesh that was loaded with a skin, blend shapes or both. The defaults change nothing.
 
     Args:
-        mesh: A mesh whose `asset` has a `skin` or `morph_targets`. Those give the vertices.
+        mesh: A mesh whose `asset` has a `skin` or `morph_targets`. Those give the vertices, and
+            `mesh.vertices` is not read. So scale or move the result, and not this mesh.
         rotations: `[B?, J, 3, 3]` rotations from the file's pose, each about its joint's own axes.
             `rotations.from_axis_angle` makes them. `asset.skin.names` lists the joints.
         translations: `[B?, J, 3]` moves from the file's pose, each along its parent's axes.
@@ -140,7 +143,7 @@ def pose(
         (None, None) if mesh.asset is None else (mesh.asset.skin, mesh.asset.morph_targets)
     )
     if morphs is None and shape_weights is not None:
-        raise InvalidArgumentError("shape_weights: the mesh was not loaded with blend shapes")
+        raise InvalidArgumentError(f"shape_weights: the mesh has no blend shapes: {_LOST}")
     if mesh.normals is not None:
         raise InvalidArgumentError("normals would not turn with the mesh: leave them to the server")
     vertices: Data | None = None
@@ -149,8 +152,9 @@ def pose(
         vertices = blend_shapes(morphs.vertices, morphs.offsets, weights)
     if skin is None:
         if vertices is None or rotations is not None or translations is not None:
-            raise InvalidArgumentError("the mesh was not loaded with a skin")
-        return Posed(mesh.replace(vertices=vertices), xp.zeros((0, 3)), xp.zeros((0, 4, 4)))
+            raise InvalidArgumentError(f"the mesh has no skin: {_LOST}")
+        moved = mesh.replace(vertices=vertices, asset=mesh.asset)
+        return Posed(moved, xp.zeros((0, 3)), xp.zeros((0, 4, 4)))
 
     local = xp.asarray(skin.local_transforms)
     if rotations is not None:
@@ -162,4 +166,4 @@ def pose(
     world = joint_chain(local, skin.parents)
     vertices = skin.vertices if vertices is None else vertices
     vertices = linear_blend(vertices, world @ skin.inverse_bind_matrices, skin.joints, skin.weights)
-    return Posed(mesh.replace(vertices=vertices), world[..., :3, 3], world)
+    return Posed(mesh.replace(vertices=vertices, asset=mesh.asset), world[..., :3, 3], world)

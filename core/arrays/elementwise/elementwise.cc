@@ -1,6 +1,7 @@
 // One elementwise function as an operator. It also runs those that the planner has fused into it.
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "core/arrays/elementwise/interpreter.h"
@@ -67,7 +68,10 @@ class Elementwise : public Operator {
             !context.HasGradient(step.output_))
           continue;
         ElementwiseProgram::Operand& operand = program.instructions[i].operands[k];
-        operand.partial_slot = static_cast<int8_t>(program.slot_count++);
+        const std::optional<float> partial = step.ConstantPartial(k);
+        operand.partial = partial.value_or(0);
+        operand.partial_slot =
+            partial ? ElementwiseProgram::kConstant : static_cast<int8_t>(program.slot_count++);
         if (step.is_repeated_[k]) {
           operand.term = static_cast<int8_t>(terms.size());
           terms.emplace_back(ref, Tensor(device, {.shape = shape_}));
@@ -89,6 +93,24 @@ class Elementwise : public Operator {
  private:
   bool IsDifferentiable(int k) const {
     return traits_.differentiable.find(static_cast<char>('a' + k)) != std::string_view::npos;
+  }
+
+  // The derivative by operand k, if it is the same for all elements.
+  std::optional<float> ConstantPartial(int k) const {
+    switch (settings_.function) {
+      case ElementwiseFunction::kCopy:
+      case ElementwiseFunction::kAdd:
+        return 1;
+      case ElementwiseFunction::kSubtract:
+        return k == 0 ? 1 : -1;
+      case ElementwiseFunction::kNegative:
+        return -1;
+      case ElementwiseFunction::kMultiply:
+        if (!operands_[1 - k].exists()) return settings_.operands[1 - k].constant;
+        return std::nullopt;
+      default:
+        return std::nullopt;
+    }
   }
 
   // It ends with this one.
@@ -128,7 +150,8 @@ class Elementwise : public Operator {
         const Ref ref = step.operands_[k];
         ElementwiseProgram::Operand& operand = instruction.operands[k];
         if (!ref.exists()) {
-          operand = {step.settings_.operands[k].constant, ElementwiseProgram::kConstant};
+          operand = {.constant = step.settings_.operands[k].constant,
+                     .source = ElementwiseProgram::kConstant};
         } else if (producer_of(ref) == i - 1) {
           operand.source = ElementwiseProgram::kPrevious;
         } else {

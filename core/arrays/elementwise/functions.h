@@ -5,6 +5,7 @@
 #define CORE_ARRAYS_ELEMENTWISE_FUNCTIONS_H_
 
 #include "core/arrays/settings.h"
+#include "core/numerics/moderate.h"
 #include "core/numerics/transcendental.h"
 
 namespace bitraster {
@@ -37,17 +38,17 @@ BR_HD FunctionResult Choose(bool a_wins, float a, float b) {
 }
 
 BR_HD FunctionResult Tanh(float a) {
-  // Past this the result is 1, and the derivative is about to underflow.
-  constexpr float kLargest = 44;
-  const float t = Expm1(2 * Min(Abs(a), kLargest));
-  const float inverse = 1 / (t + 2);
+  // Past this the result is 1, and the derivative is below 2^-96.
+  constexpr float kLargest = 34;
+  const float t = BranchlessExpm1(2 * Min(Abs(a), kLargest));
+  const float inverse = ModerateReciprocal(t + 2);
   const float size = t < 2 ? t * inverse : Fma(-2, inverse, 1);
   return {WithSignOf(size, a), (t + 1) * inverse * (4 * inverse)};
 }
 
 BR_HD FunctionResult Sigmoid(float a) {
-  const float small = Exp(-Abs(a));
-  const float upper = 1 / (1 + small);
+  const float small = BranchlessExp(-Abs(a));
+  const float upper = ModerateReciprocal(1 + small);
   const float lower = small * upper;
   return {a < 0 ? lower : upper, lower * upper};
 }
@@ -97,14 +98,14 @@ BR_HD void WithFormula(ElementwiseFunction function, const Use& use) {
     case ElementwiseFunction::kRound:
       return unary([](float a) { return R{RoundHalfEven(a)}; });
     case ElementwiseFunction::kSqrt:
-      return unary([](float a) { return R{Sqrt(a), 0.5f / Abs(Sqrt(a))}; });
+      return unary([](float a) { return R{Sqrt(a), 0.5f * (1 / Abs(Sqrt(a)))}; });
     case ElementwiseFunction::kExp:
       return unary([](float a) {
-        const float power = Exp(a);
+        const float power = BranchlessExp(a);
         return R{power, power};
       });
     case ElementwiseFunction::kExpm1:
-      return unary([](float a) { return R{Expm1(a), Exp(a)}; });
+      return unary([](float a) { return R{Expm1(a), BranchlessExp(a)}; });
     case ElementwiseFunction::kLog:
       return unary([](float a) { return R{Log(a), 1 / Abs(a)}; });
     case ElementwiseFunction::kLog1p:

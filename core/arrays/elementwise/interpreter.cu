@@ -43,33 +43,42 @@ BR_HD void LoadInputs(const ElementwiseProgram& program, const PackThread& threa
   }
 }
 
-BR_HD Pack Fetch(const Operand& operand, const Pack& previous) {
-  if (operand.source == ElementwiseProgram::kPrevious) return previous;
-  if (operand.source >= 0) return PackThread::ReadScratch(operand.source);
-  return FilledPack(operand.constant);
+BR_HD Pack ReadSlot(int8_t slot, float constant) {
+  return slot == ElementwiseProgram::kConstant ? FilledPack(constant)
+                                               : PackThread::ReadScratch(slot);
 }
 
-// Sets `previous` to the instruction's result, and calls use(operand, partial derivative) for each
-// of the function's operands.
-template <typename Use>
-BR_HD void Execute(const Instruction& instruction, Pack& previous, const Use& use) {
-  const Pack a = Fetch(instruction.operands[0], previous);
-  WithFormula(instruction.function, [&]<int kCount>(OperandCount<kCount>, const auto& formula) {
-    const Pack b = kCount > 1 ? Fetch(instruction.operands[1], previous) : Pack{};
-    const Pack c = kCount > 2 ? Fetch(instruction.operands[2], previous) : Pack{};
-    Pack partials[kMaxOperands];
-    Pack::ForEach([&](int j) {
-      const FunctionResult result = formula(a[j], b[j], c[j]);
-      previous[j] = result.value;
-      partials[0][j] = result.d_a;
-      partials[1][j] = result.d_b;
-      partials[2][j] = result.d_c;
-    });
+// What a thread keeps in registers as it goes through a chain.
+struct Registers {
+  Pack operands[kMaxOperands] = {};  // Those that a function does not take are left as they were.
+  Pack result = {};
+
+  // Calls use(operand, partial derivative) for each of the function's operands.
+  template <typename Use>
+  BR_HD void Execute(const Instruction& instruction, const Use& use) {
     BR_UNROLL
-    for (int k = 0; k < kCount; ++k) use(instruction.operands[k], partials[k]);
-  });
-  if (instruction.slot != kNone) PackThread::WriteScratch(instruction.slot, previous);
-}
+    for (int k = 0; k < kMaxOperands; ++k) {
+      const Operand& operand = instruction.operands[k];
+      if (k > 0 && operand.source == kNone) break;
+      operands[k] = operand.source == ElementwiseProgram::kPrevious
+                        ? result
+                        : ReadSlot(operand.source, operand.constant);
+    }
+    WithFormula(instruction.function, [&]<int kCount>(OperandCount<kCount>, const auto& formula) {
+      Pack partials[kMaxOperands];
+      Pack::ForEach([&](int j) {
+        const FunctionResult element = formula(operands[0][j], operands[1][j], operands[2][j]);
+        result[j] = element.value;
+        partials[0][j] = element.d_a;
+        partials[1][j] = element.d_b;
+        partials[2][j] = element.d_c;
+      });
+      BR_UNROLL
+      for (int k = 0; k < kCount; ++k) use(instruction.operands[k], partials[k]);
+    });
+    if (instruction.slot != kNone) PackThread::WriteScratch(instruction.slot, result);
+  }
+};
 
 struct EvaluateChain {
   ElementwiseProgram program;
@@ -77,29 +86,29 @@ struct EvaluateChain {
   uint32_t* guards;
 
   // A NaN that an operand brought is left for whatever made it to report.
-  BR_HD void BlameNans(const PackThread& thread, const Instruction& instruction, const Pack& before,
-                       Pack result) const {
-    BR_NO_UNROLL
-    for (const Operand& operand : instruction.operands) {
-      const Pack values = Fetch(operand, before);
-      Pack::ForEach([&](int j) { result[j] = IsNan(values[j]) ? 0 : result[j]; });
-    }
+  BR_HD void BlameNans(const PackThread& thread, const Instruction& instruction,
+                       const Registers& registers) const {
     int first = INT32_MAX;
-    Pack::ForEach([&](int j) { first = IsNan(result[j]) ? Min(first, thread.Element(j)) : first; });
+    Pack::ForEach([&](int j) {
+      bool is_new = IsNan(registers.result[j]);
+      BR_UNROLL
+      for (int k = 0; k < kMaxOperands; ++k)
+        is_new &= instruction.operands[k].source == kNone || !IsNan(registers.operands[k][j]);
+      first = is_new ? Min(first, thread.Element(j)) : first;
+    });
     if (first != INT32_MAX) RaiseAt(guards + instruction.guard, first);
   }
 
   BR_HD void operator()(const PackThread& thread) const {
     LoadInputs(program, thread);
-    Pack result{};
+    Registers registers;
     for (int i = 0; i < program.instruction_count; ++i) {
       const Instruction& instruction = program.instructions[i];
-      const Pack before = result;
-      Execute(instruction, result, [](const Operand& /*operand*/, const Pack& /*partial*/) {});
-      if (instruction.guard != kNone && HasNan(result))
-        BlameNans(thread, instruction, before, result);
+      registers.Execute(instruction, [](const Operand& /*operand*/, const Pack& /*partial*/) {});
+      if (instruction.guard != kNone && HasNan(registers.result))
+        BlameNans(thread, instruction, registers);
     }
-    thread.Store(output, result);
+    thread.Store(output, registers.result);
   }
 };
 
@@ -118,10 +127,10 @@ struct DifferentiateChain {
 
   BR_HD void RecordPartials(const PackThread& thread) const {
     LoadInputs(program, thread);
-    Pack result{};
+    Registers registers;
     for (int i = 0; i < program.instruction_count; ++i) {
-      Execute(program.instructions[i], result, [](const Operand& operand, const Pack& partial) {
-        if (operand.partial_slot != kNone) PackThread::WriteScratch(operand.partial_slot, partial);
+      registers.Execute(program.instructions[i], [](const Operand& operand, const Pack& partial) {
+        if (operand.partial_slot >= 0) PackThread::WriteScratch(operand.partial_slot, partial);
       });
     }
   }
@@ -134,7 +143,7 @@ struct DifferentiateChain {
     BR_UNROLL
     for (const Operand& operand : program.instructions[i].operands) {
       if (operand.partial_slot == kNone) continue;
-      const Pack term = ChainRule(gradient, PackThread::ReadScratch(operand.partial_slot));
+      const Pack term = ChainRule(gradient, ReadSlot(operand.partial_slot, operand.partial));
       if (operand.source == ElementwiseProgram::kPrevious) {
         d_previous = AddPacks(d_previous, term);
       } else if (operand.term != kNone) {

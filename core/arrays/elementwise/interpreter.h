@@ -2,8 +2,8 @@
 //
 // A function's result stays in registers for the next function, and goes to a slot of scratch
 // memory only if a later one reads it. The backward kernel runs the chain again, keeps each partial
-// derivative in a slot, and then goes through the chain in reverse. A slot that held a value then
-// holds that value's gradient.
+// derivative that varies in a slot, and then goes through the chain in reverse. A slot that held a
+// value then holds that value's gradient. The fewer slots, the more threads fit on a GPU.
 
 #ifndef CORE_ARRAYS_ELEMENTWISE_INTERPRETER_H_
 #define CORE_ARRAYS_ELEMENTWISE_INTERPRETER_H_
@@ -28,9 +28,10 @@ struct ElementwiseProgram {
   };
 
   struct Operand {
-    float constant = 0;
+    float constant = 0;           // Its value, if `source` is kConstant.
+    float partial = 0;            // Its partial derivative, if `partial_slot` is kConstant.
     int8_t source = kNone;        // A slot, kConstant or kPrevious.
-    int8_t partial_slot = kNone;  // If it gets a gradient.
+    int8_t partial_slot = kNone;  // A slot or kConstant, if it gets a gradient.
     int8_t term = kNone;          // For a repeated input: which of `terms` takes that gradient.
   };
 

@@ -147,8 +147,9 @@ class Reduce : public Operator {
     output_ = plan.Output(settings_.output, shape_, {values_});
     positions_ = plan.IndexOutput(settings_.positions, shape_, 0, series_.length);
     if (!is_extreme())
-      guard_ =
-          plan.ResultGuard("output", shape_, "is NaN: its terms hold an infinity, or overflow");
+      guard_ = plan.ResultGuard(
+          "output", shape_,
+          "is NaN: its terms hold an infinity, as 1 / 0 and log(0) give, or overflow");
     if (!Is(ReduceReduction::kProduct))
       plan.Scratch(series_.count * (Sum::kSizePerElement + int64_t{sizeof(float)}));
   }

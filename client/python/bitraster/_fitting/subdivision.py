@@ -8,6 +8,7 @@ import numpy as np
 
 from bitraster._edge_splits import split_edges
 from bitraster._graph.values import Data, Value, float_leaves, shape_of, unlifted
+from bitraster.assets import Skin
 from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Attribute, Mesh
 from bitraster.problem import Resize
@@ -53,6 +54,9 @@ class Subdivision:
                 Resize(mesh.face_materials, np.repeat(self._fetch(mesh.face_materials), 4))
             )
         changes += self._split(mesh.faces, by_vertex)
+        skin = None if mesh.asset is None else mesh.asset.skin
+        if skin is not None and self._is_input(skin.joints):
+            changes += self._split_skin(skin, mesh.faces)  # The last change to an array counts.
         return list({id(unlifted(change.tensor)): change for change in changes}.values())
 
     def _arrays(self, data: Data, name: str, axis: int) -> list[Data]:
@@ -64,6 +68,10 @@ class Subdivision:
             raise InvalidArgumentError(
                 "the vertices are computed from no [..., V, C] array: use Fit.resize"
             )
+        if name == "vertices" and not any(map(self._is_input, leaves)):
+            raise InvalidArgumentError(
+                "the problem does not read the mesh's vertices: pass the mesh that it draws"
+            )
         return list(filter(self._is_input, leaves))
 
     def _split(self, indices: Data, arrays: Sequence[Data]) -> Iterator[Resize]:
@@ -71,10 +79,22 @@ class Subdivision:
             return
         faces = self._fetch(indices)
         count = self._fetch(arrays[0]).shape[-2] if arrays else int(faces.max(initial=-1)) + 1
-        ends, quarters = split_edges(faces, count)
-        sources = np.concatenate([np.stack([np.arange(count)] * 2, -1), ends])
+        sources, quarters = _sources_and_quarters(faces, count)
         yield Resize(indices, quarters)
         yield from (Resize(x, sources=sources, axis=-2) for x in arrays)
+
+    def _split_skin(self, skin: Skin, faces: Data) -> Iterator[Resize]:
+        """Each vertex lists the joints of both its sources, with half of their weights."""
+        joints, weights = self._fetch(skin.joints), self._fetch(skin.weights)
+        sources, _ = _sources_and_quarters(self._fetch(faces), len(joints))
+        yield Resize(skin.joints, joints[sources].reshape(len(sources), -1))
+        yield Resize(skin.weights, weights[sources].reshape(len(sources), -1) / 2)
+
+
+def _sources_and_quarters(faces: Array, vertex_count: int) -> tuple[Array, Array]:
+    """The two old vertices behind each new one, and the new faces."""
+    ends, quarters = split_edges(faces, vertex_count)
+    return np.concatenate([np.stack([np.arange(vertex_count)] * 2, -1), ends]), quarters
 
 
 def _split_corners(values: Array) -> Array:

@@ -28,6 +28,21 @@ def _reflected(name: str) -> Callable[[Any, Data], Value]:
     return lambda self, other: getattr(_array(), name)(other, self)
 
 
+def _logical(name: str) -> Callable[..., Value]:
+    """NumPy would work on the bits of integers, so only what may be a mask is taken."""
+
+    def operator(*operands: Data) -> Value:
+        from bitraster.array._nodes import holds_numbers
+
+        if any(map(holds_numbers, operands)):
+            raise TypeError(
+                f"& | ^ and ~ are for masks, and do not work on bits: compare first, or use {name}"
+            )
+        return getattr(_array(), name)(*operands)  # type: ignore[no-any-return]
+
+    return operator
+
+
 class Arithmetic:
     """The part of `Value` that makes it an array. `==` stays identity, since values are keys."""
 
@@ -39,7 +54,7 @@ class Arithmetic:
     __array_ufunc__ = None  # Makes `array * value` call `__rmul__`.
 
     __pos__, __neg__ = _unary("positive"), _unary("negative")
-    __abs__, __invert__ = _unary("abs"), _unary("logical_not")
+    __abs__, __invert__ = _unary("abs"), _logical("logical_not")
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
     __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
@@ -48,11 +63,20 @@ class Arithmetic:
     __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
     __pow__, __rpow__ = _binary("pow"), _reflected("pow")
     __matmul__, __rmatmul__ = _binary("matmul"), _reflected("matmul")
-    __and__, __rand__ = _binary("logical_and"), _reflected("logical_and")
-    __or__, __ror__ = _binary("logical_or"), _reflected("logical_or")
-    __xor__, __rxor__ = _binary("logical_xor"), _reflected("logical_xor")
+    __and__ = __rand__ = _logical("logical_and")
+    __or__ = __ror__ = _logical("logical_or")
+    __xor__ = __rxor__ = _logical("logical_xor")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
+        """Without this, NumPy would take the value for one number, and give a wrong answer."""
+        name = function.__name__
+        if name in ("shape", "ndim"):
+            return getattr(self, name)
+        raise TypeError(
+            f"NumPy's {name} cannot take a lazy value: use bitraster.array, or evaluate it first"
+        )
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return _array()

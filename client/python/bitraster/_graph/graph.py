@@ -146,4 +146,4 @@ def advice_about(missing: Data | None) -> str:
         return "it is None"
     if isinstance(missing, Value):
         return "it is a lazy value, so pass the arrays that it is computed from"
-    return "pass the very object, not a copy"
+    return "pass the very object, not a copy, and lift it with array.asarray before any arithmetic"

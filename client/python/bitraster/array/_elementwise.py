@@ -66,7 +66,7 @@ logical_not = _unary(
 logical_and = _binary(
     "logical_and",
     "`x1 & x2`: 1 where neither is 0, and 0 elsewhere.",
-    lambda x1, x2: not_equal(x1, 0) * not_equal(x2, 0),
+    lambda x1, x2: minimum(not_equal(x1, 0), not_equal(x2, 0)),
 )
 logical_or = _binary(
     "logical_or",

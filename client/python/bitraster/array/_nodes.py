@@ -14,6 +14,8 @@ from bitraster.tensors import Resident
 
 Axes: TypeAlias = int | Sequence[int]
 
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "remainder", "floor", "ceil", "round")
+
 
 def apply(kind: str, output: str = "output", /, **settings: object) -> Value:
     """An operator's output. Its shape is worked out now, so that a mistake is raised here."""
@@ -43,6 +45,12 @@ def is_integer(x: Data) -> bool:
     return "int" in dtype and not dtype.endswith("uint8")
 
 
+def holds_numbers(x: Data) -> bool:
+    """Whether it is surely no mask: it is of integers, or comes straight from arithmetic."""
+    function = x.node.settings.get("function") if isinstance(x, Value) else None
+    return type(x) is int or is_integer(x) or function in _ARITHMETIC
+
+
 def floats(x: Data) -> Data:
     """What an operator can read as floats. An array is converted as it is sent."""
     x = unlifted(x)
@@ -60,6 +68,8 @@ def indices(x: Data) -> Data:
             "indices must be integers, and arithmetic gives floats: use astype(x, int32) for "
             "positions, or where(mask, x, 0) for a mask"
         )
+    if "bool" in str(getattr(x, "dtype", "")):
+        raise InvalidArgumentError("indices must be integers: for a mask, use np.flatnonzero(mask)")
     return x
 
 
@@ -79,8 +89,13 @@ def elementwise(function: str, *operands: Data) -> Value:
 
 
 def _operand(x: Data) -> dict[str, Any]:
+    if isinstance(x, bool):
+        raise InvalidArgumentError(
+            f"an operand is a plain {x}, as == and != give for lazy values: use array.equal or "
+            "array.not_equal, and write a constant as 1 or 0"
+        )
     if isinstance(x, (int, float)):
-        return {"constant": float(x) if isinstance(x, (bool, np.generic)) else x}
+        return {"constant": float(x) if isinstance(x, np.generic) else x}
     if x is None:
         raise InvalidArgumentError("an operand is None")
     return {"tensor": floats(x)}
