@@ -200,15 +200,16 @@ class FitSession {
     std::vector<RowSources> rows;
     for (const v1::RowSources& given : resize.rows())
       rows.push_back({given.tensor(), given.axis(), given.sources()});
-    std::optional<Fit> resized;
+    std::unique_ptr<Fit> resized;
     BR_RETURN_IF_ERROR(OnDevice([&](Device& device) -> absl::Status {
       resized.reset();
-      BR_ASSIGN_OR_RETURN(resized, fit_->Resized(device, tensors, rows, PlannerOn(device)));
+      BR_ASSIGN_OR_RETURN(Fit made, fit_->Resized(device, tensors, rows, PlannerOn(device)));
+      resized = std::make_unique<Fit>(std::move(made));
       return absl::OkStatus();
     }));
     BR_RETURN_IF_ERROR(
         worker_.fits().Add(this, FitFootprint::Of(resized->state(), resized->memory_estimate())));
-    *fit_ = *std::move(resized);
+    *fit_ = std::move(*resized);
     turn_size_ = fit_->memory_estimate();
     steps_per_turn_ = 1;
     return absl::OkStatus();

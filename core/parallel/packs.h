@@ -56,9 +56,10 @@ struct alignas(Vec4) Pack {
 // that each of its loads and stores is whole cache lines.
 class PackThread {
  public:
-  BR_HD PackThread(uint32_t thread, uint32_t count)
+  BR_HD PackThread(uint32_t thread, uint32_t count, int scratch_packs)
       : first_(thread / Lane::count() * Lane::count() * Pack::kSize + thread % Lane::count() * 4),
-        count_(count) {}
+        count_(count),
+        scratch_(OwnScratch(scratch_packs)) {}
 
   // Which element has place j. Places past the end repeat the last element, and are not stored.
   BR_HD int Element(int j) const { return static_cast<int>(Min(Position(j), count_ - 1)); }
@@ -83,13 +84,13 @@ class PackThread {
       *reinterpret_cast<Vec4*>(tensor + Position(4 * q)) = pack.Quad(q);
   }
 
-  BR_HD static Pack ReadScratch(int slot) {
+  BR_HD Pack ReadScratch(int slot) const {
     Pack pack;
     BR_UNROLL
     for (int q = 0; q < Pack::kQuads; ++q) pack.SetQuad(q, Scratch(slot, q));
     return pack;
   }
-  BR_HD static void WriteScratch(int slot, const Pack& pack) {
+  BR_HD void WriteScratch(int slot, const Pack& pack) const {
     BR_UNROLL
     for (int q = 0; q < Pack::kQuads; ++q) Scratch(slot, q) = pack.Quad(q);
   }
@@ -100,16 +101,24 @@ class PackThread {
   BR_HD uint32_t Position(int j) const { return first_ + j / 4 * 4 * Lane::count() + j % 4; }
   BR_HD bool is_whole() const { return Position(Pack::kSize - 1) < count_; }
 
-  BR_HD static Vec4& Scratch(int slot, int q) {
+  BR_HD static Vec4* OwnScratch([[maybe_unused]] int packs) {
 #ifdef __CUDA_ARCH__
-    return SharedMemory<Vec4>()[(slot * Pack::kQuads + q) * blockDim.x + threadIdx.x];
+    const uint32_t lane = threadIdx.x % kWarpSize;
+    Vec4* own = SharedMemory<Vec4>() + (threadIdx.x - lane) * packs * Pack::kQuads + lane;
+    // The shuffle changes nothing, but stops the compiler from working this out again at each use.
+    const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(own));
+    return static_cast<Vec4*>(__cvta_shared_to_generic(__shfl_sync(kWholeWarp, address, lane)));
 #else
-    return SharedMemory<Vec4>()[slot * Pack::kQuads + q];
+    return SharedMemory<Vec4>();
 #endif
+  }
+  BR_HD Vec4& Scratch(int slot, int q) const {
+    return scratch_[(slot * Pack::kQuads + q) * Lane::count()];
   }
 
   uint32_t first_;
   uint32_t count_;
+  Vec4* scratch_;
 };
 
 namespace packs_internal {
@@ -117,8 +126,9 @@ namespace packs_internal {
 // __grid_constant__ lets the body index its own members without a copy of it for each thread.
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
-    PacksKernel(uint32_t count, bool reversed, const __grid_constant__ Body body) {
-  const PackThread thread(BlockIndex(reversed) * blockDim.x + threadIdx.x, count);
+    PacksKernel(uint32_t count, bool reversed, int scratch_packs,
+                const __grid_constant__ Body body) {
+  const PackThread thread(BlockIndex(reversed) * blockDim.x + threadIdx.x, count, scratch_packs);
   if (thread.has_elements()) body(thread);
 }
 
@@ -138,13 +148,13 @@ void ParallelForPacks(Device& device, const char* name, int64_t count, int scrat
       StartKernel(
           device, packs_internal::PacksKernel<Body>,
           {BlockCount(count, elements), 1, 1, block_size, elements * scratch_packs * sizeof(float)},
-          static_cast<uint32_t>(count), shape.reversed, body);
+          static_cast<uint32_t>(count), shape.reversed, scratch_packs, body);
       return;
     }
     device.RunOnThreads(DivideRoundingUp<int64_t>(count, kCpuPackSize),
                         loops_internal::kCpuGrain / kCpuPackSize, [&](int64_t begin, int64_t end) {
                           for (int64_t i = begin; i < end; ++i)
-                            body(PackThread(i, static_cast<uint32_t>(count)));
+                            body(PackThread(i, static_cast<uint32_t>(count), scratch_packs));
                         });
   });
 }

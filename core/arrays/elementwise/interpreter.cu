@@ -33,19 +33,18 @@ BR_HD void LoadInputs(const ElementwiseProgram& program, const PackThread& threa
   for (int k = 0; k < program.input_count; ++k) {
     const ElementwiseProgram::Input& input = program.inputs[k];
     if (input.map.is_identity()) {
-      PackThread::WriteScratch(k, thread.Load(input.elements));
+      thread.WriteScratch(k, thread.Load(input.elements));
     } else if (input.map.is_constant()) {
-      PackThread::WriteScratch(k, FilledPack(*input.elements));
+      thread.WriteScratch(k, FilledPack(*input.elements));
     } else {
-      PackThread::WriteScratch(
+      thread.WriteScratch(
           k, Pack::Of([&](int j) { return input.elements[input.map(thread.Element(j))]; }));
     }
   }
 }
 
-BR_HD Pack ReadSlot(int8_t slot, float constant) {
-  return slot == ElementwiseProgram::kConstant ? FilledPack(constant)
-                                               : PackThread::ReadScratch(slot);
+BR_HD Pack ReadSlot(const PackThread& thread, int8_t slot, float constant) {
+  return slot == ElementwiseProgram::kConstant ? FilledPack(constant) : thread.ReadScratch(slot);
 }
 
 // What a thread keeps in registers as it goes through a chain.
@@ -55,14 +54,14 @@ struct Registers {
 
   // Calls use(operand, partial derivative) for each of the function's operands.
   template <typename Use>
-  BR_HD void Execute(const Instruction& instruction, const Use& use) {
+  BR_HD void Execute(const PackThread& thread, const Instruction& instruction, const Use& use) {
     BR_UNROLL
     for (int k = 0; k < kMaxOperands; ++k) {
       const Operand& operand = instruction.operands[k];
       if (k > 0 && operand.source == kNone) break;
       operands[k] = operand.source == ElementwiseProgram::kPrevious
                         ? result
-                        : ReadSlot(operand.source, operand.constant);
+                        : ReadSlot(thread, operand.source, operand.constant);
     }
     WithFormula(instruction.function, [&]<int kCount>(OperandCount<kCount>, const auto& formula) {
       Pack partials[kMaxOperands];
@@ -76,7 +75,7 @@ struct Registers {
       BR_UNROLL
       for (int k = 0; k < kCount; ++k) use(instruction.operands[k], partials[k]);
     });
-    if (instruction.slot != kNone) PackThread::WriteScratch(instruction.slot, result);
+    if (instruction.slot != kNone) thread.WriteScratch(instruction.slot, result);
   }
 };
 
@@ -104,7 +103,8 @@ struct EvaluateChain {
     Registers registers;
     for (int i = 0; i < program.instruction_count; ++i) {
       const Instruction& instruction = program.instructions[i];
-      registers.Execute(instruction, [](const Operand& /*operand*/, const Pack& /*partial*/) {});
+      registers.Execute(thread, instruction,
+                        [](const Operand& /*operand*/, const Pack& /*partial*/) {});
       if (instruction.guard != kNone && HasNan(registers.result))
         BlameNans(thread, instruction, registers);
     }
@@ -129,9 +129,11 @@ struct DifferentiateChain {
     LoadInputs(program, thread);
     Registers registers;
     for (int i = 0; i < program.instruction_count; ++i) {
-      registers.Execute(program.instructions[i], [](const Operand& operand, const Pack& partial) {
-        if (operand.partial_slot >= 0) PackThread::WriteScratch(operand.partial_slot, partial);
-      });
+      registers.Execute(thread, program.instructions[i],
+                        [&](const Operand& operand, const Pack& partial) {
+                          if (operand.partial_slot >= 0)
+                            thread.WriteScratch(operand.partial_slot, partial);
+                        });
     }
   }
 
@@ -139,18 +141,18 @@ struct DifferentiateChain {
   // gets.
   BR_HD Pack SendBack(const PackThread& thread, int i, const Pack& gradient) const {
     const int8_t slot = i > 0 ? program.instructions[i - 1].slot : kNone;
-    Pack d_previous = slot == kNone ? NoTerms() : PackThread::ReadScratch(slot);
+    Pack d_previous = slot == kNone ? NoTerms() : thread.ReadScratch(slot);
     BR_UNROLL
     for (const Operand& operand : program.instructions[i].operands) {
       if (operand.partial_slot == kNone) continue;
-      const Pack term = ChainRule(gradient, ReadSlot(operand.partial_slot, operand.partial));
+      const Pack term =
+          ChainRule(gradient, ReadSlot(thread, operand.partial_slot, operand.partial));
       if (operand.source == ElementwiseProgram::kPrevious) {
         d_previous = AddPacks(d_previous, term);
       } else if (operand.term != kNone) {
         thread.Store(program.terms[operand.term], term);
       } else {
-        PackThread::WriteScratch(operand.source,
-                                 AddPacks(PackThread::ReadScratch(operand.source), term));
+        thread.WriteScratch(operand.source, AddPacks(thread.ReadScratch(operand.source), term));
       }
     }
     return d_previous;
@@ -161,13 +163,13 @@ struct DifferentiateChain {
     RecordPartials(thread);
     for (int k = 0; k < program.value_slot_count; ++k) {
       const bool continues = k < program.input_count && program.inputs[k].continues_gradient;
-      PackThread::WriteScratch(k, continues ? thread.Load(program.inputs[k].gradient) : NoTerms());
+      thread.WriteScratch(k, continues ? thread.Load(program.inputs[k].gradient) : NoTerms());
     }
     for (int i = program.instruction_count - 1; i >= 0; --i)
       gradient = SendBack(thread, i, gradient);
     for (int k = 0; k < program.input_count; ++k) {
       float* total = program.inputs[k].gradient;
-      if (total != nullptr) thread.Store(total, PackThread::ReadScratch(k));
+      if (total != nullptr) thread.Store(total, thread.ReadScratch(k));
     }
   }
 };

@@ -18,7 +18,8 @@ Matrices MatricesOf(const Shape& shape) {
 
 // Counts the batch's axes after the first `kept` as rows.
 Matrices WithBatchAsRows(const Matrices& matrices, size_t kept) {
-  const auto split = matrices.batch.begin() + std::min<int64_t>(kept, std::ssize(matrices.batch));
+  const auto split =
+      matrices.batch.begin() + static_cast<int>(std::min(kept, matrices.batch.size()));
   return {{matrices.batch.begin(), split},
           matrices.rows * ElementCount({split, matrices.batch.end()}),
           matrices.columns};
