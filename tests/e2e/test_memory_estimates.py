@@ -21,6 +21,7 @@ from tests.e2e.scenes import ball, cloud, views
 
 KIB, MIB = 1 << 10, 1 << 20
 LIMIT_MB = 1500
+MAX_VIEWS = 65535
 # An operator without inputs or scratch, whose output alone is over that limit.
 BALLAST = {"occupancy_points": {"cells": 512, "points": "ballast"}}
 BALLAST_SIZE = 512**3 * 3 * 4
@@ -104,6 +105,8 @@ def large_sizes(case, rows):
         if letters.isdisjoint(group):
             continue
         while max(math.prod(sizes.get(axis, 1) for axis in shape) for shape in shapes) < rows:
+            if group == "B" and 2 * sizes["B"] > MAX_VIEWS:
+                break
             sizes |= {letter: 2 * sizes[letter] for letter in letters.intersection(group)}
         yield dict(sorted(sizes.items()))
 

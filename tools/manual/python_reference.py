@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.inventory import InventoryFile
 
@@ -125,7 +126,7 @@ def _members(module_name: str) -> list[str]:
 def _methods(name: str) -> Iterator[str]:
     """The documented methods and properties that a class defines."""
     item = pkgutil.resolve_name(name)
-    if inspect.isclass(item):
+    if inspect.isclass(item) and item.__module__.startswith("bitraster"):
         for member, value in vars(item).items():
             is_code = inspect.isroutine(value) or isinstance(value, property)
             if is_code and not member.startswith("_") and getattr(item, member).__doc__:
@@ -144,6 +145,9 @@ def _entries(name: str) -> Iterator[str]:
         yield f".. automodule:: {name}\n"
         for member in sorted(_members(name), key=_is_class):  # Functions come first.
             yield from _entries(member)
+    elif isinstance(item, float) or item in (np.float32, np.int32):
+        module, _, own_name = name.rpartition(".")
+        yield f".. py:data:: {own_name}\n   :module: {module}\n\n   The same as NumPy's.\n"
     elif inspect.isclass(item) and issubclass(item, BaseException):
         yield f".. autoexception:: {name}\n   :members:\n   :show-inheritance:\n"
     elif inspect.isclass(item):
