@@ -75,6 +75,11 @@ auto Pick(const Items& items, std::mt19937& random) {
   return items[random() % std::size(items)];
 }
 
+int32_t SignedInteger(std::mt19937& random) {
+  const int64_t integer = Pick(kIntegers, random);
+  return static_cast<int32_t>(random() % 2 == 0 ? integer : -integer - 1);
+}
+
 // Overwrites a few of a tensor's elements.
 std::string MutateData(std::string data, std::mt19937& random) {
   for (size_t left = 1 + random() % 4; left > 0 && data.size() >= 4; --left) {
@@ -107,7 +112,8 @@ void MutateList(Message& message, const FieldDescriptor* field, const Contents& 
                 std::mt19937& random) {
   const auto& reflection = *message.GetReflection();
   const int size = reflection.FieldSize(message, field);
-  if (field->name() == "shape") return Resize(message, field, random);
+  if (field->name() == "shape" && field->cpp_type() == FieldDescriptor::CPPTYPE_INT64)
+    return Resize(message, field, random);
   if (size > 0 && random() % 2 == 0) {
     reflection.SwapElements(&message, field, static_cast<int>(random() % size), size - 1);
     if (random() % 2 == 0) reflection.RemoveLast(&message, field);
@@ -120,6 +126,8 @@ void MutateList(Message& message, const FieldDescriptor* field, const Contents& 
     reflection.AddString(&message, field, Pick(contents.names, random));
   } else if (field->type() == FieldDescriptor::TYPE_FLOAT) {
     reflection.AddFloat(&message, field, Pick(kFloats, random));
+  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT32) {
+    reflection.AddInt32(&message, field, SignedInteger(random));
   }
 }
 
@@ -178,9 +186,10 @@ void MutateField(Message& root, std::mt19937& random) {
     case FieldDescriptor::CPPTYPE_BOOL:
       return reflection.SetBool(&message, field, !reflection.GetBool(message, field));
     case FieldDescriptor::CPPTYPE_ENUM:
-      return reflection.SetEnumValue(&message, field, static_cast<int>(random() % 6));
+      return reflection.SetEnumValue(
+          &message, field, static_cast<int>(random() % (field->enum_type()->value_count() + 1)));
     case FieldDescriptor::CPPTYPE_INT32:
-      return reflection.SetInt32(&message, field, -static_cast<int32_t>(integer));
+      return reflection.SetInt32(&message, field, SignedInteger(random));
     case FieldDescriptor::CPPTYPE_UINT32:
       return reflection.SetUInt32(&message, field, static_cast<uint32_t>(integer));
     case FieldDescriptor::CPPTYPE_UINT64:
