@@ -14,10 +14,16 @@ TESTS = {
     "test_server.py": "",
     "test_systems.py": "blank or empty or wrong_cameras or memory_limit",
 }
+# The first release's test of a newer checkpoint takes format 2 for one, and that now exists.
+NEWER_FORMAT = {'pack("<I", 2)': 'pack("<I", 99)', "newer .* format 2": "newer .* format 99"}
 
 
 @pytest.mark.parametrize("file", TESTS)
 def test_its_own_tests_pass(release, released_client, file):
+    test = release.tree / "tests" / "e2e" / file
+    if file == "test_fit.py":
+        for old, new in NEWER_FORMAT.items():
+            test.write_text(test.read_text().replace(old, new))
     output = released_client.python(
         "-m", "pytest", "--runs=1", "-k", TESTS[file], f"tests/e2e/{file}", cwd=release.tree
     )
