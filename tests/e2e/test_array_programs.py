@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import bitraster as br
 import bitraster.array as xp
 from tests.e2e.helpers import assert_pinned, noise
 from tests.e2e.random_programs import Program
@@ -60,12 +61,13 @@ def kernel_names(results):
     return [kernel.name for kernel in results.report.kernels if "elementwise" in kernel.name]
 
 
-def test_a_chain_is_one_kernel_each_way_and_stores_nothing_between(renderer):
+def test_a_chain_is_one_kernel_each_way_and_stores_nothing_between():
     x = noise(0, 300_001)
     y = xp.asarray(x)
     for _ in range(3):
         y = xp.sin(y * 1.5) + x
-    found = renderer.with_options(profile=True).gradients({y: x}, [x], fingerprint_only=[x])
+    with br.local() as fresh:  # The peak counts whatever a server has cached.
+        found = fresh.with_options(profile=True).gradients({y: x}, [x], fingerprint_only=[x])
     assert kernel_names(found) == ["elementwise", "elementwise_backward"]
     assert found.report.peak_memory_bytes < 3.5 * x.nbytes
 
