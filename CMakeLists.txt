@@ -24,6 +24,8 @@ set(CMAKE_CUDA_USE_RESPONSE_FILE_FOR_INCLUDES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# Left to the libraries, this would take effect only at the second configuration, and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(CUDAToolkit 12.9 REQUIRED)
 include(cmake/layers.cmake)
 if(BITRASTER_SANITIZE)

@@ -1,7 +1,8 @@
 # The CPU back end, compiled by clang with sanitizers. It reads .cu files as CUDA's host pass does.
 
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
-file(WRITE ${PROJECT_BINARY_DIR}/prelude/curand_mtgp32_kernel.h "")  # clang's prelude includes it.
+# clang's prelude includes it. file(WRITE) would touch it each time, and so rebuild everything.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/prelude/curand_mtgp32_kernel.h CONTENT "")
 set(as_cuda -xcuda --cuda-host-only -nocudalib --cuda-path=${cuda_include}/.. -Wno-unknown-cuda-version
             -isystem${PROJECT_BINARY_DIR}/prelude)
 
