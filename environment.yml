@@ -65,8 +65,10 @@ dependencies:
   - pytest=9.1.1
   - pyyaml=6.0.3
   - ruff=0.16.9
-  # What conda-forge lacks: the client's extras, and Kubernetes's schemas.
+  # What conda-forge lacks: the client's extras, Kubernetes's schemas, and an example's other renderer.
   - pip:
       - DracoPy==2.2.0
+      - OpenEXR==3.5.5
       - xatlas==0.0.11
       - kubernetes-validate==1.37.0
+      - mitsuba==3.9.1

@@ -32,6 +32,7 @@ bitraster_layer(camera camera DEPENDS arrays)
 bitraster_layer(losses losses DEPENDS geometry)
 
 bitraster_layer(mesh mesh DEPENDS camera geometry)
+bitraster_layer(pbr pbr DEPENDS mesh)
 bitraster_layer(spheres spheres DEPENDS camera)
 bitraster_layer(tets tets DEPENDS camera losses)
 bitraster_layer(volume volume DEPENDS camera)

@@ -5,65 +5,10 @@
 #include "core/arrays/constant.h"
 #include "core/arrays/settings.h"
 #include "core/geometry/normals.h"
-#include "core/mesh/stages.h"
+#include "core/mesh/raster_steps.h"
 
 namespace bitraster {
 namespace {
-
-// A rasterized mesh, to which images of its surface can be added.
-class Raster {
- public:
-  Raster(Declaration& plan, const MeshView& view, const RasterOptions& options,
-         const std::string& face_id)
-      : plan_(plan),
-        view_(view),
-        mesh_(ProjectedMesh::Add(plan, view)),
-        face_id_(face_id.empty() ? plan.Temporary("face_id") : face_id),
-        screen_affine_(options.screen_affine) {
-    plan.Add(MakeVisibility(mesh_, options, face_id_));
-  }
-
-  const ProjectedMesh& mesh() const { return mesh_; }
-  const std::string& face_id() const { return face_id_; }
-
-  // Adds nothing if no output is named.
-  void AddSurface(SurfaceSettings surface) {
-    if (surface.image.empty() && surface.slopes.empty()) return;
-    surface.face_id = face_id_;
-    if (screen_affine_ && surface.weights == SurfaceWeights::kPerspective) {
-      surface.weights = SurfaceWeights::kScreenAffine;
-    }
-    plan_.Add(MakeSurface(mesh_, std::move(surface)));
-  }
-
-  void AddBarycentrics(const std::string& image, const std::string& slopes) {
-    if (image.empty() && slopes.empty()) return;
-    const Attribute identity{AddConstant(plan_, {3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 1}),
-                             Layout::kCorner};
-    AddSurface({.field = "barycentrics",
-                .attribute = identity,
-                .same_for_all_faces = true,
-                .image = image,
-                .slopes = slopes});
-  }
-
-  void AddDepth(const std::string& image) {
-    if (image.empty()) return;
-    const Attribute depths{AddDepths(plan_, view_.camera, view_.vertices)};
-    AddSurface({.field = "depth",
-                .attribute = depths,
-                .weights = SurfaceWeights::kOnRay,
-                .scalar = true,
-                .image = image});
-  }
-
- private:
-  Declaration& plan_;
-  const MeshView& view_;
-  ProjectedMesh mesh_;
-  std::string face_id_;
-  bool screen_affine_;
-};
 
 class Renderer {
  public:
@@ -76,10 +21,7 @@ class Renderer {
     Check();
     raster_.AddBarycentrics(settings_.barycentrics, {});
     raster_.AddDepth(settings_.depth);
-    raster_.AddSurface({.field = "vertices",
-                        .attribute = {settings_.mesh.vertices},
-                        .weights = SurfaceWeights::kOnRay,
-                        .image = settings_.position});
+    raster_.AddPosition(settings_.position);
 
     const SilhouetteOptions& silhouette = settings_.silhouette;
     const bool fused = SurfaceAntialiasesColor();
@@ -91,13 +33,9 @@ class Renderer {
     }
 
     // Colours and normals pass through the silhouette stage, if there is one.
-    const bool staged =
-        silhouette.method == Method::kAntialias || silhouette.method == Method::kEdge;
-    SilhouetteStage stage{.face_id = raster_.face_id(),
-                          .own_face_only = silhouette.own_face_only,
-                          .alpha = fused ? "" : settings_.alpha};
+    SilhouetteStage stage{.alpha = fused ? "" : settings_.alpha};
     const auto before_stage = [&](const std::string& output) -> std::string {
-      if (!staged || output.empty()) return output;
+      if (!TakesImages(silhouette.method) || output.empty()) return output;
       stage.images.push_back({plan_.Temporary("aliased"), output});
       return stage.images.back().image;
     };
@@ -105,19 +43,17 @@ class Renderer {
     if (!settings_.normal.empty()) {
       plan_.Add(MakeOperator(NormalizeSettings{NormalImage(), before_stage(settings_.normal)}));
     }
-    AddSilhouettes(std::move(stage));
+    raster_.AddSilhouettes(silhouette, std::move(stage));
   }
 
  private:
-  using Method = SilhouetteMethod;
-
   // Whether one step interpolates the colours and antialiases them. Its gradient of the vertices is
   // then one sum, where two steps would round two. That decides bits, so it must follow from the
   // settings alone, and cannot be left to the planner.
   bool SurfaceAntialiasesColor() const {
-    return settings_.silhouette.method == Method::kAntialias && !settings_.color.empty() &&
-           settings_.textures.empty() && !settings_.lighting && settings_.background.empty() &&
-           !BendsLines(settings_.mesh.camera);
+    return settings_.silhouette.method == SilhouetteMethod::kAntialias &&
+           !settings_.color.empty() && settings_.textures.empty() && !settings_.lighting &&
+           settings_.background.empty() && !BendsLines(settings_.mesh.camera);
   }
 
   void Check() {
@@ -154,12 +90,7 @@ class Renderer {
           .albedo = albedo, .normal = NormalImage(), .lighting = *lighting, .image = lit};
       if (lighting->two_sided || !lighting->specular.empty()) {
         shade.to_eye = plan_.Temporary("to_eye");
-        const Attribute vectors{
-            AddVectorsToEye(plan_, settings_.mesh.camera, settings_.mesh.vertices)};
-        raster_.AddSurface({.field = "to_eye",
-                            .attribute = vectors,
-                            .weights = SurfaceWeights::kOnRay,
-                            .image = shade.to_eye});
+        raster_.AddToEye(shade.to_eye);
       }
       plan_.Add(MakeOperator(shade));
     }
@@ -204,11 +135,7 @@ class Renderer {
     if (!normal_image_.empty()) return normal_image_;
     Attribute normals = settings_.normals;
     if (normals.values.empty()) {
-      NormalsTensors computed{settings_.mesh.vertices, settings_.mesh.faces};
-      normals = {plan_.Temporary("normals"),
-                 settings_.flat_shading ? Layout::kFace : Layout::kVertex};
-      (settings_.flat_shading ? computed.face_normals : computed.vertex_normals) = normals.values;
-      plan_.Add(MakeNormals(computed));
+      normals = AddNormals(plan_, settings_.mesh, settings_.flat_shading);
     } else {
       plan_.Floats("normals.values", normals.values, "*,3");
     }
@@ -217,24 +144,9 @@ class Renderer {
     return normal_image_;
   }
 
-  void AddSilhouettes(SilhouetteStage stage) {
-    switch (settings_.silhouette.method) {
-      case Method::kAntialias:
-        return plan_.Add(MakeAntialias(raster_.mesh(), std::move(stage)));
-      case Method::kEdge:
-        return plan_.Add(MakeEdgeGradient(raster_.mesh(), std::move(stage)));
-      case Method::kSoft:
-        return plan_.Add(MakeSoftMask(
-            raster_.mesh(),
-            {.face_id = stage.face_id, .soft = settings_.silhouette.soft, .mask = stage.alpha}));
-      case Method::kNone:
-        return plan_.Add(MakeCoverage(stage.face_id, stage.alpha));
-    }
-  }
-
   Declaration& plan_;
   const RenderMeshSettings& settings_;
-  Raster raster_;
+  RasterSteps raster_;
   std::string normal_image_;
 };
 
@@ -257,7 +169,7 @@ OperatorPtr MakeOperator(const RenderMeshSettings& settings) {
 
 OperatorPtr MakeOperator(const RasterizeSettings& settings) {
   return MakeComposition([settings](Declaration& plan) {
-    Raster raster(plan, settings.mesh, settings.raster, settings.face_id);
+    RasterSteps raster(plan, settings.mesh, settings.raster, settings.face_id);
     RasterizeSettings names = settings;
     names.face_id = raster.face_id();
     const bool packs = !names.packed.empty() || !names.packed_slopes.empty();

@@ -58,6 +58,18 @@ void RequireFaceCount(Declaration& plan, int64_t faces, int views) {
   plan.Require(fits.ok(), "faces", fits.message(), fits.code());
 }
 
+Ref DeclareAttributeIndices(Declaration& plan, const std::string& field, const Attribute& attribute,
+                            const std::string& faces) {
+  const bool own = !attribute.indices.empty();
+  if (attribute.layout != Layout::kVertex) {
+    plan.Require(!own, field + ".indices", "only the vertex layout has indices");
+    return {};
+  }
+  return plan.Indices(
+      own ? field + ".indices" : absl::StrCat("faces, as rows of ", field, ".values"),
+      own ? attribute.indices : faces, "F,3", 0, plan.size('N'));
+}
+
 Ref DeclareFaceIds(Declaration& plan, std::string_view field, std::string_view name) {
   return plan.Indices(field, name, "B,H,W", kNoFace, plan.size('F'));
 }

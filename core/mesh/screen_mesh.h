@@ -32,6 +32,15 @@ BR_HD Corners DivideByW(const Corners& p) {
   return {DivideByW(p.x), DivideByW(p.y), DivideByW(p.z)};
 }
 
+// The sign of the determinant of the corners' (x, y, w): negative for a front face, since y is
+// down.
+BR_HD int OrientationOf(const Corners& clip) {
+  const auto point = [&](int k) { return Vector3<double>{clip[k].x, clip[k].y, clip[k].w}; };
+  const Vector3<double> normal = Cross(point(1) - point(0), point(2) - point(0));
+  const double volume = normal.x * clip.x.x + normal.y * clip.x.y + normal.z * clip.x.w;
+  return volume > 0 ? 1 : (volume < 0 ? -1 : 0);
+}
+
 BR_HD bool AllBelow(Index3 indices, int limit) {
   return Max<uint32_t>(indices.x, Max<uint32_t>(indices.y, indices.z)) <
          static_cast<uint32_t>(limit);
@@ -122,6 +131,10 @@ struct MeshRefs {
 // Checks the faces that each view has against their limits.
 absl::Status CheckFaceCount(int64_t faces, int views);
 void RequireFaceCount(Declaration& plan, int64_t faces, int views);
+
+// The [F, 3] rows of a vertex attribute, given N. Without indices of its own, it uses `faces`.
+Ref DeclareAttributeIndices(Declaration& plan, const std::string& field, const Attribute& attribute,
+                            const std::string& faces);
 
 // [B, H, W] faces or kNoFace, given F.
 Ref DeclareFaceIds(Declaration& plan, std::string_view field, std::string_view name);

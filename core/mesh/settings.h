@@ -51,7 +51,7 @@ struct Attribute {
   IndexInput<"indices", "F,3"> indices;
 };
 
-enum class Filter : uint8_t { kTrilinear, kBilinear, kNearest, kOneLevel };
+enum class Filter : uint8_t { kTrilinear, kBilinear, kNearest, kOneLevel, kAnisotropic };
 
 enum class Boundary : uint8_t { kWrap, kClamp, kZero, kCube, kMirror };
 

@@ -7,8 +7,32 @@
 
 namespace bitraster {
 
+// What the depth test leaves out of one material's faces.
+struct MaterialRule {
+  bool hidden = false;
+  bool culls_back = false;
+  // If set, the surface is absent where its alpha is lower. That is the product of the last
+  // channels of `color`, `map` and the filter's `colors`, as far as they are named.
+  std::optional<float> cutoff;
+  std::string color;  // [B?, 4].
+  TextureMap map;     // With 2 or 4 channels.
+};
+
+struct MaterialFilter {
+  std::vector<MaterialRule> rules;  // If there are none, nothing is left out.
+  std::string face_materials;       // Needed with several rules.
+  Attribute uv, colors;
+};
+
 // Finds the nearest face at each pixel.
-OperatorPtr MakeVisibility(ProjectedMesh mesh, RasterOptions options, std::string face_id);
+struct VisibilitySettings {
+  RasterOptions options;
+  MaterialFilter filter;
+  bool reports_counts = true;
+
+  std::string face_id;
+};
+OperatorPtr MakeVisibility(ProjectedMesh mesh, VisibilitySettings settings);
 
 enum class SurfaceWeights : uint8_t {
   kPerspective,  // Clamped to the face.
@@ -35,7 +59,7 @@ struct SurfaceSettings {
 OperatorPtr MakeSurface(ProjectedMesh mesh, SurfaceSettings settings);
 
 inline bool HasMipLevels(const TextureMap& map) {
-  return map.filter == Filter::kTrilinear || map.filter == Filter::kOneLevel;
+  return map.filter != Filter::kBilinear && map.filter != Filter::kNearest;
 }
 
 // The settings that Antialias and EdgeGradient share, apart from the mesh.

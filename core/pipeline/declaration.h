@@ -69,6 +69,7 @@ class Declaration {
   IndexRange range(Ref indices) const;
 
   void Bind(char letter, int64_t size) { bindings_.sizes.Set(letter, size); }
+  void Unbind(char letter) { bindings_.sizes.Set(letter, std::nullopt); }
   int size(char letter) const;
   // The size of B, and of B, H and W, checked against their limits. Call these after the
   // inputs that may set them.

@@ -20,7 +20,7 @@ class LetterSizes {
   std::optional<int64_t> Find(char letter) const {
     return letter >= 'A' && letter <= 'Z' ? sizes_[letter - 'A'] : std::nullopt;
   }
-  void Set(char letter, int64_t size) { sizes_.at(letter - 'A') = size; }
+  void Set(char letter, std::optional<int64_t> size) { sizes_.at(letter - 'A') = size; }
   // Sets it unless it has a size already, and returns its size.
   int64_t Bind(char letter, int64_t size) {
     size = Find(letter).value_or(size);

@@ -7,6 +7,7 @@
 #include "core/distance/settings.h"
 #include "core/losses/settings.h"
 #include "core/mesh/settings.h"
+#include "core/pbr/settings.h"
 #include "core/spheres/settings.h"
 #include "core/tets/settings.h"
 #include "core/volume/settings.h"
@@ -912,6 +913,173 @@ ToIndicesSettings Convert(const v1::ToIndices& message) {
   return settings;
 }
 
+MaterialMap Convert(const v1::MaterialMap& message) {
+  MaterialMap settings;
+  settings.texels = message.texels();
+  settings.filter = FromEnum<Filter>(message.filter());
+  settings.boundary = FromEnum<Boundary>(message.boundary());
+  if (message.has_boundary_v()) settings.boundary_v = FromEnum<Boundary>(message.boundary_v());
+  if (message.has_max_level()) settings.max_level = message.max_level();
+  settings.uv_set = message.uv_set();
+  for (const auto& item : message.transform()) settings.transform.push_back(item);
+  return settings;
+}
+
+Material Convert(const v1::Material& message) {
+  Material settings;
+  settings.base_color = message.base_color();
+  settings.metallic = message.metallic();
+  settings.roughness = message.roughness();
+  settings.emissive = message.emissive();
+  settings.normal_scale = message.normal_scale();
+  settings.occlusion_strength = message.occlusion_strength();
+  if (message.has_base_color_map()) settings.base_color_map = Convert(message.base_color_map());
+  if (message.has_metallic_roughness_map())
+    settings.metallic_roughness_map = Convert(message.metallic_roughness_map());
+  if (message.has_normal_map()) settings.normal_map = Convert(message.normal_map());
+  if (message.has_occlusion_map()) settings.occlusion_map = Convert(message.occlusion_map());
+  if (message.has_emissive_map()) settings.emissive_map = Convert(message.emissive_map());
+  settings.srgb_maps = message.srgb_maps();
+  settings.alpha_mode = FromEnum<AlphaMode>(message.alpha_mode());
+  if (message.has_alpha_cutoff()) settings.alpha_cutoff = message.alpha_cutoff();
+  settings.double_sided = message.double_sided();
+  settings.unlit = message.unlit();
+  return settings;
+}
+
+Appearance Convert(const v1::Appearance& message) {
+  Appearance settings;
+  for (const auto& item : message.materials()) settings.materials.push_back(Convert(item));
+  settings.face_materials = message.face_materials();
+  for (const auto& item : message.uv_sets()) settings.uv_sets.push_back(Convert(item));
+  if (message.has_colors()) settings.colors = Convert(message.colors());
+  if (message.has_normals()) settings.normals = Convert(message.normals());
+  settings.flat_shading = message.flat_shading();
+  if (message.has_tangents()) settings.tangents = Convert(message.tangents());
+  return settings;
+}
+
+ShadowOptions Convert(const v1::ShadowOptions& message) {
+  ShadowOptions settings;
+  if (message.has_size()) settings.size = message.size();
+  if (message.has_blur()) settings.blur = message.blur();
+  if (message.has_bias()) settings.bias = message.bias();
+  settings.bounds = message.bounds();
+  return settings;
+}
+
+Light Convert(const v1::Light& message) {
+  Light settings;
+  settings.kind = FromEnum<LightKind>(message.kind());
+  settings.color = message.color();
+  settings.to_light = message.to_light();
+  settings.position = message.position();
+  settings.target = message.target();
+  settings.range = message.range();
+  settings.inner_angle = message.inner_angle();
+  if (message.has_outer_angle()) settings.outer_angle = message.outer_angle();
+  if (message.has_shadow()) settings.shadow = Convert(message.shadow());
+  settings.visibility = message.visibility();
+  return settings;
+}
+
+Environment Convert(const v1::Environment& message) {
+  Environment settings;
+  settings.texels = message.texels();
+  settings.cube = message.cube();
+  settings.size = message.size();
+  settings.prefiltered = message.prefiltered();
+  settings.rotation = message.rotation();
+  settings.multiple_scattering = message.multiple_scattering();
+  return settings;
+}
+
+RenderPbrSettings Convert(const v1::RenderPbr& message) {
+  RenderPbrSettings settings;
+  if (message.has_mesh()) settings.mesh = Convert(message.mesh());
+  if (message.has_raster()) settings.raster = Convert(message.raster());
+  if (message.has_silhouette()) settings.silhouette = Convert(message.silhouette());
+  if (message.has_appearance()) settings.appearance = Convert(message.appearance());
+  for (const auto& item : message.lights()) settings.lights.push_back(Convert(item));
+  if (message.has_environment()) settings.environment = Convert(message.environment());
+  settings.background = message.background();
+  if (message.has_max_layers()) settings.max_layers = message.max_layers();
+  settings.color = message.color();
+  settings.alpha = message.alpha();
+  settings.depth = message.depth();
+  settings.face_id = message.face_id();
+  settings.barycentrics = message.barycentrics();
+  settings.normal = message.normal();
+  settings.position = message.position();
+  return settings;
+}
+
+RasterizeMaterialsSettings Convert(const v1::RasterizeMaterials& message) {
+  RasterizeMaterialsSettings settings;
+  if (message.has_mesh()) settings.mesh = Convert(message.mesh());
+  if (message.has_raster()) settings.raster = Convert(message.raster());
+  if (message.has_appearance()) settings.appearance = Convert(message.appearance());
+  settings.face_id = message.face_id();
+  settings.base_color = message.base_color();
+  settings.opacity = message.opacity();
+  settings.metallic = message.metallic();
+  settings.roughness = message.roughness();
+  settings.occlusion = message.occlusion();
+  settings.emissive = message.emissive();
+  settings.normal = message.normal();
+  settings.position = message.position();
+  settings.to_eye = message.to_eye();
+  settings.barycentrics = message.barycentrics();
+  settings.barycentric_slopes = message.barycentric_slopes();
+  settings.depth = message.depth();
+  return settings;
+}
+
+ShadePbrSettings Convert(const v1::ShadePbr& message) {
+  ShadePbrSettings settings;
+  settings.base_color = message.base_color();
+  settings.metallic = message.metallic();
+  settings.roughness = message.roughness();
+  settings.normal = message.normal();
+  settings.to_eye = message.to_eye();
+  settings.position = message.position();
+  settings.occlusion = message.occlusion();
+  settings.emissive = message.emissive();
+  for (const auto& item : message.lights()) settings.lights.push_back(Convert(item));
+  if (message.has_environment()) settings.environment = Convert(message.environment());
+  settings.image = message.image();
+  return settings;
+}
+
+PrefilterEnvironmentSettings Convert(const v1::PrefilterEnvironment& message) {
+  PrefilterEnvironmentSettings settings;
+  settings.texels = message.texels();
+  settings.cube = message.cube();
+  settings.size = message.size();
+  settings.prefiltered = message.prefiltered();
+  return settings;
+}
+
+CastShadowSettings Convert(const v1::CastShadow& message) {
+  CastShadowSettings settings;
+  settings.vertices = message.vertices();
+  settings.faces = message.faces();
+  if (message.has_appearance()) settings.appearance = Convert(message.appearance());
+  if (message.has_light()) settings.light = Convert(message.light());
+  settings.position = message.position();
+  settings.visibility = message.visibility();
+  return settings;
+}
+
+TangentsSettings Convert(const v1::Tangents& message) {
+  TangentsSettings settings;
+  settings.vertices = message.vertices();
+  settings.faces = message.faces();
+  if (message.has_uv()) settings.uv = Convert(message.uv());
+  settings.tangents = message.tangents();
+  return settings;
+}
+
 }  // namespace
 
 OperatorPtr ConvertOperator(const v1::Operator& message) {
@@ -1054,6 +1222,18 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.to_floats()));
     case v1::Operator::kToIndices:
       return MakeOperator(Convert(message.to_indices()));
+    case v1::Operator::kRenderPbr:
+      return MakeOperator(Convert(message.render_pbr()));
+    case v1::Operator::kRasterizeMaterials:
+      return MakeOperator(Convert(message.rasterize_materials()));
+    case v1::Operator::kShadePbr:
+      return MakeOperator(Convert(message.shade_pbr()));
+    case v1::Operator::kPrefilterEnvironment:
+      return MakeOperator(Convert(message.prefilter_environment()));
+    case v1::Operator::kCastShadow:
+      return MakeOperator(Convert(message.cast_shadow()));
+    case v1::Operator::kTangents:
+      return MakeOperator(Convert(message.tangents()));
     case v1::Operator::KIND_NOT_SET:
       break;
   }

@@ -19,38 +19,13 @@ from tests.e2e.case_notation import (
     coefficients,
     counting,
     filled,
-    lenses,
     mip_levels,
     packed_pixels,
-    poses,
     signed,
     unit_vectors,
 )
-
-
-def camera(**settings):
-    return {
-        "height": Size("H"),
-        "width": Size("W"),
-        "intrinsics": Input("B,4|4", lenses),
-        "pose": Input("B,R,4|R,4", poses),
-    } | settings
-
-
-def mesh(in_clip_space=False):
-    faces = Input("F,3", below("V"))
-    if not in_clip_space:
-        return {"vertices": Input("B,V,3|V,3"), "faces": faces, "camera": camera()}
-    view = {"height": Size("H"), "width": Size("W"), "projection": "clip_space", "y_down": True}
-    return {"vertices": Input("B,V,4|V,4", clip_positions), "faces": faces, "camera": view}
-
-
-def attribute(channels="C", layout="vertex"):
-    rows = {"vertex": "V", "indexed": "N", "corner": "F,3", "face": "F"}[layout]
-    values = Input(f"B,{rows},{channels}|{rows},{channels}")
-    if layout == "indexed":
-        return {"values": values, "indices": Input("F,3", below("N"))}
-    return {"values": values, "layout": layout}
+from tests.e2e.mesh_inputs import attribute, camera, mesh
+from tests.e2e.pbr_cases import pbr_cases
 
 
 def texture(cube=False, **settings):
@@ -623,4 +598,5 @@ CASES = [
     *boundary_cases(),
     *general_array_cases(),
     *neighbour_cases(),
+    *pbr_cases(),
 ]

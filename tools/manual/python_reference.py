@@ -29,8 +29,13 @@ AREAS = {
     "array": Area("Array functions", "array"),
     "models": Area("Rotations, skinning, colour and networks", "rotations skinning color neural"),
     "meshes": Area(
-        "Meshes and materials",
+        "Meshes and textures",
         "Mesh Attribute Texture Lighting SoftMask pose load_mesh save_mesh shapes assets atlas",
+    ),
+    "materials": Area(
+        "Physically based materials",
+        "PbrMaterial DirectionalLight PointLight SpotLight Shadow Environment load_environment "
+        "save_environment pbr",
     ),
     "cameras": Area("Cameras", "Camera extrinsics project Projected"),
     "photographs": Area("Photographs", "load_photographs Photographs"),

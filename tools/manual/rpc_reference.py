@@ -21,6 +21,7 @@ TITLES = {
     "graph": "Graphs and general operators",
     "camera": "Cameras and transforms",
     "mesh": "Meshes",
+    "pbr": "Materials and lights",
     "spheres": "Spheres",
     "tets": "Tetrahedra",
     "volume": "Volumes",

@@ -211,6 +211,12 @@ type Operator struct {
 	//	*Operator_Noise
 	//	*Operator_ToFloats
 	//	*Operator_ToIndices
+	//	*Operator_RenderPbr
+	//	*Operator_RasterizeMaterials
+	//	*Operator_ShadePbr
+	//	*Operator_PrefilterEnvironment
+	//	*Operator_CastShadow
+	//	*Operator_Tangents
 	Kind          isOperator_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -874,6 +880,60 @@ func (x *Operator) GetToIndices() *ToIndices {
 	return nil
 }
 
+func (x *Operator) GetRenderPbr() *RenderPbr {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RenderPbr); ok {
+			return x.RenderPbr
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetRasterizeMaterials() *RasterizeMaterials {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RasterizeMaterials); ok {
+			return x.RasterizeMaterials
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetShadePbr() *ShadePbr {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_ShadePbr); ok {
+			return x.ShadePbr
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetPrefilterEnvironment() *PrefilterEnvironment {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_PrefilterEnvironment); ok {
+			return x.PrefilterEnvironment
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetCastShadow() *CastShadow {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_CastShadow); ok {
+			return x.CastShadow
+		}
+	}
+	return nil
+}
+
+func (x *Operator) GetTangents() *Tangents {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_Tangents); ok {
+			return x.Tangents
+		}
+	}
+	return nil
+}
+
 type isOperator_Kind interface {
 	isOperator_Kind()
 }
@@ -1223,6 +1283,36 @@ type Operator_ToIndices struct {
 	ToIndices *ToIndices `protobuf:"bytes,174,opt,name=to_indices,json=toIndices,proto3,oneof"`
 }
 
+type Operator_RenderPbr struct {
+	// The whole renderer of meshes with materials.
+	RenderPbr *RenderPbr `protobuf:"bytes,200,opt,name=render_pbr,json=renderPbr,proto3,oneof"`
+}
+
+type Operator_RasterizeMaterials struct {
+	// Materials to images of their properties.
+	RasterizeMaterials *RasterizeMaterials `protobuf:"bytes,201,opt,name=rasterize_materials,json=rasterizeMaterials,proto3,oneof"`
+}
+
+type Operator_ShadePbr struct {
+	// Lights such images.
+	ShadePbr *ShadePbr `protobuf:"bytes,202,opt,name=shade_pbr,json=shadePbr,proto3,oneof"`
+}
+
+type Operator_PrefilterEnvironment struct {
+	// Blurs an environment for every roughness.
+	PrefilterEnvironment *PrefilterEnvironment `protobuf:"bytes,203,opt,name=prefilter_environment,json=prefilterEnvironment,proto3,oneof"`
+}
+
+type Operator_CastShadow struct {
+	// A light's visibility.
+	CastShadow *CastShadow `protobuf:"bytes,204,opt,name=cast_shadow,json=castShadow,proto3,oneof"`
+}
+
+type Operator_Tangents struct {
+	// Tangents for normal maps.
+	Tangents *Tangents `protobuf:"bytes,205,opt,name=tangents,proto3,oneof"`
+}
+
 func (*Operator_Concatenate) isOperator_Kind() {}
 
 func (*Operator_Normalize) isOperator_Kind() {}
@@ -1360,6 +1450,18 @@ func (*Operator_Noise) isOperator_Kind() {}
 func (*Operator_ToFloats) isOperator_Kind() {}
 
 func (*Operator_ToIndices) isOperator_Kind() {}
+
+func (*Operator_RenderPbr) isOperator_Kind() {}
+
+func (*Operator_RasterizeMaterials) isOperator_Kind() {}
+
+func (*Operator_ShadePbr) isOperator_Kind() {}
+
+func (*Operator_PrefilterEnvironment) isOperator_Kind() {}
+
+func (*Operator_CastShadow) isOperator_Kind() {}
+
+func (*Operator_Tangents) isOperator_Kind() {}
 
 // Joins float tensors along an axis. A part that lacks the axes before it is shared across them.
 type Concatenate struct {
@@ -1758,10 +1860,10 @@ var File_bitraster_v1_graph_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\n" +
-	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/arrays.proto\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
+	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/arrays.proto\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x16bitraster/v1/pbr.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xb9 \n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xd3#\n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
 	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
@@ -1843,7 +1945,15 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x05noise\x18\xac\x01 \x01(\v2\x13.bitraster.v1.NoiseH\x00R\x05noise\x126\n" +
 	"\tto_floats\x18\xad\x01 \x01(\v2\x16.bitraster.v1.ToFloatsH\x00R\btoFloats\x129\n" +
 	"\n" +
-	"to_indices\x18\xae\x01 \x01(\v2\x17.bitraster.v1.ToIndicesH\x00R\ttoIndicesB\x06\n" +
+	"to_indices\x18\xae\x01 \x01(\v2\x17.bitraster.v1.ToIndicesH\x00R\ttoIndices\x129\n" +
+	"\n" +
+	"render_pbr\x18\xc8\x01 \x01(\v2\x17.bitraster.v1.RenderPbrH\x00R\trenderPbr\x12T\n" +
+	"\x13rasterize_materials\x18\xc9\x01 \x01(\v2 .bitraster.v1.RasterizeMaterialsH\x00R\x12rasterizeMaterials\x126\n" +
+	"\tshade_pbr\x18\xca\x01 \x01(\v2\x16.bitraster.v1.ShadePbrH\x00R\bshadePbr\x12Z\n" +
+	"\x15prefilter_environment\x18\xcb\x01 \x01(\v2\".bitraster.v1.PrefilterEnvironmentH\x00R\x14prefilterEnvironment\x12<\n" +
+	"\vcast_shadow\x18\xcc\x01 \x01(\v2\x18.bitraster.v1.CastShadowH\x00R\n" +
+	"castShadow\x125\n" +
+	"\btangents\x18\xcd\x01 \x01(\v2\x16.bitraster.v1.TangentsH\x00R\btangentsB\x06\n" +
 	"\x04kind\"\xed\x01\n" +
 	"\vConcatenate\x124\n" +
 	"\x05parts\x18\x01 \x03(\v2\x1e.bitraster.v1.Concatenate.PartR\x05parts\x12$\n" +
@@ -1972,6 +2082,12 @@ var file_bitraster_v1_graph_proto_goTypes = []any{
 	(*Noise)(nil),                 // 71: bitraster.v1.Noise
 	(*ToFloats)(nil),              // 72: bitraster.v1.ToFloats
 	(*ToIndices)(nil),             // 73: bitraster.v1.ToIndices
+	(*RenderPbr)(nil),             // 74: bitraster.v1.RenderPbr
+	(*RasterizeMaterials)(nil),    // 75: bitraster.v1.RasterizeMaterials
+	(*ShadePbr)(nil),              // 76: bitraster.v1.ShadePbr
+	(*PrefilterEnvironment)(nil),  // 77: bitraster.v1.PrefilterEnvironment
+	(*CastShadow)(nil),            // 78: bitraster.v1.CastShadow
+	(*Tangents)(nil),              // 79: bitraster.v1.Tangents
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	9,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
@@ -2045,13 +2161,19 @@ var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	71, // 68: bitraster.v1.Operator.noise:type_name -> bitraster.v1.Noise
 	72, // 69: bitraster.v1.Operator.to_floats:type_name -> bitraster.v1.ToFloats
 	73, // 70: bitraster.v1.Operator.to_indices:type_name -> bitraster.v1.ToIndices
-	8,  // 71: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	0,  // 72: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
-	73, // [73:73] is the sub-list for method output_type
-	73, // [73:73] is the sub-list for method input_type
-	73, // [73:73] is the sub-list for extension type_name
-	73, // [73:73] is the sub-list for extension extendee
-	0,  // [0:73] is the sub-list for field type_name
+	74, // 71: bitraster.v1.Operator.render_pbr:type_name -> bitraster.v1.RenderPbr
+	75, // 72: bitraster.v1.Operator.rasterize_materials:type_name -> bitraster.v1.RasterizeMaterials
+	76, // 73: bitraster.v1.Operator.shade_pbr:type_name -> bitraster.v1.ShadePbr
+	77, // 74: bitraster.v1.Operator.prefilter_environment:type_name -> bitraster.v1.PrefilterEnvironment
+	78, // 75: bitraster.v1.Operator.cast_shadow:type_name -> bitraster.v1.CastShadow
+	79, // 76: bitraster.v1.Operator.tangents:type_name -> bitraster.v1.Tangents
+	8,  // 77: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 78: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	79, // [79:79] is the sub-list for method output_type
+	79, // [79:79] is the sub-list for method input_type
+	79, // [79:79] is the sub-list for extension type_name
+	79, // [79:79] is the sub-list for extension extendee
+	0,  // [0:79] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -2065,6 +2187,7 @@ func file_bitraster_v1_graph_proto_init() {
 	file_bitraster_v1_losses_proto_init()
 	file_bitraster_v1_mesh_proto_init()
 	file_bitraster_v1_options_proto_init()
+	file_bitraster_v1_pbr_proto_init()
 	file_bitraster_v1_spheres_proto_init()
 	file_bitraster_v1_tensor_proto_init()
 	file_bitraster_v1_tets_proto_init()
@@ -2139,6 +2262,12 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_Noise)(nil),
 		(*Operator_ToFloats)(nil),
 		(*Operator_ToIndices)(nil),
+		(*Operator_RenderPbr)(nil),
+		(*Operator_RasterizeMaterials)(nil),
+		(*Operator_ShadePbr)(nil),
+		(*Operator_PrefilterEnvironment)(nil),
+		(*Operator_CastShadow)(nil),
+		(*Operator_Tangents)(nil),
 	}
 	file_bitraster_v1_graph_proto_msgTypes[2].OneofWrappers = []any{}
 	file_bitraster_v1_graph_proto_msgTypes[7].OneofWrappers = []any{}

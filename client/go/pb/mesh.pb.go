@@ -210,6 +210,9 @@ const (
 	Filter_FILTER_NEAREST Filter = 3
 	// Bilinear in the sharper of the two nearest mip levels. uv_slopes have no gradient.
 	Filter_FILTER_ONE_LEVEL Filter = 4
+	// A row of trilinear samples along a pixel's footprint, if that is up to 16 times as long as wide.
+	// It keeps a slanted surface sharp. Not for cube maps.
+	Filter_FILTER_ANISOTROPIC Filter = 5
 )
 
 // Enum value maps for Filter.
@@ -220,6 +223,7 @@ var (
 		2: "FILTER_BILINEAR",
 		3: "FILTER_NEAREST",
 		4: "FILTER_ONE_LEVEL",
+		5: "FILTER_ANISOTROPIC",
 	}
 	Filter_value = map[string]int32{
 		"FILTER_UNSPECIFIED": 0,
@@ -227,6 +231,7 @@ var (
 		"FILTER_BILINEAR":    2,
 		"FILTER_NEAREST":     3,
 		"FILTER_ONE_LEVEL":   4,
+		"FILTER_ANISOTROPIC": 5,
 	}
 )
 
@@ -2447,13 +2452,14 @@ const file_bitraster_v1_mesh_proto_rawDesc = "" +
 	"\x1bSILHOUETTE_METHOD_ANTIALIAS\x10\x01\x12\x1a\n" +
 	"\x16SILHOUETTE_METHOD_EDGE\x10\x02\x12\x1a\n" +
 	"\x16SILHOUETTE_METHOD_SOFT\x10\x03\x12\x1a\n" +
-	"\x16SILHOUETTE_METHOD_NONE\x10\x04*u\n" +
+	"\x16SILHOUETTE_METHOD_NONE\x10\x04*\x8d\x01\n" +
 	"\x06Filter\x12\x16\n" +
 	"\x12FILTER_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10FILTER_TRILINEAR\x10\x01\x12\x13\n" +
 	"\x0fFILTER_BILINEAR\x10\x02\x12\x12\n" +
 	"\x0eFILTER_NEAREST\x10\x03\x12\x14\n" +
-	"\x10FILTER_ONE_LEVEL\x10\x04*\x86\x01\n" +
+	"\x10FILTER_ONE_LEVEL\x10\x04\x12\x16\n" +
+	"\x12FILTER_ANISOTROPIC\x10\x05*\x86\x01\n" +
 	"\bBoundary\x12\x18\n" +
 	"\x14BOUNDARY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rBOUNDARY_WRAP\x10\x01\x12\x12\n" +

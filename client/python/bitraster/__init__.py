@@ -25,6 +25,7 @@ from bitraster import (
     losses,
     neural,
     ops,
+    pbr,
     rotations,
     shapes,
     skinning,
@@ -33,6 +34,7 @@ from bitraster import (
     volume,
 )
 from bitraster._graph.values import Data, Value
+from bitraster._io.environment_files import load_environment, save_environment
 from bitraster._io.mesh_files import load_mesh, load_spheres
 from bitraster._io.save_mesh import save_mesh
 from bitraster.camera import Camera, Projected, extrinsics, project
@@ -52,6 +54,8 @@ from bitraster.errors import (
     VersionError,
 )
 from bitraster.fit import Fit, Step
+from bitraster.lights import DirectionalLight, Environment, PointLight, Shadow, SpotLight
+from bitraster.materials import PbrMaterial
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
 from bitraster.photographs import Photographs, load_photographs
 from bitraster.problem import (
@@ -81,6 +85,8 @@ __all__ = [
     "Camera",
     "Credentials",
     "Data",
+    "DirectionalLight",
+    "Environment",
     "FileWarning",
     "Fit",
     "Frame",
@@ -93,7 +99,9 @@ __all__ = [
     "MeshFileError",
     "MiniBatch",
     "OutOfRangeError",
+    "PbrMaterial",
     "Photographs",
+    "PointLight",
     "Primitives",
     "Problem",
     "Projected",
@@ -106,8 +114,10 @@ __all__ = [
     "SceneGradients",
     "Schedule",
     "Sgd",
+    "Shadow",
     "SoftMask",
     "Spheres",
+    "SpotLight",
     "Step",
     "Tets",
     "Texture",
@@ -125,6 +135,7 @@ __all__ = [
     "distance",
     "embedded",
     "extrinsics",
+    "load_environment",
     "load_mesh",
     "load_photographs",
     "load_spheres",
@@ -132,10 +143,12 @@ __all__ = [
     "losses",
     "neural",
     "ops",
+    "pbr",
     "pose",
     "project",
     "ramp",
     "rotations",
+    "save_environment",
     "save_mesh",
     "shapes",
     "skinning",

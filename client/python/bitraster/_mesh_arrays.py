@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bitraster._graph.values import Data, Value
+from bitraster.assets import Map
 from bitraster.errors import InvalidArgumentError
+from bitraster.materials import PbrMaterial
 from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.renderer import Renderer, connect, local
 from bitraster.tensors import Array, convert, to_numpy
@@ -39,12 +41,13 @@ def evaluated(mesh: Mesh, renderer: Renderer | None) -> Mesh:
 
 def _map_lazy_values(mesh: Mesh, function: Callable[[Value], object]) -> Mesh:
     def mapped(item: Any) -> Any:
-        if isinstance(item, Attribute | Texture):
+        if isinstance(item, Attribute | Texture | Map | PbrMaterial):
             return dataclasses.replace(item, **{k: mapped(v) for k, v in vars(item).items()})
         return function(item) if isinstance(item, Value) else item
 
     fields = {name: mapped(item) for name, item in vars(mesh).items()}
-    fields["textures"] = [mapped(texture) for texture in mesh.textures]
+    for name in ("textures", "materials", "more_uv"):
+        fields[name] = [mapped(item) for item in getattr(mesh, name)] or ()
     return Mesh(**fields)
 
 

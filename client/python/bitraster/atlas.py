@@ -36,8 +36,8 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
 
     Returns:
         A mesh with the same vertices and faces, whose `uv` is an `Attribute` with indices of its
-        own and values within [0, 1]. It has no textures, since any old ones would not fit the new
-        UVs. It keeps its `attributes`, so remove them when you give it a texture.
+        own and values within [0, 1]. It has no textures or maps, since any old ones would not fit
+        the new UVs. It keeps its `attributes`, so remove them when you give it a texture.
 
     Raises:
         InvalidArgumentError: The mesh is lazy, not valid or without area, or its charts do not fit.
@@ -60,6 +60,9 @@ def unwrap(mesh: Mesh, size: int = 1024, padding: int = 4) -> Mesh:
         )
     vertices, faces = read_geometry(mesh)
     uv = make_uv(vertices, faces, int(size), int(padding))
+    if mesh.materials:
+        bare = [m.replace(**{f"{role}_map": None for role in m.maps()}) for m in mesh.materials]
+        return mesh.replace(uv=uv, more_uv=(), tangents=None, materials=bare)
     return mesh.replace(uv=uv, textures=(), face_materials=None)
 
 

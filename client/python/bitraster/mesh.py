@@ -17,6 +17,7 @@ from bitraster.tensors import Array, to_numpy
 
 if TYPE_CHECKING:
     from bitraster.assets import Asset
+    from bitraster.materials import PbrMaterial
 
 GREY = 0.8
 """The value of each colour channel in a scene that is given no colours."""
@@ -75,7 +76,8 @@ class Texture:
         texels: `[B?, height, width, C]`, of any size. A cube map is `[B?, 6, n, n, C]`, with its
             sides in OpenGL's order: +x, -x, +y, -y, +z, -z. Differentiable.
         filter: `"trilinear"` is bilinear in the two nearest mip levels, and `"one_level"` in the
-            sharper of them. `"bilinear"` and `"nearest"` use no mipmaps. With `"nearest"`, UVs
+            sharper of them. `"anisotropic"` keeps slanted surfaces sharper, at more cost.
+            `"bilinear"` and `"nearest"` use no mipmaps. With `"nearest"`, UVs
             have no gradient.
         boundary: What lies beyond the border: the texture again (`"wrap"`), its reflection
             (`"mirror"`), the border's texels (`"clamp"`), or `"zero"`. `"cube"` makes it a cube
@@ -94,7 +96,7 @@ class Texture:
     """
 
     texels: Data
-    filter: Literal["trilinear", "bilinear", "nearest", "one_level"] = "trilinear"
+    filter: Literal["trilinear", "bilinear", "nearest", "one_level", "anisotropic"] = "trilinear"
     boundary: Literal["wrap", "clamp", "zero", "cube", "mirror"] = "wrap"
     max_level: int | None = None
     boundary_v: Literal["wrap", "clamp", "zero", "mirror"] | None = None
@@ -173,7 +175,7 @@ class SoftMask:
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """A triangle mesh, coloured by `attributes` or by `textures`. With neither, it is grey.
+    """A triangle mesh, coloured by `attributes`, `textures` or `materials`. With none, it is grey.
 
     A mesh keeps the very arrays that it is given, and gradients are looked up by them. Their shapes
     and indices are checked when the mesh is used, not here. In a shape, `B?` is an optional first
@@ -184,18 +186,25 @@ class Mesh:
             Differentiable.
         faces: `[F, 3]` indices of vertices, from 0. Front faces appear counter-clockwise.
         attributes: Colours, or any other features: `[B?, V, C]` values, or an `Attribute` with
-            another layout. Give these or `textures`, not both.
+            another layout. Give these or `textures`, not both. With `materials`, they are linear
+            RGB or RGBA, and multiply the base colour.
         uv: `[B?, V, 2]` texture coordinates, or an `Attribute` with another layout. Cube maps take
-            3 channels. They are read only if there are textures.
+            3 channels. They are read only if there are textures or materials.
         textures: A list with a `Texture`, or an array of texels, for each material. All have the
             same number of channels.
-        face_materials: `[F]` indices of `textures`. Required if there is more than one texture.
+        face_materials: `[F]` indices of `textures` or `materials`. Required with more than one.
         normals: `[B?, V, 3]` normals in world space, or an `Attribute` with another layout. By
             default they are computed from the vertices, and pass their gradient on to them.
         asset: What else the mesh's file holds, if it came from `load_mesh`. Rendering ignores it.
+        materials: A list of `PbrMaterial`, in place of `textures`. The mesh is then lit by the
+            options `lights` and `environment`.
+        tangents: `[B?, V, 4]` tangents for normal maps, or an `Attribute`, as `pbr.tangents` gives
+            them, which is also the default.
+        more_uv: The sets of texture coordinates after `uv`, for maps whose `uv_set` is not 0.
 
     Raises:
-        InvalidArgumentError: `textures` is not a list or a tuple. Write `textures=[image]`.
+        InvalidArgumentError: `textures`, `materials` or `more_uv` is not a list or a tuple. Write
+            `textures=[image]`.
 
     Example:
         >>> vertices = np.float32([[-1, -1, 0], [1, -1, 0], [0, 1, 0]])
@@ -213,12 +222,19 @@ class Mesh:
     face_materials: Data | None = None
     normals: Attribute | Data | None = None
     asset: Asset | None = dataclasses.field(default=None, repr=False)
+    materials: Sequence[PbrMaterial] = ()
+    tangents: Attribute | Data | None = None
+    more_uv: Sequence[Attribute | Data] = ()
 
     __repr__ = describe_fields
 
     def __post_init__(self) -> None:
         if not isinstance(self.textures, list | tuple):
             raise InvalidArgumentError("textures must be a list, even of one: textures=[image]")
+        if not isinstance(self.materials, list | tuple) or not isinstance(
+            self.more_uv, list | tuple
+        ):
+            raise InvalidArgumentError("materials and more_uv must be lists, even of one")
 
     def replace(self, **changes: Any) -> Mesh:
         """Makes a mesh that differs from this one in some fields.
@@ -263,8 +279,8 @@ class Mesh:
             A mesh whose vertices are a lazy `[B?, V, 3]` value, and whose other fields are these.
 
         Raises:
-            InvalidArgumentError: The mesh has its own `normals`, which would not turn with it.
-                Remove them with `replace(normals=None)`.
+            InvalidArgumentError: The mesh has its own `normals` or `tangents`, which would not turn
+                with it. Remove them with `replace(normals=None, tangents=None)`.
 
         Example:
             >>> cube = br.shapes.cube()
@@ -285,7 +301,7 @@ class Mesh:
 
         Raises:
             InvalidArgumentError: `matrices` has fewer than three axes, N is 0, the mesh has its own
-                `normals`, or its indices are lazy or out of range.
+                `normals` or `tangents`, or its indices are lazy or out of range.
 
         Example:
             >>> cube = br.shapes.cube()
@@ -303,12 +319,13 @@ class Mesh:
         """Joins meshes into one scene. Gradients reach each part's own tensors.
 
         Args:
-            meshes: At least one mesh. Each of `attributes`, `uv` and `normals` must be in all of
-                them, in one layout, or in none.
+            meshes: At least one mesh. Each of `attributes`, `normals`, `tangents` and the sets of
+                UVs must be in all of them, in one layout, or in none. So must `materials`. Among
+                meshes with materials, those that lack UVs or colours get neutral ones.
 
         Returns:
             A mesh with lazy vertices, whose faces are numbered in the order of `meshes`. A texture
-            object that several parts share becomes one material.
+            or a material that several parts share is listed once.
 
         Raises:
             InvalidArgumentError: There is no mesh, the meshes do not have the same fields, or a
@@ -323,12 +340,25 @@ class Mesh:
         return _join(meshes, concatenate([mesh.vertices for mesh in meshes]))
 
     def _moved_vertices(self, matrix: Data, instanced: bool) -> Value:
-        if self.normals is not None:
-            raise InvalidArgumentError(
-                "normals would not turn with the mesh: leave them to the server"
-            )
+        require_computed_normals(self)
         node = Node("transform", points=self.vertices, matrix=matrix, instanced=instanced)
         return node.output("output")
+
+
+def require_computed_normals(mesh: Mesh) -> None:
+    """Checks that a mesh can be moved.
+
+    Args:
+        mesh: The mesh.
+
+    Raises:
+        InvalidArgumentError: It has normals or tangents of its own, which would stay as they are.
+    """
+    if mesh.normals is not None or mesh.tangents is not None:
+        raise InvalidArgumentError(
+            "normals would not turn with the mesh: leave them to the server, with "
+            "mesh.replace(normals=None, tangents=None)"
+        )
 
 
 def pose(
@@ -424,10 +454,30 @@ def join_indices(indices: Sequence[Data], counts: Sequence[int], name: str) -> A
     return np.concatenate([array + offset for array, offset in zip(arrays, offsets, strict=True)])
 
 
-def _join_attribute(meshes: Sequence[Mesh], name: str) -> Attribute | None:
-    given = [getattr(mesh, name) for mesh in meshes]
-    if all(attribute is None for attribute in given):
+def _neutral(mesh: Mesh, like: Attribute, value: float) -> Attribute:
+    """An attribute of the mesh that has one value throughout."""
+    count, channels = shape_of(mesh.faces)[0], shape_of(like.values)[-1]
+    if like.layout == "vertex":
+        return Attribute(
+            np.full((1, channels), value, np.float32), indices=np.zeros((count, 3), np.int32)
+        )
+    rows = (count, 3) if like.layout == "corner" else (count,)
+    return Attribute(np.full((*rows, channels), value, np.float32), like.layout)
+
+
+def _join_attribute(
+    meshes: Sequence[Mesh], name: str, given: list[Any] | None = None, neutral: float | None = None
+) -> Attribute | None:
+    given = [getattr(mesh, name) for mesh in meshes] if given is None else given
+    first = next((attribute for attribute in given if attribute is not None), None)
+    if first is None:
         return None
+    if neutral is not None:
+        pairs = zip(meshes, given, strict=True)
+        given = [
+            _neutral(mesh, Attribute.of(first), neutral) if own is None else own
+            for mesh, own in pairs
+        ]
     parts = [Attribute.of(attribute) for attribute in given if attribute is not None]
     if len(parts) < len(meshes) or len({part.layout for part in parts}) > 1:
         raise InvalidArgumentError(
@@ -449,21 +499,36 @@ def _join(meshes: Sequence[Mesh], vertices: Data) -> Mesh:
     if not meshes:
         raise InvalidArgumentError("there must be at least one mesh")
     counts = [_rows_shape(mesh.vertices, "vertices")[-2] for mesh in meshes]
+    has_materials = any(mesh.materials for mesh in meshes)
+    if has_materials and not all(mesh.materials and not mesh.textures for mesh in meshes):
+        raise InvalidArgumentError("to be joined, all meshes must have materials, or none")
+    if any(mesh.uv is None and m.maps() for mesh in meshes for m in mesh.materials):
+        raise InvalidArgumentError("a mesh whose materials have maps needs uv")
+    more_uv = [
+        _join_attribute(
+            meshes, "more_uv", [m.more_uv[i] if i < len(m.more_uv) else None for m in meshes], 0
+        )
+        for i in range(max(len(mesh.more_uv) for mesh in meshes))
+    ]
     joined = Mesh(
         vertices,
         join_indices([mesh.faces for mesh in meshes], counts, "faces"),
-        attributes=_join_attribute(meshes, "attributes"),
-        uv=_join_attribute(meshes, "uv"),
+        attributes=_join_attribute(meshes, "attributes", neutral=1 if has_materials else None),
+        uv=_join_attribute(meshes, "uv", neutral=0 if has_materials else None),
         normals=_join_attribute(meshes, "normals"),
+        tangents=_join_attribute(meshes, "tangents"),
+        more_uv=tuple(uv for uv in more_uv if uv is not None),
     )
-    textures = {id(texture): texture for mesh in meshes for texture in mesh.textures}
-    if not textures:
+    field = "materials" if has_materials else "textures"
+    lists = [getattr(mesh, field) for mesh in meshes]
+    distinct = {id(item): item for items in lists for item in items}
+    if not distinct:
         return joined
     own = [
         np.zeros(shape_of(m.faces)[0], int) if m.face_materials is None else m.face_materials
         for m in meshes
     ]
-    slots = join_indices(own, [len(mesh.textures) for mesh in meshes], "face_materials")
-    numbers = {key: i for i, key in enumerate(textures)}
-    shared = np.array([numbers[id(texture)] for mesh in meshes for texture in mesh.textures])
-    return joined.replace(textures=list(textures.values()), face_materials=shared[slots])
+    slots = join_indices(own, [len(items) for items in lists], "face_materials")
+    numbers = {key: i for i, key in enumerate(distinct)}
+    shared = np.array([numbers[id(item)] for items in lists for item in items])
+    return joined.replace(**{field: list(distinct.values())}, face_materials=shared[slots])

@@ -15,11 +15,18 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 from typing_extensions import Unpack
 
+from bitraster._graph.mesh_settings import (
+    appearance_settings,
+    attribute_settings,
+    lighting_settings,
+    mesh_view,
+)
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._keywords import descriptions_in, inherits_attributes, lists_options, reject_unknown
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
+from bitraster.lights import Environment, Light
 from bitraster.mesh import GREY, Attribute, Lighting, Mesh, SoftMask, Texture
 
 
@@ -60,6 +67,12 @@ class RenderOptions(RasterOptions, total=False):
             from the vertices. It is off by default.
         background: `[C]` or `[B?, H, W, C]` colours behind the mesh, zero by default. It is
             differentiable.
+        lights: For a mesh with `materials`, a list of up to 256 of `DirectionalLight`, `PointLight`
+            and `SpotLight`.
+        environment: For a mesh with `materials`, an `Environment`, or a panorama of radiance.
+        max_layers: For a mesh with blended materials, how many of their surfaces are drawn at a
+            pixel, over the nearest opaque one. It runs from 1 to 32, and is 4 by default. The count
+            "pixels_over_max_layers" says how many pixels had more.
     """
 
     silhouette: Literal["antialias", "edge", "soft", "none"]
@@ -68,6 +81,9 @@ class RenderOptions(RasterOptions, total=False):
     lighting: Lighting | None
     flat_shading: bool
     background: Data | None
+    lights: Sequence[Light]
+    environment: Environment | Data | None
+    max_layers: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,18 +169,6 @@ class Normals(NamedTuple):
     face: Value
 
 
-def _mesh_view(mesh: Mesh, camera: Camera) -> dict[str, Any]:
-    if not isinstance(mesh, Mesh) or not isinstance(camera, Camera):
-        raise TypeError(
-            f"expected a Mesh and a Camera, not {type(mesh).__name__} and {type(camera).__name__}"
-        )
-    return {"vertices": mesh.vertices, "faces": mesh.faces, "camera": camera.settings()}
-
-
-def _attribute(attribute: Attribute | Data | None) -> dict[str, Any] | None:
-    return None if attribute is None else fields_of(Attribute.of(attribute))
-
-
 def _textures(textures: Sequence[Texture | Data]) -> list[dict[str, Any]]:
     return [fields_of(Texture.of(texture)) for texture in textures]
 
@@ -182,10 +186,10 @@ def render_mesh(mesh: Mesh, camera: Camera, **options: Unpack[RenderOptions]) ->
 
     This is the lazy form of `Renderer.render`, for use in a `Problem` or with other operators. The
     images are differentiable with respect to the mesh's float tensors, the camera, the lighting and
-    the background.
+    the background. A mesh with `materials` gives linear colours: see `bitraster.color`.
 
     Args:
-        mesh: The mesh to draw. It is grey if it has neither attributes nor textures.
+        mesh: The mesh to draw. It is grey if it has no attributes, textures or materials.
         camera: The B views, of H by W pixels each.
         **options: Any of `RenderOptions`.
 
@@ -202,27 +206,50 @@ def render_mesh(mesh: Mesh, camera: Camera, **options: Unpack[RenderOptions]) ->
         >>> print(renderer.evaluate(depth)[depth][0, 4])
         [0. 4. 4. 4. 4. 4. 4. 0.]
     """
-    view = _mesh_view(mesh, camera)
+    view = mesh_view(mesh, camera)
     if "soft" in options and options.get("silhouette") != "soft":
         raise InvalidArgumentError('soft has no effect without silhouette="soft"')
-    attributes = mesh.attributes
-    if attributes is None and not mesh.textures:
-        attributes = Attribute(np.full((*shape_of(mesh.faces)[:1], 3), GREY, np.float32), "face")
-    lighting = options.get("lighting")
-    node = Node(
-        "render_mesh",
-        mesh=view,
-        raster=_raster_options(options, RenderOptions.__optional_keys__),
-        silhouette={
+    shared = {
+        "mesh": view,
+        "raster": _raster_options(options, RenderOptions.__optional_keys__),
+        "silhouette": {
             "method": options.get("silhouette"),
             "own_face_only": options.get("own_face_only"),
             "soft": fields_of(options["soft"]) if "soft" in options else None,
         },
-        attributes=_attribute(attributes),
-        uv=_attribute(mesh.uv) if mesh.textures else None,
+    }
+    lighting = options.get("lighting")
+    if (
+        mesh.materials
+        or options.get("lights")
+        or options.get("environment") is not None
+        or "max_layers" in options
+    ):
+        if mesh.materials and lighting is not None:
+            raise InvalidArgumentError(
+                "a mesh with materials takes lights and environment, not lighting"
+            )
+        node = Node(
+            "render_pbr",
+            **shared,
+            appearance=appearance_settings(mesh, options.get("flat_shading")),
+            **lighting_settings(options.get("lights", ()), options.get("environment")),
+            background=options.get("background"),
+            max_layers=options.get("max_layers"),
+        )
+        return Images(**{name: node.output(name) for name in IMAGE_NAMES}, usage=())
+
+    attributes = mesh.attributes
+    if attributes is None and not mesh.textures:
+        attributes = Attribute(np.full((*shape_of(mesh.faces)[:1], 3), GREY, np.float32), "face")
+    node = Node(
+        "render_mesh",
+        **shared,
+        attributes=attribute_settings(attributes),
+        uv=attribute_settings(mesh.uv) if mesh.textures else None,
         textures=_textures(mesh.textures),
         face_materials=mesh.face_materials if mesh.textures else None,
-        normals=_attribute(mesh.normals),
+        normals=attribute_settings(mesh.normals),
         flat_shading=options.get("flat_shading"),
         lighting=None if lighting is None else fields_of(lighting),
         background=options.get("background"),
@@ -260,7 +287,7 @@ def rasterize(mesh: Mesh, camera: Camera, **options: Unpack[RasterOptions]) -> R
     """
     node = Node(
         "rasterize",
-        mesh=_mesh_view(mesh, camera),
+        mesh=mesh_view(mesh, camera),
         raster=_raster_options(options, RasterOptions.__optional_keys__),
     )
     names = ("face_id", "barycentrics", "barycentric_slopes", "depth")
@@ -270,7 +297,7 @@ def rasterize(mesh: Mesh, camera: Camera, **options: Unpack[RasterOptions]) -> R
 def _interpolation(raster: Raster, attribute: Attribute | Data, derivatives: Data | None) -> Node:
     return Node(
         "interpolate",
-        attribute=_attribute(attribute),
+        attribute=attribute_settings(attribute),
         faces=raster.mesh.faces,
         face_id=raster.face_id,
         barycentrics=raster.barycentrics,
@@ -368,7 +395,7 @@ def _silhouette_stage(
 ) -> Silhouetted:
     node = Node(
         kind,
-        mesh=_mesh_view(raster.mesh, raster.camera),
+        mesh=mesh_view(raster.mesh, raster.camera),
         face_id=raster.face_id,
         images=None if image is None else [{"image": image}],
         own_face_only=own_face_only,
@@ -433,7 +460,7 @@ def soft_mask(raster: Raster, soft: SoftMask | None = None) -> Value:
     Returns:
         A `[B, H, W]` mask, which is 1 on covered pixels and falls to 0 around them.
     """
-    view = _mesh_view(raster.mesh, raster.camera)
+    view = mesh_view(raster.mesh, raster.camera)
     return Node(
         "soft_mask", mesh=view, face_id=raster.face_id, soft=soft and fields_of(soft)
     ).output("mask")

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bitraster._graph.values import Value
+from bitraster._graph.values import Data, Value
+from bitraster._studio_pictures import photograph_materials
 from bitraster._winding import front_and_back
 from bitraster.camera import Camera
+from bitraster.lights import Environment
 from bitraster.mesh import Lighting, Mesh
 from bitraster.ops import RenderOptions
 from bitraster.renderer import Renderer
@@ -43,16 +45,24 @@ def studio_lighting(renderer: Renderer, camera: Camera) -> Lighting:
     )
 
 
-def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
+def photograph(
+    renderer: Renderer, mesh: Mesh, camera: Camera, environment: Environment | Data | None = None
+) -> Array:
     """Renders a mesh in studio lighting on a white background.
 
-    Faces that are doubled, or wound against their neighbours, are shaded as one smooth surface,
-    unless the mesh has normals of its own. Of two opposite faces, the front one gives the colour.
+    A mesh with materials gets `Environment.studio` and a key light with shadows, which turn with
+    the camera. Its picture is supersampled, tone mapped with the "neutral" curve, and encoded as
+    sRGB.
+
+    On any other mesh, faces that are doubled, or wound against their neighbours, are shaded as
+    one smooth surface, unless the mesh has normals of its own. Of two opposite faces, the front one
+    gives the colour.
 
     Args:
         renderer: Where to compute.
         mesh: A mesh with three colour channels, or with no colours.
         camera: The B views, of H by W pixels each.
+        environment: For a mesh with materials, the only light, in place of the studio's.
 
     Returns:
         `[B, H, W, 3]` uint8 images.
@@ -64,6 +74,8 @@ def photograph(renderer: Renderer, mesh: Mesh, camera: Camera) -> Array:
         >>> print(pictures.shape, pictures[0, 0, 0])
         (1, 8, 8, 3) [255 255 255]
     """
+    if mesh.materials or environment is not None:
+        return photograph_materials(renderer, mesh, camera, environment)
     options: RenderOptions = {
         "lighting": studio_lighting(renderer, camera),
         "background": [1, 1, 1],

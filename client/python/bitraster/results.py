@@ -162,6 +162,7 @@ class SceneGradients(Gradients):
         normals: The gradient of a mesh's own normals, if it was given any.
         positions: The gradient of the centres of `Spheres`.
         radii: The gradient of the radii of `Spheres`.
+        tangents: The gradient of a mesh's own tangents.
         opacities: The gradient of the opacities of `Spheres`.
         features: The gradient of the features of `Spheres`, `Tets` or a `Volume`.
         sdf: The gradient of the signed distances of `Tets`.

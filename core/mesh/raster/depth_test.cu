@@ -11,8 +11,12 @@ constexpr int kMaxTinyArea = 25;
 // A face's fate is this, or else the counter that says why not.
 constexpr auto kDrawn = DepthTest::kCovered;
 
-struct Canvas : DepthTest {
+struct PlainCanvas : DepthTest {
   uint64_t* keys;
+
+  BR_HD bool Culls(int /*face*/, int orientation) const {
+    return orientation == culled_orientation;
+  }
 
   BR_HD void Draw(SampleDepth depth, int face, int pixel) const {
     const uint64_t key = Key(depth, face);
@@ -23,8 +27,28 @@ struct Canvas : DepthTest {
   }
 };
 
+// It has kernels of its own, since an alpha test takes many registers.
+struct FilteredCanvas : PlainCanvas {
+  FragmentFilter filter;
+
+  BR_HD bool Culls(int face, int orientation) const {
+    return orientation == culled_orientation || filter.Culls(face, orientation);
+  }
+
+  BR_HD void Draw(SampleDepth depth, int face, int index) const {
+    if (filter.Cuts(face)) {
+      if (Key(depth, face) <= AtomicLoad(&keys[index])) return;  // It cannot win.
+      const Pixel pixel = Pixel::At(mesh.stack, index);
+      if (filter.IsCutAway(mesh.CornersOf(pixel.view, face), mesh.Centre(pixel), pixel.view, face))
+        return;
+    }
+    PlainCanvas::Draw(depth, face, index);
+  }
+};
+
 // A warp deals out its faces' rows, and then those rows' pixels. So its lanes stay busy whatever
 // the faces' shapes, and neighbouring lanes write neighbouring keys. Larger faces are queued.
+template <typename Canvas>
 struct DrawSmallFaces {
   using Counter = DepthTest::Counter;
 
@@ -51,7 +75,7 @@ struct DrawSmallFaces {
   template <typename Face>
   BR_HD Counter Sort(Face& coverage, int view, int nth, Job<SmallFace>& job, int& rows) const {
     if (coverage.orientation() == 0) return DepthTest::kDegenerate;
-    if (coverage.orientation() == canvas.culled_orientation) return DepthTest::kCulled;
+    if (canvas.Culls(job.face, coverage.orientation())) return DepthTest::kCulled;
     const Box box = coverage.box();
     if (box.empty()) return kDrawn;
     const int item = view * canvas.faces.capacity + nth;
@@ -109,7 +133,7 @@ int FacesPerWarp(const DeviceInfo& info, const ImageStack& stack, int face_count
   return static_cast<int>(Clamp<int64_t>(faces, 2, kWarpSize));
 }
 
-template <bool kKnownToSnap>
+template <typename Canvas, bool kKnownToSnap>
 struct DrawQueuedFaces {
   Canvas canvas;
 
@@ -133,6 +157,19 @@ struct DrawQueuedFaces {
   }
 };
 
+template <typename Canvas>
+void DrawFaces(Device& device, const Canvas& canvas, const BoxQueues& queues) {
+  const ImageStack stack = canvas.mesh.stack;
+  const int faces_per_warp = FacesPerWarp(device.info(), stack, canvas.faces.capacity);
+  ParallelForViews(device, "raster_small", stack.views,
+                   DivideRoundingUp(canvas.faces.capacity, faces_per_warp) * kWarpSize,
+                   DrawSmallFaces<Canvas>{canvas, queues, faces_per_warp}, 16);
+  constexpr int kWarpsForQueuedFace = 8;
+  ForEachQueuedBox(device, "raster_large", queues, DrawQueuedFaces<Canvas, true>{canvas},
+                   DrawQueuedFaces<Canvas, false>{canvas},
+                   device.info().is_gpu ? kWarpsForQueuedFace : 1);
+}
+
 }  // namespace
 
 std::vector<std::string> DepthTest::CounterNames() {
@@ -145,7 +182,7 @@ int64_t DepthTest::Size(const ImageStack& stack, int faces_per_view) {
          int64_t{sizeof(int32_t)} * stack.views * faces_per_view;
 }
 
-Buffer<uint64_t> DepthTest::Run(Device& device) const {
+Buffer<uint64_t> DepthTest::Run(Device& device, const FragmentFilter& filter) const {
   const ImageStack stack = mesh.stack;
   // The queues follow the keys, with their two sizes first, so that one kernel clears both.
   Buffer<uint64_t> keys = std::reinterpret_pointer_cast<uint64_t>(
@@ -155,14 +192,12 @@ Buffer<uint64_t> DepthTest::Run(Device& device) const {
   auto* sizes = reinterpret_cast<uint32_t*>(keys.get() + stack.pixel_count());
   const BoxQueues queues{sizes, reinterpret_cast<int32_t*>(sizes + 2),
                          stack.views * faces.capacity};
-  const Canvas canvas{*this, keys.get()};
-  const int faces_per_warp = FacesPerWarp(device.info(), stack, faces.capacity);
-  ParallelForViews(device, "raster_small", stack.views,
-                   DivideRoundingUp(faces.capacity, faces_per_warp) * kWarpSize,
-                   DrawSmallFaces{canvas, queues, faces_per_warp}, 16);
-  constexpr int kWarpsForQueuedFace = 8;
-  ForEachQueuedBox(device, "raster_large", queues, DrawQueuedFaces<true>{canvas},
-                   DrawQueuedFaces<false>{canvas}, device.info().is_gpu ? kWarpsForQueuedFace : 1);
+  const PlainCanvas canvas{*this, keys.get()};
+  if (filter.exists()) {
+    DrawFaces(device, FilteredCanvas{canvas, filter}, queues);
+  } else {
+    DrawFaces(device, canvas, queues);
+  }
   return keys;
 }
 

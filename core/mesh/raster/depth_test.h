@@ -10,6 +10,7 @@
 
 #include "core/mesh/optics.h"
 #include "core/mesh/raster/coverage.h"
+#include "core/mesh/raster/fragment_filter.h"
 
 namespace bitraster {
 
@@ -81,11 +82,11 @@ struct DepthTest {
   }
 
   // Returns each pixel's key.
-  Buffer<uint64_t> Run(Device& device) const;
+  Buffer<uint64_t> Run(Device& device, const FragmentFilter& filter = {}) const;
   // The same for all of a mesh's faces through a lens, behind the faces of `peel` unless that is
   // null. It needs counters and valid indices.
-  Buffer<uint64_t> RunThroughLens(Device& device, const LensOptics& lens,
-                                  const int32_t* peel) const;
+  Buffer<uint64_t> RunThroughLens(Device& device, const LensOptics& lens, const int32_t* peel,
+                                  const FragmentFilter& filter) const;
 };
 
 }  // namespace bitraster

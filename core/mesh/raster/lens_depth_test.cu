@@ -10,17 +10,10 @@ namespace {
 // A larger box is queued for a warp.
 constexpr int kMaxAreaForOneThread = 64;
 
-// The determinant of the corners' (x, y, w): negative for a front face, since y is down.
-BR_HD int OrientationOf(const Corners& clip) {
-  const auto point = [&](int k) { return Vector3<double>{clip[k].x, clip[k].y, clip[k].w}; };
-  const Vector3<double> normal = Cross(point(1) - point(0), point(2) - point(0));
-  const double volume = normal.x * clip.x.x + normal.y * clip.x.y + normal.z * clip.x.w;
-  return volume > 0 ? 1 : (volume < 0 ? -1 : 0);
-}
-
 struct LensCanvas : DepthTest {
   LensOptics lens;
   uint64_t* keys;
+  FragmentFilter filter;
 
   BR_HD uint64_t KeyAt(const Corners& clip, int face, Pixel pixel) const {
     const LensRay ray = lens.map.At(pixel);
@@ -35,8 +28,11 @@ struct LensCanvas : DepthTest {
 
   BR_HD void Draw(const Corners& clip, int face, Pixel pixel) const {
     const uint64_t key = KeyAt(clip, face, pixel);
-    if (key != kEmptyKey && (peeled_keys == nullptr || key < peeled_keys[pixel.index]))
-      AtomicMax(&keys[pixel.index], key);
+    if (key == kEmptyKey || (peeled_keys != nullptr && key >= peeled_keys[pixel.index])) return;
+    if (filter.exists() && filter.Cuts(face) &&
+        filter.IsCutAway(lens.From(mesh, pixel, clip), mesh.Centre(pixel), pixel.view, face))
+      return;
+    AtomicMax(&keys[pixel.index], key);
   }
 };
 
@@ -54,7 +50,8 @@ struct DrawSmallCurvedFaces {
       return canvas.counters.Increment(view, DepthTest::kOffScreen);
     const int orientation = OrientationOf(clip);
     if (orientation == 0) return canvas.counters.Increment(view, DepthTest::kDegenerate);
-    if (orientation == canvas.culled_orientation)
+    if (orientation == canvas.culled_orientation ||
+        (canvas.filter.exists() && canvas.filter.Culls(face, orientation)))
       return canvas.counters.Increment(view, DepthTest::kCulled);
 
     const Box box = RayMap::PixelsIn<Box>(stack, image);
@@ -98,13 +95,14 @@ struct FindPeeledLensKeys {
 }  // namespace
 
 Buffer<uint64_t> DepthTest::RunThroughLens(Device& device, const LensOptics& lens,
-                                           const int32_t* peel) const {
+                                           const int32_t* peel,
+                                           const FragmentFilter& filter) const {
   const ImageStack stack = mesh.stack;
   Buffer<uint64_t> keys = device.AllocateFilled<uint64_t>(stack.pixel_count());
   const Buffer<uint64_t> peeled =
       device.Allocate<uint64_t>(peel == nullptr ? 0 : stack.pixel_count());
   const BoxQueueMemory boxes(device, int64_t{stack.views} * mesh.face_count);
-  LensCanvas canvas{*this, lens, keys.get()};
+  LensCanvas canvas{*this, lens, keys.get(), filter};
   if (peel != nullptr) {
     ParallelForPixels(device, "raster_peel", stack,
                       FindPeeledLensKeys{{*this, lens, peeled.get()}, peel});

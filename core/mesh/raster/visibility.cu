@@ -26,12 +26,13 @@ struct FindPeeledKeys {
 };
 
 // Runs `test` behind the faces of `peel`, unless that is null.
-Buffer<uint64_t> RunBehind(Device& device, DepthTest test, const int32_t* peel) {
-  if (peel == nullptr) return test.Run(device);
+Buffer<uint64_t> RunBehind(Device& device, DepthTest test, const int32_t* peel,
+                           const FragmentFilter& filter) {
+  if (peel == nullptr) return test.Run(device, filter);
   const Buffer<uint64_t> keys = device.Allocate<uint64_t>(test.mesh.stack.pixel_count());
   ParallelForPixels(device, "raster_peel", test.mesh.stack, FindPeeledKeys{test, peel, keys.get()});
   test.peeled_keys = keys.get();
-  return test.Run(device);
+  return test.Run(device, filter);
 }
 
 // A thread takes kRun pixels, far enough apart for a warp's loads to be contiguous.
@@ -67,41 +68,49 @@ struct ResolveKeys {
 
 class Visibility : public Operator {
  public:
-  Visibility(ProjectedMesh mesh, RasterOptions options, std::string face_id)
-      : projected_(std::move(mesh)), options_(std::move(options)), name_(std::move(face_id)) {}
+  Visibility(ProjectedMesh mesh, VisibilitySettings settings)
+      : projected_(std::move(mesh)), settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    const RasterOptions& options = settings_.options;
     mesh_ = MeshRefs::Declare(plan, projected_);
+    filter_ = FragmentFilterRefs::Declare(plan, settings_.filter, projected_.faces);
     plan.Require(
-        options_.subpixel_bits >= kMinSubpixelBits && options_.subpixel_bits <= kMaxSubpixelBits,
+        options.subpixel_bits >= kMinSubpixelBits && options.subpixel_bits <= kMaxSubpixelBits,
         "raster.subpixel_bits",
         absl::StrCat("must lie between ", kMinSubpixelBits, " and ", kMaxSubpixelBits));
-    if (!options_.peel.empty()) peel_ = DeclareFaceIds(plan, "raster.peel", options_.peel);
-    face_id_ = plan.IndexOutput("face_id", name_, mesh_.stack.shape(), kNoFace, mesh_.face_count);
-    tally_ = plan.Tally(DepthTest::CounterNames(), mesh_.stack.views);
+    if (!options.peel.empty()) peel_ = DeclareFaceIds(plan, "raster.peel", options.peel);
+    face_id_ = plan.IndexOutput("face_id", settings_.face_id, mesh_.stack.shape(), kNoFace,
+                                mesh_.face_count);
+    tally_ = plan.Tally(
+        settings_.reports_counts ? DepthTest::CounterNames() : std::vector<std::string>(),
+        mesh_.stack.views);
     plan.Scratch(DepthTest::Size(mesh_.stack, mesh_.face_count) +
                  (peel_.exists() ? int64_t{sizeof(uint64_t)} * mesh_.stack.pixel_count() : 0));
   }
 
   void Forward(Context& context) const override {
     Device& device = context.device();
+    const RasterOptions& options = settings_.options;
     const ImageStack stack = mesh_.stack;
     const ScreenMesh mesh = mesh_.Read(context);
     const Counters counters = context.counters(tally_);
     const DepthTest test{.mesh = mesh,
-                         .grid = DepthTest::GridOf(mesh, static_cast<int>(options_.subpixel_bits)),
+                         .grid = DepthTest::GridOf(mesh, static_cast<int>(options.subpixel_bits)),
                          .range = projected_.depth_range,
                          .faces = {mesh.face_count},
                          .tie_rule = DepthTest::kFirstFaceWins,
-                         .culled_orientation = options_.cull == Cull::kNone
+                         .culled_orientation = options.cull == Cull::kNone
                                                    ? 0
-                                                   : (options_.cull == Cull::kBack ? 1 : -1),
+                                                   : (options.cull == Cull::kBack ? 1 : -1),
                          .counters = counters};
 
     const auto* peel = context.Read<int32_t>(peel_);
+    Buffer<FragmentRule> rules;
+    const FragmentFilter filter = filter_.Read(context, rules);
     const Buffer<uint64_t> keys =
-        mesh_.lens.exists() ? test.RunThroughLens(device, {mesh_.lens.Read(context)}, peel)
-                            : RunBehind(device, test, peel);
+        mesh_.lens.exists() ? test.RunThroughLens(device, {mesh_.lens.Read(context)}, peel, filter)
+                            : RunBehind(device, test, peel, filter);
 
     const int pixels = stack.height * stack.width;
     ParallelForViews(device, "raster_resolve", stack.views,
@@ -111,17 +120,17 @@ class Visibility : public Operator {
 
  private:
   ProjectedMesh projected_;
-  RasterOptions options_;
-  std::string name_;
+  VisibilitySettings settings_;
   MeshRefs mesh_;
+  FragmentFilterRefs filter_;
   Ref peel_, face_id_;
   int tally_ = 0;
 };
 
 }  // namespace
 
-OperatorPtr MakeVisibility(ProjectedMesh mesh, RasterOptions options, std::string face_id) {
-  return std::make_unique<Visibility>(std::move(mesh), std::move(options), std::move(face_id));
+OperatorPtr MakeVisibility(ProjectedMesh mesh, VisibilitySettings settings) {
+  return std::make_unique<Visibility>(std::move(mesh), std::move(settings));
 }
 
 }  // namespace bitraster

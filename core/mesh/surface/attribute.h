@@ -3,7 +3,6 @@
 #ifndef CORE_MESH_SURFACE_ATTRIBUTE_H_
 #define CORE_MESH_SURFACE_ATTRIBUTE_H_
 
-#include "absl/strings/str_cat.h"
 #include "core/mesh/surface/corner_sums.h"
 
 namespace bitraster {
@@ -46,17 +45,17 @@ struct AttributeRefs {
         plan.Floats(field + ".values", attribute.values,
                     same_for_all_faces ? "3,C" : kPatterns[static_cast<int>(attribute.layout)]);
     refs.channels = plan.size('C');
-    if (attribute.layout == Layout::kVertex) {
-      const bool own = !attribute.indices.empty();
-      refs.indices = plan.Indices(
-          own ? field + ".indices" : absl::StrCat("faces, as rows of ", field, ".values"),
-          own ? attribute.indices : faces, "F,3", 0, plan.size('N'));
-    } else {
-      plan.Require(attribute.indices.empty(), field + ".indices",
-                   "only the vertex layout has indices");
-    }
+    refs.indices = DeclareAttributeIndices(plan, field, attribute, faces);
     plan.Scratch(Sum::kSizePerElement * ElementCount(plan.shape(refs.values)));
     return refs;
+  }
+
+  // For an operator with several attributes, whose rows and channels need not agree.
+  static AttributeRefs DeclareAnother(Declaration& plan, const std::string& field,
+                                      const Attribute& attribute, const std::string& faces) {
+    plan.Unbind('N');
+    plan.Unbind('C');
+    return Declare(plan, field, attribute, faces);
   }
 
   AttributeView Read(const Context& context) const {

@@ -11,6 +11,9 @@
 
 namespace bitraster {
 
+// Beyond this a float's u no longer tells positions within a texel apart.
+inline constexpr int64_t kMaxTextureSide = 1 << 16;
+
 // The shape of one level: `layers` images, for the views and for the faces of a cube.
 struct LevelShape {
   int layers;

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "core/mesh/texture/anisotropic.h"
 #include "core/mesh/texture/texel_sums.h"
 #include "core/parallel/combining_sums.h"
 
@@ -61,8 +62,14 @@ struct SendTexelGradients {
       d_color = UpstreamAt(pixel);
       at = sampler.FootprintAt(pixel, kCube);
     }
+    SendAt(pixel, material, at, sampler.DetailAt(material, at), d_color, sink);
+  }
+
+  // All the lanes of a warp call it together.
+  template <typename Sink>
+  BR_HD void SendAt(Pixel pixel, int material, const Footprint& at, const LevelOfDetail& detail,
+                    Vec4 d_color, const Sink& sink) const {
     const bool is_real = !IsZero(d_color);
-    const LevelOfDetail detail = sampler.DetailAt(material, at);
     for (int step = 0; step < 2; ++step) {
       const bool has_level = is_real && step < detail.level_count();
       if (HoldsForAllLanes(!has_level)) break;
@@ -79,6 +86,22 @@ struct SendTexelGradients {
         for (int c = 0; c < Sink::kWidth; ++c) row.terms[c] = terms[c];
         sink.Add(row, has_level && taps.weights[i] != 0);
       }
+    }
+  }
+};
+
+struct SendProbeGradients : SendTexelGradients<0, false> {
+  static constexpr int kMaxRegisters = 80;
+
+  template <typename Sink>
+  BR_HD void operator()(Pixel pixel, bool sends, const Sink& sink) const {
+    if (sends) grid.Locate(pixel);
+    const int material = sends ? sampler.MaterialAt(pixel, false) : 0;
+    const Vec4 d_color = sends ? UpstreamAt(pixel) : Vec4{};
+    const Probes probes(sampler, material, sends ? sampler.FootprintAt(pixel, false) : Footprint{});
+    for (int k = -probes.reach(); !HoldsForAllLanes(k > probes.reach()); ++k) {
+      SendAt(pixel, material, probes.At(k), probes.detail(),
+             k > probes.reach() ? Vec4{} : d_color * probes.Weight(k), sink);
     }
   }
 };
@@ -103,6 +126,12 @@ void TexelSums::Run(const TextureSampler& sampler, const ImageStack& samples,
   const SampleGrid grid = SampleGrid::Of(samples);
   sum_.Run([&](const SumSink& sink) {
     for (ChannelGroup group{0, channels_}; group.count() > 0; group.first += ChannelGroup::kSize) {
+      if (sampler.anisotropic) {
+        SumOverTiles(device_, "texture_backward", grid.stack,
+                     CombiningSink(sink, TexelLayout<0>{group}),
+                     SendProbeGradients{{sampler, upstream, group, grid, table.get()}});
+        continue;
+      }
       WithTextureKind(channels_, sampler.cube, [&]<int kChannels, bool kCube>() {
         SumOverTiles(
             device_, "texture_backward", grid.stack,

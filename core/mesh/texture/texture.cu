@@ -5,15 +5,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/mesh/stages.h"
+#include "core/mesh/texture/anisotropic.h"
 #include "core/mesh/texture/mipmaps.h"
 #include "core/mesh/texture/texel_sums.h"
 #include "core/mesh/texture/texture_kernels.h"
 
 namespace bitraster {
 namespace {
-
-// Beyond this a float's u no longer tells positions within a texel apart.
-constexpr int64_t kMaxTextureSide = 1 << 16;
 
 struct Material {
   Ref texels, usage;
@@ -59,10 +57,14 @@ class Texture : public Operator {
       sources.push_back(material.texels);
       sources.insert(sources.end(), material.own_levels.begin(), material.own_levels.end());
       if (map.filter != Filter::kNearest) sources.push_back(uv_);
-      if (map.filter == Filter::kTrilinear)
+      anisotropic_ |= map.filter == Filter::kAnisotropic;
+      if (map.filter == Filter::kTrilinear || map.filter == Filter::kAnisotropic)
         sources.insert(sources.end(), {uv_slopes_, level_bias_});
     }
     channels_ = plan.size('C');
+    plan.Require(!anisotropic_ || stack_.pixel_count() <= Probes::kMaxSamples, "uv",
+                 "anisotropic filtering exceeds its limit of 2^24 samples",
+                 absl::StatusCode::kResourceExhausted);
 
     plan.Require(materials_.size() == 1 || !settings_.face_materials.empty(), "face_materials",
                  "is required with several textures");
@@ -85,6 +87,11 @@ class Texture : public Operator {
     float* image = context.Write(image_);
     for (ChannelGroup group{0, channels_}; group.count() > 0 && image != nullptr;
          group.first += ChannelGroup::kSize) {
+      if (anisotropic_) {
+        ParallelForSamples(context.device(), "texture", grid,
+                           SampleProbes{{sampler, grid.stack, group, image}});
+        continue;
+      }
       WithTextureKind(channels_, cube_, [&]<int kChannels, bool kCube>() {
         ParallelForSamples(context.device(), "texture", grid,
                            SampleTextures<kChannels, kCube>{sampler, grid.stack, group, image});
@@ -106,6 +113,11 @@ class Texture : public Operator {
     Vec2* d_derivatives = context.WriteGradient<Vec2>(uv_slopes_);
     float* d_level_bias = context.WriteGradient(level_bias_);
     if (d_uv == nullptr && d_derivatives == nullptr && d_level_bias == nullptr) return;
+    if (anisotropic_) {
+      return ParallelForSamples(context.device(), "texture_uv_backward", SampleGrid::Of(stack_),
+                                WriteProbeUvGradients{{sampler, context.Upstream(image_), d_uv,
+                                                       d_derivatives, d_level_bias}});
+    }
     const bool covered_only = context.IsGradientReadOnlyWhereCovered(uv_, face_id_) &&
                               context.IsGradientReadOnlyWhereCovered(uv_slopes_, face_id_) &&
                               d_level_bias == nullptr;
@@ -175,6 +187,8 @@ class Texture : public Operator {
                  "all textures must be cube maps, or none");
     plan.Require(!map.boundary_v || (!cube_ && map.boundary_v != Boundary::kCube),
                  field + ".boundary_v", "goes only with flat textures, and cannot be cube");
+    plan.Require(map.filter != Filter::kAnisotropic || (!cube_ && uv_slopes_.exists()),
+                 field + ".filter", "anisotropic filtering needs uv_slopes, and a flat texture");
     plan.Require(!HasMipLevels(map) || uv_slopes_.exists() || level_bias_.exists(),
                  field + ".filter",
                  absl::StrCat(map.filter == Filter::kOneLevel ? "one_level" : "trilinear",
@@ -265,6 +279,7 @@ class Texture : public Operator {
             .last_level = static_cast<int>(material.levels.size()) - 1,
             .nearest = settings_.textures[m].filter == Filter::kNearest,
             .one_level = settings_.textures[m].filter == Filter::kOneLevel,
+            .anisotropic = settings_.textures[m].filter == Filter::kAnisotropic,
             .borders = {settings_.textures[m].boundary,
                         settings_.textures[m].boundary_v.value_or(settings_.textures[m].boundary)}};
       }
@@ -281,7 +296,8 @@ class Texture : public Operator {
             context.Read<int32_t>(face_id_),
             context.Read<int32_t>(face_materials_),
             channels_,
-            cube_};
+            cube_,
+            anisotropic_};
   }
 
   TextureSettings settings_;
@@ -290,6 +306,7 @@ class Texture : public Operator {
   int entry_count_ = 0;
   int channels_ = 0;
   bool cube_ = false;
+  bool anisotropic_ = false;
   Ref uv_, uv_slopes_, level_bias_, face_id_, face_materials_, image_;
 };
 

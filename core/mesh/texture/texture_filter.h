@@ -138,7 +138,7 @@ class LevelOfDetail {
 class Borders {
  public:
   Borders() = default;
-  Borders(Boundary u, Boundary v) {
+  BR_HD Borders(Boundary u, Boundary v) {
     const auto bits = [](Boundary b) {
       return (b == Boundary::kWrap ? kWraps : 0) | (b == Boundary::kMirror ? kMirrors : 0) |
              (b == Boundary::kZero || b == Boundary::kCube ? kEnds : 0);

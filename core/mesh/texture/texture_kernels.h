@@ -19,6 +19,7 @@ struct alignas(16) TextureLevel {
   int last_level;
   bool nearest;
   bool one_level;
+  bool anisotropic;
   Borders borders;
 
   BR_HD Taps TapsAt(const Footprint& at) const { return {at, height, width, nearest, borders}; }
@@ -38,6 +39,7 @@ struct TextureSampler {
   const int32_t* face_materials;
   int channels;
   bool cube;
+  bool anisotropic;  // Whether any material is.
 
   BR_HD const void* FirstRead(Pixel pixel) const {
     if (face_id != nullptr) return &face_id[pixel.index];
@@ -131,19 +133,23 @@ struct SampleTextures {
 
   BR_HD Vec4 Sample(Pixel pixel, int material, ChannelGroup group) const {
     const Footprint at = sampler.FootprintAt(pixel, kCube);
+    return SampleAt(pixel, material, group, at, sampler.DetailAt(material, at));
+  }
+
+  BR_HD Vec4 SampleAt(Pixel pixel, int material, ChannelGroup group, const Footprint& at,
+                      const LevelOfDetail& detail) const {
     Vec4 color{};
-    sampler.ForEachLevel(
-        material, sampler.DetailAt(material, at), [&](int entry, float share, bool) {
-          const TextureLevel level = sampler.levels[entry];
-          const Taps taps = level.TapsAt(at);
-          Vec4 value{};
-          BR_UNROLL
-          for (int i = 0; i < Taps::kCount; ++i) {
-            const Vec4 texel = TextureSampler::Texel(level, pixel.view, taps.texels[i], group);
-            if (taps.weights[i] != 0) value = Fma(texel, taps.weights[i], value);  // It may be NaN.
-          }
-          color = Fma(value, share, color);
-        });
+    sampler.ForEachLevel(material, detail, [&](int entry, float share, bool) {
+      const TextureLevel level = sampler.levels[entry];
+      const Taps taps = level.TapsAt(at);
+      Vec4 value{};
+      BR_UNROLL
+      for (int i = 0; i < Taps::kCount; ++i) {
+        const Vec4 texel = TextureSampler::Texel(level, pixel.view, taps.texels[i], group);
+        if (taps.weights[i] != 0) value = Fma(texel, taps.weights[i], value);  // It may be NaN.
+      }
+      color = Fma(value, share, color);
+    });
     return color;
   }
 
@@ -174,8 +180,8 @@ struct WriteUvGradients {
     return sampler.FirstRead(pixel);
   }
 
-  BR_HD Footprint Gradient(Pixel pixel, int material, const Footprint& at) const {
-    const LevelOfDetail detail = sampler.DetailAt(material, at);
+  BR_HD Footprint Gradient(Pixel pixel, int material, const Footprint& at,
+                           const LevelOfDetail& detail) const {
     Footprint d;
     float d_level = 0;
     for (ChannelGroup group{0, kChannels == 0 ? sampler.channels : kChannels}; group.count() > 0;
@@ -215,7 +221,7 @@ struct WriteUvGradients {
         sampler.face_id == nullptr && IsIdle(pixel) ? -1 : sampler.MaterialAt(pixel, kCube);
     if (material >= 0) {
       const Footprint at = sampler.FootprintAt(pixel, kCube);
-      d = Gradient(pixel, material, at);
+      d = Gradient(pixel, material, at, sampler.DetailAt(material, at));
       if constexpr (kCube) d_ray = sampler.RayAt(pixel).Backward(at, d);
     } else if (!kCube && covered_only) {
       return;

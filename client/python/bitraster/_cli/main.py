@@ -31,9 +31,9 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _render(arguments: argparse.Namespace) -> None:
-    mesh = render_command.load(arguments.mesh)
+    mesh, environment = render_command.load(arguments)
     with _open(arguments) as renderer:
-        render_command.run(renderer, mesh, arguments)
+        render_command.run(renderer, mesh, environment, arguments)
 
 
 def _check(arguments: argparse.Namespace) -> None:

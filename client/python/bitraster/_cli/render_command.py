@@ -24,30 +24,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, help="default: the mesh's name, as PNG or GIF")
     parser.add_argument("--size", type=int, default=512, help="in pixels (default: 512)")
     parser.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
+    parser.add_argument(
+        "--environment",
+        help="an .hdr or .exr panorama that lights the materials, or 'studio', which is the "
+        "default for a glTF file with materials",
+    )
+    parser.add_argument(
+        "--azimuth", type=float, default=30.0, help="of the camera, in degrees (default: 30)"
+    )
+    parser.add_argument(
+        "--elevation", type=float, default=20.0, help="of the camera, in degrees (default: 20)"
+    )
 
 
-def load(path: Path) -> br.Mesh:
-    """Loads a mesh, and prints each warning about it as one line."""
+def load(arguments: argparse.Namespace) -> tuple[br.Mesh, br.Environment | None]:
+    """Loads the mesh, and any environment other than the studio."""
+    path, named = arguments.mesh, arguments.environment
+    environment = None
+    if named not in (None, "studio"):
+        environment = br.Environment(br.load_environment(named), multiple_scattering=True)
+    mesh, messages = _load_mesh(
+        path, pbr=named is not None or path.suffix.lower() in (".glb", ".gltf")
+    )
+    if named is None and mesh.materials and not (mesh.asset and mesh.asset.materials):
+        mesh, messages = _load_mesh(path, pbr=False)
+    for message in messages:
+        print("bitraster: warning:", *message.splitlines(), file=sys.stderr)
+    return mesh, environment
+
+
+def _load_mesh(path: Path, pbr: bool) -> tuple[br.Mesh, list[str]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", br.FileWarning)
-        mesh = br.load_mesh(path)
+        mesh = br.load_mesh(path, pbr=pbr)
         vertices = to_numpy(mesh.vertices)
         if np.abs(vertices).max() > _FAR * float(np.ptp(vertices, axis=0).max()):
             caught.clear()
-            mesh = br.load_mesh(path, recenter=True)
-    for warning in caught:
-        print("bitraster: warning:", *str(warning.message).splitlines(), file=sys.stderr)
-    return mesh
+            mesh = br.load_mesh(path, recenter=True, pbr=pbr)
+    return mesh, [str(warning.message) for warning in caught]
 
 
-def run(renderer: br.Renderer, mesh: br.Mesh, arguments: argparse.Namespace) -> None:
+def run(
+    renderer: br.Renderer,
+    mesh: br.Mesh,
+    environment: br.Environment | None,
+    arguments: argparse.Namespace,
+) -> None:
     output = arguments.output or Path(
         arguments.mesh.stem + (".gif" if arguments.turntable else ".png")
     )
     turntable = arguments.turntable or output.suffix.lower() == ".gif"
     views = _TURNTABLE_VIEWS if turntable else 1
-    camera = br.Camera.orbit(mesh, views=views, height=arguments.size, width=arguments.size)
-    frames = photograph(renderer, mesh, camera)
+    camera = br.Camera.orbit(
+        mesh,
+        views=views,
+        azimuth=arguments.azimuth + np.arange(views) * 360 / views,
+        elevation=arguments.elevation,
+        height=arguments.size,
+        width=arguments.size,
+    )
+    frames = photograph(renderer, mesh, camera, environment)
     if turntable:
         save_gif(output, list(frames))
     else:

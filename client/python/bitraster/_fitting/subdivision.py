@@ -33,8 +33,11 @@ class Subdivision:
         by_vertex = [*self._arrays(mesh.vertices, "vertices", -2), *also]
         changes: list[Resize] = []
         face_count = len(self._fetch(mesh.faces))
-        for name in ("attributes", "uv", "normals"):
-            if (given := getattr(mesh, name)) is None:
+        fields = [
+            (name, getattr(mesh, name)) for name in ("attributes", "uv", "normals", "tangents")
+        ]
+        for name, given in [*fields, *(("more_uv", uv) for uv in mesh.more_uv)]:
+            if given is None:
                 continue
             attribute = Attribute.of(given)
             arrays = self._arrays(

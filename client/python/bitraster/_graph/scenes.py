@@ -30,7 +30,7 @@ _KINDS: Mapping[type, _Kind] = {
     Mesh: _Kind(
         ops.render_mesh,
         (*_IMAGES, "face_id"),
-        ("vertices", "attributes", "uv", "normals", "textures"),
+        ("vertices", "attributes", "uv", "normals", "textures", "tangents"),
     ),
     spheres.Spheres: _Kind(
         spheres.render, _IMAGES, ("positions", "radii", "features", "opacities")
@@ -101,4 +101,7 @@ def tensors_of(scene: Scene) -> list[Data]:
     fields = tensors_by_field(scene)
     textures = fields.pop("textures", [])
     own = [*fields.values(), *textures]
+    if isinstance(scene, Mesh):
+        own += [Attribute.of(uv).values for uv in scene.more_uv]
+        own += [tensor for material in scene.materials for tensor in material.tensors()]
     return unique([*own, *(leaf for data in own for leaf in float_leaves(data))])

@@ -139,6 +139,40 @@ def _render_mesh(op: Inference) -> Shape:
     return _textured(op)
 
 
+def _with_materials(op: Inference) -> Shape:
+    _match_views(op, "mesh.")
+    op.ignore("appearance.", "lights[", "environment.", "background")
+    return op.result()
+
+
+def _prefilter_environment(op: Inference) -> Shape:
+    """As core/pbr/lighting/prefiltered_levels.h lays the levels out."""
+    is_cube = op.setting("cube")
+    height, width, _ = op.match("texels", "B?,6,X,X,3" if is_cube else "B?,_,_,3")[1][-3:]
+    detail = min(max(width if is_cube else max(height // 2, width // 4), 16), 256)
+    size = op.setting("size", 0) or 1 << (detail - 1).bit_length()
+    sides = (min(max(2 * size >> level, 16), size) for level in range(size.bit_length()))
+    op.sizes["T"] = sum(6 * side**2 for side in sides)
+    return op.result()
+
+
+def _cast_shadow(op: Inference) -> Shape:
+    op.match("position")
+    op.ignore("appearance.", "light.color", "light.visibility")
+    return op.result()
+
+
+def _shade_pbr(op: Inference) -> Shape:
+    op.match("base_color")
+    op.ignore("environment.", "position", "occlusion")
+    return op.result()
+
+
+def _tangents(op: Inference) -> Shape:
+    _match_attribute(op, "uv", "2")
+    return op.result()
+
+
 def _interpolate(op: Inference) -> Shape:
     if "attribute.indices" in op.inputs or op.setting("attribute.layout", "vertex") != "vertex":
         op.ignore("faces")
@@ -233,6 +267,12 @@ _RULES: dict[str, Callable[[Inference], Shape]] = {
     "antialias": _silhouette_stage,
     "edge_gradient": _silhouette_stage,
     "shade": _shade,
+    "render_pbr": _with_materials,
+    "rasterize_materials": _with_materials,
+    "shade_pbr": _shade_pbr,
+    "prefilter_environment": _prefilter_environment,
+    "cast_shadow": _cast_shadow,
+    "tangents": _tangents,
     "difference_loss": _comparison_loss,
     "depth_loss": _comparison_loss,
     "iou_loss": _comparison_loss,

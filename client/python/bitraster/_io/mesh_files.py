@@ -18,6 +18,7 @@ from bitraster._io.readers.coloring import paint
 from bitraster._io.readers.contents import Contents, ReadError, Reading
 from bitraster._io.readers.gltf import read_gltf
 from bitraster._io.readers.off import read_off
+from bitraster._io.readers.pbr_materials import with_materials
 from bitraster._io.readers.ply import read_ply
 from bitraster._io.readers.stl import read_stl
 from bitraster._io.readers.vectors import dot, face_normals, unit
@@ -38,7 +39,11 @@ _READERS = {
 
 
 def load_mesh(
-    path: str | os.PathLike[str], *, color_space: ColorSpace = "display", recenter: bool = False
+    path: str | os.PathLike[str],
+    *,
+    color_space: ColorSpace = "display",
+    recenter: bool = False,
+    pbr: bool = False,
 ) -> Mesh:
     """Reads a mesh file, with its colours or with its UVs, materials and base-colour textures.
 
@@ -53,6 +58,9 @@ def load_mesh(
             them. `"linear"` gives amounts of light.
         recenter: Whether to move the centre of the bounding box to the origin before rounding to
             float32, as geographic coordinates need. `mesh.asset.origin` keeps that centre.
+        pbr: Whether to give the mesh the file's `materials`, `normals` and `tangents`, in place of
+            base-colour textures, so that it is drawn as a glTF viewer draws it. Its factors and
+            vertex colours are then linear, and `color_space` applies to its colour maps.
 
     Returns:
         A mesh of NumPy arrays, with `[V, 3]` float32 vertices and `[F, 3]` int32 faces.
@@ -71,7 +79,7 @@ def load_mesh(
         >>> mesh.vertices.shape, mesh.faces.shape, mesh.attributes.shape
         ((42, 3), (80, 3), (42, 3))
     """
-    reading = Reading(Path(path), color_space)
+    reading = Reading(Path(path), color_space, draws_materials=pbr)
     if reading.file.suffix.lower() not in _READERS:
         raise MeshFileError(f"{reading.file}: the name must end in {', '.join(_READERS)}")
     with _reporting(reading):
@@ -81,8 +89,13 @@ def load_mesh(
             causes = (f"; {cause}" for cause in reading.warnings())
             raise MeshFileError(f"{reading.file} holds no faces{hint}{''.join(causes)}")
         vertices, origin = _to_float32(contents, recenter, reading)
-        mesh = Mesh(vertices, contents.faces, asset=_asset(contents, origin, reading))
-        return paint(mesh, contents, reading)
+        asset = _asset(contents, origin, reading)
+        mesh = Mesh(vertices, contents.faces, asset=asset)
+        return (
+            with_materials(mesh, asset, contents, reading)
+            if pbr
+            else paint(mesh, contents, reading)
+        )
 
 
 def load_spheres(

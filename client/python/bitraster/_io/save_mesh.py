@@ -16,12 +16,13 @@ from bitraster._io.files import replacing
 from bitraster._io.writers.gltf import write_glb, write_gltf
 from bitraster._io.writers.obj import write_obj
 from bitraster._io.writers.omissions import Omissions
+from bitraster._io.writers.pbr_materials import snapshot_with_materials
 from bitraster._io.writers.ply import write_ply
 from bitraster._io.writers.snapshot import take_snapshot
 from bitraster._io.writers.through_trimesh import TRIMESH_SUFFIXES, write_with_trimesh
 from bitraster._mesh_arrays import evaluated
 from bitraster.assets import ColorSpace
-from bitraster.errors import FileWarning, MeshFileError
+from bitraster.errors import FileWarning, InvalidArgumentError, MeshFileError
 from bitraster.mesh import Mesh
 from bitraster.renderer import Renderer
 
@@ -59,11 +60,12 @@ def save_mesh(
         path: A file whose name ends in .glb, .gltf, .obj, .ply, .stl or .off. If it exists, it is
             replaced once the new one is whole.
         mesh: One mesh, so any axis of views has one entry. Colours are grey, RGB or RGBA, in any
-            layout. The materials and the origin of `mesh.asset` are saved too.
+            layout. The materials and the origin of `mesh.asset` are saved too. The mesh's own
+            `materials` take the place of the asset's, with the normals and tangents that it shows.
         color_space: Whether the mesh's colours and texels are `"display"` or `"linear"` values. By
             default they are in the asset's space, or else display values.
-        renderer: Computes any lazy values. By default that is the server at `$BITRASTER_ADDRESS`,
-            or else a private one on the CPU.
+        renderer: Computes any lazy values, normals and tangents. By default that is the server at
+            `$BITRASTER_ADDRESS`, or else a private one on the CPU.
 
     Raises:
         InvalidArgumentError: The mesh has no faces, several views, a wrong shape, a bad index, a
@@ -88,7 +90,16 @@ def save_mesh(
     if (write := _WRITERS.get(file.suffix.lower())) is None:
         raise MeshFileError(f"{file}: the name must end in .glb, .gltf, .obj, .ply, .stl or .off")
     omissions = Omissions()
-    files = write(file, take_snapshot(evaluated(mesh, renderer), color_space, omissions), omissions)
+    mesh = evaluated(mesh, renderer)
+    if mesh.materials and color_space is not None:
+        raise InvalidArgumentError(
+            "color_space does not apply to a mesh with materials: see srgb_maps"
+        )
+    if mesh.materials:
+        snapshot = snapshot_with_materials(mesh, renderer, omissions)
+    else:
+        snapshot = take_snapshot(mesh, color_space, omissions)
+    files = write(file, snapshot, omissions)
     _replace_files(files)
     if message := omissions.describe():
         warnings.warn(f"{file}: {message}", FileWarning, stacklevel=2)

@@ -38,6 +38,7 @@ class Filter(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FILTER_BILINEAR: _ClassVar[Filter]
     FILTER_NEAREST: _ClassVar[Filter]
     FILTER_ONE_LEVEL: _ClassVar[Filter]
+    FILTER_ANISOTROPIC: _ClassVar[Filter]
 
 class Boundary(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -65,6 +66,7 @@ FILTER_TRILINEAR: Filter
 FILTER_BILINEAR: Filter
 FILTER_NEAREST: Filter
 FILTER_ONE_LEVEL: Filter
+FILTER_ANISOTROPIC: Filter
 BOUNDARY_UNSPECIFIED: Boundary
 BOUNDARY_WRAP: Boundary
 BOUNDARY_CLAMP: Boundary

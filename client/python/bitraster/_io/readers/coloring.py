@@ -186,7 +186,9 @@ def _override(uv: Attribute, faces: Array, changes: list[tuple[Array, Array]]) -
 
 
 def _warn_of_transparency(contents: Contents, groups: list[Array], reading: Reading) -> None:
-    cause = "transparency (alpha) is kept in mesh.asset, but the mesh is drawn opaque"
+    cause = (
+        "transparency (alpha) is kept in mesh.asset, but the mesh is drawn opaque without pbr=True"
+    )
     if contents.colors is not None and not contents.colors_multiply:
         alpha = np.asarray(contents.colors.values)[..., 3]
         if alpha.any() and (alpha < 1).any():  # Some scanners write zeros.

@@ -28,11 +28,13 @@ class Reading:
         file: The file that the user named.
         color_space: The space that all colours are wanted in.
         points_only: Whether only vertices and their colours are wanted.
+        draws_materials: Whether the mesh is to have materials, and not only their base colours.
     """
 
     file: Path
     color_space: ColorSpace
     points_only: bool = False
+    draws_materials: bool = False
     _causes: dict[str, dict[str, None]] = field(default_factory=dict)
 
     def warn(self, cause: str, name: object = None) -> None:

@@ -112,11 +112,13 @@ def _check_extensions(document: Document, reading: Reading) -> None:
     if lacking := [name for name in required if name not in _SUPPORTED | _LAYERS]:
         raise ReadError(f"it requires extensions that cannot be read: {', '.join(lacking)}")
     for name in required:
-        if name in _LAYERS:
+        if name in _LAYERS and not reading.draws_materials:
             reading.warn("extensions that it requires are kept in mesh.asset, but not drawn", name)
     for name in document.json.get("extensionsUsed", []):
         if name not in _SUPPORTED | _LAYERS | _ENCODINGS:
             reading.warn("optional extensions are ignored", name)
+        elif name == "KHR_lights_punctual" and reading.draws_materials:
+            reading.warn("its own lights are left out")
 
 
 def _find_parts(document: Document, nodes: Nodes, reading: Reading) -> list[Part]:

@@ -17,6 +17,7 @@ _FILTERS = {  # For magnification and minification.
     "bilinear": (9729, 9729),
     "one_level": (9729, 9985),
     "trilinear": (9729, 9987),
+    "anisotropic": (9729, 9987),  # glTF leaves it to the viewer.
 }
 # The extensions whose settings refer to nothing else in the old file, and the roles of their maps.
 _EXTENSIONS = {
@@ -104,7 +105,7 @@ def _add_texture(document: Document, picture: Picture, omissions: Omissions) -> 
     if "zero" in (across, down):
         omissions.change('the texture boundary "zero" becomes "clamp"')
     filtering, last_level = picture.sampler.filter, picture.sampler.max_level
-    if last_level is not None and filtering in ("trilinear", "one_level"):
+    if last_level is not None and filtering not in ("bilinear", "nearest"):
         if last_level == 0:
             filtering = "bilinear"
         elif max(picture.pixels.shape[:2]) >> last_level > 1:

@@ -91,6 +91,11 @@ def split_by_material(
         face_materials = read_indices(
             asset.face_materials, "asset.face_materials", (len(mesh.faces),), len(asset.materials)
         )
+    if mesh.shows_asset_materials:
+        used = dict.fromkeys(face_materials.tolist())
+        return [
+            _whole_part(mesh, np.flatnonzero(face_materials == i), asset.materials[i]) for i in used
+        ], colors
     keys = np.column_stack([mesh.face_textures, face_materials])
     firsts, numbers = distinct_rows(keys)
 
@@ -129,6 +134,19 @@ def split_by_material(
     elif alpha:
         omissions.leave_out("the alpha of vertex colours")
     return parts, colors
+
+
+def _whole_part(mesh: Snapshot, faces: Array, source: Material) -> Part:
+    pictures = {role: _picture(mesh, faces, role, image) for role, image in source.maps.items()}
+    changes: dict[str, Any] = {
+        name: tuple(convert(getattr(source, name), mesh.asset.color_space, "linear").tolist())
+        for name in ("base_color", "emissive")
+    }
+    return Part(
+        faces,
+        dataclasses.replace(source, **changes),
+        {role: found for role, found in pictures.items() if found},
+    )
 
 
 def _make_part(

@@ -19,7 +19,7 @@ from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.tensors import Array
 
-_FILTERS = {"trilinear", "bilinear", "nearest", "one_level"}
+_FILTERS = {"trilinear", "bilinear", "nearest", "one_level", "anisotropic"}
 _BOUNDARIES = {"wrap", "mirror", "clamp", "zero"}
 
 _POSITION_TOLERANCE = 1e-5
@@ -44,6 +44,8 @@ class Snapshot:
         tangents: The asset's, if `normals` are its too.
         has_own_normals: False if `normals` are the asset's, and were not the mesh's.
         has_own_alpha: False if the alpha of `colors` is the asset's.
+        shows_asset_materials: Whether the asset's materials are what the mesh shows, times
+            `colors`.
     """
 
     vertices: Array
@@ -59,6 +61,7 @@ class Snapshot:
     tangents: Rows | None = None
     has_own_normals: bool = True
     has_own_alpha: bool = True
+    shows_asset_materials: bool = False
 
     def positions(self) -> Array:
         """The vertices in the file's coordinates: float32, or float64 if there is an origin."""

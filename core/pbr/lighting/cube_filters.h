@@ -1,0 +1,66 @@
+// Linear filters from one cube map to another, and their transposes. Every texel gathers its own
+// terms in a fixed order, in both directions, so there is no noise and no scattered sum.
+
+#ifndef CORE_PBR_LIGHTING_CUBE_FILTERS_H_
+#define CORE_PBR_LIGHTING_CUBE_FILTERS_H_
+
+#include "core/device/device.h"
+#include "core/numerics/vector.h"
+
+namespace bitraster {
+
+// RGB texels, [6, side, side].
+struct CubeTexels {
+  Vec3* texels;
+  int side;
+
+  BR_HD int count() const { return 6 * side * side; }
+};
+
+// A weight as a function of s, the squared sine of half the angle between two directions. Seen
+// head-on, s is also that of the half vector, and n.l = 1 - 2 s.
+struct Lobe {
+  enum Kind : uint8_t {
+    kGgx,      // GGX times n.l.
+    kGgxCore,  // That, less a quarter of the same for twice the alpha, which has the same tail.
+    kBlur,     // A smooth bump, to enlarge a cube map.
+  };
+
+  Kind kind;
+  float alpha2;
+  float limit;  // Of s, at most 1/2.
+
+  // For s < limit, and up to a factor.
+  BR_HD float Weight(float s) const {
+    const float outward = s * (1 / limit);
+    if (kind == kBlur) return (1 - outward) * (1 - outward);
+    const float own = Fma(s, 1 - alpha2, alpha2);
+    if (kind == kGgx) return Fma(-2, s, 1) / (own * own);
+    const float wider = Fma(s, 1 - 4 * alpha2, 4 * alpha2);
+    return Fma(-2, s, 1) * Fma(-outward, outward, 1) * (1 - s) * (wider + own) /
+           ((own * wider) * (own * wider));
+  }
+};
+
+// For each texel of one side, in that side's axes: its unit direction, and its solid angle up to a
+// factor.
+void WriteCubeDirections(Device& device, int side, Vec4* directions);
+
+// Adds `share` times the mean of `from`, weighted by `lobe`, to each texel of `to`.
+struct CubeFilter {
+  Lobe lobe;
+  float share;
+  const Vec4 *from_directions, *to_directions;
+  float* scales;  // One for each texel of `to`. Apply writes them, and ApplyTransposed reads them.
+
+  void Apply(Device& device, CubeTexels from, CubeTexels to) const;
+  void ApplyTransposed(Device& device, CubeTexels d_from, CubeTexels d_to) const;
+};
+
+// Halves the sides, with the weights 1, 3, 3, 1. Unlike a box, they keep a sun in its place.
+void HalveCube(Device& device, CubeTexels fine, CubeTexels coarse);
+void AddHalvingGradient(Device& device, CubeTexels d_fine, CubeTexels d_coarse);
+
+}  // namespace bitraster
+
+#endif  // CORE_PBR_LIGHTING_CUBE_FILTERS_H_
