@@ -14,12 +14,11 @@ from tests.e2e.case_notation import (
 )
 from tests.e2e.mesh_inputs import attribute, camera, mesh
 
-ROLES = ("base_color", "metallic_roughness", "normal", "occlusion", "emissive")
 SMALLEST_PREFILTERED = 5 * 6 * 16 * 16
 COLORS, NUMBERS = Input("B,H,W,3"), Input("B,H,W")
 # Maps, cube maps and shadow maps are bilinear, so these images have kinks wherever they are
 # sampled.
-KINKED = {"tolerance": 1e-2, "max_left_out": 0.3}
+KINKED = {"step": 2**-10, "tolerance": 1e-2, "max_left_out": 0.3}
 
 
 def near(*centre):
@@ -85,7 +84,7 @@ def bulb(**settings):
 
 
 def spot(**settings):
-    aim = {"position": point(1.2, 0.3, -1), "target": point(0.5, 0.5, 0.5)}
+    aim = {"position": point(0.9, 0.3, -1), "target": point(0.5, 0.5, 0.5)}
     return bulb(kind="spot", inner_angle=5, outer_angle=40, **aim) | settings
 
 
@@ -118,78 +117,92 @@ def labels(settings, prefix):
     return " ".join(".".join(map(str, path)) for path, x in found.items() if x.dtype == np.float32)
 
 
+def large_mesh(**settings):
+    """Its faces cover much of the image, at several depths, so that they shade each other."""
+    corners = np.float32(
+        [[0, 0, 1], [1, 0, 0.8], [0.5, 1, 1], [0, 1, 0.1], [1, 1, 0.6], [0.5, 0, 0]]
+    )
+
+    def vertices(seed, shape, sizes):
+        return np.resize(corners, shape) + signed(seed, shape, sizes) / 8
+
+    return mesh() | {"vertices": Input("B,V,3|V,3", vertices), "camera": camera(**settings)}
+
+
 def renderer_cases():
-    plain = {"materials": [material()]}
-    yield Case(
-        "render_pbr",
-        "color alpha depth barycentrics normal position",
-        {
-            "mesh": mesh(),
-            "raster": {"peel": Input("B,H,W", filled(0))},
-            "appearance": plain,
-            "lights": [sun(visibility=NUMBERS), bulb(), spot()],
-            "background": Input("3|H,W,3|B,H,W,3"),
-        },
-        "face_id",
-        variant="lights",
-        gradient_limits=KINKED,
-    )
-    yield Case(
-        "render_pbr",
-        "color alpha",
-        {
-            "mesh": mesh(),
-            "appearance": whole_appearance(mapped_material(alpha_mode="blend")),
-            "environment": environment(),
-            "max_layers": 2,
-        },
-        variant="blended",
-        gradient_limits=KINKED,
-    )
-    lens = camera(distortion=Input("B,4|4", coefficients))
-    cut_out = material(
-        alpha_mode="mask", alpha_cutoff=0.1, base_color_map=image(4), double_sided=False
-    )
-    yield Case(
-        "render_pbr",
-        "color",
-        {
-            "mesh": mesh() | {"camera": lens},
-            "appearance": {
-                "materials": [cut_out | {"normal_map": image(3)}],
-                "uv_sets": [attribute(2)],
+    plain, lens = {"materials": [material()]}, large_mesh(distortion=Input("B,4|4", coefficients))
+    peeled = {
+        "mesh": lens,
+        "raster": {"peel": Input("B,H,W", filled(0))},
+        "appearance": {"materials": [{"double_sided": True}]},
+    }
+    cut_out = {
+        "alpha_mode": "mask",
+        "alpha_cutoff": 0.4,
+        "base_color_map": image(4),
+        "normal_map": image(3),
+    }
+    bounded = shadow(bounds=point(0.5, 0.5, 0.5, 0.8))
+    for variant, (outputs, settings) in {
+        "peeled-lens": ("depth barycentrics normal position", peeled),
+        "lights": (
+            "color alpha",
+            {
+                "appearance": plain,
+                "lights": [sun(visibility=NUMBERS), bulb(), spot()],
+                "background": Input("3|H,W,3|B,H,W,3"),
             },
-            "environment": prefiltered(),
-        },
-        variant="masked-lens",
-        gradient_limits=KINKED,
-    )
-    lights = [sun(shadow=shadow()), spot(shadow=shadow(bounds=point(0.5, 0.5, 0.5, 0.8)))]
+        ),
+        "blended": (
+            "color alpha",
+            {
+                "appearance": whole_appearance(mapped_material(alpha_mode="blend")),
+                "environment": prefiltered(),
+                "max_layers": 2,
+            },
+        ),
+        "masked-lens": (
+            "color",
+            {
+                "mesh": lens,
+                "appearance": {"materials": [cut_out], "uv_sets": [attribute(2)]},
+                "environment": environment(),
+            },
+        ),
+        "shadows": (
+            "color",
+            {
+                "appearance": plain | {"flat_shading": True},
+                "lights": [sun(shadow=shadow()), spot(shadow=bounded)],
+            },
+        ),
+    }.items():
+        settings = {"mesh": large_mesh()} | settings
+        yield Case("render_pbr", outputs, settings, "face_id", variant, gradient_limits=KINKED)
+
+    maps = mapped_material(alpha_mode="blend")
+    for variant, outputs, fields in (
+        ("color", "base_color opacity emissive", "base_color emissive base_color_map emissive_map"),
+        (
+            "numbers",
+            "metallic roughness occlusion",
+            "metallic roughness occlusion_strength metallic_roughness_map occlusion_map",
+        ),
+        ("normal", "normal", "normal_scale normal_map"),
+    ):
+        first = {name: maps[name] for name in f"alpha_mode double_sided srgb_maps {fields}".split()}
+        appearance = whole_appearance(first)
+        appearance["materials"][1] = {"double_sided": True, "unlit": variant == "color"}
+        appearance["uv_sets"] = appearance["uv_sets"][: 1 + (variant == "numbers")]
+        for name, owner in {"colors": "color", "normals": "normal", "tangents": "normal"}.items():
+            appearance[name] = appearance[name] if variant == owner else None
+        settings = {"mesh": large_mesh(), "appearance": appearance}
+        yield Case(
+            "rasterize_materials", outputs, settings, "face_id", variant, gradient_limits=KINKED
+        )
+    outputs = "barycentrics barycentric_slopes depth position to_eye"
     yield Case(
-        "render_pbr",
-        "color",
-        {"mesh": mesh(), "appearance": plain | {"flat_shading": True}, "lights": lights},
-        variant="shadows",
-        gradient_limits=KINKED,
-    )
-    properties = "base_color opacity metallic roughness occlusion emissive normal position to_eye"
-    yield Case(
-        "rasterize_materials",
-        properties,
-        {"mesh": mesh(), "appearance": whole_appearance(mapped_material(alpha_mode="blend"))},
-        "face_id",
-        gradient_limits=KINKED,
-    )
-    yield Case(
-        "rasterize_materials",
-        "barycentrics barycentric_slopes depth",
-        {
-            "mesh": mesh() | {"camera": lens},
-            "raster": {"peel": Input("B,H,W", filled(0))},
-            "appearance": {"materials": [{"double_sided": True}]},
-        },
-        variant="peeled-lens",
-        gradient_limits=KINKED,
+        "rasterize_materials", outputs, peeled, variant="peeled-lens", gradient_limits=KINKED
     )
 
 
@@ -210,14 +223,19 @@ def lighting_cases():
     yield Case(
         "shade_pbr",
         "image",
-        surface | {"occlusion": NUMBERS, "environment": environment(), "lights": [sun()]},
+        surface | {"emissive": None, "environment": environment()},
         variant="environment",
         gradient_limits={"tolerance": 4e-3, "max_left_out": 0.15},
     )
     yield Case(
         "shade_pbr",
         "image",
-        surface | {"environment": prefiltered() | {"multiple_scattering": True}},
+        surface
+        | {
+            "occlusion": NUMBERS,
+            "environment": prefiltered() | {"multiple_scattering": True},
+            "lights": [sun()],
+        },
         variant="prefiltered",
         gradient_limits={"tolerance": 4e-3, "max_left_out": 0.15},
     )

@@ -125,8 +125,9 @@ def twins(channel, case):
                 choices.append((shown, aliased, copied, calls[0]))
         if choices:
             yield a, b, *max(choices, key=lambda choice: choice[0])[1:]
-        else:  # Only a camera that looks at itself is refused whatever the data.
-            assert (case.kind, label(a), label(b)) == ("look_at", "eye", "target")
+        else:  # Only a camera or a light that aims at itself is refused whatever the data.
+            assert a[:-1] == b[:-1]
+            assert (a[-1], b[-1]) in (("eye", "target"), ("position", "target"))
 
 
 @each(WITH_PAIRS)

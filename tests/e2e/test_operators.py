@@ -91,7 +91,8 @@ def test_every_operator_and_each_of_its_tensors_is_in_a_case(server):
         names += ["face_id"] * (case.settings.get("face_id") is OWN_FACE_IDS)
         names += ["packed"] * (case.settings.get("packed") is OWN_PACKED_RASTER)
         used |= {(case.kind, *(x for x in name.split(".") if not x.isdigit())) for name in names}
-    assert used == set(tensor_fields(kinds))
+    refused = {("shade_pbr", "lights", "shadow", "bounds")}  # As test_lights.py checks.
+    assert used == set(tensor_fields(kinds)) - refused
 
 
 def float_inputs(call):

@@ -9,12 +9,12 @@ import numpy as np
 from bitraster.tensors import Array
 
 _SIDE = 128
-_FLOOR, _HORIZON, _CEILING = np.array([[0.2, 0.19, 0.18], [0.42, 0.42, 0.43], [0.55, 0.56, 0.6]])
+_FLOOR, _HORIZON, _CEILING = np.array([[0.2, 0.19, 0.18], [0.42, 0.42, 0.43], [0.44, 0.45, 0.48]])
 # Each has a direction, half its width and half its height at a distance of 1, and a radiance.
 _SOFT_BOXES = (
-    ((-0.65, 0.6, 0.7), 0.3, 0.24, (7.0, 6.7, 6.2)),
+    ((-0.65, 0.6, 0.7), 0.3, 0.24, (6.0, 5.8, 5.4)),
     ((0.95, 0.15, 0.4), 0.13, 0.5, (3.0, 3.2, 3.6)),
-    ((0.1, 1.0, -0.35), 0.5, 0.16, (3.5, 3.5, 3.5)),
+    ((0.1, 1.0, -0.35), 0.5, 0.16, (2.2, 2.2, 2.2)),
     ((-0.8, 0.25, -0.75), 0.12, 0.42, (4.0, 4.0, 4.2)),
 )
 _EDGE = 0.05  # The width of a box's fading border.

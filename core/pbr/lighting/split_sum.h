@@ -11,42 +11,51 @@
 
 namespace bitraster {
 
-// The centre and the width of the specular lobe.
+// The round lobe that stands for the specular one. Seen at a slant, the true lobe is narrower
+// sideways, and the horizon pushes it from the mirror's direction towards the normal. The two
+// formulas for that were chosen for their small error against Monte Carlo integrals.
 class SpecularLookup {
  public:
   BR_HD SpecularLookup(const SurfacePoint& at, PrefilteredLevels levels)
       : at_(at),
         alpha_(at.roughness * at.roughness),
-        mirrored_(Fma(at.n, 2 * Dot(at.n, at.v), -at.v)) {
-    const float octaves = alpha_ / levels.Alpha(1);
+        cosine_(Dot(at.n, at.v)),
+        slant_((1 - Abs(cosine_)) * (1 - alpha_)),
+        mirrored_(Fma(at.n, 2 * cosine_, -at.v)) {
+    const float width = alpha_ * Fma(-0.5f, slant_, 1);
+    const float octaves = width / levels.Alpha(1);
     const float position = octaves < 1 ? octaves : Log2(octaves) + 1;
-    level_ = Min(ToInt(Floor(position)), levels.last() - 1);
+    level_ = Clamp(ToInt(Floor(position)), 0, levels.last() - 1);
     blend_ = position - ToFloat(level_);
-    blend_by_alpha_ = octaves < 1 ? 1 / levels.Alpha(1) : kLog2E / alpha_;
+    blend_by_width_ = octaves < 1 ? 1 / levels.Alpha(1) : kLog2E / width;
   }
 
-  // A rough lobe leans from the mirror's direction towards the normal.
-  BR_HD Vec3 direction() const { return Fma(at_.n - mirrored_, alpha_, mirrored_); }
+  BR_HD Vec3 direction() const { return Fma(at_.n - mirrored_, Lean(), mirrored_); }
   // The sharper of two levels, and the other's share.
   BR_HD int level() const { return level_; }
   BR_HD float blend() const { return blend_; }
 
   BR_HD void Backward(Vec3 d_direction, float d_blend, SurfacePoint& d) const {
-    d.roughness +=
-        2 * at_.roughness * Fma(d_blend, blend_by_alpha_, Dot(d_direction, at_.n - mirrored_));
-    const Vec3 d_mirrored = d_direction * (1 - alpha_);
-    const float d_cosine = 2 * Dot(d_mirrored, at_.n);
-    d.n =
-        Fma(d_direction, alpha_, Fma(d_mirrored, 2 * Dot(at_.n, at_.v), Fma(at_.v, d_cosine, d.n)));
+    const float d_lean = Dot(d_direction, at_.n - mirrored_), d_width = d_blend * blend_by_width_;
+    const float d_slant = alpha_ * Fma(-0.5f, d_width, d_lean);
+    const float d_alpha = d_lean * Fma(2, alpha_, slant_) + d_width * Fma(-0.5f, slant_, 1) -
+                          d_slant * (1 - Abs(cosine_));
+    d.roughness += 2 * at_.roughness * d_alpha;
+    const Vec3 d_mirrored = d_direction * (1 - Lean());
+    const float d_cosine =
+        2 * Dot(d_mirrored, at_.n) + d_slant * (cosine_ < 0 ? 1 - alpha_ : alpha_ - 1);
+    d.n = Fma(d_direction, Lean(), Fma(d_mirrored, 2 * cosine_, Fma(at_.v, d_cosine, d.n)));
     d.v = Fma(at_.n, d_cosine, d.v - d_mirrored);
   }
 
  private:
+  BR_HD float Lean() const { return alpha_ * (alpha_ + slant_); }
+
   SurfacePoint at_;
-  float alpha_;
+  float alpha_, cosine_, slant_;
   Vec3 mirrored_;
   int level_;
-  float blend_, blend_by_alpha_;
+  float blend_, blend_by_width_;
 };
 
 // The shares of the specular and the diffuse light that a surface returns. The dielectric's base

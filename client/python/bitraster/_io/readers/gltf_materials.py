@@ -65,7 +65,7 @@ def read_material(document: Document, index: int, images: Images, reading: Readi
         is_color |= role.endswith("ColorTexture")
         if found := _read_map(document, reference, is_color, images, reading):
             maps[role] = found
-    if SPECULAR_GLOSSINESS in extensions:
+    if SPECULAR_GLOSSINESS in extensions and not reading.draws_materials:
         specular = numbers(extensions[SPECULAR_GLOSSINESS], "specularFactor", 1, 1, 1).max()
         if image := maps.get("specularGlossinessTexture"):
             brightest = as_floats(np.asarray(image.texture.texels)[..., :3].max(keepdims=True))

@@ -9,7 +9,12 @@ from numpy.typing import ArrayLike
 
 from bitraster._io.color_spaces import to_linear
 from bitraster._io.readers.contents import Contents, Reading, at_corners, varies
-from bitraster._io.readers.glass import TRANSMISSION, as_blended
+from bitraster._io.readers.gltf_materials import SPECULAR_GLOSSINESS
+from bitraster._io.readers.material_extensions import (
+    TRANSMISSION,
+    from_specular_glossiness,
+    from_transmission,
+)
 from bitraster._io.readers.vectors import face_normals, unit
 from bitraster.assets import Asset, Material
 from bitraster.materials import MAP_ROLES, PbrMaterial
@@ -17,8 +22,7 @@ from bitraster.mesh import Attribute, Mesh
 from bitraster.tensors import Array
 
 _EMISSIVE_STRENGTH = "KHR_materials_emissive_strength"
-# The reader has turned this one into the core's settings, and warns if that loses much.
-_DRAWN = (_EMISSIVE_STRENGTH, TRANSMISSION, "KHR_materials_pbrSpecularGlossiness")
+_DRAWN = (_EMISSIVE_STRENGTH, TRANSMISSION, SPECULAR_GLOSSINESS)
 
 
 def with_materials(mesh: Mesh, asset: Asset, contents: Contents, reading: Reading) -> Mesh:
@@ -78,12 +82,12 @@ def _choose_colors(
 def _convert(source: Material, asset: Asset, reading: Reading) -> PbrMaterial:
     maps = {}
     for role, image in source.maps.items():
-        if role in MAP_ROLES and image.uv_set >= len(asset.uv_sets):
-            reading.warn("maps that have no UVs are left out", f"{role} of {source.name!r}")
-        elif role in MAP_ROLES:
-            maps[f"{role}_map"] = image
-        elif not role.endswith("Texture"):  # Those of glTF go with their extensions, below.
+        if role not in MAP_ROLES and not role.endswith("Texture"):  # Those go with an extension.
             reading.warn("maps that are kept in mesh.asset, but not drawn", role)
+        elif image.uv_set >= len(asset.uv_sets):
+            reading.warn("maps that have no UVs are left out", f"{role} of {source.name!r}")
+        else:
+            maps[role] = image
     for name in source.extras:
         if name.startswith("KHR_materials_") and name not in _DRAWN:
             reading.warn("extensions that are kept in mesh.asset, but not drawn", name)
@@ -95,10 +99,10 @@ def _convert(source: Material, asset: Asset, reading: Reading) -> PbrMaterial:
         base_color=_linear(source.base_color, reading),
         metallic=np.array(source.metallic, np.float32),
         roughness=np.array(source.roughness, np.float32),
-        emissive=emissive if emissive.any() or "emissive_map" in maps else None,
-        normal_scale=np.array(source.normal_scale, np.float32) if "normal_map" in maps else None,
+        emissive=emissive if emissive.any() or "emissive" in maps else None,
+        normal_scale=np.array(source.normal_scale, np.float32) if "normal" in maps else None,
         occlusion_strength=np.array(source.occlusion_strength, np.float32)
-        if "occlusion_map" in maps
+        if "occlusion" in maps
         else None,
         srgb_maps=reading.color_space == "display",
         alpha_mode=source.alpha_mode,
@@ -107,7 +111,10 @@ def _convert(source: Material, asset: Asset, reading: Reading) -> PbrMaterial:
         unlit=source.unlit,
         name=source.name,
     )
-    return as_blended(material.replace(**maps), source, len(asset.uv_sets), reading)
+    material = material.replace(**{f"{role}_map": maps.get(role) for role in MAP_ROLES})
+    return from_transmission(
+        from_specular_glossiness(material, source, maps), source, maps, reading
+    )
 
 
 def _whole_tangents(asset: Asset, materials: list[PbrMaterial], faces: Array) -> Attribute | None:

@@ -18,6 +18,9 @@ from bitraster.mesh import Attribute, Mesh, Texture
 from bitraster.renderer import Renderer
 from bitraster.tensors import Array
 
+# What loading has turned into settings of the materials.
+_CONVERTED = {"KHR_materials_emissive_strength", "KHR_materials_pbrSpecularGlossiness"}
+
 
 def snapshot_with_materials(
     mesh: Mesh, renderer: Renderer | None, omissions: Omissions
@@ -35,8 +38,7 @@ def snapshot_with_materials(
         for i, m in enumerate(mesh.materials)
     ]
     for extension in sorted(
-        {name for material in old.materials for name in material.extras}
-        - {"KHR_materials_emissive_strength"}
+        {name for material in old.materials for name in material.extras} - _CONVERTED
     ):
         omissions.leave_out("material settings", extension)
     plain = Mesh(mesh.vertices, mesh.faces, mesh.attributes, mesh.uv, normals=mesh.normals)
