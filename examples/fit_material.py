@@ -32,7 +32,9 @@ def recover(
     """Returns the mesh with its fitted material, and the fitted panorama."""
     camera, angles = views_around(shape, 64, size)
     photos = photographer.render(camera, sky)
-    color, surface = (np.full((size, size, 3), 0.5, np.float32) for _ in range(2))
+    color = np.full((2 * size, 2 * size, 3), 0.5, np.float32)
+    surface = color * np.array([1, 1, 0], np.float32)  # Half rough, and no metal.
+    metallic = xp.asarray(surface)[..., 2]
     log_light = np.zeros((64, 128, 3), np.float32)
     material = br.PbrMaterial(base_color_map=color, metallic_roughness_map=surface)
     images = br.ops.render_mesh(
@@ -41,16 +43,17 @@ def recover(
     schedule = br.Schedule(decay_steps=steps, final_factor=0.1)
     problem = br.Problem(
         {
-            "images": br.losses.l2(shown(images.color), shown(photos)),
+            "images": br.losses.l1(shown(images.color), shown(photos)),
             "color": br.losses.total_variation(color),
             "surface": br.losses.total_variation(surface),
+            "alloys": xp.mean(metallic * (1 - metallic)),  # Most surfaces are metal or are not.
         },
         [
             br.Adam(color, 0.02, epsilon=1e-12, min=0, max=1, schedule=schedule),
             br.Adam(surface, 0.02, epsilon=1e-12, min=0, max=1, schedule=schedule),
             br.Adam(log_light, 0.1, epsilon=1e-12, min=-6, max=6, schedule=schedule),
         ],
-        weights={"color": 5e-4, "surface": 1e-3},
+        weights={"color": 5e-3, "surface": 5e-3, "alloys": 3e-3},
         batch=br.MiniBatch([*angles, photos], size=4),
     )
     with renderer.optimize(problem, steps=steps) as fit:
@@ -88,7 +91,7 @@ def main(
             br.pbr.rasterize(shape.replace(materials=[m]), camera)
             for m in (*fitted.materials, truth)
         )
-        covered = get(found.opacity) > 0
+        covered = get(found.normal).any(-1)
         # Images cannot tell a darker surface from a brighter light. As is usual, the colours are
         # therefore scaled by one factor for each channel before they meet a new light.
         ours, theirs = (get(s.base_color)[covered] for s in (found, true))
@@ -122,7 +125,9 @@ if __name__ == "__main__":
         "mesh", type=Path, nargs="?", help="a mesh file; by default one is generated"
     )
     parser.add_argument("--steps", type=int, default=800)
-    parser.add_argument("--size", type=int, default=256, help="of the images and the maps")
+    parser.add_argument(
+        "--size", type=int, default=256, help="of the images; the maps have twice that"
+    )
     parser.add_argument("--samples", type=int, default=64, help="Mitsuba's, in each pixel")
     parser.add_argument(
         "--picture", type=Path, help="where to draw the fit beside its target, in both lights"

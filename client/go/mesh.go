@@ -6,8 +6,8 @@ import (
 	"bitraster/pb"
 )
 
-// A Mesh is a triangle mesh, coloured by Colors or by Textures. With neither, it is grey. All its floats
-// are differentiable.
+// A Mesh is a triangle mesh, coloured by Colors, Textures or Materials. With none, it is grey. All its
+// floats are differentiable.
 type Mesh struct {
 	// Vertices holds [B?, V, 3] positions, in world units.
 	Vertices Value
@@ -15,22 +15,29 @@ type Mesh struct {
 	Faces Value
 	// Colors holds colours, or any other C features.
 	Colors Attribute
-	// UV holds texture coordinates, with 2 channels, or 3 for cube maps. Only Textures read them.
+	// UV holds texture coordinates, with 2 channels, or 3 for cube maps. Only Textures and Materials
+	// read them.
 	UV Attribute
 	// Textures holds one for each material, all with C channels.
 	Textures []Texture
-	// FaceMaterials holds [F] indices of Textures. It is required if there is more than one.
+	// FaceMaterials holds [F] indices of Textures or Materials. It is required with more than one.
 	FaceMaterials Value
 	// Normals are in world space. By default they are computed from the vertices.
 	Normals Attribute
+	// Materials take the place of Textures. Colors, of 3 or 4 channels, then multiply their base colours.
+	Materials []Material
+	// Tangents have 4 channels, as in glTF. By default they are computed where a normal map needs them.
+	Tangents Attribute
+	// MoreUV holds the sets of texture coordinates after UV.
+	MoreUV []Attribute
 }
 
 // Transformed returns the mesh with its vertices moved as by [Transform]. The mesh must have no Normals
-// of its own, since they would not turn with it.
+// or Tangents of its own, since they would not turn with it.
 func (m Mesh) Transformed(matrix Value) Mesh {
 	m.Vertices = Transform(m.Vertices, matrix)
-	if m.Normals.Values != nil {
-		m.Vertices = failedTensor(errors.New("Mesh.Transformed would not turn the mesh's own Normals: leave them out"))
+	if m.Normals.Values != nil || m.Tangents.Values != nil {
+		m.Vertices = failedTensor(errors.New("Mesh.Transformed would not turn the mesh's own Normals or Tangents: leave them out"))
 	}
 	return m
 }
@@ -87,6 +94,8 @@ type Filter int32
 const (
 	// FilterTrilinear, the default, is bilinear in the two nearest mip levels.
 	FilterTrilinear = Filter(pb.Filter_FILTER_TRILINEAR)
+	// FilterAnisotropic keeps slanted surfaces sharper than FilterTrilinear, at more cost.
+	FilterAnisotropic = Filter(pb.Filter_FILTER_ANISOTROPIC)
 	// FilterOneLevel is bilinear in the sharper of the two nearest mip levels.
 	FilterOneLevel = Filter(pb.Filter_FILTER_ONE_LEVEL)
 	// FilterBilinear blends the four nearest texels.

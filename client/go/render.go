@@ -32,6 +32,11 @@ type RenderOptions struct {
 	Silhouette  Silhouette
 	// Soft sets the halo of SilhouetteSoft.
 	Soft SoftMask
+	// Lights and Environment light a mesh that has Materials, in place of Lighting.
+	Lights      []Light
+	Environment *Environment
+	// MaxLayers is how many blended surfaces are drawn at a pixel, up to 32. 0 means 4.
+	MaxLayers int
 }
 
 // Lighting is light in world space, which casts no shadows. Each value is differentiable and may be
@@ -93,6 +98,9 @@ type SoftMask struct {
 // [Client.Evaluate], or to a loss.
 func RenderMesh(mesh Mesh, camera Camera, options RenderOptions) Frame {
 	o := Apply(func(in *Inputs) proto.Message {
+		if len(mesh.Materials) > 0 || len(options.Lights) > 0 || options.Environment != nil || options.MaxLayers != 0 {
+			return in.renderMaterials(mesh, camera, options)
+		}
 		message := &pb.RenderMesh{
 			Mesh:        &pb.MeshView{Vertices: in.Name(mesh.Vertices), Faces: in.Name(mesh.Faces), Camera: in.Camera(camera)},
 			Raster:      &pb.RasterOptions{Cull: pb.Cull(options.Cull)},
@@ -128,6 +136,28 @@ func RenderMesh(mesh Mesh, camera Camera, options RenderOptions) Frame {
 	}
 }
 
+func (in *Inputs) renderMaterials(mesh Mesh, camera Camera, options RenderOptions) *pb.RenderPbr {
+	if len(mesh.Materials) == 0 || len(mesh.Textures) > 0 || options.Lighting != nil {
+		in.fail("Lights, Environment and MaxLayers need a Mesh with Materials, which takes no Textures or Lighting")
+	}
+	message := &pb.RenderPbr{
+		Mesh:        &pb.MeshView{Vertices: in.Name(mesh.Vertices), Faces: in.Name(mesh.Faces), Camera: in.Camera(camera)},
+		Raster:      &pb.RasterOptions{Cull: pb.Cull(options.Cull)},
+		Silhouette:  in.silhouette(options.Silhouette, options.Soft),
+		Appearance:  in.appearance(mesh, options.FlatShading),
+		Environment: in.environment(options.Environment),
+		Background:  in.Name(options.Background),
+		MaxLayers:   unlessZero(in.count("RenderOptions.MaxLayers", options.MaxLayers)),
+
+		Color: "color", Alpha: "alpha", Depth: "depth", FaceId: "face_id",
+		Barycentrics: "barycentrics", Normal: "normal", Position: "position",
+	}
+	for _, light := range options.Lights {
+		message.Lights = append(message.Lights, in.light(light))
+	}
+	return message
+}
+
 func (in *Inputs) silhouette(method Silhouette, soft SoftMask) *pb.SilhouetteOptions {
 	message := &pb.SilhouetteOptions{Method: pb.SilhouetteMethod(method)}
 	if soft != (SoftMask{}) {
@@ -159,7 +189,7 @@ func (in *Inputs) lighting(l *Lighting) *pb.Lighting {
 }
 
 // unlessZero leaves a setting of zero to the server's default.
-func unlessZero(setting float32) *float32 {
+func unlessZero[T float32 | uint32](setting T) *T {
 	if setting == 0 {
 		return nil
 	}

@@ -37,6 +37,7 @@ struct RowOutput {
   std::string field;
   std::string name;
   Shape row;
+  std::string subject;  // If not empty, it starts the error for inputs outside the domain.
 };
 
 // The inputs of one row, as a formula sees them. One element at most has a derivative, of 1.
@@ -171,7 +172,7 @@ class RowMap : public Operator {
     row_count_ = ElementCount(leading);
     leading.insert(leading.end(), output_.row.begin(), output_.row.end());
     result_ = plan.Output(output_.field, output_.name, leading, refs_);
-    guard_ = plan.Guard(absl::StatusCode::kInvalidArgument, Formula::kDomain);
+    guard_ = plan.Guard(absl::StatusCode::kInvalidArgument, output_.subject + Formula::kDomain);
   }
 
  private:

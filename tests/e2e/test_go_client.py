@@ -117,6 +117,54 @@ def surfaces(client):
     yield "textured", render(client, mesh, camera, uv.values, *texels)
 
 
+def materials(client):
+    texels, white = pattern(8, 8, 4), array(4, 4, 4)
+    placed = br.assets.Map(
+        texture=br.Texture(texels, "anisotropic"),
+        uv_set=1,
+        transform=array([2, 0, 0.25], [0.5, 1, 0]),
+    )
+    pane = br.PbrMaterial(
+        base_color=[1, 0.5, 0.25, 0.75],
+        metallic=0.5,
+        roughness=0.75,
+        emissive=[0.25, 0, 0],
+        normal_scale=0.5,
+        occlusion_strength=0.25,
+        base_color_map=placed,
+        metallic_roughness_map=pattern(4, 8, 3),
+        normal_map=pattern(4, 8, 4),
+        occlusion_map=pattern(4, 8, 1),
+        emissive_map=pattern(4, 8, 2),
+        srgb_maps=True,
+        alpha_mode="blend",
+        double_sided=True,
+    )
+    leaf = br.PbrMaterial(
+        base_color_map=pattern(4, 8, 4), alpha_mode="mask", alpha_cutoff=0.375, unlit=True
+    )
+    mesh = octahedron().replace(
+        uv=pattern(6, 2),
+        more_uv=[br.Attribute(pattern(8, 3, 2), "corner")],
+        tangents=pattern(6, 4),
+        materials=[pane, leaf],
+        face_materials=[0, 0, 1, 0, 0, 0, 1, 0],
+    )
+    shadow = br.Shadow(size=16, blur=3, bias=0.125, bounds=[0, 0, 0, 2])
+    lights = [
+        br.DirectionalLight([0, 1, -1], white, shadow=br.Shadow(size=32, blur=0)),
+        br.PointLight([2, 0, 2], white, range=4),
+        br.SpotLight([-2, -2, 2], [0, 0, 0], white, inner_angle=5, outer_angle=30, shadow=shadow),
+    ]
+    sky = br.Environment(
+        pattern(6, 2, 2, 3), cube=True, size=32, rotation=pattern(3, 3), multiple_scattering=True
+    )
+    options = {"lights": lights, "environment": sky, "background": [0, 0.5, 0], "max_layers": 1}
+    yield "materials", render(client, mesh, front_camera(), texels, white, sky.texels, **options)
+    color = br.ops.render_mesh(mesh, front_camera(), **options).color
+    yield "display", [client.evaluate(br.color.to_srgb(br.color.tone_map(color))).fingerprint]
+
+
 def losses(client):
     mesh = octahedron()
     frame = br.ops.render_mesh(mesh, front_camera())
@@ -175,7 +223,7 @@ def test_go_gives_pythons_bits():
     with serving() as (server, client):
         command = ["go", "run", "./internal/scenes", "-server", server.address]
         printed = subprocess.check_output(command, cwd=ROOT / "client/go", text=True)
-        groups = cameras, surfaces, losses, fits, any_operator
+        groups = cameras, surfaces, materials, losses, fits, any_operator
         expected = dict(scene for group in groups for scene in group(client))
     assert {name: rest for name, *rest in map(str.split, printed.splitlines())} == expected
     assert len({last for *_, last in expected.values()}) == len(expected)

@@ -138,6 +138,8 @@ def shadow(mesh: Mesh, light: DirectionalLight | SpotLight, position: Data) -> V
     """Computes how much of a light reaches some points, past a mesh.
 
     The result is differentiable with respect to the vertices, the light's placement and the points.
+    A shadow on a surface that is no part of the mesh comes out smaller, by up to the filter's
+    radius.
 
     Args:
         mesh: What casts the shadows. If it has materials, their alpha modes count.

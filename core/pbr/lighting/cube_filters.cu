@@ -26,66 +26,141 @@ struct TexelSpan {
   }
 };
 
-// A warp gathers one texel of `own` from those of `other`, in patches of 8 by 4.
-template <bool kTransposed>
-struct GatherLobe {
-  static constexpr int kPatchWidth = 8, kPatchHeight = kWarpSize / kPatchWidth;
+// Where a texel lies on the plane of its side, from -1 to 1. The sides are powers of two, so this
+// is exact.
+BR_HD float PlaceOf(int index, int side) { return ToFloat(2 * index + 1 - side) / ToFloat(side); }
 
+// A texel's unit direction, in the axes of its side. Its solid angle goes with the cube of z.
+BR_HD Vec3 DirectionOf(int texel, int side) {
+  return Normalize({PlaceOf(texel % side, side), PlaceOf(texel / side % side, side), 1}).unit;
+}
+BR_HD float Cubed(float z) { return z * z * z; }
+
+// Gathers each texel of `own` from the terms of another cube map. A term is a texel that is already
+// weighted, and then the z of its direction, so that each tap is one load.
+template <Lobe::Kind kKind>
+struct LobeGather {
   Lobe lobe;
   float share;
   float* scales;
-  CubeTexels own, other;
-  const Vec4 *own_directions, *other_directions;
+  bool is_transposed;
+  CubeTexels own;
+  const Vec4* terms;
+  int side;  // Of the terms.
 
-  // Adds the weighted texels of one side to x, y and z of each lane's total, and their weights to
-  // w.
-  BR_HD void AddSide(int side, Vec3 centre, PerLane<Vec4>& totals) const {
-    const int n = other.side;
+  // Calls body(cube's side, the texel's direction in its axes, rows, columns) for what the lobe may
+  // reach.
+  template <typename Body>
+  BR_HD void ForEachSide(int texel, const Body& body) const {
+    const Vec3 centre =
+        CubeSide{texel / (own.side * own.side)}.ToWorld(DirectionOf(texel, own.side));
     const float sine = 2 * Sqrt(lobe.limit * (1 - lobe.limit));
-    const TexelSpan columns = TexelSpan::OfCone(centre.x, centre.z, sine, n);
-    if (columns.first >= columns.end) return;
-    const TexelSpan rows = TexelSpan::OfCone(centre.y, centre.z, sine, n);
-    ForEachLane([&](int lane) {
-      Vec4 total = totals[lane];
-      for (int row = rows.first + lane / kPatchWidth; row < rows.end; row += kPatchHeight) {
-        for (int column = columns.first + lane % kPatchWidth; column < columns.end;
-             column += kPatchWidth) {
-          const Vec4 direction = other_directions[row * n + column];
-          const Vec3 chord = direction.xyz() - centre;
-          const float s = 0.25f * Dot(chord, chord);
-          if (!(s < lobe.limit)) continue;
-          const int texel = (side * n + row) * n + column;
-          const Vec3 value = other.texels[texel];
-          total = Fma(Vec4{value.x, value.y, value.z, 1},
-                      lobe.Weight(s) * (kTransposed ? scales[texel] : direction.w), total);
-        }
-      }
-      totals[lane] = total;
-    });
+    // All of a side lies within 55 degrees of its middle, so most cones miss most sides.
+    constexpr float kCosine = 0.577f, kSine = 0.817f;
+    const float least = kCosine * (1 - 2 * lobe.limit) - kSine * sine;
+    BR_NO_UNROLL
+    for (int face = 0; face < 6; ++face) {
+      const Vec3 turned = CubeSide{face}.ToLocal(centre);
+      if (turned.z <= least) continue;
+      const TexelSpan columns = TexelSpan::OfCone(turned.x, turned.z, sine, side);
+      if (columns.first < columns.end)
+        body(face, turned, TexelSpan::OfCone(turned.y, turned.z, sine, side), columns);
+    }
   }
 
-  BR_HD void operator()(int texel) const {
-    const int per_side = own.side * own.side;
-    const Vec4 local = own_directions[texel % per_side];
-    const Vec3 centre = CubeSide{texel / per_side}.ToWorld(local.xyz());
-    PerLane<Vec4> totals{};
-    BR_NO_UNROLL
-    for (int side = 0; side < 6; ++side) {
-      // All of a side lies within 55 degrees of its middle, so most cones miss most sides.
-      constexpr float kCosine = 0.577f, kSine = 0.817f;
-      const Vec3 turned = CubeSide{side}.ToLocal(centre);
-      if (turned.z > kCosine * (1 - 2 * lobe.limit) - 2 * kSine * Sqrt(lobe.limit))
-        AddSide(side, turned, totals);
+  // Adds every so many of the rows and columns to x, y and z of `total`, and their weights to w.
+  template <int kRowStep, int kColumnStep>
+  BR_HD Vec4 Add(int face, Vec3 centre, TexelSpan rows, TexelSpan columns, Vec4 total) const {
+    const float spacing = 2 / ToFloat(side), left = PlaceOf(columns.first, side),
+                inverse_limit = 1 / lobe.limit;
+    float v = PlaceOf(rows.first, side);
+    for (int row = rows.first; row < rows.end; row += kRowStep, v += kRowStep * spacing) {
+      const Vec4* line = terms + (face * side + row) * side;
+      float u = left;
+      for (int column = columns.first; column < columns.end;
+           column += kColumnStep, u += kColumnStep * spacing) {
+        const Vec4 term = line[column];
+        const Vec3 chord{Fma(u, term.w, -centre.x), Fma(v, term.w, -centre.y), term.w - centre.z};
+        const float s = 0.25f * Dot(chord, chord);
+        if (s < lobe.limit)
+          total = Fma(Vec4{term.x, term.y, term.z, Cubed(term.w)},
+                      lobe.Weight<kKind>(s, s * inverse_limit), total);
+      }
     }
-    const auto sum = [&](int k) { return SumOfLanes([&](int lane) { return totals[lane][k]; }); };
-    const Vec3 total{sum(0), sum(1), sum(2)};
-    const float scale = kTransposed ? local.w : share / sum(3);
-    OneLane([&] {
-      own.texels[texel] = Fma(total, scale, own.texels[texel]);
-      if (!kTransposed) scales[texel] = scale;
-    });
+    return total;
+  }
+
+  BR_HD void Store(int texel, Vec4 total) const {
+    const float scale = is_transposed ? Cubed(DirectionOf(texel, own.side).z) : share / total.w;
+    own.texels[texel] = Fma(total.xyz(), scale, own.texels[texel]);
+    if (!is_transposed) scales[texel] = scale;
   }
 };
+
+template <Lobe::Kind kKind>
+struct GatherByThread : LobeGather<kKind> {
+  BR_HD void operator()(int64_t texel) const {
+    Vec4 total{};
+    this->ForEachSide(static_cast<int>(texel),
+                      [&](int face, Vec3 centre, TexelSpan rows, TexelSpan columns) {
+                        total = this->template Add<1, 1>(face, centre, rows, columns, total);
+                      });
+    this->Store(static_cast<int>(texel), total);
+  }
+};
+
+// For cube maps with too few texels to fill a GPU. The lanes form a patch of 8 by 4.
+template <Lobe::Kind kKind>
+struct GatherByWarp : LobeGather<kKind> {
+  static constexpr int kWidth = 8;
+
+  BR_HD void operator()(int texel) const {
+    PerLane<Vec4> totals{};
+    this->ForEachSide(texel, [&](int face, Vec3 centre, TexelSpan rows, TexelSpan columns) {
+      ForEachLane([&](int lane) {
+        totals[lane] = this->template Add<kWarpSize / kWidth, kWidth>(
+            face, centre, {rows.first + lane / kWidth, rows.end},
+            {columns.first + lane % kWidth, columns.end}, totals[lane]);
+      });
+    });
+    const auto sum = [&](int k) { return SumOfLanes([&](int lane) { return totals[lane][k]; }); };
+    const Vec4 total{sum(0), sum(1), sum(2), sum(3)};
+    OneLane([&] { this->Store(texel, total); });
+  }
+};
+
+// The choice between threads and warps decides bits, so it follows from the sizes alone.
+void Gather(Device& device, const CubeFilter& filter, bool is_transposed, CubeTexels own,
+            CubeTexels other) {
+  constexpr int kMaxSideForWarps = 32;
+  constexpr int kTapsOfACore = 256, kTapsOfABlur = 16;
+  const Buffer<Vec4> memory = device.Allocate<Vec4>(other.count());
+  Vec4* terms = memory.get();
+  const float* scales = is_transposed ? filter.scales : nullptr;
+  ParallelFor(device, "prefilter_terms", other.count(), [=] BR_LAMBDA(int64_t i) {
+    const float z = DirectionOf(static_cast<int>(i), other.side).z;
+    const Vec3 term = other.texels[i] * (scales == nullptr ? Cubed(z) : scales[i]);
+    terms[i] = {term.x, term.y, term.z, z};
+  });
+  const auto gather = [&]<Lobe::Kind kKind>() {
+    return LobeGather<kKind>{filter.lobe, filter.share, filter.scales, is_transposed,
+                             own,         terms,        other.side};
+  };
+  const char* name = is_transposed ? "prefilter_backward" : "prefilter";
+  if (filter.lobe.kind == Lobe::kGgx) {
+    ParallelForWarps(device, name, own.count(),
+                     GatherByWarp<Lobe::kGgx>{gather.operator()<Lobe::kGgx>()});
+  } else if (filter.lobe.kind == Lobe::kBlur) {
+    ParallelFor(device, name, own.count(),
+                GatherByThread<Lobe::kBlur>{gather.operator()<Lobe::kBlur>()}, kTapsOfABlur);
+  } else if (own.side <= kMaxSideForWarps) {
+    ParallelForWarps(device, name, own.count(),
+                     GatherByWarp<Lobe::kGgxCore>{gather.operator()<Lobe::kGgxCore>()});
+  } else {
+    ParallelFor(device, name, own.count(),
+                GatherByThread<Lobe::kGgxCore>{gather.operator()<Lobe::kGgxCore>()}, kTapsOfACore);
+  }
+}
 
 BR_HD int TexelWithin(int side, int row, int column, int n) {
   return (side * n + Clamp(row, 0, n - 1)) * n + Clamp(column, 0, n - 1);
@@ -93,24 +168,12 @@ BR_HD int TexelWithin(int side, int row, int column, int n) {
 
 }  // namespace
 
-void WriteCubeDirections(Device& device, int side, Vec4* directions) {
-  ParallelFor(device, "cube_directions", int64_t{side} * side, [=] BR_LAMBDA(int64_t i) {
-    const auto place = [&](int64_t k) { return ToFloat(2 * k + 1 - side) / ToFloat(side); };
-    const Normalized d = Normalize({place(i % side), place(i / side), 1});
-    directions[i] = {d.unit.x, d.unit.y, d.unit.z, d.unit.z * d.unit.z * d.unit.z};
-  });
-}
-
 void CubeFilter::Apply(Device& device, CubeTexels from, CubeTexels to) const {
-  ParallelForWarps(
-      device, "prefilter", to.count(),
-      GatherLobe<false>{lobe, share, scales, to, from, to_directions, from_directions});
+  Gather(device, *this, /*is_transposed=*/false, to, from);
 }
 
 void CubeFilter::ApplyTransposed(Device& device, CubeTexels d_from, CubeTexels d_to) const {
-  ParallelForWarps(
-      device, "prefilter_backward", d_from.count(),
-      GatherLobe<true>{lobe, share, scales, d_from, d_to, from_directions, to_directions});
+  Gather(device, *this, /*is_transposed=*/true, d_from, d_to);
 }
 
 void HalveCube(Device& device, CubeTexels fine, CubeTexels coarse) {

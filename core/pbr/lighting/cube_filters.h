@@ -30,27 +30,22 @@ struct Lobe {
   float alpha2;
   float limit;  // Of s, at most 1/2.
 
-  // For s < limit, and up to a factor.
-  BR_HD float Weight(float s) const {
-    const float outward = s * (1 / limit);
-    if (kind == kBlur) return (1 - outward) * (1 - outward);
+  // Up to a factor, for its own kind. `outward` is s / limit, and less than 1.
+  template <Kind kKind>
+  BR_HD float Weight(float s, float outward) const {
+    if (kKind == kBlur) return (1 - outward) * (1 - outward);
     const float own = Fma(s, 1 - alpha2, alpha2);
-    if (kind == kGgx) return Fma(-2, s, 1) / (own * own);
+    if (kKind == kGgx) return Fma(-2, s, 1) / (own * own);
     const float wider = Fma(s, 1 - 4 * alpha2, 4 * alpha2);
     return Fma(-2, s, 1) * Fma(-outward, outward, 1) * (1 - s) * (wider + own) /
            ((own * wider) * (own * wider));
   }
 };
 
-// For each texel of one side, in that side's axes: its unit direction, and its solid angle up to a
-// factor.
-void WriteCubeDirections(Device& device, int side, Vec4* directions);
-
 // Adds `share` times the mean of `from`, weighted by `lobe`, to each texel of `to`.
 struct CubeFilter {
   Lobe lobe;
   float share;
-  const Vec4 *from_directions, *to_directions;
   float* scales;  // One for each texel of `to`. Apply writes them, and ApplyTransposed reads them.
 
   void Apply(Device& device, CubeTexels from, CubeTexels to) const;

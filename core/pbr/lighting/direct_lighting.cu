@@ -163,10 +163,9 @@ class DirectLighting : public Operator {
       table_.Add(plan, plan.Floats(light.color), 3);
       table_.Add(plan, is_distant ? plan.Floats(light.to_light) : plan.Floats(light.position), 3);
       table_.Add(plan, plan.OptionalFloats(light.target), 3);
-      const int guard = plan.Guard(
-          absl::StatusCode::kInvalidArgument,
-          absl::StrCat("lights[", visibilities_.size(), "].",
-                       is_distant ? "to_light: is zero" : "target: is the light's position"));
+      const int guard = plan.Guard(absl::StatusCode::kInvalidArgument,
+                                   absl::StrCat("lights[", visibilities_.size(), "]",
+                                                is_distant ? kAimlessSun : kAimlessSpot));
       if (visibilities_.empty()) first_guard_ = guard;
       visibilities_.push_back(plan.OptionalFloats(light.visibility));
     }

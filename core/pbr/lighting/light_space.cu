@@ -9,8 +9,9 @@ namespace {
 template <LightRows kRows>
 struct LightMatrixFormula {
   static constexpr int kOutputCount = kRows == LightRows::kDepth ? 4 : 16;
+  // One matrix checks the bounds, and another the direction.
   static constexpr const char* kDomain =
-      "shadow: its light has no direction, or the radius of its bounds is not positive";
+      kRows == LightRows::kMap ? ": its radius must be positive" : "";
 
   float cotangent;  // Of a spot light's outer angle. 0 for a directional light.
 
@@ -22,7 +23,6 @@ struct LightMatrixFormula {
     const Dual inverse_radius = Dual{1} / arguments.Scalar(0, 3);
     const Dual3 depth = z * (inverse_radius * 0.5f);
     const Dual depth_offset = Dual{-0.5f} - Dot(depth, centre);
-    const bool is_valid = arguments.Scalar(0, 3).value > 0 && Dot(z, z).value > 0;
     if constexpr (kRows == LightRows::kDepth) {
       SetMatrixRow(matrix, 0, depth, depth_offset);
     } else {
@@ -39,7 +39,7 @@ struct LightMatrixFormula {
                    in_perspective ? Dual{-1} : depth_offset);
       SetMatrixRow(matrix, 3, is_spot ? z : Dual3{}, is_spot ? -Dot(z, source) : Dual{1});
     }
-    return is_valid;
+    return kRows == LightRows::kMap ? arguments.Scalar(0, 3).value > 0 : Dot(z, z).value > 0;
   }
 };
 
@@ -129,8 +129,10 @@ std::string AddLightMatrix(Declaration& plan, const std::string& field, const Li
     inputs.push_back({field + ".to_light", light.to_light, {3}});
   }
   std::string matrix = plan.Temporary("light_matrix");
+  const char* aimless = light.kind == LightKind::kSpot ? kAimlessSpot : kAimlessSun;
+  const std::string subject = field + (rows == LightRows::kMap ? ".shadow.bounds" : aimless);
   const auto add = [&]<typename Formula>(Formula formula) {
-    plan.Add(MakeRowMap(formula, inputs, {field, matrix, {Formula::kOutputCount / 4, 4}}));
+    plan.Add(MakeRowMap(formula, inputs, {field, matrix, {Formula::kOutputCount / 4, 4}, subject}));
   };
   if (rows == LightRows::kClip) add(LightMatrixFormula<LightRows::kClip>{cotangent});
   if (rows == LightRows::kMap) add(LightMatrixFormula<LightRows::kMap>{cotangent});

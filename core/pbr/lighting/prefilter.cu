@@ -49,11 +49,7 @@ std::vector<PrefilterPass> PassesOf(PrefilteredLevels levels) {
   return passes;
 }
 
-// What the filters need apart from texels. It is the same for every environment of one size.
-struct FilterTables {
-  std::map<int, Buffer<Vec4>> directions;  // By side.
-  std::vector<Buffer<float>> scales;       // For each pass.
-};
+using PassScales = std::vector<Buffer<float>>;  // CubeFilter::scales, for each pass.
 
 class Prefilter : public Operator {
  public:
@@ -69,15 +65,19 @@ class Prefilter : public Operator {
     Shape shape{levels_.texel_count(), 3};
     if (plan.batched()) shape.insert(shape.begin(), views_);
     output_ = plan.Output("prefiltered", output_name_, shape, {cube_});
-    // A copy of one view's levels, smaller copies of the environment, and the tables.
-    constexpr int64_t kSizePerTexel = 24;
+    // A copy of one view's levels, smaller copies of the environment, the scales and one filter's
+    // terms.
+    constexpr int64_t kSizePerTexel = 28;
     plan.Scratch(kSizePerTexel * levels_.texel_count());
   }
 
   void Forward(Context& context) const override {
     Device& device = context.device();
     Vec3* output = context.Write<Vec3>(output_);
-    const FilterTables tables = MakeTables(device);
+    PassScales scales;
+    for (const PrefilterPass& pass : passes_)
+      scales.push_back(
+          device.Allocate<float>(CubeTexels{nullptr, levels_.Side(pass.level)}.count()));
     const Buffer<Vec3> halves = device.Allocate<Vec3>(HalvedCount());
     device.Fill(output, 0, context.tensor(output_).type().size());
     for (int view = 0; view < views_ && device.ok(); ++view) {
@@ -88,13 +88,13 @@ class Prefilter : public Operator {
         HalveCube(device, sources[side], sources[side / 2]);
       for (size_t i = 0; i < passes_.size(); ++i) {
         const CubeTexels to = Level(levels, passes_[i].level);
-        FilterOf(tables, i).Apply(
+        FilterOf(scales, i).Apply(
             device,
             passes_[i].from_next_level ? Level(levels, passes_[i].level + 1) : sources[to.side],
             to);
       }
     }
-    context.Save(tables);
+    context.Save(scales);
   }
 
   void Backward(Context& context) const override {
@@ -110,7 +110,7 @@ class Prefilter : public Operator {
       device.Fill(halves.get(), 0, HalvedCount() * int64_t{sizeof(Vec3)});
       for (size_t i = passes_.size(); i-- > 0;) {
         const CubeTexels to = Level(levels, passes_[i].level);
-        FilterOf(context.Saved<FilterTables>(), i)
+        FilterOf(context.Saved<PassScales>(), i)
             .ApplyTransposed(
                 device,
                 passes_[i].from_next_level ? Level(levels, passes_[i].level + 1) : sources[to.side],
@@ -140,23 +140,8 @@ class Prefilter : public Operator {
     return sources;
   }
 
-  FilterTables MakeTables(Device& device) const {
-    FilterTables tables;
-    for (int side = levels_.size; side >= PrefilteredLevels::kMinSize; side /= 2) {
-      tables.directions[side] = device.Allocate<Vec4>(int64_t{side} * side);
-      WriteCubeDirections(device, side, tables.directions[side].get());
-    }
-    for (const PrefilterPass& pass : passes_)
-      tables.scales.push_back(
-          device.Allocate<float>(CubeTexels{nullptr, levels_.Side(pass.level)}.count()));
-    return tables;
-  }
-
-  CubeFilter FilterOf(const FilterTables& tables, size_t i) const {
-    const PrefilterPass& pass = passes_[i];
-    return {pass.lobe, pass.share,
-            tables.directions.at(levels_.Side(pass.level + (pass.from_next_level ? 1 : 0))).get(),
-            tables.directions.at(levels_.Side(pass.level)).get(), tables.scales[i].get()};
+  CubeFilter FilterOf(const PassScales& scales, size_t i) const {
+    return {passes_[i].lobe, passes_[i].share, scales[i].get()};
   }
 
   std::string cube_name_, output_name_;

@@ -8,6 +8,10 @@
 
 namespace bitraster {
 
+// What errors say after the name of a light that has no direction.
+inline constexpr const char* kAimlessSun = ".to_light: is zero";
+inline constexpr const char* kAimlessSpot = ".target: is the light's position";
+
 // These checks need B, H and W. `field` is what errors call the setting.
 void CheckLights(Declaration& plan, const std::vector<Light>& lights);
 // All but its colour and its visibility.

@@ -124,6 +124,40 @@ func (p printer) surfaces() {
 	p.render("textured", mesh, camera, none, mesh.UV.Values, mesh.Textures[0].Texels, mesh.Textures[1].Texels)
 }
 
+func (p printer) materials() {
+	mesh, camera := octahedron(), frontCamera()
+	image := func(channels int64) br.Map { return br.Map{Texture: br.Texture{Texels: pattern(4, 8, channels)}} }
+	placed := br.Map{Texture: br.Texture{Texels: pattern(8, 8, 4), Filter: br.FilterAnisotropic}, UVSet: 1, Transform: []float32{2, 0, 0.25, 0.5, 1, 0}}
+	mesh.UV, mesh.MoreUV = br.Attribute{Values: pattern(6, 2)}, []br.Attribute{{Values: pattern(8, 3, 2), Layout: br.LayoutCorner}}
+	mesh.Tangents = br.Attribute{Values: pattern(6, 4)}
+	mesh.Materials = []br.Material{
+		{
+			BaseColor: br.Vector(1, 0.5, 0.25, 0.75), Metallic: br.Scalar(0.5), Roughness: br.Scalar(0.75), Emissive: br.Vector(0.25, 0, 0),
+			NormalScale: br.Scalar(0.5), OcclusionStrength: br.Scalar(0.25), BaseColorMap: placed, MetallicRoughnessMap: image(3),
+			NormalMap: image(4), OcclusionMap: image(1), EmissiveMap: image(2), SRGBMaps: true, AlphaMode: br.AlphaBlend, DoubleSided: true,
+		},
+		{BaseColorMap: image(4), AlphaMode: br.AlphaMask, AlphaCutoff: 0.375, Unlit: true},
+	}
+	mesh.FaceMaterials = br.NewTensor([]int32{0, 0, 1, 0, 0, 0, 1, 0}, 8)
+	white := br.Vector(4, 4, 4)
+	options := br.RenderOptions{
+		Lights: []br.Light{
+			{Color: white, ToLight: br.Vector(0, 1, -1), Shadow: &br.Shadow{Size: 32, Blur: -1}},
+			{Color: white, Position: br.Vector(2, 0, 2), Range: 4},
+			{
+				Color: white, Position: br.Vector(-2, -2, 2), Target: br.Vector(0, 0, 0), InnerAngle: 5, OuterAngle: 30,
+				Shadow: &br.Shadow{Size: 16, Blur: 3, Bias: 0.125, Bounds: br.Vector(0, 0, 0, 2)},
+			},
+		},
+		Environment: &br.Environment{Texels: pattern(6, 2, 2, 3), Cube: true, Size: 32, Rotation: pattern(3, 3), MultipleScattering: true},
+		Background:  br.Vector(0, 0.5, 0),
+		MaxLayers:   1,
+	}
+	p.render("materials", mesh, camera, options, placed.Texels, white, options.Environment.Texels)
+	shown := br.ToSRGB(br.Reinhard(br.RenderMesh(mesh, camera, options).Color))
+	fmt.Println("display", must(p.client.Evaluate(p.ctx, shown)).Fingerprint)
+}
+
 func (p printer) losses() {
 	mesh := octahedron()
 	f := br.RenderMesh(mesh, frontCamera(), br.RenderOptions{})
@@ -184,6 +218,7 @@ func main() {
 	p := printer{context.Background(), must(br.New(*address, br.Options{}))}
 	p.cameras()
 	p.surfaces()
+	p.materials()
 	p.losses()
 	p.fits()
 	p.anyOperator()

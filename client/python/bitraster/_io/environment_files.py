@@ -107,11 +107,12 @@ def _read_exr(file: Path, notes: list[str]) -> Array:
     try:
         header = exr.File(str(file), header_only=True).header()
         (left, top), (right, bottom) = (map(int, corner) for corner in header["dataWindow"])
-        if (right - left + 1) * (bottom - top + 1) > MOST_TEXELS:
-            raise ValueError(f"it has more than the limit of {MOST_TEXELS} texels")
-        channels = exr.File(str(file), separate_channels=True).channels()
-    except (RuntimeError, LookupError) as error:
+        fits = (right - left + 1) * (bottom - top + 1) <= MOST_TEXELS
+        channels = exr.File(str(file), separate_channels=True).channels() if fits else {}
+    except (RuntimeError, LookupError, ValueError) as error:
         raise ValueError(f"it is damaged, cut short or not OpenEXR: {error}") from None
+    if not fits:
+        raise ValueError(f"it has more than the limit of {MOST_TEXELS} texels")
     if header.get("envmap") == exr.ENVMAP_CUBE:
         raise ValueError("it is a cube map, and not a panorama")
     if not np.allclose(header.get("chromaticities", _REC_709), _REC_709, atol=0.01):

@@ -26,8 +26,8 @@ class MapGrid:
 
     def _fits(self, image: Map) -> bool:
         guide = self._guide or image
-        placements = (np.eye(2, 3) if m.transform is None else m.transform for m in (image, guide))
-        return image.uv_set == guide.uv_set and np.array_equal(*placements)
+        own, other = (np.eye(2, 3) if m.transform is None else m.transform for m in (image, guide))
+        return image.uv_set == guide.uv_set and np.array_equal(own, other)
 
     def rgba(self, image: Map | None) -> Array:
         """`[height, width, 4]` floats. No map gives ones, and one that lies elsewhere its mean."""
@@ -39,7 +39,9 @@ class MapGrid:
             texels = texels.mean((0, 1), keepdims=True, dtype=np.float64).astype(np.float32)
         for k in range(texels.shape[-1]):
             plane = Image.fromarray(np.ascontiguousarray(texels[..., k]))
-            result[..., k] = plane.resize((self._width, self._height), Image.Resampling.BILINEAR)
+            result[..., k] = np.asarray(
+                plane.resize((self._width, self._height), Image.Resampling.BILINEAR)
+            )
         return result
 
     def map_of(self, texels: Array) -> Map | None:
