@@ -124,7 +124,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "mesh", type=Path, nargs="?", help="a mesh file; by default one is generated"
     )
-    parser.add_argument("--steps", type=int, default=800)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument(
         "--size", type=int, default=256, help="of the images; the maps have twice that"
     )

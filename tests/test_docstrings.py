@@ -51,6 +51,13 @@ def dynamic_attributes(cpu):
         options = lighting if isinstance(scene, br.Mesh) else {}
         found = cpu.backward(scene, camera, color=np.ones((1, 4, 4, 3)), **options)
         gradients |= {name for name in field_names(scene) if hasattr(found, name)}
+    bumpy = cube.replace(
+        uv=points[:, :2],
+        tangents=np.ones((8, 4)),
+        materials=[br.PbrMaterial(normal_map=np.ones((1, 1, 3)))],
+    )
+    found = cpu.backward(bumpy, camera, normal=np.ones((1, 4, 4, 3)))
+    gradients |= {name for name in field_names(bumpy) if hasattr(found, name)}
     images = br.ops.Images, br.spheres.SphereImages, br.tets.TetImages, br.volume.VolumeImages
     return {
         "bitraster.Frame": field_names(*images),

@@ -72,7 +72,7 @@ struct LobeGather {
   template <int kRowStep, int kColumnStep>
   BR_HD Vec4 Add(int face, Vec3 centre, TexelSpan rows, TexelSpan columns, Vec4 total) const {
     const float spacing = 2 / ToFloat(side), left = PlaceOf(columns.first, side),
-                inverse_limit = 1 / lobe.limit;
+                inverse_limit = 0.25f / lobe.limit;  // s is a quarter of a chord's square.
     float v = PlaceOf(rows.first, side);
     for (int row = rows.first; row < rows.end; row += kRowStep, v += kRowStep * spacing) {
       const Vec4* line = terms + (face * side + row) * side;
@@ -81,10 +81,9 @@ struct LobeGather {
            column += kColumnStep, u += kColumnStep * spacing) {
         const Vec4 term = line[column];
         const Vec3 chord{Fma(u, term.w, -centre.x), Fma(v, term.w, -centre.y), term.w - centre.z};
-        const float s = 0.25f * Dot(chord, chord);
-        if (s < lobe.limit)
-          total = Fma(Vec4{term.x, term.y, term.z, Cubed(term.w)},
-                      lobe.Weight<kKind>(s, s * inverse_limit), total);
+        // Without a branch, a GPU overlaps several taps. A cube's corners have thousands each.
+        const float weight = lobe.Weight<kKind>(Min(Dot(chord, chord) * inverse_limit, 1.0f));
+        total = Fma(Vec4{term.x, term.y, term.z, Cubed(term.w)}, weight, total);
       }
     }
     return total;
@@ -132,7 +131,7 @@ struct GatherByWarp : LobeGather<kKind> {
 // The choice between threads and warps decides bits, so it follows from the sizes alone.
 void Gather(Device& device, const CubeFilter& filter, bool is_transposed, CubeTexels own,
             CubeTexels other) {
-  constexpr int kMaxSideForWarps = 32;
+  constexpr int kMaxSideForWarps = 64;
   constexpr int kTapsOfACore = 256, kTapsOfABlur = 16;
   const Buffer<Vec4> memory = device.Allocate<Vec4>(other.count());
   Vec4* terms = memory.get();

@@ -26,19 +26,30 @@ struct Lobe {
     kBlur,     // A smooth bump, to enlarge a cube map.
   };
 
+  // The limit of a core, in units of alpha^2. Under 1% of a lobe is in its core beyond that.
+  static constexpr float kCoreLimit = 16;
+
   Kind kind;
   float alpha2;
-  float limit;  // Of s, at most 1/2.
+  float limit;  // Of s. It is 1/2 for kGgx, and less for the others.
 
-  // Up to a factor, for its own kind. `outward` is s / limit, and less than 1.
+  // Up to a factor, for its own kind. `outward` is s / limit, up to 1, where the weight is 0.
   template <Kind kKind>
-  BR_HD float Weight(float s, float outward) const {
+  BR_HD float Weight(float outward) const {
     if (kKind == kBlur) return (1 - outward) * (1 - outward);
-    const float own = Fma(s, 1 - alpha2, alpha2);
-    if (kKind == kGgx) return Fma(-2, s, 1) / (own * own);
-    const float wider = Fma(s, 1 - 4 * alpha2, 4 * alpha2);
-    return Fma(-2, s, 1) * Fma(-outward, outward, 1) * (1 - s) * (wider + own) /
-           ((own * wider) * (own * wider));
+    if (kKind == kGgx) {
+      const float spread = Fma(outward, 0.5f * (1 - alpha2), alpha2);
+      return (1 - outward) * RoughInverse(spread * spread);
+    }
+    // For x = s / alpha^2 and a small alpha, it is 1 / (x + 1)^2 - 1 / (x + 4)^2, faded out.
+    const float x = kCoreLimit * outward, product = Fma(x, x + 5, 4);
+    return (x + 2.5f) * Fma(-outward, outward, 1) * RoughInverse(product * product);
+  }
+
+  // Within 0.3% of 1 / x, by one of Newton's steps. An exact division would branch.
+  BR_HD static float RoughInverse(float x) {
+    const float guess = FloatFromBits(0x7ef311c7u - BitsOf(x));
+    return guess * Fma(-x, guess, 2);
   }
 };
 

@@ -173,6 +173,9 @@ class DirectLighting : public Operator {
     sources.insert(sources.end(), visibilities_.begin(), visibilities_.end());
     sources.push_back(position_);
     image_ = plan.Output(settings_.image, surface_.Sources(std::move(sources)));
+    // After an environment, the properties' gradients exist twice, and then one of their sums.
+    constexpr int64_t kSizeOfSecondGradients = sizeof(SurfacePoint) + sizeof(Vec3);
+    if (settings_.environment) plan.Scratch(kSizeOfSecondGradients * surface_.stack.pixel_count());
     plan.Scratch(std::ssize(visibilities_) * int64_t{sizeof(LightSettings)});
   }
 

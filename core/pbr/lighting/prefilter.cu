@@ -31,7 +31,6 @@ struct PrefilterPass {
 
 // In the order of the forward pass.
 std::vector<PrefilterPass> PassesOf(PrefilteredLevels levels) {
-  constexpr float kCoreRadius = 4;     // In alphas. Under 1% of a lobe is in the core beyond it.
   constexpr float kBlurRadius = 1.5f;  // In texels of the smaller cube, at the centre of a side.
   std::vector<PrefilterPass> passes;
   for (int level = levels.last(); level > 0; --level) {
@@ -42,8 +41,7 @@ std::vector<PrefilterPass> PassesOf(PrefilteredLevels levels) {
     }
     const float tail = 0.25f * LobeIntegral(2 * alpha) / LobeIntegral(alpha);
     const float radius = kBlurRadius / ToFloat(levels.Side(level + 1));
-    passes.push_back(
-        {level, false, {Lobe::kGgxCore, alpha2, kCoreRadius * kCoreRadius * alpha2}, 1 - tail});
+    passes.push_back({level, false, {Lobe::kGgxCore, alpha2, Lobe::kCoreLimit * alpha2}, 1 - tail});
     passes.push_back({level, true, {Lobe::kBlur, 0, radius * radius}, tail});
   }
   return passes;

@@ -20,8 +20,13 @@ struct BlurAlongAxis {
               length = vertical ? stack.height : stack.width;
     const int stride = vertical ? stack.width : 1;
     Vec2 total{};
-    for (int k = Max(-radius, -place); k <= Min(radius, length - 1 - place); ++k)
-      total = Fma(from[pixel.index + k * stride], ToFloat(radius + 1 - Max(k, -k)), total);
+    // Bounds of the form max(-radius, -place) lose a sign in CUDA 12.9's code for sm_90.
+    for (int k = 0; k <= 2 * radius; ++k) {
+      const int offset = k - radius;
+      if (place + offset < 0 || place + offset >= length) continue;
+      total = Fma(from[pixel.index + offset * stride], ToFloat(radius + 1) - Abs(ToFloat(offset)),
+                  total);
+    }
     to[pixel.index] = total * (1 / ToFloat((radius + 1) * (radius + 1)));
   }
 };
