@@ -355,7 +355,7 @@ def test_a_bad_light_is_named(renderer, options, message):
 
 def test_shading_alone_refuses_a_shadow_and_too_many_lights(renderer):
     paint = br.pbr.Surface(normal=UP, to_eye=UP, base_color=1, metallic=0, roughness=1)
-    with pytest.raises(br.InvalidArgumentError, match=r"lights\[0\].shadow: needs a mesh"):
+    with pytest.raises(br.InvalidArgumentError, match="needs a mesh: give it the result of pbr"):
         get(renderer, br.pbr.shade(paint, [CASTERS[1]]))
     with pytest.raises(br.InvalidArgumentError, match="position: is required"):
         get(renderer, br.pbr.shade(paint, [spot()]))

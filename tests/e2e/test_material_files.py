@@ -137,6 +137,21 @@ def test_glass_lets_the_background_through_and_other_extensions_are_named(render
         )
 
 
+def test_an_mtl_files_shininess_and_separate_maps_are_converted(tmp_path):
+    for name, value in {"kd": 255, "d": 51, "pr": 102, "pm": 204}.items():
+        Image.fromarray(np.full((2, 2), value, np.uint8)).save(tmp_path / f"{name}.png")
+    maps = "".join(f"map_{name} {name.lower()}.png\n" for name in ("Kd", "d", "Pr", "Pm"))
+    (tmp_path / "a.mtl").write_text(f"newmtl m\n{maps}newmtl n\nKs 1 1 1\nNs 510\n")
+    faces = "".join(f"usemtl {name}\nf 1/1 2/1 3/1\n" for name in "mn")
+    (tmp_path / "a.obj").write_text(f"mtllib a.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\n{faces}")
+    mesh, warned = load(tmp_path / "a.obj")
+    mapped, shiny = mesh.materials
+    assert "not drawn" not in warned
+    assert (mapped.alpha_mode, mapped.metallic, shiny.roughness) == ("blend", 1, 0.25)
+    np.testing.assert_allclose(mapped.base_color_map.texture.texels[0, 0], [1, 1, 1, 0.2])
+    np.testing.assert_allclose(mapped.metallic_roughness_map.texture.texels[0, 0], [1, 0.4, 0.8])
+
+
 def test_files_of_other_formats_keep_their_colours_and_both_sides(renderer, tmp_path):
     (tmp_path / "a.mtl").write_text("newmtl m\nKd 0.5 0.5 1\nd 0.5\nPm 1\nPr 0.25\n")
     (tmp_path / "a.obj").write_text("mtllib a.mtl\nusemtl m\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")

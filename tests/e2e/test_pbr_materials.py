@@ -245,6 +245,66 @@ def test_a_panes_silhouette_has_a_gradient(renderer):
     check_gradients(renderer, build, {"vertices": rectangle(0.8, 0.9, 3.3, 3.2).vertices})
 
 
+def test_equal_literals_are_separate_parameters(renderer):
+    found = []
+    for mesh in (
+        sheet(roughness=0.3, metallic=0.3),
+        sheet(roughness=np.array(0.3), metallic=np.array(0.3)),
+    ):
+        gradients = renderer.backward(mesh, CAMERA, color=np.ones((1, 4, 4, 3)), lights=[SUN])
+        found.append([gradients[factor] for factor in mesh.materials[0].tensors()])
+    assert found[0] == found[1]
+    assert found[0][0] != found[0][1]
+
+
+def with_own_directions(renderer, layout):
+    """A bumpy ball without normals and tangents, and the same with those that it would be given."""
+    ball = br.shapes.sphere(1)
+    bumps = br.PbrMaterial(normal_map=np.float32([[[0.7, 0.6, 0.9]]]), double_sided=True)
+    ball = ball.replace(uv=ball.vertices[:, :2], materials=[bumps])
+    normals = get(renderer, br.ops.normals(ball).vertex)
+    normals = br.Attribute(normals[ball.faces], layout) if layout == "corner" else normals
+    tangents = br.Attribute(get(renderer, br.pbr.tangents(ball).values), "corner")
+    return ball, ball.replace(normals=normals, tangents=tangents)
+
+
+def assert_same_normals(renderer, *meshes):
+    camera = br.Camera.look_at([0.3, 0.2, 7], height=24, width=24)
+    first, second = (renderer.render(m, camera, outputs=["normal"]).normal for m in meshes)
+    assert first.any()
+    np.testing.assert_allclose(first, second, atol=2e-3)
+
+
+@pytest.mark.parametrize("layout", ["vertex", "corner"])
+@pytest.mark.parametrize("scale", [[1, 1, 1], [-1.5, 1.5, 1.5]])
+def test_given_normals_and_tangents_turn_as_computed_ones_do(renderer, layout, scale):
+    meshes = with_own_directions(renderer, layout)
+    poses = br.pose([[1, 0.2, 0.1, 0.5], [1, 0, 0.3, 0]], [[-1, 0, 0], [1, 1, 0]], scale)
+    assert_same_normals(renderer, *(mesh.transformed(poses[0]) for mesh in meshes))
+    assert_same_normals(renderer, *(mesh.instanced(poses) for mesh in meshes))
+
+
+def test_given_normals_stay_perpendicular_to_a_stretched_mesh(renderer):
+    cube = br.shapes.cube().replace(materials=[br.PbrMaterial()])
+    flat = cube.replace(normals=br.Attribute(get(renderer, br.ops.normals(cube).face), "face"))
+    shear = np.float32([[1, 0.5, 0.2, 0], [0, 2, 0.4, 0], [0.3, 0, 1, 0]])
+    moved = cube.transformed(shear)
+    expected = moved.replace(normals=br.Attribute(br.ops.normals(moved).face, "face"))
+    assert_same_normals(renderer, flat.transformed(shear), expected)
+    with pytest.warns(UserWarning, match="mirrors the mesh"):
+        cube.transformed(np.diag([-1.0, 1, 1, 1]))
+
+
+def test_meshes_with_materials_join_whatever_fields_each_has(renderer):
+    bare, own = with_own_directions(renderer, "corner")
+    wall = br.shapes.cube().replace(materials=[br.PbrMaterial()], attributes=np.ones((8, 3)))
+    wall = wall.replace(vertices=wall.vertices + np.float32([1.5, 0, -2]))
+    own = own.replace(attributes=br.Attribute(np.ones((len(own.faces), 4)), "face"))
+    left = bare.transformed(br.pose(translation=[-2, 0, 0]))
+    for others in ([wall], [wall, left]):
+        assert_same_normals(renderer, *(br.Mesh.join([m, *others]) for m in (bare, own)))
+
+
 def test_the_stages_give_the_fused_renderers_bits(renderer):
     scene, camera, lights, environment = still_life(48, with_glass=False)
     surface = br.pbr.rasterize(scene, camera)
@@ -369,11 +429,11 @@ IMAGE = np.ones((2, 2, 3))
         (sheet(normal_map=np.ones((2, 2, 5))), {}, "normal_map.texels: .* 1 to 4 channels"),
         (sheet(normal_map=np.ones((2, 2))), {}, "normal_map.texels: "),
         (sheet(emissive_map=br.Texture(IMAGE, boundary="cube")), {}, "emissive_map.boundary: "),
-        (
-            sheet(normal_map=IMAGE).replace(uv=None),
-            {},
-            "normal_map.uv_set: is 0, but the mesh has 0",
-        ),
+        (sheet(normal_map=IMAGE).replace(uv=None), {}, "the mesh needs uv"),
+        (sheet(normal_map=Map(texture=IMAGE, uv_set=1)), {}, "normal_map.uv_set: is 1, but the"),
+        (sheet(normal_map=IMAGE[..., :1]), {}, "normal_map.texels: needs 3 channels"),
+        (sheet(base_color=[255, 0, 0]), {}, "base_color holds the integer 255"),
+        (sheet(base_color_map=np.uint16(IMAGE * 999)), {}, "base_color_map holds the integer 999"),
         (sheet(normal_map=Map(texture=IMAGE, transform=np.eye(3))), {}, "normal_map.transform: "),
         (sheet().replace(uv=np.ones((4, 3))), {}, r"uv_sets\[0\].values: "),
         (sheet().replace(attributes=np.ones((4, 2))), {}, "colors.values: "),

@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from bitraster._graph.values import Data, Node, Value
+from bitraster._graph.values import Data, Node, Value, separate_literals
 from bitraster._studio import studio_cube_map
 from bitraster._summaries import describe_fields
 
@@ -60,6 +60,9 @@ class DirectionalLight:
 
     __repr__ = describe_fields
 
+    def __post_init__(self) -> None:
+        separate_literals(self, ("to_light", "color"))
+
 
 @dataclass(frozen=True, eq=False)
 class PointLight:
@@ -81,6 +84,9 @@ class PointLight:
     visibility: Data | None = None
 
     __repr__ = describe_fields
+
+    def __post_init__(self) -> None:
+        separate_literals(self, ("position", "color"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +116,9 @@ class SpotLight:
 
     __repr__ = describe_fields
 
+    def __post_init__(self) -> None:
+        separate_literals(self, ("position", "target", "color"))
+
 
 Light: TypeAlias = DirectionalLight | PointLight | SpotLight
 
@@ -131,7 +140,8 @@ class Environment:
             Differentiable.
         multiple_scattering: Whether to give back the light that glTF's model loses between the
             facets of a rough surface, as most viewers do. Rough metals are darker without it.
-        prefiltered: The result of `prefilter`, which is then used in place of the texels.
+        prefiltered: The result of `prefilter`, which is then used in place of the texels. They get
+            no gradient unless it is still lazy.
 
     Example:
         >>> sky = np.linspace([0.5, 0.7, 1.0], [0.1, 0.1, 0.1], 8)[:, None]  # [8, 1, 3].

@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bitraster._graph.values import Data
+from bitraster._graph.values import Data, separate_literals
 from bitraster._summaries import describe_fields
 from bitraster.assets import Map
 from bitraster.mesh import Texture
@@ -21,7 +21,7 @@ class PbrMaterial:
 
     Each factor multiplies its map, and both are differentiable. A factor that is not given is 1,
     except that `metallic` and `emissive` are 0 if their map is not given either. Colours are
-    linear.
+    linear. A factor that is given as a number or a tuple becomes an array, which a fit can change.
 
     A map is a `[B?, height, width, C]` array of grey, grey and alpha, RGB or RGBA, placed by the
     mesh's `uv`. Wrap it in a `Texture` to choose a filter or a boundary, and that in an
@@ -30,7 +30,8 @@ class PbrMaterial:
     Attributes:
         base_color: `[B?, 3]`, or `[B?, 4]` with alpha. The mesh's `attributes` multiply it too.
         metallic: `[B?]`, from 0 for a dielectric to 1 for a metal.
-        roughness: `[B?]`, from 0 for a mirror to 1.
+        roughness: `[B?]`, from 0 for a mirror to 1. Beyond their ranges, it and `metallic` are
+            clamped and have no gradient, so give their optimisers a `min` and a `max`.
         emissive: `[B?, 3]` radiance that the surface gives off. It lights nothing else.
         normal_scale: `[B?]` factor of the normal map's x and y.
         occlusion_strength: `[B?]`, from 0, which ignores the occlusion map, to 1.
@@ -78,6 +79,9 @@ class PbrMaterial:
     name: str = ""
 
     __repr__ = describe_fields
+
+    def __post_init__(self) -> None:
+        separate_literals(self, FACTORS)
 
     def replace(self, **changes: Any) -> PbrMaterial:
         """Makes a material that differs from this one in some fields.

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from bitraster import array as xp
+from bitraster._graph import tracing
 from bitraster._graph.bounds import bounding_sphere
+from bitraster._graph.directions import turn_normals, turn_tangents
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._summaries import describe_fields
 from bitraster.errors import InvalidArgumentError
@@ -276,11 +280,9 @@ class Mesh:
                 ignored.
 
         Returns:
-            A mesh whose vertices are a lazy `[B?, V, 3]` value, and whose other fields are these.
-
-        Raises:
-            InvalidArgumentError: The mesh has its own `normals` or `tangents`, which would not turn
-                with it. Remove them with `replace(normals=None, tangents=None)`.
+            A mesh whose vertices are a lazy `[B?, V, 3]` value. Any `normals` and `tangents` turn
+            with it. A matrix that mirrors turns the fronts of its faces inward, so only
+            `double_sided` materials then show their outside.
 
         Example:
             >>> cube = br.shapes.cube()
@@ -288,7 +290,8 @@ class Mesh:
             >>> np.allclose(renderer.evaluate(moved)[moved], cube.vertices + [0, 0, 5])
             True
         """
-        return self.replace(vertices=self._moved_vertices(matrix, instanced=False))
+        moved = self.replace(vertices=self._moved_vertices(matrix, instanced=False))
+        return self._with_turned_directions(moved, matrix, copies=None)
 
     def instanced(self, matrices: Data) -> Mesh:
         """Makes one mesh of N moved copies. Gradients reach the matrices and this mesh's tensors.
@@ -300,8 +303,8 @@ class Mesh:
             A mesh with lazy `[B?, N * V, 3]` vertices. Face `f` of copy `n` is face `n * F + f`.
 
         Raises:
-            InvalidArgumentError: `matrices` has fewer than three axes, N is 0, the mesh has its own
-                `normals` or `tangents`, or its indices are lazy or out of range.
+            InvalidArgumentError: `matrices` has fewer than three axes, N is 0, or the mesh's
+                indices are lazy or out of range.
 
         Example:
             >>> cube = br.shapes.cube()
@@ -312,7 +315,8 @@ class Mesh:
         shape = shape_of(matrices, "matrices")
         if len(shape) < 3:
             raise InvalidArgumentError("matrices must be [B?, N, 3 or 4, 4]")
-        return _join([self] * shape[-3], self._moved_vertices(matrices, instanced=True))
+        copies = _join([self] * shape[-3], self._moved_vertices(matrices, instanced=True))
+        return self._with_turned_directions(copies, matrices, copies=shape[-3])
 
     @staticmethod
     def join(meshes: Sequence[Mesh]) -> Mesh:
@@ -320,8 +324,8 @@ class Mesh:
 
         Args:
             meshes: At least one mesh. Each of `attributes`, `normals`, `tangents` and the sets of
-                UVs must be in all of them, in one layout, or in none. So must `materials`. Among
-                meshes with materials, those that lack UVs or colours get neutral ones.
+                UVs must be in all of them, in one layout, or in none. So must `materials`.
+                Meshes with materials may differ in the rest: what one lacks is neutral or computed.
 
         Returns:
             A mesh with lazy vertices, whose faces are numbered in the order of `meshes`. A texture
@@ -340,25 +344,45 @@ class Mesh:
         return _join(meshes, concatenate([mesh.vertices for mesh in meshes]))
 
     def _moved_vertices(self, matrix: Data, instanced: bool) -> Value:
-        require_computed_normals(self)
+        if not all(material.double_sided for material in self.materials) and _mirrors(matrix):
+            warnings.warn(
+                "the matrix mirrors the mesh, so its outside is culled as back faces: make its "
+                "materials double_sided",
+                stacklevel=3,
+            )
         node = Node("transform", points=self.vertices, matrix=matrix, instanced=instanced)
         return node.output("output")
 
+    def _with_turned_directions(self, moved: Mesh, matrix: Data, copies: int | None) -> Mesh:
+        """`moved`, with this mesh's normals and tangents turned once, or for each of its copies."""
+        for name, turn in (("normals", turn_normals), ("tangents", turn_tangents)):
+            if getattr(self, name) is not None:
+                own = _indexed(self, Attribute.of(getattr(self, name)), name)
+                indices = own.indices
+                if copies is not None and indices is not None:
+                    counts = [_rows_shape(own.values, name)[-2]] * copies
+                    indices = join_indices([indices] * copies, counts, f"{name} indices")
+                values = turn(own.values, matrix, copies is not None)
+                moved = moved.replace(**{name: Attribute(values, indices=indices)})
+        return moved
 
-def require_computed_normals(mesh: Mesh) -> None:
-    """Checks that a mesh can be moved.
 
-    Args:
-        mesh: The mesh.
+def _mirrors(matrix: Data) -> bool:
+    """Whether an array is known to hold a reflection. A lazy value is not."""
+    if not isinstance(matrix, np.ndarray) or matrix.shape[-2:] not in ((3, 4), (4, 4)):
+        return False
+    return not tracing.is_tracing() and bool((np.linalg.det(matrix[..., :3, :3]) < 0).any())
 
-    Raises:
-        InvalidArgumentError: It has normals or tangents of its own, which would stay as they are.
-    """
-    if mesh.normals is not None or mesh.tangents is not None:
-        raise InvalidArgumentError(
-            "normals would not turn with the mesh: leave them to the server, with "
-            "mesh.replace(normals=None, tangents=None)"
-        )
+
+def _indexed(mesh: Mesh, attribute: Attribute, name: str) -> Attribute:
+    """The same attribute in the vertex layout, which has indices if it was in another."""
+    if attribute.layout == "vertex":
+        return attribute
+    count, shape = shape_of(mesh.faces)[0], _rows_shape(attribute.values, name)
+    if attribute.layout == "face":
+        return Attribute(attribute.values, indices=np.arange(count)[:, None].repeat(3, 1))
+    rows = xp.reshape(attribute.values, (*shape[:-3], 3 * count, shape[-1]))
+    return Attribute(rows, indices=np.arange(3 * count).reshape(count, 3))
 
 
 def pose(
@@ -454,30 +478,53 @@ def join_indices(indices: Sequence[Data], counts: Sequence[int], name: str) -> A
     return np.concatenate([array + offset for array, offset in zip(arrays, offsets, strict=True)])
 
 
-def _neutral(mesh: Mesh, like: Attribute, value: float) -> Attribute:
+def _filled(mesh: Mesh, *row: float) -> Attribute:
     """An attribute of the mesh that has one value throughout."""
-    count, channels = shape_of(mesh.faces)[0], shape_of(like.values)[-1]
-    if like.layout == "vertex":
-        return Attribute(
-            np.full((1, channels), value, np.float32), indices=np.zeros((count, 3), np.int32)
-        )
-    rows = (count, 3) if like.layout == "corner" else (count,)
-    return Attribute(np.full((*rows, channels), value, np.float32), like.layout)
+    indices = np.zeros((shape_of(mesh.faces)[0], 3), np.int32)
+    return Attribute(np.array([row], np.float32), indices=indices)
 
 
-def _join_attribute(
-    meshes: Sequence[Mesh], name: str, given: list[Any] | None = None, neutral: float | None = None
-) -> Attribute | None:
-    given = [getattr(mesh, name) for mesh in meshes] if given is None else given
-    first = next((attribute for attribute in given if attribute is not None), None)
-    if first is None:
+def _alike(meshes: Sequence[Mesh]) -> list[Mesh]:
+    """Meshes with materials that look as these do, but have the same fields, in one layout."""
+    if not all(mesh.materials and not mesh.textures for mesh in meshes):
+        raise InvalidArgumentError("to be joined, all meshes must have materials, or none")
+    if any(mesh.uv is None and m.maps() for mesh in meshes for m in mesh.materials):
+        raise InvalidArgumentError("a mesh whose materials have maps needs uv")
+    given = [tracing.fields_of(mesh) for mesh in meshes]
+    present = {name for own in given for name, field in own.items() if field is not None}
+    if any(m.tangents is None and "normal" in own.maps() for m in meshes for own in m.materials):
+        present.discard("tangents")  # The renderer computes them all.
+    colors = [Attribute.of(m.attributes).values for m in meshes if m.attributes is not None]
+    channels = max((_rows_shape(values, "attributes")[-1] for values in colors), default=3)
+    sets = max(len(mesh.more_uv) for mesh in meshes)
+
+    def complete(mesh: Mesh) -> Mesh:
+        computed = Node("normals", vertices=mesh.vertices, faces=mesh.faces)
+        defaults = {
+            "attributes": _filled(mesh, *[1] * channels),
+            "uv": _filled(mesh, 0, 0),
+            "normals": Attribute(computed.output("vertex_normals")),
+            "tangents": _filled(mesh, 1, 0, 0, 1),
+        }
+        fields: dict[str, Any] = dict.fromkeys(defaults)
+        for name, default in defaults.items():
+            if name in present:
+                own = getattr(mesh, name)
+                fields[name] = _indexed(mesh, default if own is None else Attribute.of(own), name)
+        if (rgb := fields["attributes"]) and (shape := shape_of(rgb.values))[-1] == 3 < channels:
+            rgba = xp.pad(rgb.values, [(0, 0)] * (len(shape) - 1) + [(0, 1)], constant_values=1)
+            fields["attributes"] = Attribute(rgba, indices=rgb.indices)
+        more_uv = [_indexed(mesh, Attribute.of(uv), "more_uv") for uv in mesh.more_uv]
+        return mesh.replace(**fields, more_uv=more_uv + [defaults["uv"]] * (sets - len(more_uv)))
+
+    distinct = {id(mesh): mesh for mesh in meshes}
+    completed = {key: complete(mesh) for key, mesh in distinct.items()}
+    return [completed[id(mesh)] for mesh in meshes]
+
+
+def _join_attribute(meshes: Sequence[Mesh], name: str, given: list[Any]) -> Attribute | None:
+    if all(attribute is None for attribute in given):
         return None
-    if neutral is not None:
-        pairs = zip(meshes, given, strict=True)
-        given = [
-            _neutral(mesh, Attribute.of(first), neutral) if own is None else own
-            for mesh, own in pairs
-        ]
     parts = [Attribute.of(attribute) for attribute in given if attribute is not None]
     if len(parts) < len(meshes) or len({part.layout for part in parts}) > 1:
         raise InvalidArgumentError(
@@ -500,25 +547,15 @@ def _join(meshes: Sequence[Mesh], vertices: Data) -> Mesh:
         raise InvalidArgumentError("there must be at least one mesh")
     counts = [_rows_shape(mesh.vertices, "vertices")[-2] for mesh in meshes]
     has_materials = any(mesh.materials for mesh in meshes)
-    if has_materials and not all(mesh.materials and not mesh.textures for mesh in meshes):
-        raise InvalidArgumentError("to be joined, all meshes must have materials, or none")
-    if any(mesh.uv is None and m.maps() for mesh in meshes for m in mesh.materials):
-        raise InvalidArgumentError("a mesh whose materials have maps needs uv")
-    more_uv = [
-        _join_attribute(
-            meshes, "more_uv", [m.more_uv[i] if i < len(m.more_uv) else None for m in meshes], 0
-        )
-        for i in range(max(len(mesh.more_uv) for mesh in meshes))
-    ]
-    joined = Mesh(
-        vertices,
-        join_indices([mesh.faces for mesh in meshes], counts, "faces"),
-        attributes=_join_attribute(meshes, "attributes", neutral=1 if has_materials else None),
-        uv=_join_attribute(meshes, "uv", neutral=0 if has_materials else None),
-        normals=_join_attribute(meshes, "normals"),
-        tangents=_join_attribute(meshes, "tangents"),
-        more_uv=tuple(uv for uv in more_uv if uv is not None),
-    )
+    meshes = _alike(meshes) if has_materials else meshes
+    fields: dict[str, Any] = {
+        name: _join_attribute(meshes, name, [getattr(mesh, name) for mesh in meshes])
+        for name in ("attributes", "uv", "normals", "tangents")
+    }
+    if has_materials:
+        sets = zip(*(mesh.more_uv for mesh in meshes), strict=True)
+        fields["more_uv"] = tuple(_join_attribute(meshes, "more_uv", list(uv)) for uv in sets)
+    joined = Mesh(vertices, join_indices([m.faces for m in meshes], counts, "faces"), **fields)
     field = "materials" if has_materials else "textures"
     lists = [getattr(mesh, field) for mesh in meshes]
     distinct = {id(item): item for items in lists for item in items}

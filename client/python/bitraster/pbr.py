@@ -125,13 +125,19 @@ def shade(
         >>> print(renderer.evaluate(image)[image].round(2))
         [[[[0.97 0.01 0.01]]]]
     """
+    settings = lighting_settings(lights, environment)
+    if any(light["shadow"] for light in settings["lights"]):
+        raise InvalidArgumentError(
+            "a light has a shadow, which needs a mesh: give it the result of pbr.shadow as its "
+            "visibility instead"
+        )
     shape = shape_of(surface.normal, "normal")
     images = {}
     for name in (*_COLORS, *_NUMBERS):
         image, wanted = getattr(surface, name), shape if name in _COLORS else shape[:-1]
         is_smaller = image is not None and len(shape_of(image, name)) < len(wanted)
         images[name] = xp.broadcast_to(image, wanted) if is_smaller else image
-    return Node("shade_pbr", **images, **lighting_settings(lights, environment)).output("image")
+    return Node("shade_pbr", **images, **settings).output("image")
 
 
 def shadow(mesh: Mesh, light: DirectionalLight | SpotLight, position: Data) -> Value:

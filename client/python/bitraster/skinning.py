@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from bitraster import array as xp
 from bitraster._graph.values import Data, Value, shape_of
 from bitraster.errors import InvalidArgumentError
-from bitraster.mesh import Mesh, concatenate, require_computed_normals
+from bitraster.mesh import Mesh, concatenate
 from bitraster.rotations import rigid
 from bitraster.tensors import to_numpy
 
@@ -144,7 +144,11 @@ def pose(
     )
     if morphs is None and shape_weights is not None:
         raise InvalidArgumentError(f"shape_weights: the mesh has no blend shapes: {_LOST}")
-    require_computed_normals(mesh)
+    if mesh.normals is not None or mesh.tangents is not None:
+        raise InvalidArgumentError(
+            "normals would not turn with the mesh: leave them to the server, with "
+            "mesh.replace(normals=None, tangents=None)"
+        )
     vertices: Data | None = None
     if morphs is not None:
         weights = morphs.weights if shape_weights is None else shape_weights

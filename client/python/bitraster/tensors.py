@@ -82,6 +82,8 @@ def to_numpy(data: object, name: str = "array") -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise InvalidArgumentError(f"{name} is not a rectangular array: {error}") from None
+    except RuntimeError as error:  # PyTorch's own advice is to detach, which loses the gradient.
+        raise RuntimeError(f"{name} is a list of tensors: join them with torch.stack") from error
     if array.dtype.kind not in "biuf":
         raise InvalidArgumentError(
             f"{name} must hold real numbers, not {type(data).__name__} of {array.dtype}"

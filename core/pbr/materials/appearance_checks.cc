@@ -52,6 +52,10 @@ void AppearanceSteps::CheckMaterial(const std::string& field, const Material& ma
   check("normal_map", material.normal_map);
   check("occlusion_map", material.occlusion_map);
   check("emissive_map", material.emissive_map);
+  if (material.normal_map && plan_.ok()) {
+    plan_.Require(plan_.shape(plan_.Floats(material.normal_map->texels, field)).back() >= 3,
+                  field + ".normal_map.texels", "needs 3 channels: a height map is no normal map");
+  }
 }
 
 void AppearanceSteps::CheckMap(const std::string& field, const MaterialMap& map) {

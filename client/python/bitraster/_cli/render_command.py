@@ -49,6 +49,7 @@ def load(arguments: argparse.Namespace) -> tuple[br.Mesh, br.Environment | None]
     if named is None and mesh.materials and not (mesh.asset and mesh.asset.materials):
         mesh, messages = _load_mesh(path, pbr=False)
     for message in messages:
+        message = message.replace("without pbr=True", "without --environment")
         print("bitraster: warning:", *message.splitlines(), file=sys.stderr)
     return mesh, environment
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from bitraster._graph import tracing
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data
 from bitraster.assets import Map
@@ -36,11 +38,31 @@ def _map_settings(image: Map) -> dict[str, Any]:
     return {**fields_of(Texture.of(image.texture)), "uv_set": image.uv_set, "transform": transform}
 
 
+def _refuse_unscaled(data: Data | None, name: str) -> None:
+    """Catches colours from 0 to 255 or 65535 in a type that is not scaled to [0, 1]."""
+    if tracing.is_tracing():
+        return
+    if isinstance(data, list) and all(isinstance(number, int) for number in data):
+        data = np.array(data)
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu" or data.dtype == np.uint8:
+        return
+    if (largest := data.max(initial=0)) > 1:
+        raise InvalidArgumentError(
+            f"{name} holds the integer {largest}, but runs from 0 to 1: divide it, or make it uint8"
+        )
+
+
 def _material_settings(material: PbrMaterial) -> dict[str, Any]:
     if not isinstance(material, PbrMaterial):
         raise TypeError(
             f"Mesh.materials takes a list of PbrMaterial, not {type(material).__name__}"
         )
+    for role, image in material.maps().items():
+        texels = Texture.of(image.texture).texels
+        if isinstance(texels, str | os.PathLike):
+            raise TypeError(f"{role}_map takes an array, not a file's name: read the image first")
+        _refuse_unscaled(texels if role != "emissive" else None, f"{role}_map")
+    _refuse_unscaled(material.base_color, "base_color")
     maps = {f"{role}_map": _map_settings(image) for role, image in material.maps().items()}
     return {**fields_of(material), **maps, "name": None}
 
@@ -58,8 +80,11 @@ def appearance_settings(mesh: Mesh, flat_shading: bool | None = None) -> dict[st
         )
     if mesh.uv is None and mesh.more_uv:
         raise InvalidArgumentError("more_uv holds the sets after the first, so the mesh needs uv")
+    materials = [_material_settings(material) for material in mesh.materials]
+    if mesh.uv is None and any(material.maps() for material in mesh.materials):
+        raise InvalidArgumentError("a material has maps, so the mesh needs uv: see atlas.unwrap")
     return {
-        "materials": [_material_settings(material) for material in mesh.materials],
+        "materials": materials,
         "face_materials": mesh.face_materials,
         "uv_sets": []
         if mesh.uv is None
@@ -88,6 +113,10 @@ def lighting_settings(
 ) -> dict[str, Any]:
     if not isinstance(lights, list | tuple):
         raise TypeError("lights must be a list, even of one: lights=[light]")
+    if isinstance(environment, str | os.PathLike):
+        raise TypeError(
+            "environment takes no name: give load_environment(path), or Environment.studio()"
+        )
     surroundings = None if environment is None else fields_of(Environment.of(environment))
     if surroundings is not None and surroundings["prefiltered"] is not None:
         surroundings = {**surroundings, "texels": None, "cube": None, "size": None}

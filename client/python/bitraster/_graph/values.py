@@ -213,6 +213,17 @@ class Evaluator(Protocol):
     def evaluate(self, *values: Value) -> Any: ...
 
 
+def separate_literals(record: object, names: Iterable[str]) -> None:
+    """Gives a frozen record's numbers and tuples arrays of their own.
+
+    Python makes one object of equal literals, which would be one tensor with one gradient.
+    """
+    for name in () if tracing.is_tracing() else names:
+        if isinstance(given := getattr(record, name), int | float | tuple):
+            array = to_numpy(given, name)
+            object.__setattr__(record, name, array.astype(np.float64))
+
+
 def unlifted(data: Data) -> Data:
     """The array behind the result of `asarray`, and anything else as it is."""
     return data.array if type(data) is Lifted else data

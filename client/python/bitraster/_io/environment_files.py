@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bitraster._graph.values import Data
+from bitraster._graph.values import Data, Value, shape_of
 from bitraster._io.files import replacing
 from bitraster._io.radiance_file import MOST_TEXELS, decode_radiance, encode_radiance
 from bitraster._mesh_arrays import read_floats
 from bitraster.errors import FileWarning, InvalidArgumentError
+from bitraster.lights import Environment
 from bitraster.tensors import Array
 
 _LARGEST_HALF = 65504.0
@@ -74,6 +75,11 @@ def save_environment(path: str | os.PathLike[str], texels: Data) -> None:
         OSError: The file cannot be written.
     """
     file = Path(path)
+    if isinstance(texels, Environment | Value) or len(shape_of(texels, "texels")) > 3:
+        raise InvalidArgumentError(
+            "texels must be one evaluated panorama, [height, width, 3], and not an Environment, "
+            "a lazy value or a cube map"
+        )
     values = read_floats(texels, "texels", ("H", "W", 3))
     values = np.ascontiguousarray(values / 255 if values.dtype == np.uint8 else values, np.float32)
     try:

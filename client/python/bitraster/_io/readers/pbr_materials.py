@@ -15,6 +15,7 @@ from bitraster._io.readers.material_extensions import (
     from_specular_glossiness,
     from_transmission,
 )
+from bitraster._io.readers.mtl_materials import MTL_ROLES, from_mtl
 from bitraster._io.readers.vectors import face_normals, unit
 from bitraster.assets import Asset, Material
 from bitraster.materials import MAP_ROLES, PbrMaterial
@@ -82,7 +83,8 @@ def _choose_colors(
 def _convert(source: Material, asset: Asset, reading: Reading) -> PbrMaterial:
     maps = {}
     for role, image in source.maps.items():
-        if role not in MAP_ROLES and not role.endswith("Texture"):  # Those go with an extension.
+        is_of_extension = role.endswith("Texture")
+        if role not in MAP_ROLES and role.lower() not in MTL_ROLES and not is_of_extension:
             reading.warn("maps that are kept in mesh.asset, but not drawn", role)
         elif image.uv_set >= len(asset.uv_sets):
             reading.warn("maps that have no UVs are left out", f"{role} of {source.name!r}")
@@ -112,9 +114,8 @@ def _convert(source: Material, asset: Asset, reading: Reading) -> PbrMaterial:
         name=source.name,
     )
     material = material.replace(**{f"{role}_map": maps.get(role) for role in MAP_ROLES})
-    return from_transmission(
-        from_specular_glossiness(material, source, maps), source, maps, reading
-    )
+    material = from_specular_glossiness(from_mtl(material, source, maps), source, maps)
+    return from_transmission(material, source, maps, reading)
 
 
 def _whole_tangents(asset: Asset, materials: list[PbrMaterial], faces: Array) -> Attribute | None:
