@@ -26,11 +26,12 @@ docs: $(TOOLCHAIN)/.created
 demo: build
 	$(PYTHON) examples/demo.py $(MESH)
 
-# With REFERENCES=folder and MESHES=folder it also runs the tests that need those files.
+# With REFERENCES, GAUSSIANS and MESHES set to folders it also runs the tests that need those files.
 test: build
 	cmake --build --preset default -j $(JOBS)
 	build/bitraster-tests --gtest_brief=1
-	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES)) $(OPTIONS)
+	$(PYTHON) -m pytest $(if $(REFERENCES),--references=$(REFERENCES)) $(if $(MESHES),--meshes=$(MESHES)) \
+	  $(if $(GAUSSIANS),--gaussians=$(GAUSSIANS)) $(OPTIONS)
 	cd client/go && go test -count=1 -v ./...
 
 # Checks that what each release offered still works: see docs/compatibility.md.

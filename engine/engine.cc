@@ -130,8 +130,9 @@ absl::StatusOr<Engine::Lease> Engine::TakeLease(const Call& call,
 }
 
 absl::StatusOr<Inputs> Engine::Resolve(const Call& call, Worker& worker,
-                                       const Repeated<v1::Tensor>& tensors) {
-  BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors));
+                                       const Repeated<v1::Tensor>& tensors,
+                                       const NameSet& keep_bytes) {
+  BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors, keep_bytes));
   const std::vector<Inputs::Input*> missing = inputs.Missing();
   if (missing.empty()) return inputs;
   int64_t size = 0;

@@ -58,7 +58,8 @@ class Engine {
   // Looks `tensors` up in the cache of `worker`, and then in those of the other devices. The
   // rest are ready to be received.
   absl::StatusOr<Inputs> Resolve(const Call& call, Worker& worker,
-                                 const Repeated<v1::Tensor>& tensors);
+                                 const Repeated<v1::Tensor>& tensors,
+                                 const NameSet& keep_bytes = {});
   // Inputs::Check, which also counts the cache's hits.
   absl::Status Check(Inputs& inputs);
 

@@ -15,6 +15,7 @@ FitFootprint FitFootprint::Of(const FitState& state, int64_t turn) {
     add(moments.first);
     add(moments.second);
   }
+  if (state.statistics.exists()) add(state.statistics);
   return footprint;
 }
 

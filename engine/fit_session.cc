@@ -158,7 +158,8 @@ class FitSession {
     const v1::StartCommand& start = request.start();
     const v1::Problem& problem = start.problem();
     options_ = start.options();
-    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, problem.graph().tensors()));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, problem.graph().tensors(),
+                                                       KeptAsBytes(problem)));
     operators_ = problem.graph().operators();
     // Its tensors, which may have grown, were once on a device. Each name takes a little more.
     const uint64_t max_checkpoint_size = std::max(worker_.info().memory_limit, 4 * inputs.size()) +
@@ -269,7 +270,7 @@ class FitSession {
       fit_->Rewind(before);
       worker_.MakeRoom(turn_size_);
       device.StartClock();
-      progress = fit_->Advance(device, count, upstream);
+      progress = fit_->Advance(device, count, upstream, PlannerOn(device));
       device.StopClock();
       needed = device.memory_needed();
       return absl::OkStatus();
@@ -313,6 +314,10 @@ class FitSession {
       BR_ASSIGN_OR_RETURN(Fit::Preview preview, fit_->Evaluate(device, computed));
       preview.outputs.merge(fetch.batched() ? fit_->NextInputs(device)
                                             : TensorMap(fit_->state().tensors));
+      for (const v1::OutputRequest& output : outputs) {
+        Tensor& tensor = preview.outputs[output.name()];
+        tensor = Widen(device, tensor);
+      }
       AddCounts(preview.counts, *done().mutable_report());
       return downloads
           .Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs())

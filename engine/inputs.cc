@@ -52,7 +52,7 @@ absl::Status Inputs::Input::CheckMatches(const TensorCache::Entry& entry) const 
 
 absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors,
                                        const std::string& identity, TensorCache& cache,
-                                       int64_t max_size) {
+                                       int64_t max_size, const NameSet& keep_bytes) {
   Inputs inputs;
   inputs.identity_ = identity;
   std::set<std::string_view> names;
@@ -61,7 +61,9 @@ absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors,
       return absl::InvalidArgumentError(Label(message) + " is given twice");
     absl::StatusOr<Input> input = ResolveOne(message, identity, cache);
     if (!input.ok()) return WithContext(Label(message), input.status());
-    const int64_t size = ElementCount(input->type.shape) * int64_t{sizeof(float)};
+    input->stays_packed = input->type.dtype == DType::kUint8 && keep_bytes.contains(message.name());
+    const int64_t size =
+        ElementCount(input->type.shape) * (input->stays_packed ? 1 : int64_t{sizeof(float)});
     if (!message.digest().empty())
       ++(input->cached.exists() ? inputs.cache_hits_ : inputs.cache_misses_);
     inputs.size_ += size;
@@ -99,9 +101,11 @@ TensorMap Inputs::Upload(Device& device, TensorCache& cache) {
   TensorMap tensors;
   for (Input& input : inputs_) {
     Tensor& tensor = tensors[input.message->name()] = input.cached;
+    if (tensor.exists() && input.stays_packed) tensor = Narrow(device, tensor, DType::kUint8);
     if (tensor.exists()) continue;
-    tensor = UploadTensor(device, input.type, input.bytes());
-    const std::string& digest = input.message->digest();
+    tensor = UploadPacked(device, input.type, input.bytes());
+    if (!input.stays_packed) tensor = Widen(device, tensor);
+    const std::string digest = input.stays_packed ? "" : input.message->digest();
     const bool frees_much = input.streamed.size() > HostBudget::kAllowance;
     if (digest.empty() && !frees_much) continue;
     device

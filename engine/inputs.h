@@ -3,6 +3,7 @@
 #ifndef ENGINE_INPUTS_H_
 #define ENGINE_INPUTS_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ namespace bitraster {
 
 template <typename Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
+
+using NameSet = std::set<std::string, std::less<>>;
 
 // DType lists the API's types in order.
 inline DType FromProto(v1::DataType dtype) { return static_cast<DType>(dtype - 1); }
@@ -30,6 +33,7 @@ class Inputs {
     TensorType type;
     Tensor cached;
     PartialUpload streamed;
+    bool stays_packed = false;
 
     bool is_missing() const {
       return !cached.exists() && message->data().empty() &&
@@ -44,10 +48,11 @@ class Inputs {
 
   // Looks each tensor up in the cache, and holds those it finds, so that no eviction can come
   // before their use. `tensors` must outlive the result. Those that are not cached may take at most
-  // `max_size` bytes.
+  // `max_size` bytes. Those of uint8 that `keep_bytes` names are not widened, and not added to the
+  // cache.
   static absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors,
                                         const std::string& identity, TensorCache& cache,
-                                        int64_t max_size);
+                                        int64_t max_size, const NameSet& keep_bytes);
 
   // The tensors whose data has yet to come, in order.
   std::vector<Input*> Missing();

@@ -36,8 +36,9 @@ bool Worker::Holds(const Call& call, const Repeated<v1::Tensor>& tensors) {
   });
 }
 
-absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tensor>& tensors) {
-  return Inputs::Resolve(tensors, call.identity, shared_.cache, info().memory_limit);
+absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tensor>& tensors,
+                                       const NameSet& keep_bytes) {
+  return Inputs::Resolve(tensors, call.identity, shared_.cache, info().memory_limit, keep_bytes);
 }
 
 absl::Status Worker::CopyFromCache(const Call& call, Inputs::Input& input) {

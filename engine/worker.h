@@ -60,7 +60,8 @@ class Worker {
 
   // Whether the cache holds each of `tensors` that has only a digest.
   bool Holds(const Call& call, const Repeated<v1::Tensor>& tensors);
-  absl::StatusOr<Inputs> Resolve(const Call& call, const Repeated<v1::Tensor>& tensors);
+  absl::StatusOr<Inputs> Resolve(const Call& call, const Repeated<v1::Tensor>& tensors,
+                                 const NameSet& keep_bytes = {});
   // Completes another device's missing input, if this one has it cached.
   absl::Status CopyFromCache(const Call& call, Inputs::Input& input);
 

@@ -28,6 +28,7 @@ CUDA_TORCH_MISSING = (
 def pytest_addoption(parser):
     skips.add_option(parser)
     parser.addoption("--references", type=Path, help="a folder of other renderers' .npz results")
+    parser.addoption("--gaussians", type=Path, help="a folder of gsplat's .npz results")
     parser.addoption("--runs", type=int, default=100, help="to compare, where bits must repeat")
     parser.addoption("--meshes", type=Path, help="a folder of .obj test meshes")
 
@@ -40,6 +41,7 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     for name, option, pattern in [
         ("reference_file", "--references", "*.npz"),
+        ("gsplat_file", "--gaussians", "*.npz"),
         ("mesh_file", "--meshes", "*.obj"),
     ]:
         if name not in metafunc.fixturenames:

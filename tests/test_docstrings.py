@@ -41,6 +41,8 @@ def dynamic_attributes(cpu):
         cube.replace(attributes=points + 1, normals=points + 2),
         cube.replace(uv=points[:, :2], textures=[np.ones((2, 2, 3))]),
         br.Spheres(points, np.ones(8), points + 1, np.ones(8)),
+        br.Gaussians(points, np.ones((8, 4)), np.ones((8, 3)), np.ones(8), None, points[:, None]),
+        br.GaussianModel(points, np.ones((8, 4)), -points, np.ones(8), *np.ones((2, 8, 2, 3))),
         br.Tets(vertices, tets, vertices[:, 0], np.ones((6, 3))),
         br.Volume(np.ones((2, 2, 2)), np.ones((2, 2, 2, 3))),
     ]
@@ -60,7 +62,7 @@ def dynamic_attributes(cpu):
     gradients |= {name for name in field_names(bumpy) if hasattr(found, name)}
     images = br.ops.Images, br.spheres.SphereImages, br.tets.TetImages, br.volume.VolumeImages
     return {
-        "bitraster.Frame": field_names(*images),
+        "bitraster.Frame": field_names(*images, br.gaussians.GaussianImages),
         "bitraster.SceneGradients": gradients - {"textures"},  # That one is a property.
     }
 

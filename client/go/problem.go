@@ -22,6 +22,8 @@ type Problem struct {
 	// Previews lists values for [Fit.Evaluate] that the losses are not computed from. Steps do not
 	// compute them.
 	Previews []Value
+	// Densification is nil, or adds and removes Gaussians as the fit runs.
+	Densification *Densification
 }
 
 // A Parameter is a tensor to fit, and how.
@@ -51,6 +53,9 @@ type MiniBatch struct {
 	Size int
 	// Seed chooses the order.
 	Seed uint64
+	// KeepBytes keeps those of the Tensors that hold uint8, and are no parameters, as bytes on the device.
+	// They then take a quarter of the memory, but cannot be replaced or resized.
+	KeepBytes bool
 }
 
 // Minimize starts a fit of a problem. Take steps with [Fit.Run], read the parameters with
@@ -127,9 +132,12 @@ func (problem Problem) addTo(p *Program) (*pb.Problem, error) {
 		if err != nil {
 			return nil, err
 		}
-		message.Batch = &pb.MiniBatch{Tensors: names, Size: uint32(batch.Size), Seed: batch.Seed}
+		message.Batch = &pb.MiniBatch{Tensors: names, Size: uint32(batch.Size), Seed: batch.Seed, KeepBytes: batch.KeepBytes}
 	}
-	return message, nil
+	if problem.Densification != nil {
+		message.Densification, err = problem.Densification.addTo(p)
+	}
+	return message, err
 }
 
 func (parameter Parameter) addTo(p *Program) (*pb.ParameterGroup, error) {

@@ -1,8 +1,7 @@
 // Seeded random numbers.
 
 #include "core/arrays/settings.h"
-#include "core/numerics/elementary.h"
-#include "core/numerics/hash.h"
+#include "core/numerics/random.h"
 #include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
@@ -19,16 +18,9 @@ struct DrawNoise {
   uint64_t seed, step;
   float* output;
 
-  // Box and Muller 1958. The radius has 32 bits of its own, which is what bounds the tails.
-  BR_HD static float Normal(uint64_t bits) {
-    const float uniform = ToFloat(static_cast<int64_t>(bits >> 32) + 1) * 0x1p-32f;
-    const float degrees = ToFloat(static_cast<int>(bits & 0xffffff)) * (360 * 0x1p-24f);
-    return Sqrt(Abs(2 * Log(uniform))) * SinCosDegrees(degrees).cos;
-  }
-
   BR_HD void operator()(int64_t i) const {
     output[i] = distribution == NoiseDistribution::kUniform ? RandomUniform(seed, step, i)
-                                                            : Normal(RandomBits(seed, step, i));
+                                                            : RandomNormal(seed, step, i);
   }
 };
 

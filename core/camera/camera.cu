@@ -166,6 +166,10 @@ std::string AddPose(Declaration& plan, const Camera& camera) {
   return AddConstant(plan, {3, 4}, {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0});
 }
 
+std::string AddEyeMatrix(Declaration& plan, const Camera& camera) {
+  return AddMatrix(plan, camera, ToEyeFormula{/*orthographic=*/false}, false);
+}
+
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points) {
   if (camera.projection == Projection::kClipSpace) {
     const float y = camera.y_down ? 1 : -1;

@@ -44,6 +44,8 @@ Ref DeclareDistortion(Declaration& plan, const Camera& camera);
 
 // [B?, 3 or 4, 4]: the camera's own pose if it has one, and otherwise the identity.
 std::string AddPose(Declaration& plan, const Camera& camera);
+// [B?, 3, 4]: its last column is the camera's position.
+std::string AddEyeMatrix(Declaration& plan, const Camera& camera);
 // [B, V, 4] clip positions.
 std::string AddClipPositions(Declaration& plan, const Camera& camera, const std::string& points);
 // [B?, V, 1] metric depths; w for clip-space points.

@@ -88,6 +88,19 @@ struct LensModel {
             radial + twice * y2 + p1 * y * 6 + p2 * x * 2};
   }
 
+  // How far from the axis the polynomial holds: beyond its first fold, it no longer describes the
+  // lens that it was fitted to. For floats only.
+  BR_HD float Reach(bool fisheye) const {
+    // Rays end 89.9 degrees from the axis. These are that angle and its tangent.
+    const float limit = fisheye ? 1.569051f : 572.9572f;
+    constexpr float kGrowth = 1.03125f;
+    LensModel radial = *this;
+    radial.p1 = radial.p2 = 0;
+    float radius = 1.0f / 32;
+    while (radius < limit && radial.Bend(radius, 0).xx > 0) radius *= kGrowth;
+    return Min(radius, limit);
+  }
+
   // The whole lens, to pixel coordinates.
   BR_HD Mapped<T> Project(bool fisheye, T x, T y) const {
     const Mapped<T> a = fisheye ? ToAngles(x, y) : Mapped<T>{x, y, T{1}, T{0}, T{0}, T{1}};

@@ -11,19 +11,6 @@ namespace {
 constexpr int kRaySize = sizeof(LensRay) / sizeof(float);
 constexpr int kBoundsSize = sizeof(LensBounds) / sizeof(float);
 
-// Rays end 89.9 degrees from the axis. These are that angle and its tangent.
-constexpr float kMaxAngle = 1.569051f;
-constexpr float kMaxSlope = 572.9572f;
-
-// Beyond its first fold, a polynomial that was fitted to a lens no longer describes it.
-BR_HD float FindReach(LensModel<float> model, float limit) {
-  constexpr float kGrowth = 1.03125f;
-  model.p1 = model.p2 = 0;
-  float radius = 1.0f / 32;
-  while (radius < limit && model.Bend(radius, 0).xx > 0) radius *= kGrowth;
-  return Min(radius, limit);
-}
-
 // Finds the point within reach that the polynomial bends to `target`. It starts on the axis, and
 // halves each step that would cross a fold or come no closer.
 BR_HD bool Unbend(const LensBounds& lens, Vec2 target, Vec2& point) {
@@ -74,7 +61,7 @@ struct WriteLensModels {
     const auto view = static_cast<int>(i);
     if (!parameters.is_valid(view)) AtomicStore(bad_lens, 1u);
     const LensModel<float> model = parameters.Model(view);
-    bounds[view] = {model, FindReach(model, parameters.fisheye ? kMaxAngle : kMaxSlope), {}};
+    bounds[view] = {model, model.Reach(parameters.fisheye), {}};
   }
 };
 

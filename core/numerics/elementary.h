@@ -77,6 +77,8 @@ BR_HD float Log(float x) {
 
 BR_HD float Log2(float x) { return Log(x) * kLog2E; }
 
+BR_HD float Logit(float p) { return Log(p / (1 - p)); }
+
 // x^y, for x > 0.
 BR_HD float Pow(float x, float y) { return Exp(y * Log(x)); }
 

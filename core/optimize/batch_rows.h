@@ -13,6 +13,7 @@ class BatchRows {
   BatchRows(Device& device, const std::vector<int32_t>& rows)
       : rows_(device.AllocateCopy(rows)), count_(std::ssize(rows)) {}
 
+  // Bytes become floats, as they otherwise do when they are uploaded.
   Tensor Gather(Device& device, const Tensor& whole) const;
   // The gradient of a whole tensor, from that of its rows.
   Tensor Scatter(Device& device, const Tensor& gradient, const Shape& whole_shape) const;

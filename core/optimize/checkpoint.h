@@ -10,8 +10,8 @@
 
 namespace bitraster {
 
-// Format 2 adds tensors whose shapes have changed. A checkpoint without any is still written in
-// format 1, so that earlier servers can resume it.
+// Format 2 adds tensors whose shapes have changed, and the statistics of densification. A
+// checkpoint with neither is still written in format 1, so that earlier servers can resume it.
 inline constexpr uint32_t kCheckpointFormat = 2;
 
 struct Checkpoint {

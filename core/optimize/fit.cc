@@ -6,8 +6,22 @@
 #include "core/numerics/float_mode.h"
 #include "core/numerics/hash.h"
 #include "core/optimize/batch_rows.h"
+#include "core/optimize/densification.h"
 
 namespace bitraster {
+
+struct FitSetup {
+  struct Parameter {
+    std::string name;
+    int group;
+    Optimizer optimizer;
+  };
+
+  std::shared_ptr<const Plan> plan;
+  std::vector<Parameter> parameters;
+  int64_t memory_estimate = 0;
+};
+
 namespace {
 
 // The inputs as the operators see them in one step.
@@ -67,57 +81,67 @@ absl::Status Fit::Prepare(Device& device, Planner planner) {
   const ScopedFloatMode mode;
   const TensorMap& inputs = state_.tensors;
   BR_RETURN_IF_ERROR(problem_.Check(inputs));
-  parameters_.clear();
-  memory_estimate_ = 0;
+  const auto made = std::make_shared<FitSetup>();
+  state_.setup = made;
   for (int i = 0; i < std::ssize(problem_.groups); ++i) {
     const ParameterGroup& group = problem_.groups[i];
     for (const std::string& name : group.tensors) {
-      parameters_.push_back({name, i, {device, group, inputs.at(name).shape(), inputs}});
+      made->parameters.push_back({name, i, {device, group, inputs.at(name).shape(), inputs}});
       Moments& moments = state_.moments[name];
-      if (!moments.first.exists()) moments = parameters_.back().optimizer.ZeroMoments(device);
+      if (!moments.first.exists()) moments = made->parameters.back().optimizer.ZeroMoments(device);
       // The value and its moments, before and after; the second moment, which starts out sharing
       // the first's zeros; and the three vectors of Large Steps' solver.
       const int64_t copies = group.optimizer == ParameterGroup::Optimizer::kLargeSteps ? 10 : 7;
-      memory_estimate_ += copies * inputs.at(name).type().size();
+      made->memory_estimate += copies * inputs.at(name).type().size();
     }
   }
   const TensorMap batch = NextInputs(device);
   BR_RETURN_IF_ERROR(device.status());
   for (const std::string& name : problem_.batch.tensors) {
-    memory_estimate_ += batch.at(name).type().size();
+    made->memory_estimate += batch.at(name).type().size();
     // A parameter's gradient is scattered back to all of its rows.
-    if (state_.moments.contains(name)) memory_estimate_ += inputs.at(name).type().size();
+    if (state_.moments.contains(name)) made->memory_estimate += inputs.at(name).type().size();
   }
   for (const Update& update : problem_.updates)
-    memory_estimate_ += inputs.at(update.tensor).type().size();
-  BR_ASSIGN_OR_RETURN(plan_, planner(batch));
+    made->memory_estimate += inputs.at(update.tensor).type().size();
+  BR_ASSIGN_OR_RETURN(made->plan, planner(batch));
   BR_RETURN_IF_ERROR(CheckResults());
   // A step may bring the gradient that a parameter lacks.
   BR_ASSIGN_OR_RETURN(const auto program, CompileStep({}, /*skip_missing=*/true));
-  memory_estimate_ += program->memory_estimate;
+  made->memory_estimate += program->memory_estimate;
   return absl::OkStatus();
 }
 
+int64_t Fit::memory_estimate() const { return setup().memory_estimate; }
+
 absl::Status Fit::CheckResults() const {
   for (const LossTerm& term : problem_.losses) {
-    const absl::StatusOr<int> id = plan_->Find(term.tensor);
+    const absl::StatusOr<int> id = setup().plan->Find(term.tensor);
     BR_RETURN_IF_ERROR(WithContext("losses", id.status()));
-    if (const Shape& shape = plan_->slots[*id].type.shape; ElementCount(shape) != 1) {
+    if (const Shape& shape = setup().plan->slots[*id].type.shape; ElementCount(shape) != 1) {
       return absl::InvalidArgumentError(absl::StrCat("losses: ", Quote(term.tensor), " has shape ",
                                                      FormatShape(shape), "; expected one number"));
     }
   }
   for (const Update& update : problem_.updates) {
-    const absl::StatusOr<int> id = plan_->Find(update.source);
+    const absl::StatusOr<int> id = setup().plan->Find(update.source);
     BR_RETURN_IF_ERROR(WithContext("updates", id.status()));
-    const TensorType& type = plan_->slots[*id].type;
+    const TensorType& type = setup().plan->slots[*id].type;
     if (type.dtype != DType::kFloat32 || type.shape != state_.tensors.at(update.tensor).shape()) {
       return absl::InvalidArgumentError(absl::StrCat("updates: ", Quote(update.source),
                                                      " must hold floats in the shape of ",
                                                      Quote(update.tensor)));
     }
   }
-  return absl::OkStatus();
+  if (!problem_.densification || problem_.densification->probe.empty()) return absl::OkStatus();
+  const Densification& densification = *problem_.densification;
+  const absl::StatusOr<int> id = setup().plan->Find(densification.radii);
+  BR_RETURN_IF_ERROR(WithContext("densification: radii", id.status()));
+  const TensorType& type = setup().plan->slots[*id].type;
+  if (type.dtype == DType::kInt32 && type.shape == state_.tensors.at(densification.probe).shape())
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "densification: radii: must hold integers in the shape of the probe");
 }
 
 absl::Status Fit::Restore(Device& device, std::string_view checkpoint, Planner planner) {
@@ -126,6 +150,11 @@ absl::Status Fit::Restore(Device& device, std::string_view checkpoint, Planner p
   BR_ASSIGN_OR_RETURN(restored.state_, state_.Restored(device, identity_, decoded));
   if (!restored.state_.resized.empty())
     BR_RETURN_IF_ERROR(WithContext("the checkpoint's sizes", restored.Prepare(device, planner)));
+  const FitState& state = restored.state_;
+  if (state.statistics.exists() &&
+      (!problem_.densification ||
+       state.statistics.shape()[0] != state.tensors.at(problem_.densification->means).shape()[0]))
+    return absl::InvalidArgumentError("the checkpoint is damaged: its statistics do not fit");
   *this = std::move(restored);
   return absl::OkStatus();
 }
@@ -135,6 +164,7 @@ absl::StatusOr<Fit> Fit::Resized(Device& device, const TensorMap& tensors,
   const ScopedFloatMode mode;
   Fit resized = *this;
   BR_ASSIGN_OR_RETURN(resized.state_, ResizeState(device, state_, tensors, rows));
+  resized.state_.statistics = {};
   BR_RETURN_IF_ERROR(WithContext("with the new sizes", resized.Prepare(device, planner)));
   return resized;
 }
@@ -169,16 +199,61 @@ absl::Status Fit::Replace(const TensorMap& tensors) {
   return absl::OkStatus();
 }
 
-Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream) {
+Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream, Planner planner) {
   const ScopedFloatMode mode;
+  const auto is_due = [&](int64_t step) {
+    return problem_.densification && problem_.densification->IsDue(step);
+  };
+  Progress progress;
+  while (count > 0 && progress.status.ok()) {
+    int length = 1;
+    while (length < count && !is_due(state_.step + length)) ++length;
+    const FitState start = state_;
+    Progress part = AdvanceInOnePlan(device, length, upstream);
+    if (part.status.ok() && is_due(state_.step)) {
+      if (const absl::Status status = Densify(device, planner); !status.ok()) {
+        state_ = start;
+        part = AdvanceInOnePlan(device, length - 1, upstream);
+        part.status = status;
+      }
+    }
+    part.records.insert(part.records.begin(), progress.records.begin(), progress.records.end());
+    progress = std::move(part);
+    count -= length;
+  }
+  return progress;
+}
+
+absl::Status Fit::Densify(Device& device, Planner planner) {
+  const Densification& settings = *problem_.densification;
+  if (settings.strategy == Densification::Strategy::kMcmc) {
+    RelocateAndGrow(device, settings, state_);
+  } else {
+    CloneAndSplit(device, settings, state_);
+  }
+  BR_RETURN_IF_ERROR(device.status());
+  if (state_.tensors.at(settings.means).count() == 0) {
+    return absl::OutOfRangeError(absl::StrCat(
+        "the fit stopped at step ", state_.step, ": densification would leave no Gaussian, as all ",
+        "are transparent or above max_scale; check the cameras"));
+  }
+  return WithContext(
+      "after densification, whose `others` must list every input with a row for "
+      "each Gaussian",
+      Prepare(device, planner));
+}
+
+Fit::Progress Fit::AdvanceInOnePlan(Device& device, int count, const TensorMap& upstream) {
+  if (count == 0) return {};
   absl::StatusOr<std::shared_ptr<const Program>> program = CompileStep(upstream);
   if (!program.ok()) return {.status = program.status()};
   const FitState start = state_;
   StepLog log(device, count, static_cast<int>(problem_.losses.size()),
-              static_cast<int>(parameters_.size()));
+              static_cast<int>(setup().parameters.size()));
   std::optional<Execution> last;
   for (int i = 0; i < count && device.ok(); ++i) {
-    if (i > 0 && !problem_.updates.empty()) program = CompileStep(upstream);
+    if (i > 0 && (!problem_.updates.empty() || problem_.densification))
+      program = CompileStep(upstream);
     last.emplace(QueueStep(device, *program, log, i));
     device.Flush();
   }
@@ -190,8 +265,7 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream)
                     : device.status();
     if (!record.ok()) {  // The good steps give the same bits again.
       state_ = start;
-      if (!progress.records.empty())
-        progress = Advance(device, static_cast<int>(progress.records.size()), upstream);
+      progress = AdvanceInOnePlan(device, static_cast<int>(progress.records.size()), upstream);
       progress.status.Update(record.status());
       return progress;
     }
@@ -203,7 +277,7 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream)
 
 absl::StatusOr<Fit::Preview> Fit::Evaluate(Device& device,
                                            const std::vector<std::string>& names) const {
-  BR_ASSIGN_OR_RETURN(const auto program, Program::Compile(plan_, {.outputs = names}));
+  BR_ASSIGN_OR_RETURN(const auto program, Program::Compile(setup().plan, {.outputs = names}));
   Execution run(device, program, NextInputs(device), {.fit_step = state_.step});
   BR_ASSIGN_OR_RETURN(std::vector<Count> counts, run.ReadCounts());
   return Preview{std::move(run.outputs()), std::move(counts)};
@@ -225,8 +299,13 @@ absl::StatusOr<std::shared_ptr<const Program>> Fit::CompileStep(const TensorMap&
   }
   for (const auto& [name, gradient] : upstream)
     goal.upstream.push_back({.tensor = name, .given = gradient});
-  for (const Parameter& parameter : parameters_) goal.gradients.push_back(parameter.name);
-  return Program::Compile(plan_, goal);
+  for (const FitSetup::Parameter& parameter : setup().parameters)
+    goal.gradients.push_back(parameter.name);
+  if (problem_.densification && problem_.densification->TracksGradients(state_.step)) {
+    goal.outputs.push_back(problem_.densification->radii);
+    goal.gradients.push_back(problem_.densification->probe);
+  }
+  return Program::Compile(setup().plan, goal);
 }
 
 Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& program,
@@ -240,23 +319,41 @@ Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& p
   std::vector<Tensor> losses;
   losses.reserve(problem_.losses.size());
   for (const LossTerm& term : problem_.losses) losses.push_back(outputs.at(term.tensor));
-  log.RecordRun(index, losses, run.guard_words(), static_cast<int>(plan_->guards.size()));
+  log.RecordRun(index, losses, run.guard_words(), static_cast<int>(setup().plan->guards.size()));
 
-  for (int i = 0; i < std::ssize(parameters_); ++i) {
-    const auto& [name, group, optimizer] = parameters_[i];
+  for (int i = 0; i < std::ssize(setup().parameters); ++i) {
+    const auto& [name, group, optimizer] = setup().parameters[i];
     Tensor& value = state_.tensors.at(name);
     Tensor gradient = gradients.at(name);
     if (batch.rows && std::ranges::count(problem_.batch.tensors, name) > 0)
       gradient = batch.rows->Scatter(device, gradient, value.shape());
     optimizer.Update(device, state_.step, state_.learning_rates[group], gradient, value,
                      state_.moments.at(name), log.faults(index, i));
-    log.RecordValue(index, i, value);
   }
+  if (problem_.densification) TrackOrPerturb(device, outputs, gradients, log, index);
+  for (int i = 0; i < std::ssize(setup().parameters); ++i)
+    log.RecordValue(index, i, state_.tensors.at(setup().parameters[i].name));
   for (const Update& update : problem_.updates) {
     if (update.IsDue(state_.step)) state_.tensors.at(update.tensor) = outputs.at(update.source);
   }
   ++state_.step;
   return run;
+}
+
+void Fit::TrackOrPerturb(Device& device, const TensorMap& outputs, const TensorMap& gradients,
+                         const StepLog& log, int index) {
+  const Densification& settings = *problem_.densification;
+  if (settings.TracksGradients(state_.step)) {
+    TrackScreenGradients(device, settings, gradients.at(settings.probe), outputs.at(settings.radii),
+                         state_);
+  } else if (settings.strategy == Densification::Strategy::kMcmc) {
+    const auto& parameters = setup().parameters;
+    const auto means = std::ranges::find(parameters, settings.means, &FitSetup::Parameter::name);
+    const float rate = state_.learning_rates[means->group] *
+                       problem_.groups[means->group].schedule.Factor(state_.step);
+    AddLangevinNoise(device, settings, rate, state_,
+                     log.faults(index, static_cast<int>(means - parameters.begin())));
+  }
 }
 
 absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step) const {
@@ -267,7 +364,7 @@ absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step
   };
   if (entry.guard_word != 0)
     return WithContext(absl::StrCat("the fit stopped at step ", step),
-                       plan_->guards[entry.guard].Error(entry.guard_word));
+                       setup().plan->guards[entry.guard].Error(entry.guard_word));
   StepRecord record{step, entry.losses};
   if (const MiniBatch& batch = problem_.batch; batch.size > 0 && batch.size <= kMaxRecordedRows)
     record.rows = batch.Rows(state_.tensors.at(batch.tensors[0]).shape()[0], step - 1);
@@ -275,8 +372,8 @@ absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step
     record.loss = Fma(state_.weights[i], entry.losses[i], record.loss);
     if (!IsFinite(record.loss)) return diverged("the loss", problem_.losses[i].tensor);
   }
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    const std::string& name = parameters_[i].name;
+  for (size_t i = 0; i < setup().parameters.size(); ++i) {
+    const std::string& name = setup().parameters[i].name;
     if (entry.faults[i] != 0)
       return diverged((entry.faults[i] & kBadGradient) != 0 ? "the gradient of" : "the update of",
                       name);

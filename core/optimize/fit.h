@@ -55,17 +55,16 @@ class Fit {
   absl::Status Adjust(const std::vector<float>& learning_rates, const std::vector<float>& weights);
   absl::Status Replace(const TensorMap& tensors);
 
-  // A copy whose inputs have other sizes, as fit.proto's ResizeCommand says. It cannot rewind to a
-  // state of this one.
+  // A copy whose inputs have other sizes, as fit.proto's ResizeCommand says.
   absl::StatusOr<Fit> Resized(Device& device, const TensorMap& tensors,
                               const std::vector<RowSources>& rows, Planner planner) const;
 
   // Bytes that a step takes, beyond the state.
-  int64_t memory_estimate() const { return memory_estimate_; }
+  int64_t memory_estimate() const;
 
-  // Takes `count` steps, and waits for the device once. `upstream` holds further gradients, by the
-  // names of their tensors. A step that diverges is not taken.
-  Progress Advance(Device& device, int count, const TensorMap& upstream);
+  // Takes `count` steps. `upstream` holds further gradients, by the names of their tensors. A step
+  // that diverges is not taken.
+  Progress Advance(Device& device, int count, const TensorMap& upstream, Planner planner);
 
   // Any tensors, as the next step will compute them.
   absl::StatusOr<Preview> Evaluate(Device& device, const std::vector<std::string>& names) const;
@@ -73,27 +72,26 @@ class Fit {
   TensorMap NextInputs(Device& device) const;
 
  private:
-  struct Parameter {
-    std::string name;
-    int group;
-    Optimizer optimizer;
-  };
-
   // Makes all that depends on the shapes and the indices of the state's tensors. It adds any
   // moments that the state lacks.
   absl::Status Prepare(Device& device, Planner planner);
   absl::Status CheckResults() const;
+  // Steps that no densification comes between. It waits for the device once.
+  Progress AdvanceInOnePlan(Device& device, int count, const TensorMap& upstream);
+  absl::Status Densify(Device& device, Planner planner);
   absl::StatusOr<std::shared_ptr<const Program>> CompileStep(const TensorMap& upstream,
                                                              bool skip_missing = false) const;
   Execution QueueStep(Device& device, const std::shared_ptr<const Program>& program, StepLog& log,
                       int index);
+  // Densification's part in every step.
+  void TrackOrPerturb(Device& device, const TensorMap& outputs, const TensorMap& gradients,
+                      const StepLog& log, int index);
   absl::StatusOr<StepRecord> Review(const StepLog::Entry& entry, int64_t step) const;
+
+  const FitSetup& setup() const { return *state_.setup; }
 
   Problem problem_;
   ProblemIdentity identity_;
-  std::shared_ptr<const Plan> plan_;
-  std::vector<Parameter> parameters_;
-  int64_t memory_estimate_ = 0;
   FitState state_;
 };
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kProblemPrefix = "problem/";
 constexpr std::string_view kShapePrefix = "shape/";
+constexpr const char* kStatistics = "statistics";
 
 // Calls visit(entry name, tensor) and visit(entry name, numbers) for all that a checkpoint holds.
 template <typename State, typename Visit>
@@ -24,6 +25,7 @@ void ForEachEntry(State& state, const Visit& visit) {
     if (moments.second.exists()) visit("second_moment/" + name, moments.second);
   }
   for (const std::string& name : state.replaced) visit("value/" + name, state.tensors.at(name));
+  if (state.statistics.exists()) visit(kStatistics, state.statistics);
 }
 
 std::string ToBytes(Device& device, const Tensor& tensor) {
@@ -91,7 +93,7 @@ int64_t FitState::changing_size() const {
 }
 
 Checkpoint FitState::Save(Device& device, const ProblemIdentity& identity) const {
-  Checkpoint checkpoint{.step = step, .format = resized.empty() ? 1u : 2u};
+  Checkpoint checkpoint{.step = step, .format = resized.empty() && !statistics.exists() ? 1u : 2u};
   for (const std::string& name : resized) {
     const Shape& shape = tensors.at(name).shape();
     checkpoint.entries[absl::StrCat(kShapePrefix, name)] = {
@@ -117,6 +119,10 @@ absl::StatusOr<FitState> FitState::Restored(Device& device, const ProblemIdentit
     if (shape == checkpoint.entries.end()) continue;
     BR_RETURN_IF_ERROR(WithContext("the checkpoint is damaged: entry " + Quote(shape->first),
                                    RestoreShape(name, shape->second, state)));
+  }
+  if (const auto sums = checkpoint.entries.find(kStatistics); sums != checkpoint.entries.end()) {
+    const int64_t rows = std::ssize(sums->second) / int64_t{2 * sizeof(float)};
+    state.statistics = Tensor({.shape = {rows, 2}}, nullptr);
   }
   absl::Status status;
   ForEachEntry(state, [&](const std::string& name, auto& held) {

@@ -14,6 +14,9 @@ namespace bitraster {
 // only into a problem with the same digests.
 using ProblemIdentity = std::map<std::string, std::string>;
 
+// What a fit derives from the shapes and the indices of its tensors. fit.cc defines it.
+struct FitSetup;
+
 // Tensors never change, so a copy is cheap and stays as it was.
 struct FitState {
   int64_t step = 0;
@@ -23,6 +26,8 @@ struct FitState {
   std::set<std::string> resized;           // Any inputs whose shapes or indices may differ too.
   std::vector<float> learning_rates;
   std::vector<float> weights;
+  Tensor statistics;  // [N, 2] sums that densification has gathered since it last acted, if any.
+  std::shared_ptr<const FitSetup> setup;
 
   // Gives an input a value of any shape. A parameter's moments are left to the caller.
   void Resize(const std::string& name, Tensor value);

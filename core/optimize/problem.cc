@@ -81,7 +81,68 @@ absl::Status CheckBatch(const MiniBatch& batch, const TensorMap& inputs) {
   return absl::OkStatus();
 }
 
+absl::Status CheckStrategy(const Densification& d, int64_t count, const TensorMap& inputs) {
+  using enum Densification::Strategy;
+  BR_RETURN_IF_ERROR(Require(d.strategy != kNone, "strategy: is required"));
+  if (d.strategy == kMcmc) {
+    BR_RETURN_IF_ERROR(Require(d.growth >= 0 && d.growth <= 1, "growth: must lie in [0, 1]"));
+    return Require(d.noise >= 0 && IsFinite(d.noise), "noise: must be finite and not negative");
+  }
+  BR_ASSIGN_OR_RETURN(const TensorType probe, TypeOf(inputs, "probe", d.probe));
+  BR_RETURN_IF_ERROR(Require(probe.dtype == DType::kFloat32 && probe.shape.size() == 3 &&
+                                 probe.shape[1] == count && probe.shape[2] == 2,
+                             "probe: has shape ", FormatShape(probe.shape), "; expected [B, ",
+                             count, ", 2] floats"));
+  BR_RETURN_IF_ERROR(Require(d.height > 0 && d.width > 0, "height and width: are required"));
+  BR_RETURN_IF_ERROR(Require(d.threshold >= 0, "threshold: must not be negative"));
+  BR_RETURN_IF_ERROR(Require(d.split_scale > 0, "split_scale: must be positive"));
+  return Require(d.max_scale >= 0, "max_scale: must not be negative");
+}
+
+// `taken` has the inputs that the mini-batch or the updates change.
+absl::Status CheckDensification(const Densification& d, const TensorMap& inputs,
+                                const std::set<std::string_view>& parameters,
+                                std::set<std::string> taken) {
+  constexpr int64_t kMaxCount = 1 << 29;
+  BR_ASSIGN_OR_RETURN(const TensorType means, TypeOf(inputs, "means", d.means));
+  const int64_t count = means.shape.empty() ? 0 : means.shape[0];
+  const auto check = [&](const char* field, const std::string& name, const Shape& shape) {
+    return Require(parameters.contains(name) && inputs.at(name).shape() == shape, field, ": ",
+                   Quote(name), " must be a parameter of shape ", FormatShape(shape));
+  };
+  BR_RETURN_IF_ERROR(check("means", d.means, {count, 3}));
+  BR_RETURN_IF_ERROR(check("rotations", d.rotations, {count, 4}));
+  BR_RETURN_IF_ERROR(check("log_scales", d.log_scales, {count, 3}));
+  BR_RETURN_IF_ERROR(check("logit_opacities", d.logit_opacities, {count}));
+  for (const std::string& name : d.others) {
+    BR_ASSIGN_OR_RETURN(const TensorType type, TypeOf(inputs, "others", name));
+    BR_RETURN_IF_ERROR(
+        Require(type.dtype == DType::kFloat32 && !type.shape.empty() && type.shape[0] == count,
+                "others: ", Quote(name), " must hold ", count, " rows of floats"));
+  }
+  std::vector<std::string> resized = d.Tensors();
+  if (d.strategy == Densification::Strategy::kCloneAndSplit) resized.push_back(d.probe);
+  for (const std::string& name : resized) {
+    BR_RETURN_IF_ERROR(Require(taken.insert(name).second, Quote(name),
+                               " must be listed once, and not be in the batch or the updates"));
+  }
+  BR_RETURN_IF_ERROR(Require(!parameters.contains(d.probe), "probe: must not be a parameter"));
+  BR_RETURN_IF_ERROR(Require(d.every > 0, "every: must be positive"));
+  BR_RETURN_IF_ERROR(Require(d.stop > 0, "stop: is required"));
+  BR_RETURN_IF_ERROR(Require(d.max_count >= 1 && d.max_count <= kMaxCount,
+                             "max_count: must lie in [1, ", kMaxCount, "]"));
+  BR_RETURN_IF_ERROR(
+      Require(d.min_opacity > 0 && d.min_opacity < 0.5f, "min_opacity: must lie in (0, 0.5)"));
+  return CheckStrategy(d, count, inputs);
+}
+
 }  // namespace
+
+std::vector<std::string> Densification::Tensors() const {
+  std::vector<std::string> names{means, rotations, log_scales, logit_opacities};
+  names.insert(names.end(), others.begin(), others.end());
+  return names;
+}
 
 std::vector<int32_t> MiniBatch::Rows(int64_t count, int64_t step) const {
   const int64_t steps_per_pass = count / size;
@@ -108,6 +169,12 @@ absl::Status Problem::Check(const TensorMap& inputs) const {
           Require(names.insert(name).second, "tensors: ", Quote(name), " is listed twice"));
     }
     BR_RETURN_IF_ERROR(WithContext(absl::StrCat("parameters[", i, "]"), status));
+  }
+  if (densification) {
+    std::set<std::string> taken(batch.tensors.begin(), batch.tensors.end());
+    for (const Update& update : updates) taken.insert(update.tensor);
+    BR_RETURN_IF_ERROR(
+        WithContext("densification", CheckDensification(*densification, inputs, names, taken)));
   }
   names.insert(batch.tensors.begin(), batch.tensors.end());
   for (const Update& update : updates) {

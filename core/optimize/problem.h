@@ -3,6 +3,7 @@
 #ifndef CORE_OPTIMIZE_PROBLEM_H_
 #define CORE_OPTIMIZE_PROBLEM_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -52,11 +53,46 @@ struct Update {
   bool IsDue(int64_t step) const { return static_cast<uint64_t>(step) % every == 0; }
 };
 
+struct Densification {
+  enum class Strategy : uint8_t { kNone, kCloneAndSplit, kMcmc };
+
+  std::string means, rotations, log_scales, logit_opacities;
+  std::vector<std::string> others;
+  uint64_t start = 500;
+  uint64_t stop = 0;
+  uint64_t every = 100;
+  int64_t max_count = 0;
+  float min_opacity = 0.005f;
+  uint64_t seed = 0;
+
+  Strategy strategy = Strategy::kNone;
+  std::string probe, radii;
+  int64_t height = 0, width = 0;
+  float threshold = 2e-4f;
+  float split_scale = 0;
+  float max_scale = 0;
+  uint64_t reset_every = 3000;
+  float growth = 0.05f;
+  float noise = 5e5f;
+
+  // All that have a row for each Gaussian.
+  std::vector<std::string> Tensors() const;
+  // Each takes the number of steps that have been taken.
+  bool IsDue(int64_t step) const {
+    const auto taken = static_cast<uint64_t>(step);
+    return taken > start && taken < stop && taken % every == 0;
+  }
+  bool TracksGradients(int64_t step) const {
+    return strategy == Strategy::kCloneAndSplit && static_cast<uint64_t>(step) < stop;
+  }
+};
+
 struct Problem {
   std::vector<LossTerm> losses;
   std::vector<ParameterGroup> groups;
   MiniBatch batch;
   std::vector<Update> updates;
+  std::optional<Densification> densification;
 
   // Checks all that does not depend on the operators.
   absl::Status Check(const TensorMap& inputs) const;

@@ -77,6 +77,16 @@ BR_HD T* SharedMemory() {
   return reinterpret_cast<T*>(shared_memory);
 }
 
+// Within ParallelForWarps: the warp's own 32 elements of it, one for each lane's `sizeof(T)` bytes.
+template <typename T>
+BR_HD T* SharedByWarp() {
+#ifdef __CUDA_ARCH__
+  return SharedMemory<T>() + threadIdx.x / kWarpSize * kWarpSize;
+#else
+  return SharedMemory<T>();
+#endif
+}
+
 // A square of kTileSide pixels a side, with a pixel for each thread, in reading order.
 struct Tile {
   ImageStack stack;

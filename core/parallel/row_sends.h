@@ -24,12 +24,7 @@ class RowSender {
   // For ParallelForWarps.
   static constexpr size_t kSharedSizePerLane = sizeof(Entry);
 
-  BR_HD static Entry& Stage(int nth) {
-#ifdef __CUDA_ARCH__
-    nth += static_cast<int>(threadIdx.x / kWarpSize * kWarpSize);
-#endif
-    return SharedMemory<Entry>()[nth];
-  }
+  BR_HD static Entry& Stage(int nth) { return SharedByWarp<Entry>()[nth]; }
 
   // Sends the first `count` entries. A row's term c goes to its first element plus offset(c).
   template <typename Offset>

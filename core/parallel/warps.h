@@ -7,6 +7,8 @@
 #ifndef CORE_PARALLEL_WARPS_H_
 #define CORE_PARALLEL_WARPS_H_
 
+#include <array>
+
 #include "core/parallel/loops.h"
 
 namespace bitraster {
@@ -40,6 +42,13 @@ BR_HD void OneLane(const Body& body) {
   if (threadIdx.x % kWarpSize != 0) return;
 #endif
   body();
+}
+
+// After it, each lane sees what the others have written.
+BR_HD void SyncLanes() {
+#ifdef __CUDA_ARCH__
+  __syncwarp();
+#endif
 }
 
 // Runs `body` on one lane, and gives all lanes its result.
@@ -106,6 +115,40 @@ BR_HD auto ReduceLanes(const Value& value, const Combine& combine) {
 template <typename Value>
 BR_HD auto SumOfLanes(const Value& value) {
   return ReduceLanes(value, [](auto a, auto b) { return a + b; });
+}
+
+// SumOfLanes for each element of an array. It calls take(k, total) on one lane for each. On a GPU,
+// the two lanes of a pair each keep half of the elements, so it takes about one shuffle for each.
+template <size_t kCount, typename Take>
+BR_HD void SumEachOverLanes(const PerLane<std::array<float, kCount>>& terms, const Take& take) {
+  static_assert(kCount <= kWarpSize);
+#ifdef __CUDA_ARCH__
+  std::array<float, kCount> kept = terms.own;
+  int first = 0, real_count = kCount;
+  BR_UNROLL
+  for (int round = 0; round < 5; ++round) {
+    const int step = kWarpSize / 2 >> round;
+    const int count = (kCount + (1 << round) - 1) >> round, half = (count + 1) / 2;
+    const bool is_upper = (threadIdx.x & step) != 0;
+    BR_UNROLL
+    for (int k = 0; k < half; ++k) {
+      const float lower = kept[k], upper = k + half < count ? kept[k + half] : lower;
+      kept[k] =
+          (is_upper ? upper : lower) + __shfl_xor_sync(kWholeWarp, is_upper ? lower : upper, step);
+    }
+    first += is_upper ? half : 0;
+    real_count = is_upper ? real_count - half : Min(real_count, half);
+  }
+  if (real_count > 0) take(first, kept[0]);
+#else
+  PerLane<std::array<float, kCount>> sums = terms;
+  for (int step = kWarpSize / 2; step > 0; step /= 2) {
+    for (int lane = 0; lane < step; ++lane) {
+      for (size_t k = 0; k < kCount; ++k) sums[lane][k] += sums[lane + step][k];
+    }
+  }
+  for (size_t k = 0; k < kCount; ++k) take(static_cast<int>(k), sums[0][k]);
+#endif
 }
 
 template <typename Value>

@@ -144,13 +144,22 @@ absl::StatusOr<TensorType> CheckBytes(DType dtype, const Shape& shape, std::stri
 }
 
 Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes) {
+  return Widen(device, UploadPacked(device, type, bytes));
+}
+
+Tensor UploadPacked(Device& device, const TensorType& type, std::string_view bytes) {
   const TensorType indices{DType::kInt32, type.shape, type.range};
   Tensor packed(device, type.dtype == DType::kUint32 ? indices : type);
   device.Upload(packed.data<void>(), bytes.data(), std::ssize(bytes));
+  return packed;
+}
+
+Tensor Widen(Device& device, const Tensor& packed) {
+  const TensorType& type = packed.type();
   if (ElementSize(type.dtype) == sizeof(float)) return packed;
 
   if (type.dtype == DType::kUint16) {
-    Tensor wide(device, indices);
+    Tensor wide(device, {DType::kInt32, type.shape, type.range});
     const uint16_t* from = packed.data<uint16_t>();
     int32_t* to = wide.data<int32_t>();
     ParallelFor(device, "widen", wide.count(), [=] BR_LAMBDA(int64_t i) { to[i] = from[i]; });

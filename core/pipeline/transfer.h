@@ -21,6 +21,10 @@ absl::Status NonFiniteError(const Shape& shape, int64_t element);
 // become int32.
 Tensor UploadTensor(Device& device, const TensorType& type, std::string_view bytes);
 
+// The two parts of that. Widen leaves float32 and int32 as they are.
+Tensor UploadPacked(Device& device, const TensorType& type, std::string_view bytes);
+Tensor Widen(Device& device, const Tensor& packed);
+
 // For small tensors, and for bytes that must end up in a string.
 std::string DownloadToString(Device& device, const Tensor& tensor);
 

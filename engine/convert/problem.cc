@@ -1,7 +1,6 @@
 #include "engine/convert/problem.h"
 
 #include "engine/convert/enums.h"
-#include "engine/inputs.h"
 
 namespace bitraster {
 namespace {
@@ -33,6 +32,34 @@ ParameterGroup Convert(const v1::ParameterGroup& m) {
   return group;
 }
 
+Densification Convert(const v1::Densification& m) {
+  const v1::CloneAndSplit& split = m.clone_and_split();
+  Densification d{.means = m.means(),
+                  .rotations = m.rotations(),
+                  .log_scales = m.log_scales(),
+                  .logit_opacities = m.logit_opacities(),
+                  .others = {m.others().begin(), m.others().end()},
+                  .stop = m.stop(),
+                  .max_count = m.max_count(),
+                  .seed = m.seed(),
+                  .probe = split.probe(),
+                  .radii = split.radii(),
+                  .height = split.height(),
+                  .width = split.width(),
+                  .split_scale = split.split_scale(),
+                  .max_scale = split.max_scale()};
+  if (m.has_start()) d.start = m.start();
+  if (m.has_every()) d.every = m.every();
+  if (m.has_min_opacity()) d.min_opacity = m.min_opacity();
+  if (m.has_clone_and_split()) d.strategy = Densification::Strategy::kCloneAndSplit;
+  if (split.has_threshold()) d.threshold = split.threshold();
+  if (split.has_reset_every()) d.reset_every = split.reset_every();
+  if (m.has_mcmc()) d.strategy = Densification::Strategy::kMcmc;
+  if (m.mcmc().has_growth()) d.growth = m.mcmc().growth();
+  if (m.mcmc().has_noise()) d.noise = m.mcmc().noise();
+  return d;
+}
+
 template <typename Message>
 std::string DigestOf(const Repeated<Message>& messages) {
   std::string digests;
@@ -56,7 +83,17 @@ Problem ConvertProblem(const v1::Problem& problem) {
     converted.updates.push_back({.tensor = update.tensor(),
                                  .source = update.source(),
                                  .every = update.has_every() ? update.every() : 1});
+  if (problem.has_densification()) converted.densification = Convert(problem.densification());
   return converted;
+}
+
+NameSet KeptAsBytes(const v1::Problem& problem) {
+  if (!problem.batch().keep_bytes()) return {};
+  NameSet names(problem.batch().tensors().begin(), problem.batch().tensors().end());
+  for (const v1::ParameterGroup& group : problem.parameters()) {
+    for (const std::string& name : group.tensors()) names.erase(name);
+  }
+  return names;
 }
 
 ProblemIdentity IdentifyProblem(const v1::Problem& problem) {
@@ -65,6 +102,8 @@ ProblemIdentity IdentifyProblem(const v1::Problem& problem) {
                            {"parameter groups", DigestOf(problem.parameters())},
                            {"mini-batch", Sha256({problem.batch().SerializeAsString()})}};
   if (!problem.updates().empty()) identity["updates"] = DigestOf(problem.updates());
+  if (problem.has_densification())
+    identity["densification"] = Sha256({problem.densification().SerializeAsString()});
   return identity;
 }
 

@@ -5,6 +5,7 @@
 #include "core/arrays/settings.h"
 #include "core/camera/settings.h"
 #include "core/distance/settings.h"
+#include "core/gaussians/settings.h"
 #include "core/losses/settings.h"
 #include "core/mesh/settings.h"
 #include "core/pbr/settings.h"
@@ -1080,6 +1081,34 @@ TangentsSettings Convert(const v1::Tangents& message) {
   return settings;
 }
 
+RenderGaussiansSettings Convert(const v1::RenderGaussians& message) {
+  RenderGaussiansSettings settings;
+  settings.means = message.means();
+  settings.rotations = message.rotations();
+  settings.scales = message.scales();
+  settings.opacities = message.opacities();
+  settings.features = message.features();
+  settings.harmonics = message.harmonics();
+  if (message.has_camera()) settings.camera = Convert(message.camera());
+  settings.background = message.background();
+  if (message.has_max_degree()) settings.max_degree = message.max_degree();
+  settings.steps_per_degree = message.steps_per_degree();
+  settings.antialiased = message.antialiased();
+  if (message.has_blur()) settings.blur = message.blur();
+  if (message.has_max_alpha()) settings.max_alpha = message.max_alpha();
+  settings.min_radius = message.min_radius();
+  settings.screen_offsets = message.screen_offsets();
+  settings.absolute_probe = message.absolute_probe();
+  settings.color = message.color();
+  settings.alpha = message.alpha();
+  settings.depth = message.depth();
+  settings.radii = message.radii();
+  settings.centres = message.centres();
+  settings.conics = message.conics();
+  settings.mean_depths = message.mean_depths();
+  return settings;
+}
+
 }  // namespace
 
 OperatorPtr ConvertOperator(const v1::Operator& message) {
@@ -1234,6 +1263,8 @@ OperatorPtr ConvertOperator(const v1::Operator& message) {
       return MakeOperator(Convert(message.cast_shadow()));
     case v1::Operator::kTangents:
       return MakeOperator(Convert(message.tangents()));
+    case v1::Operator::kRenderGaussians:
+      return MakeOperator(Convert(message.render_gaussians()));
     case v1::Operator::KIND_NOT_SET:
       break;
   }

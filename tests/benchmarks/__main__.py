@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 
 import bitraster as br
-from tests.benchmarks import systems
+from tests.benchmarks import gaussians, systems
 from tests.benchmarks.scenes import LENS_SCENES, SCENES
 from tests.benchmarks.timing import WARM_UP_STEPS, device_cost, differentiate, repeat
 
 STEPS = {name: scene.step for name, scene in (SCENES | LENS_SCENES).items()} | systems.STEPS
+STEPS |= gaussians.STEPS
 FITS = {
     f"{kind}-{scene}": (scene, kind == "large-steps")
     for kind in ("fit", "large-steps")
@@ -73,7 +74,9 @@ def time_fit(renderer, name, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("meshes", type=Path, help="a folder with spot.obj and stanford-bunny.obj")
+    parser.add_argument(
+        "meshes", type=Path, help="a folder with spot, stanford-bunny and teapot.obj"
+    )
     parser.add_argument("--scenes", nargs="+", choices=[*STEPS, *FITS], default=[*STEPS, *FITS])
     parser.add_argument("--fit-steps", type=int, help="default: 1000 on a GPU, 10 on the CPU")
     parser.add_argument("--device", default="auto")

@@ -2,9 +2,16 @@
 
 import numpy as np
 
-from tests.conformance import distance, mesh, spheres, tets, volume
+from tests.conformance import distance, gaussians, mesh, spheres, tets, volume
 
-SYSTEMS = {"mesh": mesh, "spheres": spheres, "tets": tets, "volume": volume, "distance": distance}
+SYSTEMS = {
+    "mesh": mesh,
+    "spheres": spheres,
+    "tets": tets,
+    "volume": volume,
+    "distance": distance,
+    "gaussians": gaussians,
+}
 
 
 def measure(renderer, path):

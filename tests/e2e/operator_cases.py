@@ -24,6 +24,7 @@ from tests.e2e.case_notation import (
     signed,
     unit_vectors,
 )
+from tests.e2e.gaussian_cases import gaussian_cases
 from tests.e2e.mesh_inputs import attribute, camera, mesh
 from tests.e2e.pbr_cases import pbr_cases
 
@@ -599,4 +600,5 @@ CASES = [
     *general_array_cases(),
     *neighbour_cases(),
     *pbr_cases(),
+    *gaussian_cases(),
 ]

@@ -1,4 +1,4 @@
-"""Small scenes of spheres, tetrahedra and voxels. They use no libm, so their bits are portable."""
+"""Small scenes of each system but meshes. They use no libm, so their bits are portable."""
 
 import numpy as np
 
@@ -17,6 +17,18 @@ def cloud(count, channels=3, radius=0.2):
         radius * (1.2 + noise(2, count)),
         noise(3, count, channels),
         0.6 + 0.3 * noise(4, count),
+    )
+
+
+def splats(count, channels=3, harmonics=0, size=0.1):
+    """Gaussians of uneven shapes, some opaque and some all but transparent."""
+    colors = noise(5, count, harmonics, channels) / 2 if harmonics else noise(5, count, channels)
+    return br.Gaussians(
+        0.9 * noise(1, count, 3),
+        noise(2, count, 4),
+        np.float32(size) * np.square(1 + noise(3, count, 3)),
+        np.clip(0.5 + 0.6 * noise(4, count), 0, 1),
+        **{"harmonics" if harmonics else "features": colors},
     )
 
 

@@ -17,7 +17,7 @@ from bitraster.server_process import LocalServer
 from tests.e2e import raw
 from tests.e2e.helpers import noise
 from tests.e2e.operator_cases import CASES
-from tests.e2e.scenes import ball, cloud, views
+from tests.e2e.scenes import ball, cloud, splats, views
 
 KIB, MIB = 1 << 10, 1 << 20
 LIMIT_MB = 1500
@@ -165,6 +165,9 @@ def crumpled_surface():
 LISTS = {
     "render_spheres": lambda: (
         br.spheres.render(cloud(30_000, radius=0.9), views(1, 400, 400), cutoff=1).alpha
+    ),
+    "render_gaussians": lambda: (
+        br.gaussians.render(splats(9000, size=0.3), views(1, 300, 300)).alpha
     ),
     "render_tets": lambda: br.tets.render(ball(12), views(1, 150, 150)).alpha,
     "march_tets": crumpled_surface,

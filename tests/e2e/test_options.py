@@ -16,6 +16,11 @@ VOLUME = br.Volume(np.ones((2, 2, 2)))
 KINDS = {
     "Mesh": (br.shapes.cube(), br.ops.render_mesh, br.ops.RenderOptions),
     "Spheres": (br.Spheres([[0, 0, 0]], [1]), br.spheres.render, _scene_options.SphereOptions),
+    "Gaussians": (
+        br.Gaussians([[0, 0, 0]], [[1, 0, 0, 0]], [[1, 1, 1]], [1]),
+        br.gaussians.render,
+        _scene_options.GaussianOptions,
+    ),
     "Tets": (br.Tets(VERTICES, TETS, VERTICES[:, 0]), br.tets.render, _scene_options.CommonOptions),
     "Volume": (VOLUME, br.volume.render, _scene_options.VolumeOptions),
 }
@@ -34,7 +39,17 @@ CALLS = {
 
 def options_taken_by(render):
     return arguments_of(render) - {
-        *("mesh", "spheres", "field", "volume", "camera", "view", "options", "stepping")
+        *(
+            "mesh",
+            "gaussians",
+            "spheres",
+            "field",
+            "volume",
+            "camera",
+            "view",
+            "options",
+            "stepping",
+        )
     }
 
 
@@ -65,7 +80,7 @@ def test_a_typo_is_named_with_what_was_meant(renderer):
         (renderer.backward, "colour", "color"),
         (renderer.backward, "alpah", "alpha"),
         (renderer.render, "output", "outputs"),
-        (renderer.render, "lights", "lighting"),
+        (renderer.render, "lightning", "lighting"),
     ):
         with pytest.raises(TypeError, match=f"'{typo}' for Mesh; did you mean '{meant}'"):
             call(mesh, CAMERA, **{typo: None})

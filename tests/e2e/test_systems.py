@@ -1,4 +1,4 @@
-"""What holds alike for spheres, tetrahedra, volumes and distances."""
+"""What holds alike for Gaussians, spheres, tetrahedra, volumes and distances."""
 
 import contextlib
 
@@ -13,9 +13,16 @@ from bitraster._graph.graph import Graph
 from bitraster._graph.scenes import tensors_of
 from bitraster._graph.values import float_leaves, unique
 from tests.e2e.helpers import assert_pinned, fingerprints, noise, pinhole, pixel_camera
-from tests.e2e.scenes import ball, cloud, fog, length, views
+from tests.e2e.scenes import ball, cloud, fog, length, splats, views
 
-SCENES = {"spheres": cloud(40), "tets": ball(6), "volume": fog(8)}
+SCENES = {"spheres": cloud(40), "tets": ball(6), "volume": fog(8), "gaussians": splats(60)}
+
+
+def gaussian_values(scene, camera, **options):
+    probes = {name: noise(1, len(scene.means), 2) for name in ("screen_offsets", "absolute_probe")}
+    images = vars(br.gaussians.render(scene, camera, **probes, **options)).copy()
+    radii = images.pop("radii")
+    return list(images.values()), [radii]
 
 
 def sphere_values(scene, camera, **options):
@@ -98,6 +105,21 @@ GRAPHS = {
     "one sphere filling the frame": sphere_values(ONE, pixel_camera(300, 300).replace(far=999)),
     "coincident spheres": sphere_values(
         cloud(200).replace(positions=np.zeros((200, 3)), radii=np.ones(200)), views()
+    ),
+    "gaussians": gaussian_values(
+        splats(3000, harmonics=16, size=0.04), views(3, 100, 150), background=noise(1, 3)
+    ),
+    "gaussians of nine channels": gaussian_values(
+        splats(300, 9), views(2, 70, 90, "orthographic"), antialiased=True
+    ),
+    "gaussians filling the frame": gaussian_values(
+        splats(40, 4, 25, size=1), views(1, 300, 420), max_alpha=0.5
+    ),
+    "gaussians through a lens": gaussian_values(
+        splats(300, 1, 4), views(2, 70, 90, distortion=np.float32([-0.2, 0.03, 0.01, -0.02]))
+    ),
+    "coincident gaussians": gaussian_values(
+        splats(5000).replace(means=np.zeros((5000, 3)), opacities=np.full(5000, 0.005)), views()
     ),
     "tets": tet_values(ball(8, 5), views(3, 50, 60), background=noise(1, 5)),
     "tets cut by the near plane": tet_values(
@@ -187,6 +209,8 @@ def test_each_item_of_a_mixed_batch_equals_its_solo_result(renderer):
         empty,
         ball(1),
         ball(23),
+        splats(0),
+        splats(9),
         fog(3),
         fog(40),
     ]
@@ -250,6 +274,7 @@ def test_everything_lands_on_the_hand_computed_projection(renderer, name):
     density[40, 28, 48] = 20
     scene = {
         "spheres": br.Spheres([point], [size]),
+        "gaussians": br.Gaussians([point], [[1, 0, 0, 0]], [[size] * 3], [1]),
         "tets": br.Tets(vertices + point, indices, length(vertices) - size / 2, sharpness=2000),
         "volume": br.Volume(
             density, occupancy=volume.occupancy(density[None, 1:, 1:, 1:] * 0 + 1, 0)
@@ -267,7 +292,10 @@ def test_everything_lands_on_the_hand_computed_projection(renderer, name):
 @pytest.mark.parametrize(("height", "width"), [(1, 1), (4097, 3), (3, 4097)])
 def test_odd_sizes_are_crops_of_one_picture(renderer, name, height, width):
     def picture(height, width):
-        camera = views(1, height, width).replace(intrinsics=[40, 40, width / 2, height / 2])
+        # In perspective, the shape of a Gaussian outside the image depends on where that ends.
+        projection, focal = ("orthographic", 13) if name == "gaussians" else ("perspective", 40)
+        camera = views(1, height, width, projection)
+        camera = camera.replace(intrinsics=[focal, focal, width / 2, height / 2])
         return renderer.render(SCENES[name], camera).color[0, height // 2, width // 2]
 
     assert picture(height, width) == pytest.approx(picture(21, 21), abs=1e-4)

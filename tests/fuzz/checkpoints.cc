@@ -44,7 +44,7 @@ void Resume(std::string_view bytes) {
   Fit fit = SmallFit(device);
   if (!fit.Restore(device, bytes, PlannerOn(device)).ok()) return;
   if (!SmallFit(device).Restore(device, fit.Save(device), PlannerOn(device)).ok()) std::abort();
-  if (absl::IsInternal(fit.Advance(device, 2, {}).status)) std::abort();
+  if (absl::IsInternal(fit.Advance(device, 2, {}, PlannerOn(device)).status)) std::abort();
 }
 
 }  // namespace

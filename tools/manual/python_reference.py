@@ -44,12 +44,19 @@ AREAS = {
         "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update Resize ramp"
     ),
     "losses": Area("Losses", "losses"),
+    "gaussians": Area(
+        "Gaussians",
+        "Gaussians GaussianModel load_gaussians save_gaussians gaussians Mcmc CloneAndSplit "
+        "gaussian_fitting",
+    ),
     "spheres": Area("Spheres", "Spheres load_spheres spheres"),
     "tets": Area("Tetrahedra", "Tets tets"),
     "volume": Area("Volumes", "Volume Rays volume"),
     "distance": Area("Distances", "Primitives distance"),
     "torch": Area("PyTorch", "torch"),
-    "compat": Area("Compatibility modules", "compat compat.install compat.nvdiffrast"),
+    "compat": Area(
+        "Compatibility modules", "compat compat.install compat.nvdiffrast compat.gsplat"
+    ),
     "kaolin": Area("Kaolin's interface", "compat.kaolin"),
     "helpers": Area("Helpers", "pictures shape_fitting server_process"),
     "errors": Area(

@@ -22,6 +22,7 @@ TITLES = {
     "camera": "Cameras and transforms",
     "mesh": "Meshes",
     "pbr": "Materials and lights",
+    "gaussians": "Gaussians",
     "spheres": "Spheres",
     "tets": "Tetrahedra",
     "volume": "Volumes",

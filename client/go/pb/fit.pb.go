@@ -492,7 +492,10 @@ type MiniBatch struct {
 	// Rows in each step.
 	Size uint32 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	// Decides the order.
-	Seed          uint64 `protobuf:"varint,3,opt,name=seed,proto3" json:"seed,omitempty"`
+	Seed uint64 `protobuf:"varint,3,opt,name=seed,proto3" json:"seed,omitempty"`
+	// Keeps those of them that are sent as uint8, and are no parameters, as bytes on the device. That
+	// takes a quarter of the memory, and gives the same bits. They cannot be replaced or resized.
+	KeepBytes     bool `protobuf:"varint,4,opt,name=keep_bytes,json=keepBytes,proto3" json:"keep_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -546,6 +549,13 @@ func (x *MiniBatch) GetSeed() uint64 {
 		return x.Seed
 	}
 	return 0
+}
+
+func (x *MiniBatch) GetKeepBytes() bool {
+	if x != nil {
+		return x.KeepBytes
+	}
+	return false
 }
 
 // An input that the fit itself keeps up to date, such as an occupancy grid. Checkpoints hold it.
@@ -612,6 +622,363 @@ func (x *Update) GetEvery() uint64 {
 	return 0
 }
 
+// Adds Gaussians where the loss pulls hardest on their centres (Kerbl et al. 2023). Of those whose mean
+// gradient since the last time exceeds `threshold`, a small one is cloned, and a large one gives way to
+// two samples of itself that are 1.6 times smaller. Transparent ones are removed.
+type CloneAndSplit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the [B, N, 2] zeros that are the renderer's `screen_offsets` or its `absolute_probe`.
+	Probe string `protobuf:"bytes,1,opt,name=probe,proto3" json:"probe,omitempty"`
+	// The name of the renderer's `radii`. A mean counts only the views that drew the Gaussian.
+	Radii string `protobuf:"bytes,2,opt,name=radii,proto3" json:"radii,omitempty"`
+	// Of the images, in pixels.
+	Height uint32 `protobuf:"varint,3,opt,name=height,proto3" json:"height,omitempty"`
+	// Of the images, in pixels.
+	Width uint32 `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
+	// For the length of the probe's gradient times B (width, height) / 2. 0.0002 by default.
+	Threshold *float32 `protobuf:"fixed32,5,opt,name=threshold,proto3,oneof" json:"threshold,omitempty"`
+	// A Gaussian is large if any of its scales exceeds this, in world units. It must be positive.
+	SplitScale float32 `protobuf:"fixed32,6,opt,name=split_scale,json=splitScale,proto3" json:"split_scale,omitempty"`
+	// After the step `reset_every`, those with a scale above this are removed too. 0 means no limit.
+	MaxScale float32 `protobuf:"fixed32,7,opt,name=max_scale,json=maxScale,proto3" json:"max_scale,omitempty"`
+	// Once in so many steps, it then lowers the opacities to at most twice `min_opacity`, and zeroes
+	// their moments. 3000 by default, and 0 means never.
+	ResetEvery    *uint64 `protobuf:"varint,8,opt,name=reset_every,json=resetEvery,proto3,oneof" json:"reset_every,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloneAndSplit) Reset() {
+	*x = CloneAndSplit{}
+	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloneAndSplit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloneAndSplit) ProtoMessage() {}
+
+func (x *CloneAndSplit) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloneAndSplit.ProtoReflect.Descriptor instead.
+func (*CloneAndSplit) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CloneAndSplit) GetProbe() string {
+	if x != nil {
+		return x.Probe
+	}
+	return ""
+}
+
+func (x *CloneAndSplit) GetRadii() string {
+	if x != nil {
+		return x.Radii
+	}
+	return ""
+}
+
+func (x *CloneAndSplit) GetHeight() uint32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+func (x *CloneAndSplit) GetWidth() uint32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *CloneAndSplit) GetThreshold() float32 {
+	if x != nil && x.Threshold != nil {
+		return *x.Threshold
+	}
+	return 0
+}
+
+func (x *CloneAndSplit) GetSplitScale() float32 {
+	if x != nil {
+		return x.SplitScale
+	}
+	return 0
+}
+
+func (x *CloneAndSplit) GetMaxScale() float32 {
+	if x != nil {
+		return x.MaxScale
+	}
+	return 0
+}
+
+func (x *CloneAndSplit) GetResetEvery() uint64 {
+	if x != nil && x.ResetEvery != nil {
+		return *x.ResetEvery
+	}
+	return 0
+}
+
+// Treats the Gaussians as samples of a Markov chain (Kheradmand et al. 2024). Each transparent one becomes
+// a copy of another, drawn in proportion to opacity, and further copies are appended. Copies share their
+// source's opacity so that the images hardly change.
+type Mcmc struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The share of their number that is appended each time, from 0 to 1. 0.05 by default.
+	Growth *float32 `protobuf:"fixed32,1,opt,name=growth,proto3,oneof" json:"growth,omitempty"`
+	// After every step of the fit, the mean of a transparent Gaussian moves by its covariance times a
+	// standard normal vector, times this and the means' learning rate. 500000 by default.
+	Noise         *float32 `protobuf:"fixed32,2,opt,name=noise,proto3,oneof" json:"noise,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mcmc) Reset() {
+	*x = Mcmc{}
+	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mcmc) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mcmc) ProtoMessage() {}
+
+func (x *Mcmc) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mcmc.ProtoReflect.Descriptor instead.
+func (*Mcmc) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Mcmc) GetGrowth() float32 {
+	if x != nil && x.Growth != nil {
+		return *x.Growth
+	}
+	return 0
+}
+
+func (x *Mcmc) GetNoise() float32 {
+	if x != nil && x.Noise != nil {
+		return *x.Noise
+	}
+	return 0
+}
+
+// Adds, moves and removes Gaussians as a fit runs. New rows start with moments of 0. It acts after a
+// step's fingerprint is taken. Checkpoints hold its state.
+type Densification struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the [N, 3] parameter.
+	Means string `protobuf:"bytes,1,opt,name=means,proto3" json:"means,omitempty"`
+	// The name of the [N, 4] parameter.
+	Rotations string `protobuf:"bytes,2,opt,name=rotations,proto3" json:"rotations,omitempty"`
+	// The name of the [N, 3] parameter that holds the natural logarithms of the scales.
+	LogScales string `protobuf:"bytes,3,opt,name=log_scales,json=logScales,proto3" json:"log_scales,omitempty"`
+	// The name of the [N] parameter that holds the logits of the opacities.
+	LogitOpacities string `protobuf:"bytes,4,opt,name=logit_opacities,json=logitOpacities,proto3" json:"logit_opacities,omitempty"`
+	// The names of all other float inputs whose first axis is N, such as the colours.
+	Others []string `protobuf:"bytes,5,rep,name=others,proto3" json:"others,omitempty"`
+	// It acts only once more than this many steps have been taken. 500 by default.
+	Start *uint64 `protobuf:"varint,6,opt,name=start,proto3,oneof" json:"start,omitempty"`
+	// It acts only while fewer than this many have.
+	Stop uint64 `protobuf:"varint,7,opt,name=stop,proto3" json:"stop,omitempty"`
+	// It acts when their number is a multiple of this. 100 by default.
+	Every *uint64 `protobuf:"varint,8,opt,name=every,proto3,oneof" json:"every,omitempty"`
+	// It adds none if there would then be more than this many. From 1 to 2^29.
+	MaxCount uint32 `protobuf:"varint,9,opt,name=max_count,json=maxCount,proto3" json:"max_count,omitempty"`
+	// Below this opacity, a Gaussian is transparent. In (0, 0.5), and 0.005 by default.
+	MinOpacity *float32 `protobuf:"fixed32,10,opt,name=min_opacity,json=minOpacity,proto3,oneof" json:"min_opacity,omitempty"`
+	// Decides the random numbers.
+	Seed uint64 `protobuf:"varint,11,opt,name=seed,proto3" json:"seed,omitempty"`
+	// Required.
+	//
+	// Types that are valid to be assigned to Strategy:
+	//
+	//	*Densification_CloneAndSplit
+	//	*Densification_Mcmc
+	Strategy      isDensification_Strategy `protobuf_oneof:"strategy"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Densification) Reset() {
+	*x = Densification{}
+	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Densification) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Densification) ProtoMessage() {}
+
+func (x *Densification) ProtoReflect() protoreflect.Message {
+	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Densification.ProtoReflect.Descriptor instead.
+func (*Densification) Descriptor() ([]byte, []int) {
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Densification) GetMeans() string {
+	if x != nil {
+		return x.Means
+	}
+	return ""
+}
+
+func (x *Densification) GetRotations() string {
+	if x != nil {
+		return x.Rotations
+	}
+	return ""
+}
+
+func (x *Densification) GetLogScales() string {
+	if x != nil {
+		return x.LogScales
+	}
+	return ""
+}
+
+func (x *Densification) GetLogitOpacities() string {
+	if x != nil {
+		return x.LogitOpacities
+	}
+	return ""
+}
+
+func (x *Densification) GetOthers() []string {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+func (x *Densification) GetStart() uint64 {
+	if x != nil && x.Start != nil {
+		return *x.Start
+	}
+	return 0
+}
+
+func (x *Densification) GetStop() uint64 {
+	if x != nil {
+		return x.Stop
+	}
+	return 0
+}
+
+func (x *Densification) GetEvery() uint64 {
+	if x != nil && x.Every != nil {
+		return *x.Every
+	}
+	return 0
+}
+
+func (x *Densification) GetMaxCount() uint32 {
+	if x != nil {
+		return x.MaxCount
+	}
+	return 0
+}
+
+func (x *Densification) GetMinOpacity() float32 {
+	if x != nil && x.MinOpacity != nil {
+		return *x.MinOpacity
+	}
+	return 0
+}
+
+func (x *Densification) GetSeed() uint64 {
+	if x != nil {
+		return x.Seed
+	}
+	return 0
+}
+
+func (x *Densification) GetStrategy() isDensification_Strategy {
+	if x != nil {
+		return x.Strategy
+	}
+	return nil
+}
+
+func (x *Densification) GetCloneAndSplit() *CloneAndSplit {
+	if x != nil {
+		if x, ok := x.Strategy.(*Densification_CloneAndSplit); ok {
+			return x.CloneAndSplit
+		}
+	}
+	return nil
+}
+
+func (x *Densification) GetMcmc() *Mcmc {
+	if x != nil {
+		if x, ok := x.Strategy.(*Densification_Mcmc); ok {
+			return x.Mcmc
+		}
+	}
+	return nil
+}
+
+type isDensification_Strategy interface {
+	isDensification_Strategy()
+}
+
+type Densification_CloneAndSplit struct {
+	// By the gradients.
+	CloneAndSplit *CloneAndSplit `protobuf:"bytes,20,opt,name=clone_and_split,json=cloneAndSplit,proto3,oneof"`
+}
+
+type Densification_Mcmc struct {
+	// By the opacities.
+	Mcmc *Mcmc `protobuf:"bytes,21,opt,name=mcmc,proto3,oneof"`
+}
+
+func (*Densification_CloneAndSplit) isDensification_Strategy() {}
+
+func (*Densification_Mcmc) isDensification_Strategy() {}
+
 // What to minimise, and over what.
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -624,14 +991,16 @@ type Problem struct {
 	// Every step sees everything by default.
 	Batch *MiniBatch `protobuf:"bytes,4,opt,name=batch,proto3" json:"batch,omitempty"`
 	// None by default.
-	Updates       []*Update `protobuf:"bytes,5,rep,name=updates,proto3" json:"updates,omitempty"`
+	Updates []*Update `protobuf:"bytes,5,rep,name=updates,proto3" json:"updates,omitempty"`
+	// None by default.
+	Densification *Densification `protobuf:"bytes,6,opt,name=densification,proto3" json:"densification,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +1012,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[8]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,7 +1025,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{8}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Problem) GetGraph() *Graph {
@@ -694,6 +1063,13 @@ func (x *Problem) GetUpdates() []*Update {
 	return nil
 }
 
+func (x *Problem) GetDensification() *Densification {
+	if x != nil {
+		return x.Densification
+	}
+	return nil
+}
+
 // Begins a fit.
 type StartCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -709,7 +1085,7 @@ type StartCommand struct {
 
 func (x *StartCommand) Reset() {
 	*x = StartCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +1097,7 @@ func (x *StartCommand) String() string {
 func (*StartCommand) ProtoMessage() {}
 
 func (x *StartCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[9]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +1110,7 @@ func (x *StartCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCommand.ProtoReflect.Descriptor instead.
 func (*StartCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{9}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StartCommand) GetProblem() *Problem {
@@ -772,7 +1148,7 @@ type RunCommand struct {
 
 func (x *RunCommand) Reset() {
 	*x = RunCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +1160,7 @@ func (x *RunCommand) String() string {
 func (*RunCommand) ProtoMessage() {}
 
 func (x *RunCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[10]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +1173,7 @@ func (x *RunCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunCommand.ProtoReflect.Descriptor instead.
 func (*RunCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{10}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RunCommand) GetSteps() uint64 {
@@ -827,7 +1203,7 @@ type FetchCommand struct {
 
 func (x *FetchCommand) Reset() {
 	*x = FetchCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1215,7 @@ func (x *FetchCommand) String() string {
 func (*FetchCommand) ProtoMessage() {}
 
 func (x *FetchCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[11]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1228,7 @@ func (x *FetchCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchCommand.ProtoReflect.Descriptor instead.
 func (*FetchCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{11}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FetchCommand) GetOutputs() []*OutputRequest {
@@ -878,7 +1254,7 @@ type CheckpointCommand struct {
 
 func (x *CheckpointCommand) Reset() {
 	*x = CheckpointCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1266,7 @@ func (x *CheckpointCommand) String() string {
 func (*CheckpointCommand) ProtoMessage() {}
 
 func (x *CheckpointCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[12]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1279,7 @@ func (x *CheckpointCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointCommand.ProtoReflect.Descriptor instead.
 func (*CheckpointCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{12}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{15}
 }
 
 // Changes settings. An empty list changes nothing.
@@ -919,7 +1295,7 @@ type AdjustCommand struct {
 
 func (x *AdjustCommand) Reset() {
 	*x = AdjustCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1307,7 @@ func (x *AdjustCommand) String() string {
 func (*AdjustCommand) ProtoMessage() {}
 
 func (x *AdjustCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[13]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1320,7 @@ func (x *AdjustCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdjustCommand.ProtoReflect.Descriptor instead.
 func (*AdjustCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{13}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AdjustCommand) GetLearningRates() []float32 {
@@ -972,7 +1348,7 @@ type ReplaceCommand struct {
 
 func (x *ReplaceCommand) Reset() {
 	*x = ReplaceCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1360,7 @@ func (x *ReplaceCommand) String() string {
 func (*ReplaceCommand) ProtoMessage() {}
 
 func (x *ReplaceCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[14]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1373,7 @@ func (x *ReplaceCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceCommand.ProtoReflect.Descriptor instead.
 func (*ReplaceCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{14}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReplaceCommand) GetTensors() []*Tensor {
@@ -1023,7 +1399,7 @@ type RowSources struct {
 
 func (x *RowSources) Reset() {
 	*x = RowSources{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1411,7 @@ func (x *RowSources) String() string {
 func (*RowSources) ProtoMessage() {}
 
 func (x *RowSources) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[15]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1424,7 @@ func (x *RowSources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowSources.ProtoReflect.Descriptor instead.
 func (*RowSources) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{15}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RowSources) GetTensor() string {
@@ -1088,7 +1464,7 @@ type ResizeCommand struct {
 
 func (x *ResizeCommand) Reset() {
 	*x = ResizeCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1476,7 @@ func (x *ResizeCommand) String() string {
 func (*ResizeCommand) ProtoMessage() {}
 
 func (x *ResizeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[16]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1489,7 @@ func (x *ResizeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeCommand.ProtoReflect.Descriptor instead.
 func (*ResizeCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{16}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResizeCommand) GetTensors() []*Tensor {
@@ -1140,7 +1516,7 @@ type StopCommand struct {
 
 func (x *StopCommand) Reset() {
 	*x = StopCommand{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1528,7 @@ func (x *StopCommand) String() string {
 func (*StopCommand) ProtoMessage() {}
 
 func (x *StopCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[17]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1541,7 @@ func (x *StopCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopCommand.ProtoReflect.Descriptor instead.
 func (*StopCommand) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{17}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{20}
 }
 
 // A message from the client.
@@ -1195,7 +1571,7 @@ type OptimizeRequest struct {
 
 func (x *OptimizeRequest) Reset() {
 	*x = OptimizeRequest{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1583,7 @@ func (x *OptimizeRequest) String() string {
 func (*OptimizeRequest) ProtoMessage() {}
 
 func (x *OptimizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[18]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1596,7 @@ func (x *OptimizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OptimizeRequest.ProtoReflect.Descriptor instead.
 func (*OptimizeRequest) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{18}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OptimizeRequest) GetStep() uint64 {
@@ -1407,7 +1783,7 @@ type StepRecord struct {
 
 func (x *StepRecord) Reset() {
 	*x = StepRecord{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1795,7 @@ func (x *StepRecord) String() string {
 func (*StepRecord) ProtoMessage() {}
 
 func (x *StepRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[19]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1808,7 @@ func (x *StepRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRecord.ProtoReflect.Descriptor instead.
 func (*StepRecord) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{19}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StepRecord) GetStep() uint64 {
@@ -1488,7 +1864,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1876,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[20]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1889,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{20}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Progress) GetSteps() []*StepRecord {
@@ -1551,7 +1927,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[21]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1939,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[21]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1952,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{21}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Done) GetStep() uint64 {
@@ -1660,7 +2036,7 @@ type OptimizeResponse struct {
 
 func (x *OptimizeResponse) Reset() {
 	*x = OptimizeResponse{}
-	mi := &file_bitraster_v1_fit_proto_msgTypes[22]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +2048,7 @@ func (x *OptimizeResponse) String() string {
 func (*OptimizeResponse) ProtoMessage() {}
 
 func (x *OptimizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bitraster_v1_fit_proto_msgTypes[22]
+	mi := &file_bitraster_v1_fit_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +2061,7 @@ func (x *OptimizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OptimizeResponse.ProtoReflect.Descriptor instead.
 func (*OptimizeResponse) Descriptor() ([]byte, []int) {
-	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{22}
+	return file_bitraster_v1_fit_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *OptimizeResponse) GetPart() isOptimizeResponse_Part {
@@ -1809,16 +2185,59 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"\bLossTerm\x12\x16\n" +
 	"\x06tensor\x18\x01 \x01(\tR\x06tensor\x12\x1b\n" +
 	"\x06weight\x18\x02 \x01(\x02H\x00R\x06weight\x88\x01\x01B\t\n" +
-	"\a_weight\"M\n" +
+	"\a_weight\"l\n" +
 	"\tMiniBatch\x12\x18\n" +
 	"\atensors\x18\x01 \x03(\tR\atensors\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x12\n" +
-	"\x04seed\x18\x03 \x01(\x04R\x04seed\"]\n" +
+	"\x04seed\x18\x03 \x01(\x04R\x04seed\x12\x1d\n" +
+	"\n" +
+	"keep_bytes\x18\x04 \x01(\bR\tkeepBytes\"]\n" +
 	"\x06Update\x12\x16\n" +
 	"\x06tensor\x18\x01 \x01(\tR\x06tensor\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x19\n" +
 	"\x05every\x18\x03 \x01(\x04H\x00R\x05every\x88\x01\x01B\b\n" +
-	"\x06_every\"\x81\x02\n" +
+	"\x06_every\"\x8e\x02\n" +
+	"\rCloneAndSplit\x12\x14\n" +
+	"\x05probe\x18\x01 \x01(\tR\x05probe\x12\x14\n" +
+	"\x05radii\x18\x02 \x01(\tR\x05radii\x12\x16\n" +
+	"\x06height\x18\x03 \x01(\rR\x06height\x12\x14\n" +
+	"\x05width\x18\x04 \x01(\rR\x05width\x12!\n" +
+	"\tthreshold\x18\x05 \x01(\x02H\x00R\tthreshold\x88\x01\x01\x12\x1f\n" +
+	"\vsplit_scale\x18\x06 \x01(\x02R\n" +
+	"splitScale\x12\x1b\n" +
+	"\tmax_scale\x18\a \x01(\x02R\bmaxScale\x12$\n" +
+	"\vreset_every\x18\b \x01(\x04H\x01R\n" +
+	"resetEvery\x88\x01\x01B\f\n" +
+	"\n" +
+	"_thresholdB\x0e\n" +
+	"\f_reset_every\"S\n" +
+	"\x04Mcmc\x12\x1b\n" +
+	"\x06growth\x18\x01 \x01(\x02H\x00R\x06growth\x88\x01\x01\x12\x19\n" +
+	"\x05noise\x18\x02 \x01(\x02H\x01R\x05noise\x88\x01\x01B\t\n" +
+	"\a_growthB\b\n" +
+	"\x06_noise\"\xe5\x03\n" +
+	"\rDensification\x12\x14\n" +
+	"\x05means\x18\x01 \x01(\tR\x05means\x12\x1c\n" +
+	"\trotations\x18\x02 \x01(\tR\trotations\x12\x1d\n" +
+	"\n" +
+	"log_scales\x18\x03 \x01(\tR\tlogScales\x12'\n" +
+	"\x0flogit_opacities\x18\x04 \x01(\tR\x0elogitOpacities\x12\x16\n" +
+	"\x06others\x18\x05 \x03(\tR\x06others\x12\x19\n" +
+	"\x05start\x18\x06 \x01(\x04H\x01R\x05start\x88\x01\x01\x12\x12\n" +
+	"\x04stop\x18\a \x01(\x04R\x04stop\x12\x19\n" +
+	"\x05every\x18\b \x01(\x04H\x02R\x05every\x88\x01\x01\x12\x1b\n" +
+	"\tmax_count\x18\t \x01(\rR\bmaxCount\x12$\n" +
+	"\vmin_opacity\x18\n" +
+	" \x01(\x02H\x03R\n" +
+	"minOpacity\x88\x01\x01\x12\x12\n" +
+	"\x04seed\x18\v \x01(\x04R\x04seed\x12E\n" +
+	"\x0fclone_and_split\x18\x14 \x01(\v2\x1b.bitraster.v1.CloneAndSplitH\x00R\rcloneAndSplit\x12(\n" +
+	"\x04mcmc\x18\x15 \x01(\v2\x12.bitraster.v1.McmcH\x00R\x04mcmcB\n" +
+	"\n" +
+	"\bstrategyB\b\n" +
+	"\x06_startB\b\n" +
+	"\x06_everyB\x0e\n" +
+	"\f_min_opacity\"\xc4\x02\n" +
 	"\aProblem\x12)\n" +
 	"\x05graph\x18\x01 \x01(\v2\x13.bitraster.v1.GraphR\x05graph\x12.\n" +
 	"\x06losses\x18\x02 \x03(\v2\x16.bitraster.v1.LossTermR\x06losses\x12<\n" +
@@ -1826,7 +2245,8 @@ const file_bitraster_v1_fit_proto_rawDesc = "" +
 	"parameters\x18\x03 \x03(\v2\x1c.bitraster.v1.ParameterGroupR\n" +
 	"parameters\x12-\n" +
 	"\x05batch\x18\x04 \x01(\v2\x17.bitraster.v1.MiniBatchR\x05batch\x12.\n" +
-	"\aupdates\x18\x05 \x03(\v2\x14.bitraster.v1.UpdateR\aupdates\"\x9d\x01\n" +
+	"\aupdates\x18\x05 \x03(\v2\x14.bitraster.v1.UpdateR\aupdates\x12A\n" +
+	"\rdensification\x18\x06 \x01(\v2\x1b.bitraster.v1.DensificationR\rdensification\"\x9d\x01\n" +
 	"\fStartCommand\x12/\n" +
 	"\aproblem\x18\x01 \x01(\v2\x15.bitraster.v1.ProblemR\aproblem\x12'\n" +
 	"\x0fcheckpoint_size\x18\x02 \x01(\x04R\x0echeckpointSize\x123\n" +
@@ -1910,7 +2330,7 @@ func file_bitraster_v1_fit_proto_rawDescGZIP() []byte {
 	return file_bitraster_v1_fit_proto_rawDescData
 }
 
-var file_bitraster_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_bitraster_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_bitraster_v1_fit_proto_goTypes = []any{
 	(*Sgd)(nil),               // 0: bitraster.v1.Sgd
 	(*Adam)(nil),              // 1: bitraster.v1.Adam
@@ -1920,70 +2340,76 @@ var file_bitraster_v1_fit_proto_goTypes = []any{
 	(*LossTerm)(nil),          // 5: bitraster.v1.LossTerm
 	(*MiniBatch)(nil),         // 6: bitraster.v1.MiniBatch
 	(*Update)(nil),            // 7: bitraster.v1.Update
-	(*Problem)(nil),           // 8: bitraster.v1.Problem
-	(*StartCommand)(nil),      // 9: bitraster.v1.StartCommand
-	(*RunCommand)(nil),        // 10: bitraster.v1.RunCommand
-	(*FetchCommand)(nil),      // 11: bitraster.v1.FetchCommand
-	(*CheckpointCommand)(nil), // 12: bitraster.v1.CheckpointCommand
-	(*AdjustCommand)(nil),     // 13: bitraster.v1.AdjustCommand
-	(*ReplaceCommand)(nil),    // 14: bitraster.v1.ReplaceCommand
-	(*RowSources)(nil),        // 15: bitraster.v1.RowSources
-	(*ResizeCommand)(nil),     // 16: bitraster.v1.ResizeCommand
-	(*StopCommand)(nil),       // 17: bitraster.v1.StopCommand
-	(*OptimizeRequest)(nil),   // 18: bitraster.v1.OptimizeRequest
-	(*StepRecord)(nil),        // 19: bitraster.v1.StepRecord
-	(*Progress)(nil),          // 20: bitraster.v1.Progress
-	(*Done)(nil),              // 21: bitraster.v1.Done
-	(*OptimizeResponse)(nil),  // 22: bitraster.v1.OptimizeResponse
-	(Decay)(0),                // 23: bitraster.v1.Decay
-	(*Graph)(nil),             // 24: bitraster.v1.Graph
-	(*CallOptions)(nil),       // 25: bitraster.v1.CallOptions
-	(*Tensor)(nil),            // 26: bitraster.v1.Tensor
-	(*OutputRequest)(nil),     // 27: bitraster.v1.OutputRequest
-	(*Result)(nil),            // 28: bitraster.v1.Result
-	(*Report)(nil),            // 29: bitraster.v1.Report
-	(ErrorReason)(0),          // 30: bitraster.v1.ErrorReason
-	(*Needed)(nil),            // 31: bitraster.v1.Needed
+	(*CloneAndSplit)(nil),     // 8: bitraster.v1.CloneAndSplit
+	(*Mcmc)(nil),              // 9: bitraster.v1.Mcmc
+	(*Densification)(nil),     // 10: bitraster.v1.Densification
+	(*Problem)(nil),           // 11: bitraster.v1.Problem
+	(*StartCommand)(nil),      // 12: bitraster.v1.StartCommand
+	(*RunCommand)(nil),        // 13: bitraster.v1.RunCommand
+	(*FetchCommand)(nil),      // 14: bitraster.v1.FetchCommand
+	(*CheckpointCommand)(nil), // 15: bitraster.v1.CheckpointCommand
+	(*AdjustCommand)(nil),     // 16: bitraster.v1.AdjustCommand
+	(*ReplaceCommand)(nil),    // 17: bitraster.v1.ReplaceCommand
+	(*RowSources)(nil),        // 18: bitraster.v1.RowSources
+	(*ResizeCommand)(nil),     // 19: bitraster.v1.ResizeCommand
+	(*StopCommand)(nil),       // 20: bitraster.v1.StopCommand
+	(*OptimizeRequest)(nil),   // 21: bitraster.v1.OptimizeRequest
+	(*StepRecord)(nil),        // 22: bitraster.v1.StepRecord
+	(*Progress)(nil),          // 23: bitraster.v1.Progress
+	(*Done)(nil),              // 24: bitraster.v1.Done
+	(*OptimizeResponse)(nil),  // 25: bitraster.v1.OptimizeResponse
+	(Decay)(0),                // 26: bitraster.v1.Decay
+	(*Graph)(nil),             // 27: bitraster.v1.Graph
+	(*CallOptions)(nil),       // 28: bitraster.v1.CallOptions
+	(*Tensor)(nil),            // 29: bitraster.v1.Tensor
+	(*OutputRequest)(nil),     // 30: bitraster.v1.OutputRequest
+	(*Result)(nil),            // 31: bitraster.v1.Result
+	(*Report)(nil),            // 32: bitraster.v1.Report
+	(ErrorReason)(0),          // 33: bitraster.v1.ErrorReason
+	(*Needed)(nil),            // 34: bitraster.v1.Needed
 }
 var file_bitraster_v1_fit_proto_depIdxs = []int32{
 	1,  // 0: bitraster.v1.LargeSteps.adam:type_name -> bitraster.v1.Adam
-	23, // 1: bitraster.v1.RateSchedule.decay:type_name -> bitraster.v1.Decay
+	26, // 1: bitraster.v1.RateSchedule.decay:type_name -> bitraster.v1.Decay
 	3,  // 2: bitraster.v1.ParameterGroup.schedule:type_name -> bitraster.v1.RateSchedule
 	1,  // 3: bitraster.v1.ParameterGroup.adam:type_name -> bitraster.v1.Adam
 	0,  // 4: bitraster.v1.ParameterGroup.sgd:type_name -> bitraster.v1.Sgd
 	2,  // 5: bitraster.v1.ParameterGroup.large_steps:type_name -> bitraster.v1.LargeSteps
-	24, // 6: bitraster.v1.Problem.graph:type_name -> bitraster.v1.Graph
-	5,  // 7: bitraster.v1.Problem.losses:type_name -> bitraster.v1.LossTerm
-	4,  // 8: bitraster.v1.Problem.parameters:type_name -> bitraster.v1.ParameterGroup
-	6,  // 9: bitraster.v1.Problem.batch:type_name -> bitraster.v1.MiniBatch
-	7,  // 10: bitraster.v1.Problem.updates:type_name -> bitraster.v1.Update
-	8,  // 11: bitraster.v1.StartCommand.problem:type_name -> bitraster.v1.Problem
-	25, // 12: bitraster.v1.StartCommand.options:type_name -> bitraster.v1.CallOptions
-	26, // 13: bitraster.v1.RunCommand.upstream:type_name -> bitraster.v1.Tensor
-	27, // 14: bitraster.v1.FetchCommand.outputs:type_name -> bitraster.v1.OutputRequest
-	26, // 15: bitraster.v1.ReplaceCommand.tensors:type_name -> bitraster.v1.Tensor
-	26, // 16: bitraster.v1.ResizeCommand.tensors:type_name -> bitraster.v1.Tensor
-	15, // 17: bitraster.v1.ResizeCommand.rows:type_name -> bitraster.v1.RowSources
-	9,  // 18: bitraster.v1.OptimizeRequest.start:type_name -> bitraster.v1.StartCommand
-	10, // 19: bitraster.v1.OptimizeRequest.run:type_name -> bitraster.v1.RunCommand
-	11, // 20: bitraster.v1.OptimizeRequest.fetch:type_name -> bitraster.v1.FetchCommand
-	12, // 21: bitraster.v1.OptimizeRequest.checkpoint:type_name -> bitraster.v1.CheckpointCommand
-	13, // 22: bitraster.v1.OptimizeRequest.adjust:type_name -> bitraster.v1.AdjustCommand
-	14, // 23: bitraster.v1.OptimizeRequest.replace:type_name -> bitraster.v1.ReplaceCommand
-	17, // 24: bitraster.v1.OptimizeRequest.stop:type_name -> bitraster.v1.StopCommand
-	16, // 25: bitraster.v1.OptimizeRequest.resize:type_name -> bitraster.v1.ResizeCommand
-	19, // 26: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
-	28, // 27: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
-	29, // 28: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
-	30, // 29: bitraster.v1.Done.error_reason:type_name -> bitraster.v1.ErrorReason
-	31, // 30: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
-	20, // 31: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
-	21, // 32: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	8,  // 6: bitraster.v1.Densification.clone_and_split:type_name -> bitraster.v1.CloneAndSplit
+	9,  // 7: bitraster.v1.Densification.mcmc:type_name -> bitraster.v1.Mcmc
+	27, // 8: bitraster.v1.Problem.graph:type_name -> bitraster.v1.Graph
+	5,  // 9: bitraster.v1.Problem.losses:type_name -> bitraster.v1.LossTerm
+	4,  // 10: bitraster.v1.Problem.parameters:type_name -> bitraster.v1.ParameterGroup
+	6,  // 11: bitraster.v1.Problem.batch:type_name -> bitraster.v1.MiniBatch
+	7,  // 12: bitraster.v1.Problem.updates:type_name -> bitraster.v1.Update
+	10, // 13: bitraster.v1.Problem.densification:type_name -> bitraster.v1.Densification
+	11, // 14: bitraster.v1.StartCommand.problem:type_name -> bitraster.v1.Problem
+	28, // 15: bitraster.v1.StartCommand.options:type_name -> bitraster.v1.CallOptions
+	29, // 16: bitraster.v1.RunCommand.upstream:type_name -> bitraster.v1.Tensor
+	30, // 17: bitraster.v1.FetchCommand.outputs:type_name -> bitraster.v1.OutputRequest
+	29, // 18: bitraster.v1.ReplaceCommand.tensors:type_name -> bitraster.v1.Tensor
+	29, // 19: bitraster.v1.ResizeCommand.tensors:type_name -> bitraster.v1.Tensor
+	18, // 20: bitraster.v1.ResizeCommand.rows:type_name -> bitraster.v1.RowSources
+	12, // 21: bitraster.v1.OptimizeRequest.start:type_name -> bitraster.v1.StartCommand
+	13, // 22: bitraster.v1.OptimizeRequest.run:type_name -> bitraster.v1.RunCommand
+	14, // 23: bitraster.v1.OptimizeRequest.fetch:type_name -> bitraster.v1.FetchCommand
+	15, // 24: bitraster.v1.OptimizeRequest.checkpoint:type_name -> bitraster.v1.CheckpointCommand
+	16, // 25: bitraster.v1.OptimizeRequest.adjust:type_name -> bitraster.v1.AdjustCommand
+	17, // 26: bitraster.v1.OptimizeRequest.replace:type_name -> bitraster.v1.ReplaceCommand
+	20, // 27: bitraster.v1.OptimizeRequest.stop:type_name -> bitraster.v1.StopCommand
+	19, // 28: bitraster.v1.OptimizeRequest.resize:type_name -> bitraster.v1.ResizeCommand
+	22, // 29: bitraster.v1.Progress.steps:type_name -> bitraster.v1.StepRecord
+	31, // 30: bitraster.v1.Done.outputs:type_name -> bitraster.v1.Result
+	32, // 31: bitraster.v1.Done.report:type_name -> bitraster.v1.Report
+	33, // 32: bitraster.v1.Done.error_reason:type_name -> bitraster.v1.ErrorReason
+	34, // 33: bitraster.v1.OptimizeResponse.needed:type_name -> bitraster.v1.Needed
+	23, // 34: bitraster.v1.OptimizeResponse.progress:type_name -> bitraster.v1.Progress
+	24, // 35: bitraster.v1.OptimizeResponse.done:type_name -> bitraster.v1.Done
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_fit_proto_init() }
@@ -2004,7 +2430,13 @@ func file_bitraster_v1_fit_proto_init() {
 	}
 	file_bitraster_v1_fit_proto_msgTypes[5].OneofWrappers = []any{}
 	file_bitraster_v1_fit_proto_msgTypes[7].OneofWrappers = []any{}
-	file_bitraster_v1_fit_proto_msgTypes[18].OneofWrappers = []any{
+	file_bitraster_v1_fit_proto_msgTypes[8].OneofWrappers = []any{}
+	file_bitraster_v1_fit_proto_msgTypes[9].OneofWrappers = []any{}
+	file_bitraster_v1_fit_proto_msgTypes[10].OneofWrappers = []any{
+		(*Densification_CloneAndSplit)(nil),
+		(*Densification_Mcmc)(nil),
+	}
+	file_bitraster_v1_fit_proto_msgTypes[21].OneofWrappers = []any{
 		(*OptimizeRequest_Start)(nil),
 		(*OptimizeRequest_Run)(nil),
 		(*OptimizeRequest_Fetch)(nil),
@@ -2015,7 +2447,7 @@ func file_bitraster_v1_fit_proto_init() {
 		(*OptimizeRequest_Chunk)(nil),
 		(*OptimizeRequest_Resize)(nil),
 	}
-	file_bitraster_v1_fit_proto_msgTypes[22].OneofWrappers = []any{
+	file_bitraster_v1_fit_proto_msgTypes[25].OneofWrappers = []any{
 		(*OptimizeResponse_Needed)(nil),
 		(*OptimizeResponse_Progress)(nil),
 		(*OptimizeResponse_Done)(nil),
@@ -2027,7 +2459,7 @@ func file_bitraster_v1_fit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bitraster_v1_fit_proto_rawDesc), len(file_bitraster_v1_fit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

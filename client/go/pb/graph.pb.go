@@ -217,6 +217,7 @@ type Operator struct {
 	//	*Operator_PrefilterEnvironment
 	//	*Operator_CastShadow
 	//	*Operator_Tangents
+	//	*Operator_RenderGaussians
 	Kind          isOperator_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -934,6 +935,15 @@ func (x *Operator) GetTangents() *Tangents {
 	return nil
 }
 
+func (x *Operator) GetRenderGaussians() *RenderGaussians {
+	if x != nil {
+		if x, ok := x.Kind.(*Operator_RenderGaussians); ok {
+			return x.RenderGaussians
+		}
+	}
+	return nil
+}
+
 type isOperator_Kind interface {
 	isOperator_Kind()
 }
@@ -1313,6 +1323,11 @@ type Operator_Tangents struct {
 	Tangents *Tangents `protobuf:"bytes,205,opt,name=tangents,proto3,oneof"`
 }
 
+type Operator_RenderGaussians struct {
+	// The renderer of Gaussians.
+	RenderGaussians *RenderGaussians `protobuf:"bytes,220,opt,name=render_gaussians,json=renderGaussians,proto3,oneof"`
+}
+
 func (*Operator_Concatenate) isOperator_Kind() {}
 
 func (*Operator_Normalize) isOperator_Kind() {}
@@ -1462,6 +1477,8 @@ func (*Operator_PrefilterEnvironment) isOperator_Kind() {}
 func (*Operator_CastShadow) isOperator_Kind() {}
 
 func (*Operator_Tangents) isOperator_Kind() {}
+
+func (*Operator_RenderGaussians) isOperator_Kind() {}
 
 // Joins float tensors along an axis. A part that lacks the axes before it is shared across them.
 type Concatenate struct {
@@ -1860,10 +1877,10 @@ var File_bitraster_v1_graph_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\n" +
-	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/arrays.proto\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x16bitraster/v1/pbr.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
+	"\x18bitraster/v1/graph.proto\x12\fbitraster.v1\x1a\x19bitraster/v1/arrays.proto\x1a\x19bitraster/v1/camera.proto\x1a\x1bbitraster/v1/distance.proto\x1a\x1cbitraster/v1/gaussians.proto\x1a\x19bitraster/v1/losses.proto\x1a\x17bitraster/v1/mesh.proto\x1a\x1abitraster/v1/options.proto\x1a\x16bitraster/v1/pbr.proto\x1a\x1abitraster/v1/spheres.proto\x1a\x19bitraster/v1/tensor.proto\x1a\x17bitraster/v1/tets.proto\x1a\x19bitraster/v1/volume.proto\"m\n" +
 	"\x05Graph\x12.\n" +
 	"\atensors\x18\x01 \x03(\v2\x14.bitraster.v1.TensorR\atensors\x124\n" +
-	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xd3#\n" +
+	"\toperators\x18\x02 \x03(\v2\x16.bitraster.v1.OperatorR\toperators\"\xa0$\n" +
 	"\bOperator\x12=\n" +
 	"\vconcatenate\x18\x01 \x01(\v2\x19.bitraster.v1.ConcatenateH\x00R\vconcatenate\x127\n" +
 	"\tnormalize\x18\x02 \x01(\v2\x17.bitraster.v1.NormalizeH\x00R\tnormalize\x12(\n" +
@@ -1953,7 +1970,8 @@ const file_bitraster_v1_graph_proto_rawDesc = "" +
 	"\x15prefilter_environment\x18\xcb\x01 \x01(\v2\".bitraster.v1.PrefilterEnvironmentH\x00R\x14prefilterEnvironment\x12<\n" +
 	"\vcast_shadow\x18\xcc\x01 \x01(\v2\x18.bitraster.v1.CastShadowH\x00R\n" +
 	"castShadow\x125\n" +
-	"\btangents\x18\xcd\x01 \x01(\v2\x16.bitraster.v1.TangentsH\x00R\btangentsB\x06\n" +
+	"\btangents\x18\xcd\x01 \x01(\v2\x16.bitraster.v1.TangentsH\x00R\btangents\x12K\n" +
+	"\x10render_gaussians\x18\xdc\x01 \x01(\v2\x1d.bitraster.v1.RenderGaussiansH\x00R\x0frenderGaussiansB\x06\n" +
 	"\x04kind\"\xed\x01\n" +
 	"\vConcatenate\x124\n" +
 	"\x05parts\x18\x01 \x03(\v2\x1e.bitraster.v1.Concatenate.PartR\x05parts\x12$\n" +
@@ -2088,6 +2106,7 @@ var file_bitraster_v1_graph_proto_goTypes = []any{
 	(*PrefilterEnvironment)(nil),  // 77: bitraster.v1.PrefilterEnvironment
 	(*CastShadow)(nil),            // 78: bitraster.v1.CastShadow
 	(*Tangents)(nil),              // 79: bitraster.v1.Tangents
+	(*RenderGaussians)(nil),       // 80: bitraster.v1.RenderGaussians
 }
 var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	9,  // 0: bitraster.v1.Graph.tensors:type_name -> bitraster.v1.Tensor
@@ -2167,13 +2186,14 @@ var file_bitraster_v1_graph_proto_depIdxs = []int32{
 	77, // 74: bitraster.v1.Operator.prefilter_environment:type_name -> bitraster.v1.PrefilterEnvironment
 	78, // 75: bitraster.v1.Operator.cast_shadow:type_name -> bitraster.v1.CastShadow
 	79, // 76: bitraster.v1.Operator.tangents:type_name -> bitraster.v1.Tangents
-	8,  // 77: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
-	0,  // 78: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
-	79, // [79:79] is the sub-list for method output_type
-	79, // [79:79] is the sub-list for method input_type
-	79, // [79:79] is the sub-list for extension type_name
-	79, // [79:79] is the sub-list for extension extendee
-	0,  // [0:79] is the sub-list for field type_name
+	80, // 77: bitraster.v1.Operator.render_gaussians:type_name -> bitraster.v1.RenderGaussians
+	8,  // 78: bitraster.v1.Concatenate.parts:type_name -> bitraster.v1.Concatenate.Part
+	0,  // 79: bitraster.v1.Ramp.curve:type_name -> bitraster.v1.Decay
+	80, // [80:80] is the sub-list for method output_type
+	80, // [80:80] is the sub-list for method input_type
+	80, // [80:80] is the sub-list for extension type_name
+	80, // [80:80] is the sub-list for extension extendee
+	0,  // [0:80] is the sub-list for field type_name
 }
 
 func init() { file_bitraster_v1_graph_proto_init() }
@@ -2184,6 +2204,7 @@ func file_bitraster_v1_graph_proto_init() {
 	file_bitraster_v1_arrays_proto_init()
 	file_bitraster_v1_camera_proto_init()
 	file_bitraster_v1_distance_proto_init()
+	file_bitraster_v1_gaussians_proto_init()
 	file_bitraster_v1_losses_proto_init()
 	file_bitraster_v1_mesh_proto_init()
 	file_bitraster_v1_options_proto_init()
@@ -2268,6 +2289,7 @@ func file_bitraster_v1_graph_proto_init() {
 		(*Operator_PrefilterEnvironment)(nil),
 		(*Operator_CastShadow)(nil),
 		(*Operator_Tangents)(nil),
+		(*Operator_RenderGaussians)(nil),
 	}
 	file_bitraster_v1_graph_proto_msgTypes[2].OneofWrappers = []any{}
 	file_bitraster_v1_graph_proto_msgTypes[7].OneofWrappers = []any{}

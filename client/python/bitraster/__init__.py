@@ -1,7 +1,8 @@
 """A differentiable renderer that gives the same bits on every run and every device.
 
-Get a `Renderer` from `local`, `connect` or `embedded`. Give it a scene (a `Mesh`, `Spheres`, `Tets`
-or a `Volume`) and a `Camera` to get images and gradients, or a `Problem` to run a whole fit.
+Get a `Renderer` from `local`, `connect` or `embedded`. Give it a scene (a `Mesh`, `Gaussians`,
+`Spheres`, `Tets` or a `Volume`) and a `Camera` to get images and gradients, or a `Problem` to run a
+whole fit.
 `bitraster.ops` has the stages of the mesh renderer, `bitraster.array` has general arithmetic,
 and `bitraster.torch` connects all of it to PyTorch's autograd.
 
@@ -22,6 +23,7 @@ from bitraster import (
     atlas,
     color,
     distance,
+    gaussians,
     losses,
     neural,
     ops,
@@ -35,10 +37,12 @@ from bitraster import (
 )
 from bitraster._graph.values import Data, Value
 from bitraster._io.environment_files import load_environment, save_environment
+from bitraster._io.gaussian_files import load_gaussians, save_gaussians
 from bitraster._io.mesh_files import load_mesh, load_spheres
 from bitraster._io.save_mesh import save_mesh
 from bitraster.camera import Camera, Projected, extrinsics, project
 from bitraster.credentials import Credentials
+from bitraster.densification import CloneAndSplit, Mcmc
 from bitraster.distance import Primitives
 from bitraster.errors import (
     AuthenticationError,
@@ -54,6 +58,7 @@ from bitraster.errors import (
     VersionError,
 )
 from bitraster.fit import Fit, Step
+from bitraster.gaussians import GaussianModel, Gaussians
 from bitraster.lights import DirectionalLight, Environment, PointLight, Shadow, SpotLight
 from bitraster.materials import PbrMaterial
 from bitraster.mesh import Attribute, Lighting, Mesh, SoftMask, Texture, concatenate, pose
@@ -83,6 +88,7 @@ __all__ = [
     "BitrasterError",
     "BlankImageWarning",
     "Camera",
+    "CloneAndSplit",
     "Credentials",
     "Data",
     "DirectionalLight",
@@ -90,11 +96,14 @@ __all__ = [
     "FileWarning",
     "Fit",
     "Frame",
+    "GaussianModel",
+    "Gaussians",
     "Gradients",
     "InvalidArgumentError",
     "LargeSteps",
     "Lighting",
     "LimitError",
+    "Mcmc",
     "Mesh",
     "MeshFileError",
     "MiniBatch",
@@ -135,7 +144,9 @@ __all__ = [
     "distance",
     "embedded",
     "extrinsics",
+    "gaussians",
     "load_environment",
+    "load_gaussians",
     "load_mesh",
     "load_photographs",
     "load_spheres",
@@ -149,6 +160,7 @@ __all__ = [
     "ramp",
     "rotations",
     "save_environment",
+    "save_gaussians",
     "save_mesh",
     "shapes",
     "skinning",

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
-from bitraster import ops, spheres, tets, volume
+from bitraster import gaussians, ops, spheres, tets, volume
 from bitraster._graph.values import Data
 from bitraster._keywords import descriptions_in, reject_unknown
 from bitraster.mesh import Mesh
@@ -29,6 +29,17 @@ class _SphereOnlyOptions(TypedDict, total=False):
     nearest: int
 
 
+class _GaussianOnlyOptions(TypedDict, total=False):
+    antialiased: bool
+    blur: float
+    max_alpha: float
+    min_radius: float
+    max_degree: int | None
+    steps_per_degree: int
+    screen_offsets: Data | None
+    absolute_probe: Data | None
+
+
 class _VolumeOnlyOptions(volume._RenderStepping, total=False):
     min_transmittance: float
 
@@ -37,17 +48,23 @@ class SphereOptions(CommonOptions, _SphereOnlyOptions):
     """What `spheres.render` takes."""
 
 
+class GaussianOptions(CommonOptions, _GaussianOnlyOptions):
+    """What `gaussians.render` takes."""
+
+
 class VolumeOptions(CommonOptions, _VolumeOnlyOptions):
     """What `volume.render` takes."""
 
 
-class SceneOptions(ops.RenderOptions, _SphereOnlyOptions, _VolumeOnlyOptions):
+class SceneOptions(ops.RenderOptions, _GaussianOnlyOptions, _SphereOnlyOptions, _VolumeOnlyOptions):
     """What any kind of scene takes."""
 
 
 _KINDS: Mapping[type, tuple[frozenset[str], object]] = {
     Mesh: (ops.RenderOptions.__optional_keys__, ops.render_mesh),
     spheres.Spheres: (SphereOptions.__optional_keys__, spheres.render),
+    gaussians.GaussianModel: (GaussianOptions.__optional_keys__, gaussians.render),
+    gaussians.Gaussians: (GaussianOptions.__optional_keys__, gaussians.render),
     tets.Tets: (CommonOptions.__optional_keys__, tets.render),
     volume.Volume: (VolumeOptions.__optional_keys__, volume.render),
 }

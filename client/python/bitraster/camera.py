@@ -203,7 +203,7 @@ class Camera:
         target.
 
         Args:
-            scene: A `Mesh`, `Spheres`, `Tets` or a `Volume`, whose bounding sphere gives the
+            scene: A `Mesh` or any other scene, whose bounding sphere gives the
                 default `target` and `distance`. Its positions must be an array, not a lazy value.
             height: The image's height in pixels.
             width: The image's width in pixels.

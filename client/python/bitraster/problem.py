@@ -13,6 +13,7 @@ from bitraster._graph.graph import Graph
 from bitraster._graph.values import Data, Node, Value, shape_of, unlifted
 from bitraster._keywords import inherits_attributes
 from bitraster.array._nodes import is_integer
+from bitraster.densification import Densification
 from bitraster.errors import InvalidArgumentError
 from bitraster.losses import Loss
 from bitraster.tensors import to_numpy
@@ -179,11 +180,14 @@ class MiniBatch:
             pose. An array that no loss reads may be listed too, for `Fit.preview`.
         size: How many rows each step sees.
         seed: Chooses the order.
+        keep_bytes: Whether those of the arrays that are uint8, and no parameters, stay bytes on the
+            device. They then take a quarter of the memory, but cannot be replaced or resized.
     """
 
     tensors: Sequence[Data]
     size: int
     seed: int = 0
+    keep_bytes: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,6 +249,7 @@ class Problem:
         updates: Arrays that the fit replaces with computed values as it goes.
         previews: Other lazy values, for `Fit.preview` and `Fit.step_with`. Ordinary steps do not
             compute them.
+        densification: An `Mcmc` or a `CloneAndSplit`, to add and remove Gaussians as the fit runs.
 
     Example:
         >>> camera = br.Camera.orbit(distance=4, views=4, height=16, width=16)
@@ -267,6 +272,7 @@ class Problem:
     batch: MiniBatch | None = None
     updates: Sequence[Update] = ()
     previews: Sequence[Value] = ()
+    densification: Densification | None = None
 
     def compile(self) -> tuple[Graph, fit_pb2.Problem]:
         """Converts the problem for the server. `Renderer.optimize` does this for you.
@@ -315,8 +321,15 @@ class Problem:
         batch = None
         if self.batch is not None:
             batch = vars(self.batch) | {"tensors": _batched_names(graph, self.batch.tensors)}
+        densification = None if self.densification is None else self.densification.settings(graph)
         try:
-            message = fit_pb2.Problem(losses=terms, parameters=groups, batch=batch, updates=updates)
+            message = fit_pb2.Problem(
+                losses=terms,
+                parameters=groups,
+                batch=batch,
+                updates=updates,
+                densification=densification,
+            )
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"a setting of the problem is wrong: {error}") from None
         message.graph.operators.extend(graph.operators.values())

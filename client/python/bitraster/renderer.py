@@ -19,6 +19,7 @@ from bitraster._keywords import lists_options
 from bitraster._scene_options import (
     SCENE_OPTION_DESCRIPTIONS,
     CommonOptions,
+    GaussianOptions,
     SceneOptions,
     SphereOptions,
     VolumeOptions,
@@ -30,6 +31,7 @@ from bitraster.camera import Camera
 from bitraster.credentials import Credentials
 from bitraster.errors import InvalidArgumentError, VersionError
 from bitraster.fit import Fit
+from bitraster.gaussians import GaussianModel, Gaussians
 from bitraster.mesh import Mesh
 from bitraster.ops import RenderOptions
 from bitraster.problem import Problem
@@ -125,6 +127,17 @@ class Renderer:
     @overload
     def render(
         self,
+        scene: Gaussians | GaussianModel,
+        camera: Camera,
+        *,
+        outputs: Sequence[str] | None = None,
+        dtype: DTypeLike = "float32",
+        **options: Unpack[GaussianOptions],
+    ) -> Frame[Array]: ...
+
+    @overload
+    def render(
+        self,
         scene: Volume,
         camera: Camera,
         *,
@@ -157,14 +170,14 @@ class Renderer:
         """Renders a scene from each of a camera's views.
 
         Args:
-            scene: A `Mesh`, `Spheres`, `Tets` or a `Volume`.
+            scene: A `Mesh`, `Gaussians`, `Spheres`, `Tets` or a `Volume`.
             camera: The B views, of H by W pixels each.
             outputs: The names of the images to compute, which `Frame` lists. By default they are
                 "color", "alpha" and "depth", with "face_id" for a mesh and "normal" for tetrahedra.
             dtype: The type of `color` and `alpha`, which is "float32", "float16" or "uint8". With
                 "uint8", values are clamped to [0, 1] and scaled to 255.
-            **options: The options of this kind of scene, as `ops.render_mesh`, `spheres.render`,
-                `tets.render` or `volume.render` takes them.
+            **options: The options of this kind of scene, as `ops.render_mesh`,
+                `gaussians.render`, `spheres.render`, `tets.render` or `volume.render` takes them.
 
         Returns:
             A frame that has each output as a NumPy array, such as `color` of shape `[B, H, W, C]`
@@ -261,6 +274,19 @@ class Renderer:
     @overload
     def backward(
         self,
+        scene: Gaussians | GaussianModel,
+        camera: Camera,
+        *,
+        color: Data | None = None,
+        alpha: Data | None = None,
+        depth: Data | None = None,
+        wrt: Sequence[Data] | None = None,
+        **options: Unpack[GaussianOptions],
+    ) -> SceneGradients: ...
+
+    @overload
+    def backward(
+        self,
         scene: Volume,
         camera: Camera,
         *,
@@ -307,7 +333,7 @@ class Renderer:
         and not the image itself, so for a sum of squares it is `2 * (frame.color - target)`.
 
         Args:
-            scene: A `Mesh`, `Spheres`, `Tets` or a `Volume`.
+            scene: A `Mesh`, `Gaussians`, `Spheres`, `Tets` or a `Volume`.
             camera: The B views, of H by W pixels each.
             color: The `[B, H, W, C]` gradient with respect to the colour.
             alpha: The `[B, H, W]` gradient with respect to the coverage.

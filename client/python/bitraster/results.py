@@ -163,8 +163,16 @@ class SceneGradients(Gradients):
         positions: The gradient of the centres of `Spheres`.
         radii: The gradient of the radii of `Spheres`.
         tangents: The gradient of a mesh's own tangents.
-        opacities: The gradient of the opacities of `Spheres`.
-        features: The gradient of the features of `Spheres`, `Tets` or a `Volume`.
+        means: The gradient of the means of `Gaussians` or of a `GaussianModel`.
+        rotations: The gradient of their rotations.
+        scales: The gradient of the scales of `Gaussians`.
+        harmonics: The gradient of the harmonics of `Gaussians`.
+        log_scales: The gradient of that field of a `GaussianModel`.
+        logit_opacities: The same for its opacities.
+        base_harmonics: The same for its harmonics of degree 0.
+        higher_harmonics: The same for its other harmonics.
+        opacities: The gradient of the opacities of `Gaussians` or `Spheres`.
+        features: The gradient of the features of `Gaussians`, `Spheres`, `Tets` or a `Volume`.
         sdf: The gradient of the signed distances of `Tets`.
         sharpness: The gradient of the sharpness of `Tets`.
         density: The gradient of the density of a `Volume`.
@@ -217,6 +225,10 @@ class Frame(Generic[ArrayT]):
         pixel_count: `[B, N]` int32 number of pixels that blended each sphere.
         left_out: `[B, H, W]` upper bound on the share of the spheres' weight that `cutoff` left
             out.
+        radii: `[B, N, 2]` int32 number of pixels that each Gaussian reaches, or 0 if not drawn.
+        centres: `[B, N, 2]` column and row of each Gaussian's centre.
+        conics: `[B, N, 3]` xx, xy and yy of the inverse covariance of each Gaussian's ellipse.
+        mean_depths: `[B, N]` depth of each Gaussian's mean.
         usage: With the output "usage", an array for each texture of a mesh, shaped as its texels
             without C. It holds each texel's total weight in the images, in pixels.
         images: The images above, other than `usage`, by name.

@@ -29,6 +29,7 @@ from bitraster._keywords import lists_options
 from bitraster._scene_options import (
     SCENE_OPTION_DESCRIPTIONS,
     CommonOptions,
+    GaussianOptions,
     SceneOptions,
     SphereOptions,
     VolumeOptions,
@@ -40,6 +41,7 @@ from bitraster._torch.tracing import compiler
 from bitraster._transport import forking
 from bitraster._transport.embedding import EmbeddedTransport
 from bitraster.camera import Camera
+from bitraster.gaussians import GaussianModel, Gaussians
 from bitraster.mesh import Mesh
 from bitraster.ops import RenderOptions
 from bitraster.renderer import Renderer, frame_of
@@ -277,6 +279,17 @@ def render(
 @overload
 def render(
     renderer: Renderer,
+    scene: Gaussians | GaussianModel,
+    camera: Camera,
+    *,
+    outputs: Sequence[str] | None = None,
+    **options: Unpack[GaussianOptions],
+) -> Frame[torch.Tensor]: ...
+
+
+@overload
+def render(
+    renderer: Renderer,
     scene: Volume,
     camera: Camera,
     *,
@@ -309,7 +322,7 @@ def render(
 
     Args:
         renderer: Where to compute.
-        scene: A `Mesh`, `Spheres`, `Tets` or a `Volume`, whose arrays may be tensors.
+        scene: A `Mesh`, `Gaussians`, `Spheres`, `Tets` or a `Volume`, whose arrays may be tensors.
         camera: The B views, of H by W pixels each. Its arrays may be tensors too.
         outputs: The names of the images to compute, as in `Renderer.render`.
         **options: The options of this kind of scene, as in `Renderer.render`.

@@ -19,6 +19,8 @@ IGNORABLE = {
     "bit-depth": "clip the values of 16-bit and float grey images at 255",
 }
 DEFAULT_CELLS = 64
+DEFAULT_MAX_GAUSSIANS = 1_000_000
+DEFAULT_TEST_EVERY = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, help="a folder (default: the target's name and -fit)"
     )
-    parser.add_argument("--steps", type=positive, default=1000, help="default: 1000")
+    parser.add_argument("--steps", type=positive, help="default: 1000, or 7000 with --gaussians")
     parser.add_argument(
-        "--size", type=positive, default=256, help="of the images, in pixels (default: 256)"
+        "--size",
+        type=positive,
+        help="of the images, in pixels (default: 256, or 1024 with --gaussians)",
     )
     parser.add_argument("--views", type=positive, default=24, help="of a target mesh (default: 24)")
     parser.add_argument(
@@ -69,6 +73,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="in texels (default: twice --size, from 256 to 4096)",
     )
 
+    gaussians = parser.add_argument_group("whole scenes, from ordinary photographs")
+    gaussians.add_argument(
+        "--gaussians", action="store_true", help="fit Gaussian splats, and end with a scene.ply"
+    )
+    gaussians.add_argument(
+        "--max-gaussians",
+        type=_whole_number(2, 1 << 29),
+        metavar="N",
+        help=f"the most that there may be (default: {DEFAULT_MAX_GAUSSIANS})",
+    )
+    gaussians.add_argument(
+        "--clone-and-split",
+        action="store_true",
+        help="add Gaussians by their gradients, as the original method does, and not by MCMC",
+    )
+    gaussians.add_argument(
+        "--fit-all",
+        action="store_true",
+        help=f"hold out no view (default: every {DEFAULT_TEST_EVERY}th, if there are that many)",
+    )
+
     photographs = parser.add_argument_group("folders of photographs")
     photographs.add_argument(
         "--test-every",
@@ -83,6 +108,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         photographs.add_argument(
             f"--ignore-{name}", dest="ignore", action="append_const", const=name, help=effect
         )
+
+
+def fill_in_defaults(arguments: argparse.Namespace) -> None:
+    """Sets those that depend on what is fitted."""
+    arguments.steps = arguments.steps or (7000 if arguments.gaussians else 1000)
+    arguments.size = arguments.size or (1024 if arguments.gaussians else 256)
 
 
 def _whole_number(least: int, most: int | None = None) -> Callable[[str], int]:

@@ -13,17 +13,23 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from bitraster._cli.fit_arguments import add_arguments
+from bitraster._cli import gaussian_results
+from bitraster._cli.fit_arguments import add_arguments, fill_in_defaults
 from bitraster._cli.fit_history import History
 from bitraster._cli.fit_target import Shape, Target, mean_psnr, set_up, set_up_as_released
 from bitraster._cli.stop_signals import StopSignals
+from bitraster._fitting.flythrough import central_view
 from bitraster._fitting.texture_fit import fit_texture
+from bitraster._graph.values import shape_of
 from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files, replacing
+from bitraster._io.gaussian_files import write_gaussians
 from bitraster._io.save_mesh import save_mesh
 from bitraster._io.writers.through_trimesh import write_plain_ply
 from bitraster.errors import BitrasterError, InvalidArgumentError, MeshFileError, UnavailableError
 from bitraster.fit import Fit
+from bitraster.gaussian_fitting import GaussianFit
+from bitraster.gaussians import GaussianModel
 from bitraster.mesh import Mesh
 from bitraster.photographs import Photographs
 from bitraster.pictures import plot_losses, save_gif
@@ -34,10 +40,12 @@ __all__ = ["add_arguments", "run"]
 
 _GIF_FRAMES = 50
 _CHECKPOINT_SECONDS = 10
+_FITTING_PER_SAVING = 10  # A checkpoint of many Gaussians is large, so it comes less often.
 _PATIENCE_SECONDS = 120
 _TEXTURE_STEPS = 200
 _CHECKPOINT, _HISTORY = "checkpoint", "history.npz"
 _MESH, _TEXTURED_MESH, _PLOT, _GIF = "mesh.ply", "mesh.glb", "loss.png", "fit.gif"
+_SCENE, _FLIGHT = "scene.ply", "flythrough.gif"
 
 
 def _warn(message: str) -> None:
@@ -66,7 +74,7 @@ class _Folder:
         self.failures: dict[str, str] = {}
         """The error of each file whose last write failed."""
         path.mkdir(parents=True, exist_ok=True)
-        for name in (_CHECKPOINT, _HISTORY, _MESH, _TEXTURED_MESH, _PLOT, _GIF):
+        for name in (_CHECKPOINT, _HISTORY, _MESH, _TEXTURED_MESH, _PLOT, _GIF, _SCENE, _FLIGHT):
             remove_partial_files(path / name)
 
     def save_progress(self, checkpoint: bytes, history: History) -> None:
@@ -122,7 +130,7 @@ def _take_steps(
     The server never runs past a frame, and the loop takes all its steps before it stops. So the
     history is complete up to any checkpoint that a draining server hands over.
     """
-    total, saved_at = fit.steps, time.monotonic()
+    total, saved_at, saving_seconds = fit.steps, time.monotonic(), 0.0
     # Most of the change comes early, so the frames do too.
     frame_steps = {round(total * (i / _GIF_FRAMES) ** 2) for i in range(_GIF_FRAMES + 1)}
     with tqdm(total=total, initial=fit.step, unit="step") as bar:
@@ -138,9 +146,11 @@ def _take_steps(
                     continue
                 if stop.requested and fit.step < frame_step:
                     return
-                if time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
+                now = time.monotonic()
+                if now - saved_at >= max(_CHECKPOINT_SECONDS, _FITTING_PER_SAVING * saving_seconds):
                     folder.save_progress(fit.checkpoint(), history)
                     saved_at = time.monotonic()
+                    saving_seconds = saved_at - now if isinstance(shape, GaussianFit) else 0
             history.frames[fit.step] = _frame(fit, shape)
 
 
@@ -192,15 +202,14 @@ def _textured(
             raise InvalidArgumentError(f"cannot texture the mesh: {error}. {advice}") from None
 
 
-def _save_results(shape: Shape, mesh: Mesh, history: History, folder: _Folder) -> None:
+def _history_writers(shape: Shape, history: History) -> dict[str, Callable[[Path], object]]:
     frames = [history.frames[step] for step in sorted(history.frames)]
     writers: dict[str, Callable[[Path], object]] = {
-        _MESH: lambda path: write_plain_ply(path, mesh),
-        _PLOT: plot_losses(list(shape.problem.losses), history.losses).save,
+        _PLOT: plot_losses(list(shape.problem.losses), history.losses).save
     }
     if frames:
         writers[_GIF] = lambda path: save_gif(path, frames)
-    _save_all(writers, folder)
+    return writers
 
 
 def _save_all(writers: dict[str, Callable[[Path], object]], folder: _Folder) -> None:
@@ -254,8 +263,48 @@ def _set_up_and_start(
         raise
 
 
+def _show_gaussians(
+    renderer: Renderer,
+    model: GaussianModel,
+    near: float,
+    photos: Photographs,
+    held_out: Photographs | None,
+    folder: _Folder,
+) -> None:
+    model = gaussian_results.resident(model)
+    frames = gaussian_results.flight(renderer, model, photos, near)
+    _save_all({_FLIGHT: lambda path: save_gif(path, frames)}, folder)
+    print(f"{shape_of(model.means)[0]} Gaussians")
+    if held_out is not None:
+        psnr, ssim = gaussian_results.mean_scores(renderer, model, held_out, near)
+        print(f"PSNR of {len(held_out)} held-out views: {psnr:.2f} dB, and SSIM: {ssim:.3f}")
+
+
+def _finish_mesh(
+    renderer: Renderer,
+    mesh: Mesh,
+    background: Array | None,
+    target: Target,
+    folder: _Folder,
+    arguments: argparse.Namespace,
+    stop: StopSignals,
+) -> bool:
+    """Fits any texture, and scores the mesh. Returns False if a signal cut that short."""
+    if arguments.tets and target.photos is not None:
+        textured = _textured(renderer, mesh, target.photos, background, arguments, stop)
+        if textured is None:
+            return False
+        mesh = textured
+        _save_all({_TEXTURED_MESH: lambda path: save_mesh(path, mesh)}, folder)
+    if target.held_out is not None:
+        score = mean_psnr(renderer, mesh, target.held_out, background)
+        print(f"PSNR of {len(target.held_out)} held-out views: {score:.2f} dB")
+    return True
+
+
 def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) -> int:
     """Runs the command, and returns its exit status."""
+    fill_in_defaults(arguments)
     path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
     if arguments.resume and not (path / _CHECKPOINT).exists():
         raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
@@ -277,17 +326,20 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
 
     print(f"step {fit.step}, fingerprint {parameters.fingerprint}")
     is_finished = fit.step >= arguments.steps
-    background = None if shape.background is None else parameters[shape.background]
-    mesh = shape.mesh(parameters)
-    _save_results(shape, mesh, history, folder)
-    if is_finished and arguments.tets and target.photos is not None:
-        if textured := _textured(renderer, mesh, target.photos, background, arguments, stop):
-            mesh = textured
-            _save_all({_TEXTURED_MESH: lambda path: save_mesh(path, mesh)}, folder)
-        is_finished = textured is not None
-    if is_finished and target.held_out is not None:
-        score = mean_psnr(renderer, mesh, target.held_out, background)
-        print(f"PSNR of {len(target.held_out)} held-out views: {score:.2f} dB")
+    plots = _history_writers(shape, history)
+    if isinstance(shape, GaussianFit):
+        assert target.photos is not None
+        model, view = shape.model(parameters), central_view(target.photos.camera)
+        _save_all({_SCENE: lambda path: write_gaussians(path, model, view), **plots}, folder)
+        if is_finished:
+            _show_gaussians(renderer, model, shape.near, target.photos, target.held_out, folder)
+    else:
+        mesh = shape.mesh(parameters)
+        _save_all({_MESH: lambda path: write_plain_ply(path, mesh), **plots}, folder)
+        background = None if shape.background is None else parameters[shape.background]
+        is_finished = is_finished and _finish_mesh(
+            renderer, mesh, background, target, folder, arguments, stop
+        )
     if not is_finished and _CHECKPOINT not in folder.failures:
         print("Stopped early: add --resume to the same command to continue.")
     if folder.failures:

@@ -11,7 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from bitraster import atlas, ops, shapes
-from bitraster._cli.fit_arguments import DEFAULT_CELLS, IGNORABLE
+from bitraster._cli.fit_arguments import (
+    DEFAULT_CELLS,
+    DEFAULT_MAX_GAUSSIANS,
+    DEFAULT_TEST_EVERY,
+    IGNORABLE,
+)
 from bitraster._fitting.backgrounds import covers_border, plain_background
 from bitraster._fitting.tet_fit import TetFit, fit_tets
 from bitraster._fitting.views import face_apart
@@ -22,6 +27,7 @@ from bitraster._io.posed_frames import Reading
 from bitraster._io.posed_images import load_posed_images
 from bitraster._io.release_0_1 import mesh_files as released_mesh_files
 from bitraster.errors import FileWarning, InvalidArgumentError, UnavailableError
+from bitraster.gaussian_fitting import GaussianFit, fit_gaussians
 from bitraster.mesh import Mesh
 from bitraster.photographs import Photographs
 from bitraster.pictures import psnr
@@ -29,7 +35,12 @@ from bitraster.renderer import Renderer
 from bitraster.shape_fitting import ShapeFit, fit_to_images, fit_to_mesh, views_around
 from bitraster.tensors import Array
 
-Shape = ShapeFit | TetFit
+Shape = ShapeFit | TetFit | GaussianFit
+
+_FACING_APART = (
+    "the cameras look away from each other, and not at one object. In a transforms.json, each "
+    "matrix must lead from a camera that looks along -z to the world"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,8 @@ def set_up(
     path, steps = arguments.target, arguments.steps
     is_folder = _holds_photographs(path)
     _check_options(arguments, is_folder)
+    if arguments.gaussians:
+        return _gaussian_target(renderer, arguments, warn)
     held_out, reading = None, Reading(frozenset([*(arguments.ignore or ()), "points"]))
     if is_folder:
         photos = Photographs(
@@ -70,9 +83,35 @@ def set_up(
     return Target(shape, photos, held_out, ignore_options)
 
 
+def _gaussian_target(
+    renderer: Renderer, arguments: argparse.Namespace, warn: Callable[[str], None]
+) -> Target:
+    reading = Reading(frozenset(arguments.ignore or ()))
+    photos = Photographs(
+        *load_posed_images(arguments.target, arguments.size, None, arguments.images, reading)
+    )
+    for message in reading.warnings:
+        warn(message)
+    if photos.points is None and face_apart(photos.camera):
+        warn(_FACING_APART)
+    held_out = None
+    if arguments.test_every or (len(photos) >= DEFAULT_TEST_EVERY and not arguments.fit_all):
+        photos, held_out = photos.hold_out(arguments.test_every or DEFAULT_TEST_EVERY)
+    shape = fit_gaussians(
+        renderer,
+        photos,
+        steps=arguments.steps,
+        strategy="clone_and_split" if arguments.clone_and_split else "mcmc",
+        max_count=arguments.max_gaussians or DEFAULT_MAX_GAUSSIANS,
+    )
+    if not any(device.id.startswith("cuda") for device in renderer.info().devices):
+        warn("there is no GPU, so this may take hours: try a lower --size and --max-gaussians")
+    return Target(shape, photos, held_out)
+
+
 def set_up_as_released(renderer: Renderer, arguments: argparse.Namespace) -> Target | None:
     """The problem that release 0.1.0 made of the same mesh file, if it made one."""
-    if arguments.tets or _holds_photographs(arguments.target):
+    if arguments.tets or arguments.gaussians or _holds_photographs(arguments.target):
         return None
     try:
         with warnings.catch_warnings():
@@ -95,6 +134,16 @@ def _mesh_target(renderer: Renderer, mesh: Mesh, arguments: argparse.Namespace) 
 
 
 def _check_options(arguments: argparse.Namespace, is_folder: bool) -> None:
+    if arguments.gaussians and (arguments.tets or not is_folder):
+        raise InvalidArgumentError("--gaussians needs a folder of photographs, and no --tets")
+    if not arguments.gaussians and (
+        arguments.max_gaussians or arguments.clone_and_split or arguments.fit_all
+    ):
+        raise InvalidArgumentError(
+            "--max-gaussians, --clone-and-split and --fit-all need --gaussians"
+        )
+    if arguments.fit_all and arguments.test_every:
+        raise InvalidArgumentError("--fit-all holds out no view, so it cannot go with --test-every")
     if not arguments.tets and (arguments.cells or arguments.texture_size):
         raise InvalidArgumentError("--cells and --texture-size need --tets")
     if not is_folder and (arguments.test_every or arguments.images or arguments.ignore):
@@ -130,10 +179,7 @@ def _doubts_about(photos: Photographs) -> list[str]:
             "silhouettes: they must be white on the object, and black on the background"
         )
     if face_apart(photos.camera):
-        doubts.append(
-            "the cameras look away from each other, and not at one object. In a transforms.json, "
-            "each matrix must lead from a camera that looks along -z to the world"
-        )
+        doubts.append(_FACING_APART)
     return doubts
 
 

@@ -31,9 +31,9 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _render(arguments: argparse.Namespace) -> None:
-    mesh, environment = render_command.load(arguments)
+    scene, environment = render_command.load(arguments)
     with _open(arguments) as renderer:
-        render_command.run(renderer, mesh, environment, arguments)
+        render_command.run(renderer, scene, environment, arguments)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -72,13 +72,13 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     render = commands.add_parser(
-        "render", parents=[common], help="draw a mesh file, lit and framed"
+        "render", parents=[common], help="draw a mesh file, lit and framed, or Gaussians"
     )
     render_command.add_arguments(render)
     render.set_defaults(run=_render)
 
     fit = commands.add_parser(
-        "fit", parents=[common], help="turn a sphere into a mesh, or into what images show"
+        "fit", parents=[common], help="fit a mesh or Gaussians to images, or a mesh to a mesh"
     )
     fit_command.add_arguments(fit)
     fit.set_defaults(run=_fit)

@@ -1,4 +1,4 @@
-"""`bitraster render`: draws a mesh file, lit and framed."""
+"""`bitraster render`: draws a mesh file, lit and framed, or a file of Gaussians."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ import numpy as np
 from PIL import Image
 
 import bitraster as br
+from bitraster._cli import render_gaussians
+from bitraster._cli.gaussian_results import pictures_of, resident
+from bitraster._io.gaussian_files import holds_gaussians
 from bitraster.pictures import photograph, save_gif
 from bitraster.tensors import to_numpy
 
@@ -20,7 +23,9 @@ _FAR = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("mesh", type=Path, help="OBJ, PLY, GLB, glTF, STL or OFF")
+    parser.add_argument(
+        "mesh", type=Path, help="OBJ, PLY, GLB, glTF, STL or OFF, or a PLY of splats"
+    )
     parser.add_argument("-o", "--output", type=Path, help="default: the mesh's name, as PNG or GIF")
     parser.add_argument("--size", type=int, default=512, help="in pixels (default: 512)")
     parser.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
@@ -29,17 +34,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an .hdr or .exr panorama that lights the materials, or 'studio', which is the "
         "default for a glTF file with materials",
     )
+    parser.add_argument("--azimuth", type=float, help="of the camera, in degrees (default: 30)")
+    parser.add_argument("--elevation", type=float, help="of the camera, in degrees (default: 20)")
     parser.add_argument(
-        "--azimuth", type=float, default=30.0, help="of the camera, in degrees (default: 30)"
-    )
-    parser.add_argument(
-        "--elevation", type=float, default=20.0, help="of the camera, in degrees (default: 20)"
+        "--up",
+        choices=render_gaussians.UP_AXES,
+        help="of Gaussians (default: as `bitraster fit` recorded it, or else minus-y)",
     )
 
 
-def load(arguments: argparse.Namespace) -> tuple[br.Mesh, br.Environment | None]:
-    """Loads the mesh, and any environment other than the studio."""
+def load(arguments: argparse.Namespace) -> tuple[br.Mesh | br.GaussianModel, br.Environment | None]:
+    """Loads the scene, and any environment other than the studio."""
     path, named = arguments.mesh, arguments.environment
+    if holds_gaussians(path):
+        if named is not None:
+            raise br.InvalidArgumentError("--environment lights meshes, and not Gaussians")
+        return br.load_gaussians(path), None
+    if arguments.up:
+        raise br.InvalidArgumentError(f"--up is for Gaussians, and {path} holds none")
     environment = None
     if named not in (None, "studio"):
         environment = br.Environment(br.load_environment(named), multiple_scattering=True)
@@ -67,7 +79,7 @@ def _load_mesh(path: Path, pbr: bool) -> tuple[br.Mesh, list[str]]:
 
 def run(
     renderer: br.Renderer,
-    mesh: br.Mesh,
+    scene: br.Mesh | br.GaussianModel,
     environment: br.Environment | None,
     arguments: argparse.Namespace,
 ) -> None:
@@ -76,17 +88,21 @@ def run(
     )
     turntable = arguments.turntable or output.suffix.lower() == ".gif"
     views = _TURNTABLE_VIEWS if turntable else 1
-    camera = br.Camera.orbit(
-        mesh,
-        views=views,
-        azimuth=arguments.azimuth + np.arange(views) * 360 / views,
-        elevation=arguments.elevation,
-        height=arguments.size,
-        width=arguments.size,
-    )
-    frames = photograph(renderer, mesh, camera, environment)
+    turns = np.arange(views) * 360 / views
+    if isinstance(scene, br.GaussianModel):
+        camera = render_gaussians.orbit(scene, arguments, turns)
+        frames = pictures_of(renderer, resident(scene), camera, background=None)
+    else:
+        camera = br.Camera.orbit(
+            scene,
+            azimuth=(30.0 if arguments.azimuth is None else arguments.azimuth) + turns,
+            elevation=20.0 if arguments.elevation is None else arguments.elevation,
+            height=arguments.size,
+            width=arguments.size,
+        )
+        frames = list(photograph(renderer, scene, camera, environment))
     if turntable:
-        save_gif(output, list(frames))
+        save_gif(output, frames)
     else:
         Image.fromarray(frames[0]).save(output)
     print(f"wrote {output}")

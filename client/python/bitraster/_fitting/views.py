@@ -37,6 +37,21 @@ def first_view(camera: Camera) -> Camera:
     )
 
 
+def thumbnail_view(camera: Camera, side: int) -> Camera:
+    """The first view, with at most `side` pixels on a side."""
+    view, scale = first_view(camera), min(1, side / max(camera.height, camera.width))
+    height, width = (max(round(size * scale), 1) for size in (camera.height, camera.width))
+    factors = [width / camera.width, height / camera.height] * 2
+    intrinsics = to_numpy(view.intrinsics) * factors
+    return view.replace(height=height, width=width, intrinsics=intrinsics)
+
+
+def positions_of(camera: Camera) -> Array:
+    """The `[B, 3]` positions of cameras whose poses are a rotation and a translation."""
+    poses = to_numpy(camera.pose).astype(float)
+    return np.asarray(-(poses[:, :3, :3] * poses[:, :3, 3:]).sum(1))
+
+
 def region_in_view(camera: Camera) -> tuple[Array, float]:
     """Returns the point nearest to all optical axes, and the radius that a typical view covers."""
     poses, intrinsics = (to_numpy(x).astype(float) for x in (camera.pose, camera.intrinsics))

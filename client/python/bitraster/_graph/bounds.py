@@ -17,16 +17,30 @@ class Bounded(Protocol):
     def bounding_sphere(self) -> tuple[Array, float]: ...
 
 
-def bounding_sphere(data: Data, name: str) -> tuple[Array, float]:
-    """The centre of the points' bounding box, and the distance to the farthest, or 1 if it is 0."""
+def _finite_points(data: Data, name: str) -> Array:
     data = unlifted(data)
     if isinstance(data, Value):
         raise InvalidArgumentError(f"lazy {name} have no bounds yet: give a target and a distance")
     points = to_numpy(data, name).astype(np.float64)
     if points.shape[-1:] != (3,):
         raise InvalidArgumentError(f"{name} has shape {list(points.shape)}; expected [V, 3]")
-    points = points[np.isfinite(points).all(-1)]  # The server reports the others.
+    return np.asarray(points[np.isfinite(points).all(-1)])  # The server reports the others.
+
+
+def bounding_sphere(data: Data, name: str) -> tuple[Array, float]:
+    """The centre of the points' bounding box, and the distance to the farthest, or 1 if it is 0."""
+    points = _finite_points(data, name)
     if len(points) == 0:
         return np.zeros(3), 1.0
     centre = (points.min(0) + points.max(0)) / 2
     return centre, float(np.sqrt(np.square(points - centre).sum(-1).max())) or 1.0
+
+
+def bulk_sphere(data: Data, name: str) -> tuple[Array, float]:
+    """The points' median, and the distance from it within which nine in ten of them lie."""
+    points = _finite_points(data, name)
+    if len(points) == 0:
+        return np.zeros(3), 0.0
+    centre = np.median(points, 0)
+    distances = np.sqrt(np.square(points - centre).sum(-1))
+    return centre, float(np.quantile(distances, 0.9, method="higher"))

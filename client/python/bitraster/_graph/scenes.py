@@ -6,14 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from bitraster import ops, spheres, tets, volume
+from bitraster import gaussians, ops, spheres, tets, volume
 from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Value, float_leaves, unique
 from bitraster.camera import Camera
 from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import Attribute, Mesh, Texture
 
-Scene: TypeAlias = Mesh | spheres.Spheres | tets.Tets | volume.Volume
+Scene: TypeAlias = (
+    Mesh
+    | gaussians.Gaussians
+    | gaussians.GaussianModel
+    | spheres.Spheres
+    | tets.Tets
+    | volume.Volume
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,10 @@ _KINDS: Mapping[type, _Kind] = {
         (*_IMAGES, "face_id"),
         ("vertices", "attributes", "uv", "normals", "textures", "tangents"),
     ),
+    **{
+        kind: _Kind(gaussians.render, _IMAGES, tuple(kind.__dataclass_fields__))
+        for kind in (gaussians.Gaussians, gaussians.GaussianModel)
+    },
     spheres.Spheres: _Kind(
         spheres.render, _IMAGES, ("positions", "radii", "features", "opacities")
     ),
@@ -46,7 +57,9 @@ def _kind_of(scene: Scene) -> _Kind:
     for base, kind in _KINDS.items():
         if isinstance(scene, base):
             return kind
-    raise TypeError(f"expected a Mesh, Spheres, Tets or a Volume, not {type(scene).__name__}")
+    raise TypeError(
+        f"expected a Mesh, Gaussians, Spheres, Tets or a Volume, not {type(scene).__name__}"
+    )
 
 
 class Drawing:

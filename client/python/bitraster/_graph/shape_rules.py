@@ -278,6 +278,7 @@ _RULES: dict[str, Callable[[Inference], Shape]] = {
     "iou_loss": _comparison_loss,
     "total_variation_loss": _total_variation_loss,
     "render_spheres": _with_background,
+    "render_gaussians": _with_background,
     "render_tets": _with_background,
     "render_volume": _render_volume,
     "pack_occupancy": _pack_occupancy,

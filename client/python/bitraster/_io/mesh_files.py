@@ -82,7 +82,7 @@ def load_mesh(
     reading = Reading(Path(path), color_space, draws_materials=pbr)
     if reading.file.suffix.lower() not in _READERS:
         raise MeshFileError(f"{reading.file}: the name must end in {', '.join(_READERS)}")
-    with _reporting(reading):
+    with reporting(reading):
         contents = _read(reading)
         if len(contents.faces) == 0:
             hint = ", only points, which load_spheres reads" if len(contents.points) else ""
@@ -129,7 +129,7 @@ def load_spheres(
         FileWarning: Something in the file is left out, or float32 cannot hold its positions.
     """
     reading = Reading(Path(path), color_space, points_only=True)
-    with _reporting(reading):
+    with reporting(reading):
         contents = _read(reading)
         if len(contents.points) == 0:
             raise MeshFileError(f"{reading.file} holds no points")
@@ -149,7 +149,7 @@ def load_spheres(
 
 
 @contextlib.contextmanager
-def _reporting(reading: Reading) -> Iterator[None]:
+def reporting(reading: Reading) -> Iterator[None]:
     """Turns any failure into a MeshFileError, and gives the warnings of a reading that succeeds."""
     if reading.color_space not in get_args(ColorSpace):
         raise InvalidArgumentError(

@@ -1,4 +1,4 @@
-"""Runs a Python program with Bitraster in place of nvdiffrast and Kaolin.
+"""Runs a Python program with Bitraster in place of nvdiffrast, Kaolin and gsplat.
 
 The program gets a fresh interpreter, which `install` reaches as it does any child. So its
 `sys.argv`, `sys.path`, `__main__`, tracebacks and exit status are those of a plain `python`.
@@ -13,7 +13,7 @@ from bitraster.compat import install
 _USAGE = """\
 usage: python [options] -m bitraster.compat (program.py | -m module | -c code) [arguments]
 
-Runs a Python program with Bitraster in place of nvdiffrast and Kaolin."""
+Runs a Python program with Bitraster in place of nvdiffrast, Kaolin and gsplat."""
 
 
 def _interpreter_options() -> list[str]:

@@ -1,4 +1,4 @@
-"""Makes `import nvdiffrast` and `import kaolin` give the compatibility modules.
+"""Makes `import nvdiffrast`, `import kaolin` and `import gsplat` give the compatibility modules.
 
 A child process loads this file as it starts, before its program: see _startup/sitecustomize.py.
 So it imports only the standard library until one of those packages is asked for.
@@ -13,17 +13,18 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-VERSIONS = {"nvdiffrast": "0.4.0", "kaolin": "0.18.0"}
+VERSIONS = {"nvdiffrast": "0.4.0", "kaolin": "0.18.0", "gsplat": "1.5.3"}
 
 _FOLDER = Path(__file__).absolute().parent
 _NVDIFFRAST_MODULES = ("nvdiffrast", "nvdiffrast.torch", "nvdiffrast.torch.ops")
+_GSPLAT_MODULES = ("gsplat", "gsplat.rendering")
 # The modules whose functions replace a real Kaolin's. Its classes and file readers stay, since the
 # rest of it depends on them.
 _KAOLIN_MODULES = (
@@ -37,21 +38,20 @@ _KAOLIN_MODULES = (
 
 
 def install() -> None:
-    """Makes `import nvdiffrast.torch` and `import kaolin` give the compatibility modules.
+    """Makes imports of nvdiffrast, Kaolin and gsplat give the compatibility modules.
 
     It holds for every library in this process, so call it before you import them. Calling it again
     changes nothing. Where the real Kaolin is installed, `import kaolin` still gives it, with
     Bitraster's functions in place of those of the same name in `render.mesh`, `render.camera`,
-    `ops.mesh` and `metrics`.
+    `ops.mesh` and `metrics`. The real gsplat likewise stays, with Bitraster's `rasterization`.
 
     It also holds in the processes that this one starts with the same Python environment, such as a
     `DataLoader`'s workers. For that, it adds a folder to `$PYTHONPATH`, and sets
     `$BITRASTER_COMPAT_PREFIX`.
 
     Warns:
-        RuntimeWarning: The real nvdiffrast or Kaolin was imported already. Its functions are
-            replaced, but a name that another module took with `from ... import` is still the real
-            one.
+        RuntimeWarning: One of the real packages was imported already. Its functions are replaced,
+            but a name that another module took with `from ... import` is still the real one.
     """
     _pass_to_child_processes()
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
@@ -62,7 +62,9 @@ def install() -> None:
             _fill_nvdiffrast(name, module)
     if sys.modules.get("kaolin"):
         _replace_kaolin_functions()
-    for name in ("nvdiffrast.torch", "kaolin"):
+    if sys.modules.get("gsplat"):
+        _replace_gsplat_function()
+    for name in ("nvdiffrast.torch", "kaolin", "gsplat"):
         if sys.modules.get(name):
             warnings.warn(
                 f"{name} was imported before bitraster.compat.install(). Its functions are now "
@@ -112,11 +114,18 @@ def _replace_kaolin_functions() -> None:
                     setattr(module, key, replacements[value])
 
 
-def _find_real_kaolin() -> ModuleSpec | None:
+def _replace_gsplat_function() -> None:
+    ours = importlib.import_module("bitraster.compat.gsplat")
+    for name in _GSPLAT_MODULES:
+        if module := sys.modules.get(name):
+            vars(module)["rasterization"] = ours.rasterization
+
+
+def _find_real(package: str) -> ModuleSpec | None:
     for finder in sys.meta_path:
         if not isinstance(finder, _Finder) and hasattr(finder, "find_spec"):
-            spec = finder.find_spec("kaolin", None)
-            if spec and spec.origin:  # A folder that is merely called kaolin has no origin.
+            spec = finder.find_spec(package, None)
+            if spec and spec.origin:  # A folder of that name alone has no origin.
                 return spec
     return None
 
@@ -124,6 +133,16 @@ def _find_real_kaolin() -> ModuleSpec | None:
 class _NvdiffrastLoader(Loader):
     def exec_module(self, module: ModuleType) -> None:
         _fill_nvdiffrast(module.__name__, module)
+
+
+class _GsplatLoader(Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        def refuse(name: str) -> None:
+            raise AttributeError(not_in_gsplat(f"{module.__name__}.{name}"))
+
+        vars(module).update(__version__=VERSIONS["gsplat"], __getattr__=refuse)
+        _replace_gsplat_function()
+        importlib.import_module("gsplat.rendering")
 
 
 class _AliasLoader(Loader):
@@ -134,18 +153,18 @@ class _AliasLoader(Loader):
         sys.modules[name] = importlib.import_module(f"bitraster.compat.{name}")
 
 
-class _RealKaolinLoader(Loader):
-    """Loads the real Kaolin with its own loader, and then replaces its functions."""
+class _PatchingLoader(Loader):
+    """Loads a real package with its own loader, and then replaces its functions."""
 
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
+    def __init__(self, loader: Loader, patch: Callable[[], None]) -> None:
+        self._loader, self._patch = loader, patch
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_loader"), name)
 
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
-        _replace_kaolin_functions()
+        self._patch()
 
 
 class _Distribution(importlib.metadata.Distribution):
@@ -166,7 +185,7 @@ class _Distribution(importlib.metadata.Distribution):
 
 
 class _Finder:
-    """Answers for both packages on `sys.meta_path`, ahead of the real ones."""
+    """Answers for the packages on `sys.meta_path`, ahead of the real ones."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -176,9 +195,11 @@ class _Finder:
             spec = ModuleSpec(name, _NvdiffrastLoader(), origin=origin, is_package=is_package)
             spec.has_location = True
             return spec
+        if name.partition(".")[0] == "gsplat":
+            return _find_gsplat(name)
         if name == "kaolin":
-            if (real := _find_real_kaolin()) and real.loader:
-                real.loader = _RealKaolinLoader(real.loader)
+            if (real := _find_real("kaolin")) and real.loader:
+                real.loader = _PatchingLoader(real.loader, _replace_kaolin_functions)
                 return real
         elif not name.startswith("kaolin.") or not _is_our_kaolin(sys.modules.get("kaolin")):
             return None
@@ -199,8 +220,30 @@ class _Finder:
         wanted = (getattr(context, "name", None) or "").lower()
         if wanted in ("", "nvdiffrast"):
             yield _Distribution("nvdiffrast")
-        if wanted in ("", "kaolin") and not _find_real_kaolin():
-            yield _Distribution("kaolin")
+        for package in ("kaolin", "gsplat"):
+            if wanted in ("", package) and not _find_real(package):
+                yield _Distribution(package)
+
+
+def _find_gsplat(name: str) -> ModuleSpec | None:
+    if name == "gsplat" and (real := _find_real(name)) and real.loader:
+        real.loader = _PatchingLoader(real.loader, _replace_gsplat_function)
+        return real
+    loader = getattr(sys.modules.get("gsplat"), "__loader__", None)
+    if name != "gsplat" and not isinstance(loader, _GsplatLoader):
+        return None
+    if name not in _GSPLAT_MODULES:
+        raise ModuleNotFoundError(not_in_gsplat(name), name=name)
+    origin = str(_FOLDER / "gsplat.py")
+    return ModuleSpec(name, _GsplatLoader(), origin=origin, is_package=name == "gsplat")
+
+
+def not_in_gsplat(name: str) -> str:
+    """The message for a dotted name that our gsplat lacks."""
+    return (
+        f"{name} is not in Bitraster's compatibility module, which has only rasterization. For the "
+        "rest, such as the strategies, install gsplat itself and call bitraster.compat.install()."
+    )
 
 
 def _is_our_kaolin(module: ModuleType | None) -> bool:

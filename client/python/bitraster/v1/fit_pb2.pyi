@@ -79,14 +79,16 @@ class LossTerm(_message.Message):
     def __init__(self, tensor: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class MiniBatch(_message.Message):
-    __slots__ = ("tensors", "size", "seed")
+    __slots__ = ("tensors", "size", "seed", "keep_bytes")
     TENSORS_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
+    KEEP_BYTES_FIELD_NUMBER: _ClassVar[int]
     tensors: _containers.RepeatedScalarFieldContainer[str]
     size: int
     seed: int
-    def __init__(self, tensors: _Optional[_Iterable[str]] = ..., size: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
+    keep_bytes: bool
+    def __init__(self, tensors: _Optional[_Iterable[str]] = ..., size: _Optional[int] = ..., seed: _Optional[int] = ..., keep_bytes: _Optional[bool] = ...) -> None: ...
 
 class Update(_message.Message):
     __slots__ = ("tensor", "source", "every")
@@ -98,19 +100,79 @@ class Update(_message.Message):
     every: int
     def __init__(self, tensor: _Optional[str] = ..., source: _Optional[str] = ..., every: _Optional[int] = ...) -> None: ...
 
+class CloneAndSplit(_message.Message):
+    __slots__ = ("probe", "radii", "height", "width", "threshold", "split_scale", "max_scale", "reset_every")
+    PROBE_FIELD_NUMBER: _ClassVar[int]
+    RADII_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_SCALE_FIELD_NUMBER: _ClassVar[int]
+    MAX_SCALE_FIELD_NUMBER: _ClassVar[int]
+    RESET_EVERY_FIELD_NUMBER: _ClassVar[int]
+    probe: str
+    radii: str
+    height: int
+    width: int
+    threshold: float
+    split_scale: float
+    max_scale: float
+    reset_every: int
+    def __init__(self, probe: _Optional[str] = ..., radii: _Optional[str] = ..., height: _Optional[int] = ..., width: _Optional[int] = ..., threshold: _Optional[float] = ..., split_scale: _Optional[float] = ..., max_scale: _Optional[float] = ..., reset_every: _Optional[int] = ...) -> None: ...
+
+class Mcmc(_message.Message):
+    __slots__ = ("growth", "noise")
+    GROWTH_FIELD_NUMBER: _ClassVar[int]
+    NOISE_FIELD_NUMBER: _ClassVar[int]
+    growth: float
+    noise: float
+    def __init__(self, growth: _Optional[float] = ..., noise: _Optional[float] = ...) -> None: ...
+
+class Densification(_message.Message):
+    __slots__ = ("means", "rotations", "log_scales", "logit_opacities", "others", "start", "stop", "every", "max_count", "min_opacity", "seed", "clone_and_split", "mcmc")
+    MEANS_FIELD_NUMBER: _ClassVar[int]
+    ROTATIONS_FIELD_NUMBER: _ClassVar[int]
+    LOG_SCALES_FIELD_NUMBER: _ClassVar[int]
+    LOGIT_OPACITIES_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
+    EVERY_FIELD_NUMBER: _ClassVar[int]
+    MAX_COUNT_FIELD_NUMBER: _ClassVar[int]
+    MIN_OPACITY_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    CLONE_AND_SPLIT_FIELD_NUMBER: _ClassVar[int]
+    MCMC_FIELD_NUMBER: _ClassVar[int]
+    means: str
+    rotations: str
+    log_scales: str
+    logit_opacities: str
+    others: _containers.RepeatedScalarFieldContainer[str]
+    start: int
+    stop: int
+    every: int
+    max_count: int
+    min_opacity: float
+    seed: int
+    clone_and_split: CloneAndSplit
+    mcmc: Mcmc
+    def __init__(self, means: _Optional[str] = ..., rotations: _Optional[str] = ..., log_scales: _Optional[str] = ..., logit_opacities: _Optional[str] = ..., others: _Optional[_Iterable[str]] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., every: _Optional[int] = ..., max_count: _Optional[int] = ..., min_opacity: _Optional[float] = ..., seed: _Optional[int] = ..., clone_and_split: _Optional[_Union[CloneAndSplit, _Mapping]] = ..., mcmc: _Optional[_Union[Mcmc, _Mapping]] = ...) -> None: ...
+
 class Problem(_message.Message):
-    __slots__ = ("graph", "losses", "parameters", "batch", "updates")
+    __slots__ = ("graph", "losses", "parameters", "batch", "updates", "densification")
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     LOSSES_FIELD_NUMBER: _ClassVar[int]
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
+    DENSIFICATION_FIELD_NUMBER: _ClassVar[int]
     graph: _graph_pb2.Graph
     losses: _containers.RepeatedCompositeFieldContainer[LossTerm]
     parameters: _containers.RepeatedCompositeFieldContainer[ParameterGroup]
     batch: MiniBatch
     updates: _containers.RepeatedCompositeFieldContainer[Update]
-    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., losses: _Optional[_Iterable[_Union[LossTerm, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[ParameterGroup, _Mapping]]] = ..., batch: _Optional[_Union[MiniBatch, _Mapping]] = ..., updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ...) -> None: ...
+    densification: Densification
+    def __init__(self, graph: _Optional[_Union[_graph_pb2.Graph, _Mapping]] = ..., losses: _Optional[_Iterable[_Union[LossTerm, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[ParameterGroup, _Mapping]]] = ..., batch: _Optional[_Union[MiniBatch, _Mapping]] = ..., updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ..., densification: _Optional[_Union[Densification, _Mapping]] = ...) -> None: ...
 
 class StartCommand(_message.Message):
     __slots__ = ("problem", "checkpoint_size", "options")

@@ -33,7 +33,10 @@ def read_ply(data: bytes, reading: Reading) -> Contents:
     contents = Contents(points=np.stack([axis.values for axis in axes], 1, dtype=np.float64))
     colors = _colors(vertex, reading)
     if colors is None and vertex.find("f_dc_0"):
-        reading.warn("of its Gaussian splats only the centres are read, without f_dc colours")
+        reading.warn(
+            "of its Gaussian splats only the centres are read, without f_dc colours: see "
+            "load_gaussians"
+        )
     if reading.points_only:
         contents.colors = None if colors is None else Attribute(colors)
         contents.radii = None if (radius := vertex.find("radius")) is None else radius.values

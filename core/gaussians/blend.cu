@@ -1,0 +1,106 @@
+// The forward blend: a warp takes a patch of pixels through its tile's list, front to back.
+
+#include "core/gaussians/staging.h"
+
+namespace bitraster {
+namespace {
+
+struct PixelBlend {
+  Vec2 centre;
+  float least_level;  // Infinite once the pixel has stopped.
+  BlendEnd end{1, 0};
+  Vec4 values{};
+
+  BR_HD bool has_stopped() const { return least_level > 0; }
+
+  BR_HD void Take(const StagedSplat& staged, float max_alpha) {
+    const Splat splat = staged.splat();
+    const float level = splat.LevelAt(splat.OffsetAt(centre));
+    if (!(level >= least_level)) return;
+    const float alpha = Min(Exp2OfSmall(level), max_alpha);
+    const float rest = end.transmittance * (1 - alpha);
+    if (rest <= kLeastTransmittance) {
+      least_level = Infinity();
+      return;
+    }
+    values = Fma(staged.values, alpha * end.transmittance, values);
+    end = {rest, staged.entry + 1};
+  }
+};
+
+struct BlendSplatPatch {
+  GaussianFrame frame;
+  int group;
+  GaussianImages<float> images;
+  Counters counters;
+
+  BR_HD void operator()(int index) const {
+    const GaussianScene& scene = frame.scene;
+    const int tile = index / kPatchesPerTile, patch = index % kPatchesPerTile;
+    const TilePixels pixels = TilePixels::Of(scene, tile);
+    auto blends = MapLanes([&](int lane) {
+      const Pixel pixel = pixels.At(patch, lane);
+      return PixelBlend{TilePixels::CentreOf(pixel), pixels.Has(pixel) ? kLeastLevel : Infinity()};
+    });
+    const int start = frame.starts[tile], length = frame.starts[tile + 1] - start;
+    const auto fetch = [&](int round) {
+      return MapLanes([&](int lane) {
+        const int64_t nth = int64_t{round} * kWarpSize + lane;
+        return nth < length ? frame.keys[start + nth] : 0;
+      });
+    };
+    uint32_t cost = 0;
+    auto keys = fetch(0);
+    for (int round = 0; int64_t{round} * kWarpSize < length; ++round) {
+      if (Ballot([&](int lane) { return !blends[lane].has_stopped(); }) == 0) break;
+      if (scene.interrupt.RequestedInWarpAt<kRoundsPerInterruptCheck>(round)) break;
+      const auto listed = MapLanes([&](int lane) {
+        TileEntry entry = TileEntry::Of(keys[lane]);
+        entry.patches &= 1u << patch;
+        return entry;
+      });
+      keys = fetch(round + 1);
+      const auto entries =
+          MapLanes([&](int lane) { return start + Min(round * kWarpSize + lane, length); });
+      const int count = StagedSplat::Stage(frame, group, entries, listed);
+      for (int i = 0; i < count; ++i) {
+        const StagedSplat staged = StagedSplat::At(i);
+        ForEachLane([&](int lane) { blends[lane].Take(staged, scene.max_alpha); });
+      }
+      cost += count;
+    }
+
+    const int covered = PopCount(Ballot([&](int lane) { return blends[lane].end.stop > 0; }));
+    OneLane([&] {
+      if (group > 0 || covered == 0) return;
+      AtomicAdd(&frame.tile_costs[tile], cost);
+      counters.Add(pixels.view, kGaussianPixels, covered);
+    });
+    ForEachLane([&](int lane) {
+      if (const Pixel pixel = pixels.At(patch, lane); pixels.Has(pixel))
+        Finish(pixel.index, blends[lane]);
+    });
+  }
+
+  BR_HD void Finish(int pixel, const PixelBlend& blend) const {
+    frame.scene.Group(group).Store(images.color, pixel, blend.values);
+    if (images.depth != nullptr && group == frame.scene.group_count() - 1)
+      images.depth[pixel] = blend.values.w;
+    if (group > 0) return;
+    frame.ends[pixel] = blend.end;
+    if (images.alpha != nullptr) images.alpha[pixel] = 1 - blend.end.transmittance;
+  }
+};
+
+}  // namespace
+
+void BlendSplats(Device& device, const GaussianFrame& frame, const GaussianImages<float>& images,
+                 Counters counters) {
+  const GaussianScene& scene = frame.scene;
+  for (int group = 0; group < scene.GroupsNeeded(images.depth != nullptr); ++group) {
+    ParallelForWarps(device, "gaussians_blend", scene.tile_count() * kPatchesPerTile,
+                     BlendSplatPatch{frame, group, images, counters}, sizeof(StagedSplat));
+  }
+}
+
+}  // namespace bitraster

@@ -1,0 +1,202 @@
+// The gradient of the blend: a warp takes a whole tile through its list, back to front, so each
+// entry has one owner and needs no atomics. A lane adds its pixel of each patch in order, and then
+// the lanes are added as in SumOfLanes. That order decides bits.
+
+#include <array>
+
+#include "core/gaussians/staging.h"
+
+namespace bitraster {
+namespace {
+
+constexpr int kRecordSize = kMomentCount + ChannelGroup::kSize;
+using Record = std::array<float, kRecordSize>;
+
+// A pixel's values count only through their dot product with its upstream gradient, so one number
+// stands for any count of channels.
+struct PixelWalk {
+  BlendEnd end;   // Its transmittance is that behind the splats that remain.
+  float behind;   // What is seen through those splats.
+  Vec4 upstream;  // Of the first group of values.
+};
+
+// With kIsWide, there are further groups of values, which are read from memory for each splat.
+template <bool kIsWide>
+struct DifferentiateTile {
+  GaussianFrame frame;
+  GaussianImages<const float> upstream;
+  bool with_absolute_sums;
+  const int32_t* tiles;  // The costliest first.
+  SplatRecords records;
+
+  using Walks = PerLane<std::array<PixelWalk, kPatchesPerTile>>;
+  using PerPatch = PerLane<std::array<float, kPatchesPerTile>>;
+
+  BR_HD Vec4 UpstreamAt(const TilePixels& pixels, Pixel pixel, int group) const {
+    if (!pixels.Has(pixel)) return {};
+    Vec4 d = frame.scene.Group(group).Load(upstream.color, pixel.index);
+    if (upstream.depth != nullptr && group == frame.scene.group_count() - 1)
+      d.w = upstream.depth[pixel.index];
+    return d;
+  }
+
+  BR_HD void operator()(int index) const {
+    const int tile = tiles[index];
+    if (frame.tile_costs[tile] == 0) return;
+    const TilePixels pixels = TilePixels::Of(frame.scene, tile);
+    Walks walks;
+    int stops[kPatchesPerTile], stop = 0;
+    BR_UNROLL
+    for (int patch = 0; patch < kPatchesPerTile; ++patch) {
+      ForEachLane([&](int lane) {
+        const Pixel pixel = pixels.At(patch, lane);
+        const bool has_alpha = pixels.Has(pixel) && upstream.alpha != nullptr;
+        walks[lane][patch] = {pixels.Has(pixel) ? frame.ends[pixel.index] : BlendEnd{},
+                              has_alpha ? -upstream.alpha[pixel.index] : 0,
+                              UpstreamAt(pixels, pixel, 0)};
+      });
+      stops[patch] = static_cast<int>(~LeastOfLanes(
+          [&](int lane) { return ~static_cast<uint32_t>(walks[lane][patch].end.stop); }));
+      stop = Max(stop, stops[patch]);
+    }
+    const auto corners =
+        MapLanes([&](int lane) { return TilePixels::CentreOf(pixels.At(0, lane)); });
+
+    const int start = frame.starts[tile];
+    for (int round = 0; stop > start; stop -= kWarpSize, ++round) {
+      if (frame.scene.interrupt.template RequestedInWarpAt<kRoundsPerInterruptCheck>(round)) return;
+      const auto entries = MapLanes([&](int lane) { return stop - 1 - lane; });
+      const auto listed = MapLanes([&](int lane) {
+        TileEntry entry = TileEntry::Of(entries[lane] >= start ? frame.keys[entries[lane]] : 0);
+        BR_UNROLL
+        for (int patch = 0; patch < kPatchesPerTile; ++patch) {
+          if (entries[lane] >= stops[patch]) entry.patches &= ~(1u << patch);
+        }
+        return entry;
+      });
+      const int count = StagedSplat::Stage(frame, 0, entries, listed);
+      for (int i = 0; i < count; ++i) Take(StagedSplat::At(i), pixels, corners, walks);
+    }
+  }
+
+  BR_HD void Take(const StagedSplat staged, const TilePixels& pixels, const PerLane<Vec2>& corners,
+                  Walks& walks) const {
+    const int slot = frame.slots[staged.entry];
+    const Splat splat = staged.splat();
+    PerLane<Record> sums{};
+    PerPatch seen{}, weights{};
+    if constexpr (kIsWide) AddLaterGroups(staged, pixels, seen);
+    BR_UNROLL
+    for (int patch = 0; patch < kPatchesPerTile; ++patch) {
+      if (!HasLane(staged.patches, patch)) continue;
+      const Vec2 shift{ToFloat(patch % kPatchesAcross * kSplatPatchWidth),
+                       ToFloat(patch / kPatchesAcross * kSplatPatchHeight)};
+      ForEachLane([&](int lane) {
+        PixelWalk& walk = walks[lane][patch];
+        const Vec2 offset = splat.OffsetAt(corners[lane] + shift);
+        const float level = splat.LevelAt(offset);
+        if (!(level >= kLeastLevel) || staged.entry >= walk.end.stop) return;
+        const float uncapped = Exp2OfSmall(level), alpha = Min(uncapped, frame.scene.max_alpha);
+        walk.end.transmittance *= ModerateReciprocal(1 - alpha);
+        const float weight = weights[lane][patch] = alpha * walk.end.transmittance;
+        const float gain = DotPlus(staged.values, walk.upstream, seen[lane][patch] - walk.behind);
+        walk.behind = Fma(alpha, gain, walk.behind);
+        Add(sums[lane], splat, offset, alpha == uncapped ? weight * gain : 0);
+        BR_UNROLL
+        for (int c = 0; c < ChannelGroup::kSize; ++c)
+          sums[lane][kMomentCount + c] =
+              Fma(weight, walk.upstream[c], sums[lane][kMomentCount + c]);
+      });
+    }
+    float* record = &records.At(slot)->x;
+    SumEachOverLanes(sums, [&](int k, float total) { record[k] = total; });
+    OneLane([&] { records.is_written[slot] = 1; });
+    if constexpr (kIsWide) SumLaterGroups(staged, pixels, weights, record);
+  }
+
+  BR_HD void Add(Record& sums, const Splat& splat, Vec2 offset, float d_log_alpha) const {
+    const Vec2 weighted = offset * d_log_alpha;
+    sums[kOne] += d_log_alpha;
+    sums[kU] += weighted.x;
+    sums[kV] += weighted.y;
+    sums[kUU] = Fma(weighted.x, offset.x, sums[kUU]);
+    sums[kUV] = Fma(weighted.x, offset.y, sums[kUV]);
+    sums[kVV] = Fma(weighted.y, offset.y, sums[kVV]);
+    if (!with_absolute_sums) return;
+    const Vec2 d_centre = splat.whitening.Transposed(weighted);
+    sums[kAbsoluteX] += Abs(d_centre.x);
+    sums[kAbsoluteY] += Abs(d_centre.y);
+  }
+
+  // Calls body(lane, patch, upstream) for the pixels of the splat's patches.
+  template <typename Body>
+  BR_HD void ForEachUpstream(const StagedSplat& staged, const TilePixels& pixels, int group,
+                             const Body& body) const {
+    BR_UNROLL
+    for (int patch = 0; patch < kPatchesPerTile; ++patch) {
+      if (!HasLane(staged.patches, patch)) continue;
+      ForEachLane(
+          [&](int lane) { body(lane, patch, UpstreamAt(pixels, pixels.At(patch, lane), group)); });
+    }
+  }
+
+  BR_HD void AddLaterGroups(const StagedSplat& staged, const TilePixels& pixels,
+                            PerPatch& seen) const {
+    const int64_t splat = TileEntry::Of(frame.keys[staged.entry]).splat;
+    for (int group = 1; group < records.value_groups; ++group) {
+      const Vec4 values = frame.values[splat * frame.scene.group_count() + group];
+      ForEachUpstream(staged, pixels, group, [&](int lane, int patch, Vec4 d) {
+        seen[lane][patch] = DotPlus(values, d, seen[lane][patch]);
+      });
+    }
+  }
+
+  BR_HD void SumLaterGroups(const StagedSplat& staged, const TilePixels& pixels,
+                            const PerPatch& weights, float* record) const {
+    for (int group = 1; group < records.value_groups; ++group) {
+      PerLane<std::array<float, ChannelGroup::kSize>> sums{};
+      ForEachUpstream(staged, pixels, group, [&](int lane, int patch, Vec4 d) {
+        BR_UNROLL
+        for (int c = 0; c < ChannelGroup::kSize; ++c)
+          sums[lane][c] = Fma(weights[lane][patch], d[c], sums[lane][c]);
+      });
+      SumEachOverLanes(sums, [&](int c, float total) {
+        record[kMomentCount + group * ChannelGroup::kSize + c] = total;
+      });
+    }
+  }
+};
+
+// A key of one byte that falls as a tile's cost rises, with eight steps for each doubling.
+struct RankTiles {
+  const uint32_t* costs;
+  uint64_t* keys;
+  int32_t* tiles;
+
+  BR_HD void operator()(int64_t tile) const {
+    const uint32_t logarithm = (BitsOf(ToFloat(int64_t{costs[tile]} + 1)) - BitsOf(1)) >> 20;
+    keys[tile] = 255 - Min(logarithm, 255u);
+    tiles[tile] = static_cast<int>(tile);
+  }
+};
+
+}  // namespace
+
+void DifferentiateBlend(Device& device, const GaussianFrame& frame,
+                        const GaussianImages<const float>& upstream, bool with_absolute_sums,
+                        const SplatRecords& records) {
+  const int count = frame.scene.tile_count();
+  Pairs by_cost(device, count);
+  ParallelFor(device, "gaussians_blend_backward", count,
+              RankTiles{frame.tile_costs, by_cost.keys.get(), by_cost.values.get()});
+  by_cost.Sort(device, 8);
+  const auto walk = [&]<bool kIsWide>() {
+    ParallelForWarps(device, "gaussians_blend_backward", count,
+                     DifferentiateTile<kIsWide>{frame, upstream, with_absolute_sums,
+                                                by_cost.values.get(), records},
+                     sizeof(StagedSplat));
+  };
+  records.value_groups > 1 ? walk.operator()<true>() : walk.operator()<false>();
+}
+
+}  // namespace bitraster
