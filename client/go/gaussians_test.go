@@ -36,10 +36,8 @@ func TestGaussiansAreDrawnAndDensified(t *testing.T) {
 			problem.Parameters = append(problem.Parameters, Parameter{Tensor: tensor, LearningRate: 1e-3})
 		}
 		fit := must(client.Minimize(t.Context(), problem, FitOptions{}))
-		for _, err := range fit.Run(t.Context(), 6) {
-			if err != nil {
-				t.Fatal(err)
-			}
+		if err := fit.Run(t.Context(), 6, nil); err != nil {
+			t.Fatal(err)
 		}
 		if found := must(Values[float32](must(fit.Evaluate(t.Context(), colors)).Output(colors))); len(found) != 4 {
 			t.Errorf("%+v ended with the colours %v, and not with four", strategy, found)

@@ -189,7 +189,7 @@ func (in *Inputs) lighting(l *Lighting) *pb.Lighting {
 }
 
 // unlessZero leaves a setting of zero to the server's default.
-func unlessZero[T float32 | uint32](setting T) *T {
+func unlessZero[T float32 | uint32 | uint64](setting T) *T {
 	if setting == 0 {
 		return nil
 	}

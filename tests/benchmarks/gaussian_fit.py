@@ -62,7 +62,7 @@ def time_fit(renderer, photos, arguments, seed):
         *_, last = fit
         seconds = time.perf_counter() - began
         model, checkpoint = shape.model(fit.parameters()), fit.checkpoint()
-    psnr, ssim = mean_scores(renderer, resident(model), held_out, shape.near)
+    psnr, ssim = mean_scores(renderer, resident(model), held_out, shape)
     print(
         f"seed {seed}: {seconds:.1f} s, {psnr:.2f} dB, SSIM {ssim:.3f}, "
         f"{len(model.means)} Gaussians, {last.fingerprint}",

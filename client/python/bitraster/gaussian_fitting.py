@@ -9,7 +9,7 @@ import numpy as np
 
 from bitraster import array as xp
 from bitraster import distance, gaussians, losses
-from bitraster._fitting.backgrounds import covers_border
+from bitraster._fitting.backgrounds import is_cut_out, plain_background
 from bitraster._fitting.views import per_view_arrays, positions_of, region_in_view, thumbnail_view
 from bitraster._graph.values import Data, Value, shape_of
 from bitraster.densification import CloneAndSplit, Densification, Mcmc
@@ -46,12 +46,15 @@ class GaussianFit:
         start: The model that it starts from, whose arrays are its parameters.
         picture: A small `[1, H, W, 3]` image of the current Gaussians, for `Fit.preview`.
         near: The near plane that it renders with. Render the result with it too.
+        background: The `[3]` colour to show behind the result. It is the photographs' own if that
+            is plain, white if they have silhouettes, and otherwise black.
     """
 
     problem: Problem
     start: GaussianModel
     picture: Value
     near: float
+    background: Array
 
     def model(self, parameters: Results) -> GaussianModel:
         """Builds the fitted model.
@@ -138,6 +141,7 @@ def fit_gaussians(
     The loss is 0.8 of the mean absolute error and 0.2 of `losses.ssim`. The learning rates are
     those of gsplat's trainer. Photographs with an alpha get a random background in each step, so
     that empty space stays empty. If their masks cover most of the border, they only hide pixels.
+    A plain background is drawn as one, and not made of Gaussians.
 
     Args:
         renderer: Computes the start.
@@ -165,18 +169,26 @@ def fit_gaussians(
             f"a fit needs images of at least {_SSIM_WINDOW} pixels on a side, a step, and a "
             "max_count of at least 2"
         )
+    camera = photos.camera
+    if any(isinstance(x, Value) for x in vars(camera).values()) or to_numpy(camera.pose).ndim != 3:
+        raise InvalidArgumentError("the camera must hold arrays, with a pose for each view")
     is_mcmc = strategy == "mcmc"
     centre, distance_to_it, spread = _layout(photos)
     extent = extent or max(distance_to_it, spread) or 1.0
+    plain = plain_background(photos.color) if photos.alpha is None else None
+    background = np.full(3, float(is_cut_out(photos))) if plain is None else plain / 255
     if start is None:
-        points, colors = _first_points(photos, centre, distance_to_it or 1.0, max_count, seed)
+        is_object = plain is not None or is_cut_out(photos)
+        reach = region_in_view(photos.camera)[1] if is_object else distance_to_it or 1.0
+        points, colors = _first_points(photos, centre, reach, max_count, seed)
         opacity, size = (0.5, 0.1) if is_mcmc else (0.1, 1.0)
         start = model_from_points(renderer, points, colors, opacity=opacity, size=size)
 
-    scene, camera = start.activated(), photos.camera.replace(near=_NEAR * extent)
+    scene, camera = start.activated(), camera.replace(near=_NEAR * extent)
     images = gaussians.render(
         scene,
         camera,
+        background=None if plain is None else background,
         antialiased=antialiased,
         steps_per_degree=min(1000, 1 + steps // 7),
         screen_offsets=None if is_mcmc else np.zeros((1, shape_of(start.means)[0], 2), np.float32),
@@ -220,7 +232,7 @@ def fit_gaussians(
     ]
     pixels = [x for x in (photos.color, photos.alpha) if x is not None]
     small = thumbnail_view(camera, _PICTURE_SIDE)
-    picture = gaussians.render(scene, small, antialiased=antialiased).color
+    picture = gaussians.render(scene, small, background=background, antialiased=antialiased).color
     problem = Problem(
         terms,
         parameters,
@@ -229,7 +241,7 @@ def fit_gaussians(
         previews=[picture],
         densification=densification,
     )
-    return GaussianFit(problem, start, picture, camera.near)
+    return GaussianFit(problem, start, picture, camera.near, background)
 
 
 def _layout(photos: Photographs) -> tuple[Array, float, float]:
@@ -262,7 +274,7 @@ def _comparable(
     if photos.alpha is None:
         return images.color, photos.color
     coverage = xp.asarray(photos.alpha)[..., None]
-    if covers_border(photos.alpha):
+    if not is_cut_out(photos):
         return images.color * coverage, photos.color
     behind = xp.uniform((3,), seed=seed)
     image = images.color + (1 - images.alpha[..., None]) * behind

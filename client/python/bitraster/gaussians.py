@@ -70,13 +70,12 @@ class Gaussians:
         """Finds a sphere around the bulk of the Gaussians, since a capture has strays far away.
 
         Returns:
-            The `[3]` median of the means, and a radius that holds nine in ten of them, plus twice
-            their median size if the scales are an array.
+            Its `[3]` centre and its radius, in world units.
         """
         centre, radius = bulk_sphere(self.means, "means")
         if not isinstance(self.scales, Value) and (scales := to_numpy(self.scales)).size:
             radius += 2 * float(np.median(np.nan_to_num(scales).max(-1)))
-        return centre, radius or 1.0
+        return centre, radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,10 +129,9 @@ class GaussianModel:
         """Finds a sphere around the bulk of the Gaussians, since a capture has strays far away.
 
         Returns:
-            The `[3]` median of the means, and a radius that holds nine in ten of them.
+            Its `[3]` centre and its radius, in world units.
         """
-        centre, radius = bulk_sphere(self.means, "means")
-        return centre, radius or 1.0
+        return bulk_sphere(self.means, "means")
 
 
 @dataclass(frozen=True, eq=False)

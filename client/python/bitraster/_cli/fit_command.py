@@ -266,17 +266,17 @@ def _set_up_and_start(
 def _show_gaussians(
     renderer: Renderer,
     model: GaussianModel,
-    near: float,
+    shape: GaussianFit,
     photos: Photographs,
     held_out: Photographs | None,
     folder: _Folder,
 ) -> None:
     model = gaussian_results.resident(model)
-    frames = gaussian_results.flight(renderer, model, photos, near)
+    frames = gaussian_results.flight(renderer, model, photos, shape)
     _save_all({_FLIGHT: lambda path: save_gif(path, frames)}, folder)
     print(f"{shape_of(model.means)[0]} Gaussians")
     if held_out is not None:
-        psnr, ssim = gaussian_results.mean_scores(renderer, model, held_out, near)
+        psnr, ssim = gaussian_results.mean_scores(renderer, model, held_out, shape)
         print(f"PSNR of {len(held_out)} held-out views: {psnr:.2f} dB, and SSIM: {ssim:.3f}")
 
 
@@ -329,10 +329,11 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
     plots = _history_writers(shape, history)
     if isinstance(shape, GaussianFit):
         assert target.photos is not None
-        model, view = shape.model(parameters), central_view(target.photos.camera)
+        model = shape.model(parameters)
+        view = np.vstack([central_view(target.photos.camera), shape.background])
         _save_all({_SCENE: lambda path: write_gaussians(path, model, view), **plots}, folder)
         if is_finished:
-            _show_gaussians(renderer, model, shape.near, target.photos, target.held_out, folder)
+            _show_gaussians(renderer, model, shape, target.photos, target.held_out, folder)
     else:
         mesh = shape.mesh(parameters)
         _save_all({_MESH: lambda path: write_plain_ply(path, mesh), **plots}, folder)

@@ -6,16 +6,16 @@ import numpy as np
 
 from bitraster import array as xp
 from bitraster import gaussians, losses
-from bitraster._fitting.backgrounds import covers_border
+from bitraster._fitting.backgrounds import is_cut_out
 from bitraster._fitting.flythrough import flythrough
 from bitraster.camera import Camera
+from bitraster.gaussian_fitting import GaussianFit
 from bitraster.gaussians import GaussianModel
 from bitraster.photographs import Photographs
 from bitraster.renderer import Renderer
 from bitraster.tensors import Array, Resident, to_numpy
 
 _FLIGHT_FRAMES, _FLIGHT_SIDE = 96, 480
-_WHITE = (1, 1, 1)
 
 
 def resident(model: GaussianModel) -> GaussianModel:
@@ -24,23 +24,19 @@ def resident(model: GaussianModel) -> GaussianModel:
     return GaussianModel(**arrays)
 
 
-def _is_cut_out(photos: Photographs) -> bool:
-    return photos.alpha is not None and not covers_border(photos.alpha)
-
-
 def mean_scores(
-    renderer: Renderer, model: GaussianModel, photos: Photographs, near: float
+    renderer: Renderer, model: GaussianModel, photos: Photographs, shape: GaussianFit
 ) -> tuple[float, float]:
     """The means of the views' PSNRs and SSIMs. An object that is cut out stands before white."""
-    scores, is_cut_out = [], _is_cut_out(photos)
+    scores, is_object = [], is_cut_out(photos)
     for i in range(len(photos)):
         photo = photos[i]
-        camera, background = photo.camera.replace(near=near), _WHITE if is_cut_out else None
+        camera, background = photo.camera.replace(near=shape.near), shape.background
         image = xp.clip(gaussians.render(model, camera, background=background).color, 0, 1)
         target = xp.asarray(photo.color)
         if photo.alpha is not None:
             alpha = xp.asarray(photo.alpha)[..., None]
-            image, target = (image, target + 1 - alpha) if is_cut_out else (image * alpha, target)
+            image, target = (image, target + 1 - alpha) if is_object else (image * alpha, target)
         error, unlikeness = losses.l2(image, target).total, losses.ssim(image, target).total
         found = renderer.evaluate(error, unlikeness)
         with np.errstate(divide="ignore"):
@@ -50,7 +46,7 @@ def mean_scores(
 
 
 def pictures_of(
-    renderer: Renderer, model: GaussianModel, camera: Camera, background: tuple[int, ...] | None
+    renderer: Renderer, model: GaussianModel, camera: Camera, background: Array | None
 ) -> list[Array]:
     """One view at a time, since the memory grows with the views times the Gaussians."""
     frames = (
@@ -61,7 +57,7 @@ def pictures_of(
 
 
 def flight(
-    renderer: Renderer, model: GaussianModel, photos: Photographs, near: float
+    renderer: Renderer, model: GaussianModel, photos: Photographs, shape: GaussianFit
 ) -> list[Array]:
-    camera = flythrough(photos.camera.replace(near=near), _FLIGHT_FRAMES, _FLIGHT_SIDE)
-    return pictures_of(renderer, model, camera, _WHITE if _is_cut_out(photos) else None)
+    camera = flythrough(photos.camera.replace(near=shape.near), _FLIGHT_FRAMES, _FLIGHT_SIDE)
+    return pictures_of(renderer, model, camera, shape.background)

@@ -12,7 +12,6 @@ from PIL import Image
 
 import bitraster as br
 from bitraster._cli import render_gaussians
-from bitraster._cli.gaussian_results import pictures_of, resident
 from bitraster._io.gaussian_files import holds_gaussians
 from bitraster.pictures import photograph, save_gif
 from bitraster.tensors import to_numpy
@@ -41,6 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=render_gaussians.UP_AXES,
         help="of Gaussians (default: as `bitraster fit` recorded it, or else minus-y)",
     )
+    parser.add_argument(
+        "--zoom", type=float, help="moves the camera so many times closer to Gaussians (default: 1)"
+    )
 
 
 def load(arguments: argparse.Namespace) -> tuple[br.Mesh | br.GaussianModel, br.Environment | None]:
@@ -49,9 +51,13 @@ def load(arguments: argparse.Namespace) -> tuple[br.Mesh | br.GaussianModel, br.
     if holds_gaussians(path):
         if named is not None:
             raise br.InvalidArgumentError("--environment lights meshes, and not Gaussians")
+        if arguments.zoom is not None and not 0 < arguments.zoom < np.inf:
+            raise br.InvalidArgumentError("--zoom must be positive")
         return br.load_gaussians(path), None
-    if arguments.up:
-        raise br.InvalidArgumentError(f"--up is for Gaussians, and {path} holds none")
+    if path.suffix.lower() in (".splat", ".spz", ".sog", ".ksplat"):
+        raise br.InvalidArgumentError(f"{path}: splats are read only from PLY files")
+    if path.exists() and (arguments.up or arguments.zoom is not None):
+        raise br.InvalidArgumentError(f"--up and --zoom are for Gaussians, and {path} holds none")
     environment = None
     if named not in (None, "studio"):
         environment = br.Environment(br.load_environment(named), multiple_scattering=True)
@@ -90,8 +96,7 @@ def run(
     views = _TURNTABLE_VIEWS if turntable else 1
     turns = np.arange(views) * 360 / views
     if isinstance(scene, br.GaussianModel):
-        camera = render_gaussians.orbit(scene, arguments, turns)
-        frames = pictures_of(renderer, resident(scene), camera, background=None)
+        frames = render_gaussians.draw(renderer, scene, arguments, turns)
     else:
         camera = br.Camera.orbit(
             scene,

@@ -41,3 +41,8 @@ def silhouettes(photos: Photographs) -> Array | None:
 def covers_border(alpha: Array) -> bool:
     """Whether masks cover most of the border, as those do that only hide a part of each image."""
     return bool((border_of(alpha) > 127).mean() > _PLAIN_SHARE)
+
+
+def is_cut_out(photos: Photographs) -> bool:
+    """Whether their alpha is an object's silhouette."""
+    return photos.alpha is not None and not covers_border(photos.alpha)

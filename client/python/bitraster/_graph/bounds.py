@@ -37,10 +37,10 @@ def bounding_sphere(data: Data, name: str) -> tuple[Array, float]:
 
 
 def bulk_sphere(data: Data, name: str) -> tuple[Array, float]:
-    """The points' median, and the distance from it within which nine in ten of them lie."""
+    """`bounding_sphere` without the points that lie twice as far out as nine in ten of them do."""
     points = _finite_points(data, name)
     if len(points) == 0:
-        return np.zeros(3), 0.0
-    centre = np.median(points, 0)
-    distances = np.sqrt(np.square(points - centre).sum(-1))
-    return centre, float(np.quantile(distances, 0.9, method="higher"))
+        return bounding_sphere(points, name)
+    distances = np.sqrt(np.square(points - np.median(points, 0)).sum(-1))
+    is_near = distances <= 2 * np.quantile(distances, 0.9, method="higher")
+    return bounding_sphere(points[is_near], name)

@@ -11,6 +11,7 @@ import numpy as np
 
 from bitraster._io.files import replacing
 from bitraster._io.mesh_files import reporting
+from bitraster._io.readers.compressed_splats import decompress
 from bitraster._io.readers.contents import ReadError, Reading
 from bitraster._io.readers.ply_elements import Element, read_elements
 from bitraster._mesh_arrays import read_floats
@@ -34,7 +35,7 @@ _VIEW = "comment bitraster view"
 
 
 def load_gaussians(path: str | os.PathLike[str]) -> GaussianModel:
-    """Reads a PLY file of Gaussian splats, with harmonics of any degree up to 4.
+    """Reads a PLY file of Gaussian splats, plain or compressed as SuperSplat does it.
 
     The file does not say whether they were fitted with `antialiased`, nor which way is up.
 
@@ -45,7 +46,7 @@ def load_gaussians(path: str | os.PathLike[str]) -> GaussianModel:
         A model of float32 NumPy arrays, in the file's order and its world.
 
     Raises:
-        MeshFileError: The file is missing or damaged, is compressed, or holds something else.
+        MeshFileError: The file is missing or damaged, or holds something else.
 
     Warns:
         FileWarning: Some properties are left out, or Gaussians that hold a NaN or have no rotation.
@@ -62,7 +63,7 @@ def load_gaussians(path: str | os.PathLike[str]) -> GaussianModel:
         elements, _ = read_elements(reading.file.read_bytes(), reading)
         vertex = elements.get("vertex", Element("vertex", 0))
         if vertex.find("packed_position"):
-            raise ReadError("its splats are compressed: export them as a plain PLY file")
+            vertex = decompress(elements)
         for name in elements.keys() - {"vertex"}:
             reading.warn("elements other than vertices are left out", name)
         fields = _usable_rows(_read_columns(vertex, reading), reading)
@@ -142,7 +143,7 @@ def save_gaussians(path: str | os.PathLike[str], model: GaussianModel) -> None:
 
 
 def write_gaussians(path: Path, model: GaussianModel, view: Array | None = None) -> None:
-    """`view` is a good place to look from: the rows are an eye, a target and an up vector."""
+    """`view` is a good way to look at it: an eye, a target, an up vector and a background."""
     if not isinstance(model, GaussianModel):
         raise InvalidArgumentError(f"a file holds a GaussianModel, not {type(model).__name__}")
     means = read_floats(model.means, "means", ("N", 3))
@@ -192,7 +193,7 @@ def recorded_view(path: Path) -> Array | None:
     """The `view` that a file was written with, if it has a usable one."""
     if found := re.search(rf"^{_VIEW} (.*)$", _header(path), re.MULTILINE):
         with contextlib.suppress(ValueError):
-            view = np.array(found[1].split(), float).reshape(3, 3)
+            view = np.array(found[1].split(), float).reshape(4, 3)
             if np.isfinite(view).all() and np.cross(view[0] - view[1], view[2]).any():
                 return view
     return None
