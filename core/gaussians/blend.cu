@@ -9,7 +9,8 @@ struct PixelBlend {
   Vec2 centre;
   float least_level;  // Infinite once the pixel has stopped.
   BlendEnd end{1, 0};
-  Vec4 values{};
+  Vec4 values{};  // Of the present segment.
+  Vec4 earlier{};
 
   BR_HD bool has_stopped() const { return least_level > 0; }
 
@@ -49,11 +50,15 @@ struct BlendSplatPatch {
         return nth < length ? frame.keys[start + nth] : 0;
       });
     };
-    uint32_t cost = 0;
+    int segment = start;
     auto keys = fetch(0);
     for (int round = 0; int64_t{round} * kWarpSize < length; ++round) {
       if (Ballot([&](int lane) { return !blends[lane].has_stopped(); }) == 0) break;
       if (scene.interrupt.RequestedInWarpAt<kRoundsPerInterruptCheck>(round)) break;
+      if (round > 0 && round % (kSegmentLength / kWarpSize) == 0) {
+        segment += kSegmentLength;
+        BeginSegment({tile, segment}, patch, blends);
+      }
       const auto listed = MapLanes([&](int lane) {
         TileEntry entry = TileEntry::Of(keys[lane]);
         entry.patches &= 1u << patch;
@@ -67,25 +72,55 @@ struct BlendSplatPatch {
         const StagedSplat staged = StagedSplat::At(i);
         ForEachLane([&](int lane) { blends[lane].Take(staged, scene.max_alpha); });
       }
-      cost += count;
     }
 
     const int covered = PopCount(Ballot([&](int lane) { return blends[lane].end.stop > 0; }));
     OneLane([&] {
-      if (group > 0 || covered == 0) return;
-      AtomicAdd(&frame.tile_costs[tile], cost);
-      counters.Add(pixels.view, kGaussianPixels, covered);
+      if (group == 0 && covered > 0) counters.Add(pixels.view, kGaussianPixels, covered);
     });
+    if (frame.checkpoints.exist())
+      ForEachLane(
+          [&](int lane) { SumRemainders(start, segment, patch, lane, blends[lane].values); });
     ForEachLane([&](int lane) {
       if (const Pixel pixel = pixels.At(patch, lane); pixels.Has(pixel))
         Finish(pixel.index, blends[lane]);
     });
   }
 
+  // The checkpoint holds the values of the segment before it, until SumRemainders.
+  BR_HD void BeginSegment(Segment segment, int patch, PerLane<PixelBlend>& blends) const {
+    const Checkpoints& checkpoints = frame.checkpoints;
+    ForEachLane([&](int lane) {
+      PixelBlend& blend = blends[lane];
+      if (checkpoints.exist()) {
+        const int64_t i = Checkpoints::IndexOf(segment.first, patch, lane);
+        checkpoints.transmittances[i] = blend.end.transmittance;
+        checkpoints.remainders[i] = blend.values;
+      }
+      blend.earlier = Fma(blend.values, 1, blend.earlier);
+      blend.values = {};
+    });
+    OneLane([&] {
+      if (checkpoints.exist() &&
+          AtomicAdd(&checkpoints.visits[1 + Checkpoints::NumberOf(segment.first)], 1u) == 0)
+        checkpoints.reached[AtomicAdd(checkpoints.visits, 1u)] = segment;
+    });
+  }
+
+  BR_HD void SumRemainders(int start, int last, int patch, int lane, Vec4 remainder) const {
+    for (int first = last; first > start; first -= kSegmentLength) {
+      Vec4& stored = frame.checkpoints.remainders[Checkpoints::IndexOf(first, patch, lane)];
+      const Vec4 before = stored;
+      stored = remainder;
+      remainder = Fma(before, 1, remainder);
+    }
+  }
+
   BR_HD void Finish(int pixel, const PixelBlend& blend) const {
-    frame.scene.Group(group).Store(images.color, pixel, blend.values);
+    const Vec4 values = Fma(blend.values, 1, blend.earlier);
+    frame.scene.Group(group).Store(images.color, pixel, values);
     if (images.depth != nullptr && group == frame.scene.group_count() - 1)
-      images.depth[pixel] = blend.values.w;
+      images.depth[pixel] = values.w;
     if (group > 0) return;
     frame.ends[pixel] = blend.end;
     if (images.alpha != nullptr) images.alpha[pixel] = 1 - blend.end.transmittance;

@@ -1,6 +1,6 @@
-// The gradient of the blend: a warp takes a whole tile through its list, back to front, so each
-// entry has one owner and needs no atomics. A lane adds its pixel of each patch in order, and then
-// the lanes are added as in SumOfLanes. That order decides bits.
+// The gradient of the blend: a warp takes a whole tile through one segment of its list, back to
+// front, so each entry has one owner and needs no atomics. A lane adds its pixel of each patch in
+// order, and then the lanes are added as in SumOfLanes. That order decides bits.
 
 #include <array>
 
@@ -26,7 +26,6 @@ struct DifferentiateTile {
   GaussianFrame frame;
   GaussianImages<const float> upstream;
   bool with_absolute_sums;
-  const int32_t* tiles;  // The costliest first.
   SplatRecords records;
 
   using Walks = PerLane<std::array<PixelWalk, kPatchesPerTile>>;
@@ -40,21 +39,41 @@ struct DifferentiateTile {
     return d;
   }
 
+  // A pixel as it is before the entry `end`, which starts a segment or ends the list.
+  BR_HD PixelWalk WalkAt(const TilePixels& pixels, int end, int patch, int lane) const {
+    const Pixel pixel = pixels.At(patch, lane);
+    if (!pixels.Has(pixel)) return {};
+    PixelWalk walk{frame.ends[pixel.index],
+                   upstream.alpha == nullptr ? 0 : -upstream.alpha[pixel.index],
+                   UpstreamAt(pixels, pixel, 0)};
+    if (kIsWide || walk.end.stop <= end) return walk;
+    const int64_t i = Checkpoints::IndexOf(end, patch, lane);
+    const float transmittance = frame.checkpoints.transmittances[i];
+    const float seen = DotPlus(frame.checkpoints.remainders[i], walk.upstream,
+                               walk.behind * walk.end.transmittance);
+    return {{transmittance, end}, seen / transmittance, walk.upstream};
+  }
+
+  // The later segments come first, since most of them are full.
   BR_HD void operator()(int index) const {
-    const int tile = tiles[index];
-    if (frame.tile_costs[tile] == 0) return;
+    const Checkpoints& checkpoints = frame.checkpoints;
+    const int tile = index - (checkpoints.exist() ? static_cast<int>(checkpoints.visits[0]) : 0);
+    if (tile >= frame.scene.tile_count()) return;
+    const Segment segment =
+        tile < 0 ? checkpoints.reached[index] : Segment{tile, frame.starts[tile]};
+    const int left = frame.starts[segment.tile + 1] - segment.first;
+    if (left == 0) return;
+    Walk(segment.tile, segment.first,
+         segment.first + (checkpoints.exist() ? Min(left, kSegmentLength) : left));
+  }
+
+  BR_HD void Walk(int tile, int start, int end) const {
     const TilePixels pixels = TilePixels::Of(frame.scene, tile);
     Walks walks;
     int stops[kPatchesPerTile], stop = 0;
     BR_UNROLL
     for (int patch = 0; patch < kPatchesPerTile; ++patch) {
-      ForEachLane([&](int lane) {
-        const Pixel pixel = pixels.At(patch, lane);
-        const bool has_alpha = pixels.Has(pixel) && upstream.alpha != nullptr;
-        walks[lane][patch] = {pixels.Has(pixel) ? frame.ends[pixel.index] : BlendEnd{},
-                              has_alpha ? -upstream.alpha[pixel.index] : 0,
-                              UpstreamAt(pixels, pixel, 0)};
-      });
+      ForEachLane([&](int lane) { walks[lane][patch] = WalkAt(pixels, end, patch, lane); });
       stops[patch] = static_cast<int>(~LeastOfLanes(
           [&](int lane) { return ~static_cast<uint32_t>(walks[lane][patch].end.stop); }));
       stop = Max(stop, stops[patch]);
@@ -62,7 +81,6 @@ struct DifferentiateTile {
     const auto corners =
         MapLanes([&](int lane) { return TilePixels::CentreOf(pixels.At(0, lane)); });
 
-    const int start = frame.starts[tile];
     for (int round = 0; stop > start; stop -= kWarpSize, ++round) {
       if (frame.scene.interrupt.template RequestedInWarpAt<kRoundsPerInterruptCheck>(round)) return;
       const auto entries = MapLanes([&](int lane) { return stop - 1 - lane; });
@@ -167,33 +185,15 @@ struct DifferentiateTile {
   }
 };
 
-// A key of one byte that falls as a tile's cost rises, with eight steps for each doubling.
-struct RankTiles {
-  const uint32_t* costs;
-  uint64_t* keys;
-  int32_t* tiles;
-
-  BR_HD void operator()(int64_t tile) const {
-    const uint32_t logarithm = (BitsOf(ToFloat(int64_t{costs[tile]} + 1)) - BitsOf(1)) >> 20;
-    keys[tile] = 255 - Min(logarithm, 255u);
-    tiles[tile] = static_cast<int>(tile);
-  }
-};
-
 }  // namespace
 
-void DifferentiateBlend(Device& device, const GaussianFrame& frame,
+void DifferentiateBlend(Device& device, const GaussianFrame& frame, int checkpoint_count,
                         const GaussianImages<const float>& upstream, bool with_absolute_sums,
                         const SplatRecords& records) {
-  const int count = frame.scene.tile_count();
-  Pairs by_cost(device, count);
-  ParallelFor(device, "gaussians_blend_backward", count,
-              RankTiles{frame.tile_costs, by_cost.keys.get(), by_cost.values.get()});
-  by_cost.Sort(device, 8);
+  const int count = frame.scene.tile_count() + checkpoint_count;
   const auto walk = [&]<bool kIsWide>() {
     ParallelForWarps(device, "gaussians_blend_backward", count,
-                     DifferentiateTile<kIsWide>{frame, upstream, with_absolute_sums,
-                                                by_cost.values.get(), records},
+                     DifferentiateTile<kIsWide>{frame, upstream, with_absolute_sums, records},
                      sizeof(StagedSplat));
   };
   records.value_groups > 1 ? walk.operator()<true>() : walk.operator()<false>();

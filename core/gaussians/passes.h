@@ -22,8 +22,10 @@ struct SplatOutputs {
 };
 
 struct Splats {
+  // These two are written only for the splats that are drawn.
   Buffer<Splat> ellipses;
-  Buffer<Vec4> values;  // [splat, group], where the splat is drawn.
+  Buffer<Vec4> values;          // [splat, group].
+  Buffer<int32_t> first_slots;  // -1 for one that is not drawn. ListSplats writes the others.
 };
 
 // `by_depth` gets each splat's index, under a key with its depth, and its count of tiles above.
@@ -53,15 +55,14 @@ inline constexpr int kMaxTilesOfSmallSplat = 32;
 // Each splat has a slot for each tile of its box, in reading order, in which the backward pass
 // leaves that tile's share of its gradient.
 struct TileLists {
-  Pairs entries;                // By tile and then by depth, with their slots as values.
-  Buffer<int32_t> starts;       // Of each tile's entries, and then their end.
-  Buffer<int32_t> first_slots;  // Of each splat that is drawn.
+  Pairs entries;           // By tile and then by depth, with their slots as values.
+  Buffer<int32_t> starts;  // Of each tile's entries, and then their end.
   Buffer<int32_t> large_splats;
   Buffer<uint32_t> large_count;
 };
 
 // Waits for the device.
-TileLists ListSplats(Device& device, const GaussianScene& scene, const Splat* splats,
+TileLists ListSplats(Device& device, const GaussianScene& scene, const Splats& splats,
                      Pairs by_depth);
 
 // Where a pixel's blend ended.
@@ -70,14 +71,41 @@ struct alignas(8) BlendEnd {
   int stop;  // One past the last entry that it took, or 0.
 };
 
+// A tile's list is cut into segments of this many entries, so that the backward pass can take them
+// side by side. Each is summed by itself. So this, and which entries a list has, decide bits.
+inline constexpr int kSegmentLength = 256;
+
+struct Segment {
+  int tile;
+  int first;  // Its first entry.
+};
+
+// The pixels at the start of each segment but a tile's first. They are kept only for a backward
+// pass over one group of values, which otherwise takes whole lists.
+struct Checkpoints {
+  static constexpr int kPixels = kPatchesPerTile * kWarpSize;
+
+  float* transmittances;
+  Vec4* remainders;  // What the segment, and those after it, add to the pixel.
+  uint32_t* visits;  // How many segments any pixel reached, and then how many patches reached each.
+  Segment* reached;
+
+  BR_HD bool exist() const { return visits != nullptr; }
+  // Segments lie a whole length apart, so no two get the same number.
+  BR_HD static int NumberOf(int first_entry) { return first_entry / kSegmentLength; }
+  BR_HD static int64_t IndexOf(int first_entry, int patch, int lane) {
+    return int64_t{NumberOf(first_entry)} * kPixels + patch * kWarpSize + lane;
+  }
+};
+
 struct GaussianFrame {
   GaussianScene scene;
   const Splat* splats;
   const Vec4* values;
   const uint64_t* keys;
-  const int32_t *slots, *starts;
+  const int32_t *first_slots, *slots, *starts;
   BlendEnd* ends;
-  uint32_t* tile_costs;  // How many pairs of a patch and a splat each tile blended.
+  Checkpoints checkpoints;
 };
 
 template <typename Float>
@@ -85,7 +113,7 @@ struct GaussianImages {
   Float *color, *alpha, *depth;
 };
 
-// Also writes the frame's ends and costs.
+// Also writes the frame's ends and checkpoints.
 void BlendSplats(Device& device, const GaussianFrame& frame, const GaussianImages<float>& images,
                  Counters counters);
 
@@ -102,7 +130,7 @@ struct SplatRecords {
 };
 
 // `records` start as not written.
-void DifferentiateBlend(Device& device, const GaussianFrame& frame,
+void DifferentiateBlend(Device& device, const GaussianFrame& frame, int checkpoint_count,
                         const GaussianImages<const float>& upstream, bool with_absolute_sums,
                         const SplatRecords& records);
 

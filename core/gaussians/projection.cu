@@ -15,6 +15,7 @@ struct ProjectGaussian {
   GaussianGuards guards;
   Splat* splats;
   Vec4* values;
+  int32_t* first_slots;
   uint64_t* keys;
   int32_t* order;
 
@@ -29,7 +30,6 @@ struct ProjectGaussian {
     const int index = view * scene.count + gaussian;
     const Drawn drawn = Draw(view, gaussian);
     const auto tiles = static_cast<uint64_t>(drawn.splat.tiles.area());
-    splats[index] = drawn.splat;
     keys[index] = tiles << 32 | (tiles == 0 ? ~0u : OrderedKey(drawn.depth));
     order[index] = index;
     if (outputs.radii != nullptr) {
@@ -39,7 +39,10 @@ struct ProjectGaussian {
     if (outputs.centres != nullptr) outputs.centres[index] = drawn.centre;
     if (outputs.conics != nullptr) outputs.conics[index] = drawn.conic;
     if (outputs.depths != nullptr) outputs.depths[index] = drawn.depth;
-    if (tiles > 0) WriteValues(view, gaussian, drawn.depth);
+    first_slots[index] = -1;
+    if (tiles == 0) return;
+    splats[index] = drawn.splat;
+    WriteValues(view, gaussian, drawn.depth);
   }
 
   BR_HD void Check(int view, int gaussian, const PosedGaussian& posed, float opacity) const {
@@ -137,13 +140,15 @@ Splats ProjectGaussians(Device& device, const GaussianScene& scene, const SplatO
                         Counters counters, GaussianGuards guards, Pairs& by_depth) {
   const int count = scene.splat_count();
   const Splats splats{device.Allocate<Splat>(count),
-                      device.Allocate<Vec4>(int64_t{count} * scene.group_count())};
+                      device.Allocate<Vec4>(int64_t{count} * scene.group_count()),
+                      device.Allocate<int32_t>(count)};
   const auto project = [&]<bool kMayBend>(const float* reaches) {
     constexpr int kWeight = 16;
     ParallelForViews(
         device, "gaussians_project", scene.stack.views, scene.count,
         ProjectGaussian<kMayBend>{scene, reaches, outputs, counters, guards, splats.ellipses.get(),
-                                  splats.values.get(), by_depth.keys.get(), by_depth.values.get()},
+                                  splats.values.get(), splats.first_slots.get(),
+                                  by_depth.keys.get(), by_depth.values.get()},
         kWeight);
   };
   if (!scene.has_lens) {

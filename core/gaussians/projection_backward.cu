@@ -98,10 +98,9 @@ struct DifferentiateGaussian {
 
   BR_HD void operator()(int view, int gaussian) const {
     const int index = view * scene.count + gaussian;
-    const int tiles = splats[index].tiles.area();
     Result d{};
-    if (tiles > 0) {
-      const int first = first_slots[index];
+    if (const int first = first_slots[index]; first >= 0) {
+      const int tiles = splats[index].tiles.area();
       d = Differentiate(view, gaussian, first, first + (tiles > kMaxTilesOfSmallSplat ? 1 : tiles));
     } else {
       for (int g = 0; g < scene.group_count(); ++g)
@@ -146,6 +145,11 @@ struct DifferentiateGaussian {
       TakeValues(view, gaussian, g,
                  g == 0 ? sums[kFirst] : SumRecords(records, kFirst + g, first, end, 1)[0], from);
     }
+    // In a dense scene, most splats are hidden.
+    if (IsZero(sums[0]) && IsZero(sums[1]) &&
+        IsZero({from.d_direction.x, from.d_direction.y, from.d_direction.z, from.d_depth}) &&
+        !upstream.centres && !upstream.conics && !upstream.depths)
+      return {};
     const auto given = [&]<typename T>(const T* rows) { return rows ? rows[index] : T{}; };
 
     const PosedGaussian posed = PosedGaussian::Of(scene, view, gaussian);
@@ -197,40 +201,6 @@ struct DifferentiateGaussian {
   }
 };
 
-// A thread for each coefficient's channels, so that neighbours write neighbouring memory.
-struct DifferentiateCoefficient {
-  GaussianScene scene;
-  const float* d_colors;
-  float* d_harmonics;
-
-  BR_HD Vec4 Term(int view, int gaussian, int k, ChannelGroup group) const {
-    const Vec4 d = group.Load(d_colors, view * scene.count + gaussian);
-    if (IsZero(d) || k >= (scene.degree + 1) * (scene.degree + 1)) return {};
-    float harmonic = 0;
-    ForEachHarmonic(scene.degree, scene.DirectionTo(view, gaussian).unit,
-                    [&](int other, float value) { harmonic = other == k ? value : harmonic; });
-    return d * harmonic;
-  }
-
-  BR_HD void operator()(int own_view, int i) const {
-    const int gaussian = i / scene.harmonic_count, k = i % scene.harmonic_count;
-    const int views = scene.harmonics.view_stride == 0 ? scene.stack.views : 1;
-    float* own = d_harmonics + own_view * scene.harmonics.view_stride;
-    for (int g = 0; g < scene.GroupsNeeded(/*with_depth=*/false); ++g) {
-      const auto term = [&](int view) {
-        return Term(own_view + view, gaussian, k, scene.Group(g));
-      };
-      if (views == 1) {
-        scene.Group(g).Store(own, i, term(0));
-        continue;
-      }
-      float sums[ChannelGroup::kSize];
-      SumEachInAnyOrder(views, term, sums);
-      scene.Group(g).Store(own, i, {sums[0], sums[1], sums[2], sums[3]});
-    }
-  }
-};
-
 }  // namespace
 
 void DifferentiateProjection(Device& device, const GaussianFrame& frame, const TileLists& lists,
@@ -240,26 +210,18 @@ void DifferentiateProjection(Device& device, const GaussianFrame& frame, const T
   // Only the device knows how many large splats there are. This many warps fill a GPU twice over.
   const int warps = Min(scene.splat_count(), 128 * device.info().processor_count);
   ParallelForWarps(device, "gaussians_gather", warps,
-                   FoldLargeSplats{frame.splats, lists.large_splats.get(), lists.first_slots.get(),
+                   FoldLargeSplats{frame.splats, lists.large_splats.get(), frame.first_slots,
                                    lists.large_count.get(), warps, records});
   const auto run = [&]<bool kIsGeneral>(const SumSink& sink) {
     constexpr int kWeight = 32;
-    ParallelForViews(device, "gaussians_project_backward", scene.stack.views, scene.count,
-                     DifferentiateGaussian<kIsGeneral>{scene, frame.splats, frame.values,
-                                                       lists.first_slots.get(), records, upstream,
-                                                       gradients, slots, sink},
-                     kWeight);
+    ParallelForViews(
+        device, "gaussians_project_backward", scene.stack.views, scene.count,
+        DifferentiateGaussian<kIsGeneral>{scene, frame.splats, frame.values, frame.first_slots,
+                                          records, upstream, gradients, slots, sink},
+        kWeight);
   };
   sum.Run([&](const SumSink& sink) { run.operator()<true>(sink); });
   if (sum.empty()) scene.has_lens ? run.operator()<true>({}) : run.operator()<false>({});
-}
-
-void DifferentiateHarmonics(Device& device, const GaussianScene& scene, const float* d_colors,
-                            float* d_harmonics) {
-  ParallelForViews(device, "gaussians_harmonics_backward",
-                   scene.harmonics.view_stride == 0 ? 1 : scene.stack.views,
-                   scene.count * scene.harmonic_count,
-                   DifferentiateCoefficient{scene, d_colors, d_harmonics}, scene.stack.views);
 }
 
 }  // namespace bitraster

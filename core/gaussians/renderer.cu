@@ -10,17 +10,30 @@ struct DrawnGaussians {
   Splats splats;
   TileLists lists;
   Buffer<BlendEnd> ends;
-  Buffer<uint32_t> tile_costs;
+  int checkpoint_count = 0;
+  Buffer<float> transmittances;
+  Buffer<Vec4> remainders;
+  Buffer<uint32_t> visits;
+  Buffer<Segment> reached;
+
+  void AllocateCheckpoints(Device& device) {
+    checkpoint_count = Checkpoints::NumberOf(static_cast<int>(lists.entries.count)) + 1;
+    transmittances = device.Allocate<float>(int64_t{checkpoint_count} * Checkpoints::kPixels);
+    remainders = device.Allocate<Vec4>(int64_t{checkpoint_count} * Checkpoints::kPixels);
+    visits = device.AllocateFilled<uint32_t>(1 + checkpoint_count);
+    reached = device.Allocate<Segment>(checkpoint_count);
+  }
 
   GaussianFrame Frame(const GaussianScene& scene) const {
     return {scene,
             splats.ellipses.get(),
             splats.values.get(),
             lists.entries.keys.get(),
+            splats.first_slots.get(),
             lists.entries.values.get(),
             lists.starts.get(),
             ends.get(),
-            tile_costs.get()};
+            {transmittances.get(), remainders.get(), visits.get(), reached.get()}};
   }
 };
 
@@ -116,9 +129,9 @@ class DrawGaussians : public Operator {
                                     {context.guard(bad_rotation_), context.guard(bad_scale_),
                                      context.guard(bad_opacity_), context.guard(bad_lens_)},
                                     by_depth);
-    drawn.lists = ListSplats(device, scene, drawn.splats.ellipses.get(), std::move(by_depth));
+    drawn.lists = ListSplats(device, scene, drawn.splats, std::move(by_depth));
     drawn.ends = device.Allocate<BlendEnd>(scene.stack.pixel_count());
-    drawn.tile_costs = device.AllocateFilled<uint32_t>(scene.tile_count());
+    if (context.RunsBackward() && scene.group_count() == 1) drawn.AllocateCheckpoints(device);
     BlendSplats(device, drawn.Frame(scene),
                 {context.Write(color_), context.Write(alpha_), context.Write(depth_)}, counters);
     context.Save(std::move(drawn));
@@ -137,7 +150,8 @@ class DrawGaussians : public Operator {
     const Buffer<uint8_t> is_written = device.AllocateFilled<uint8_t>(slot_count);
     records.groups = groups.get();
     records.is_written = is_written.get();
-    DifferentiateBlend(device, frame, upstream, context.WantsGradient(absolute_probe_), records);
+    DifferentiateBlend(device, frame, drawn.checkpoint_count, upstream,
+                       context.WantsGradient(absolute_probe_), records);
 
     float* d_harmonics = context.WriteGradient(harmonics_);
     const Buffer<float> d_sums =
@@ -212,10 +226,11 @@ class DrawGaussians : public Operator {
     mean_depths_ = plan.Output(s.mean_depths, {stack.views, scene_.count}, {means_, pose_});
 
     // The tiles' lists are counted as the job runs. This foresees one entry for each splat.
-    constexpr int64_t kSizePerSplat = 192, kSizePerGroup = 48, kSizePerTile = 48;
+    constexpr int64_t kSizePerSplat = 216, kSizePerGroup = 48, kSizePerTile = 4;
+    constexpr int64_t kFirstCheckpointSize = 8192;
     plan.Scratch(scene_.splat_count() * (kSizePerSplat + kSizePerGroup * scene_.group_count()) +
                  stack.pixel_count() * int64_t{sizeof(BlendEnd)} +
-                 scene_.tile_count() * kSizePerTile);
+                 scene_.tile_count() * kSizePerTile + kFirstCheckpointSize);
     plan.SumsGradientOf(pose_);
     plan.SumsGradientOf(to_eye_);
     tally_ = plan.Tally(

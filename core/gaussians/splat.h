@@ -38,7 +38,7 @@ struct alignas(16) Splat {
   Vec2 centre;
   Whitening whitening;  // From pixels to units in which alpha is 2^(level - |offset|^2).
   float level;
-  ImageBox tiles;  // Empty if it is not drawn.
+  ImageBox tiles;
 
   BR_HD Vec2 OffsetAt(Vec2 pixel) const { return whitening.Apply(centre - pixel); }
   // The base-2 logarithm of alpha, before its cap. Both passes decide by this one expression.
@@ -47,7 +47,7 @@ struct alignas(16) Splat {
   }
 
   // A bit for each patch of a tile, in reading order, that is set if any of its pixels may reach
-  // kLeastLevel. It errs towards set by more than rounding does, so it changes no result.
+  // kLeastLevel. It errs towards set by more than rounding does, so it loses no pixel.
   BR_HD uint32_t PatchesTouched(int tile_column, int tile_row) const {
     const auto [p, q, r] = whitening;
     const Vec2 corner = centre - Vec2{ToFloat(tile_column * kSplatTileSide) + 0.5f,

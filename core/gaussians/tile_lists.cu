@@ -68,12 +68,11 @@ int64_t RoundUpCoarsely(int64_t count) {
 
 }  // namespace
 
-TileLists ListSplats(Device& device, const GaussianScene& scene, const Splat* splats,
+TileLists ListSplats(Device& device, const GaussianScene& scene, const Splats& splats,
                      Pairs by_depth) {
   const int count = scene.splat_count();
   by_depth.Sort(device, 32);
   TileLists lists{.starts = device.Allocate<int32_t>(scene.tile_count() + 1),
-                  .first_slots = device.Allocate<int32_t>(count),
                   .large_splats = device.Allocate<int32_t>(count),
                   .large_count = device.AllocateFilled<uint32_t>(1)};
   const int32_t* order = by_depth.values.get();
@@ -84,8 +83,8 @@ TileLists ListSplats(Device& device, const GaussianScene& scene, const Splat* sp
   Pairs& entries = lists.entries = Pairs(device, RoundUpCoarsely(total));
   constexpr int kWeight = 8;
   ParallelFor(device, "gaussians_list", entries.count,
-              WriteTileEntries{scene, splats, order, packing.offsets(), entries.keys.get(),
-                               entries.values.get(), lists.first_slots.get()},
+              WriteTileEntries{scene, splats.ellipses.get(), order, packing.offsets(),
+                               entries.keys.get(), entries.values.get(), splats.first_slots.get()},
               kWeight);
   entries.Sort(device, IndexBits(scene.tile_count() + 1));
   ParallelFor(

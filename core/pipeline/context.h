@@ -59,10 +59,12 @@ class Context {
   // Whether nothing else reads an input, so that Forward may turn it into an output in place.
   bool MayOverwrite(Ref input) const;
 
+  // Whether Backward may follow this step's Forward.
+  bool RunsBackward() const { return program_->runs_backward[step_]; }
   // Keeps something from Forward for Backward.
   template <typename T>
   void Save(T state) {
-    if (program_->runs_backward[step_]) saved_[step_] = std::move(state);
+    if (RunsBackward()) saved_[step_] = std::move(state);
   }
   template <typename T>
   const T& Saved() const {

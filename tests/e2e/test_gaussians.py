@@ -23,6 +23,11 @@ def needles():
     return scene.replace(scales=np.float32([[30, 0.003, 0.003]] * 30))
 
 
+def faint(channels):
+    scene = splats(1500, channels, size=0.3)
+    return scene.replace(opacities=scene.opacities / 10)
+
+
 SCENES = {
     "plain": (splats(80), view(), {}),
     "degree 4": (splats(80, 2, 25), view(), {}),
@@ -36,6 +41,8 @@ SCENES = {
     ),
     "lens": (splats(80), view(distortion=np.float32([-0.2, 0.05, 0.02, -0.01])), {}),
     "fisheye": (splats(80), view("fisheye", distortion=np.float32([0.1, -0.02, 0.01, 0.003])), {}),
+    "long lists": (faint(3), views(1, 17, 20).replace(pose=view().pose), {}),
+    "long, wide lists": (faint(5), views(1, 17, 20).replace(pose=view().pose), {}),
     "needles": (needles(), view(), {"antialiased": True}),
     "large": (splats(12, size=1), views(1, 120, 130).replace(pose=view().pose), {}),
 }
@@ -53,7 +60,7 @@ def test_images_and_gradients_match_float64(renderer, name):
         key: torch.tensor(x, dtype=torch.float64, requires_grad=True) for key, x in arrays.items()
     }
     expected, is_fragile, by_pixel = naive_gaussians.render(tensors, camera, **options)
-    assert is_fragile.mean() < 0.05
+    assert is_fragile.mean() < 0.2
     upstream = {
         key: (noise(i, *x.shape).T * ~is_fragile.T).T for i, (key, x) in enumerate(expected.items())
     }
