@@ -141,7 +141,9 @@ absl::Status Fit::CheckResults() const {
   if (type.dtype == DType::kInt32 && type.shape == state_.tensors.at(densification.probe).shape())
     return absl::OkStatus();
   return absl::InvalidArgumentError(
-      "densification: radii: must hold integers in the shape of the probe");
+      absl::StrCat("densification: the probe must have a row for each view of a step, as the "
+                   "integer radii of shape ",
+                   FormatShape(type.shape), " do"));
 }
 
 absl::Status Fit::Restore(Device& device, std::string_view checkpoint, Planner planner) {
@@ -210,8 +212,9 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream,
     while (length < count && !is_due(state_.step + length)) ++length;
     const FitState start = state_;
     Progress part = AdvanceInOnePlan(device, length, upstream);
-    if (part.status.ok() && is_due(state_.step)) {
-      if (const absl::Status status = Densify(device, planner); !status.ok()) {
+    if (part.status.ok() && problem_.densification && is_due(state_.step)) {
+      if (const absl::Status status = Densify(device, *problem_.densification, planner);
+          !status.ok()) {
         state_ = start;
         part = AdvanceInOnePlan(device, length - 1, upstream);
         part.status = status;
@@ -224,8 +227,7 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream,
   return progress;
 }
 
-absl::Status Fit::Densify(Device& device, Planner planner) {
-  const Densification& settings = *problem_.densification;
+absl::Status Fit::Densify(Device& device, const Densification& settings, Planner planner) {
   if (settings.strategy == Densification::Strategy::kMcmc) {
     RelocateAndGrow(device, settings, state_);
   } else {
@@ -330,7 +332,8 @@ Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& p
     optimizer.Update(device, state_.step, state_.learning_rates[group], gradient, value,
                      state_.moments.at(name), log.faults(index, i));
   }
-  if (problem_.densification) TrackOrPerturb(device, outputs, gradients, log, index);
+  if (problem_.densification)
+    TrackOrPerturb(device, *problem_.densification, outputs, gradients, log, index);
   for (int i = 0; i < std::ssize(setup().parameters); ++i)
     log.RecordValue(index, i, state_.tensors.at(setup().parameters[i].name));
   for (const Update& update : problem_.updates) {
@@ -340,9 +343,8 @@ Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& p
   return run;
 }
 
-void Fit::TrackOrPerturb(Device& device, const TensorMap& outputs, const TensorMap& gradients,
-                         const StepLog& log, int index) {
-  const Densification& settings = *problem_.densification;
+void Fit::TrackOrPerturb(Device& device, const Densification& settings, const TensorMap& outputs,
+                         const TensorMap& gradients, const StepLog& log, int index) {
   if (settings.TracksGradients(state_.step)) {
     TrackScreenGradients(device, settings, gradients.at(settings.probe), outputs.at(settings.radii),
                          state_);

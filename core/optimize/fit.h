@@ -78,14 +78,14 @@ class Fit {
   absl::Status CheckResults() const;
   // Steps that no densification comes between. It waits for the device once.
   Progress AdvanceInOnePlan(Device& device, int count, const TensorMap& upstream);
-  absl::Status Densify(Device& device, Planner planner);
+  absl::Status Densify(Device& device, const Densification& settings, Planner planner);
   absl::StatusOr<std::shared_ptr<const Program>> CompileStep(const TensorMap& upstream,
                                                              bool skip_missing = false) const;
   Execution QueueStep(Device& device, const std::shared_ptr<const Program>& program, StepLog& log,
                       int index);
   // Densification's part in every step.
-  void TrackOrPerturb(Device& device, const TensorMap& outputs, const TensorMap& gradients,
-                      const StepLog& log, int index);
+  void TrackOrPerturb(Device& device, const Densification& settings, const TensorMap& outputs,
+                      const TensorMap& gradients, const StepLog& log, int index);
   absl::StatusOr<StepRecord> Review(const StepLog::Entry& entry, int64_t step) const;
 
   const FitSetup& setup() const { return *state_.setup; }

@@ -141,9 +141,30 @@ def test_only_transparent_gaussians_wander_and_along_their_covariance(renderer):
         rotations=np.tile([1.0, 0, 0, 1], (count, 1)),
         log_scales=np.log([[2, 1, 0.5]] * count),
     )
-    moves = after(renderer, chain(model, means_rate=0.5, noise=4, start=5), model).means
+    moves = after(renderer, chain(model, means_rate=0.5, noise=36, extent=3, start=5), model).means
     np.testing.assert_allclose(moves[::2].std(0), [1, 4, 0.25], rtol=0.08)
     assert np.abs(moves[1::2]).max() < 1e-15
+
+
+def test_the_noise_follows_the_scenes_size_and_arrays_that_no_loss_reads_follow_the_rows(renderer):
+    moves = []
+    for size in (1, 100):
+        model, labels = row_of([0.005, 0.5], size), np.float32([7, 8])
+        model = model.replace(means=size * np.float32([[0, 0, 1], [9, 0, 1]]))
+        problem = chain(model, means_rate=1e-3 * size, start=1, others=[labels], growth=1)
+        with renderer.optimize(problem, steps=1) as fit:
+            list(fit)
+            moves.append((fit.parameters()[model.means] - model.means) / size)
+            fit.steps = 2
+            list(fit)
+            assert len(fit.preview(labels)[labels]) == 4
+    np.testing.assert_allclose(*moves, rtol=1e-3, atol=1e-4)
+
+
+def test_a_loss_that_numpy_computed_is_warned_of():
+    x = np.ones(3)
+    with pytest.warns(UserWarning, match=r"losses\['size'\] is a constant"):
+        br.Problem({"sum": br.array.sum(x), "size": np.exp(x).mean()}, [br.Adam(x, 1)]).compile()
 
 
 def small_fit(renderer, strategy, **options):
@@ -226,7 +247,7 @@ def test_targets_that_stay_bytes_give_the_same_bits_in_less_memory(cpu):
         ({"growth": 2}, "growth: "),
         ({"noise": -1}, "noise: "),
         ({"start": -1}, "a setting of the problem is wrong"),
-        ({"others": [np.ones(2)]}, "others is not an input"),
+        ({"others": [np.ones(3)]}, "must hold 2 rows"),
     ],
 )
 def test_a_bad_setting_is_named(renderer, settings, message):

@@ -164,7 +164,9 @@ def test_the_command_fits_scores_and_saves_a_scene(fit, tmp_path, backdrop, opti
     assert f"\n{count} Gaussians\n" in printed
     assert Image.open(tmp_path / "out/flythrough.gif").n_frames > 50
     picture = tmp_path / "a.png"
-    assert main(["render", str(tmp_path / "out/scene.ply"), f"--output={picture}", "--size=9"]) == 0
+    model = br.load_gaussians(tmp_path / "out/scene.ply")
+    br.save_gaussians(tmp_path / "copy.ply", model[1:], view_from=tmp_path / "out/scene.ply")
+    assert main(["render", str(tmp_path / "copy.ply"), f"--output={picture}", "--size=9"]) == 0
     least = np.asarray(Image.open(picture)).min(-1)
     assert least[4, 4] < 200 < least[0, 0]
 

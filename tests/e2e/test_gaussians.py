@@ -196,6 +196,14 @@ def test_bad_input_is_named(renderer, changes, options, message):
         renderer.render(ONE.replace(**changes), CAMERA, **options)
 
 
+def test_a_model_names_the_field_whose_shape_is_wrong():
+    rows = np.ones((2, 3))
+    model = br.GaussianModel(rows, np.ones((2, 4)), rows, np.ones(2), rows[:, None])
+    for name, field in {"base_harmonics": rows, "logit_opacities": np.ones((2, 1))}.items():
+        with pytest.raises(br.InvalidArgumentError, match=f"{name} has shape"):
+            model.replace(**{name: field}).activated()
+
+
 @pytest.mark.parametrize("compiles", [False, True])
 def test_pytorch_gets_the_servers_bits(renderer, torch_device, compiles):
     scene, upstream = splats(200, harmonics=9), noise(1, 2, 30, 41, 3)

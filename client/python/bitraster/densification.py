@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from bitraster._graph.graph import Graph
-from bitraster._graph.values import Data
+from bitraster._graph.values import Data, shape_of, unlifted
 from bitraster._keywords import inherits_attributes
 from bitraster.errors import InvalidArgumentError
 from bitraster.gaussians import GaussianImages, GaussianModel
@@ -24,9 +24,11 @@ class Densification:
         stop: It acts only before this step.
         start: It acts only after this step.
         every: It acts after each step whose number is a multiple of this.
-        max_count: It adds none if there would then be more Gaussians than this.
+        max_count: `Mcmc` adds Gaussians up to this many. `CloneAndSplit` adds none at a time when
+            it would pass it.
         min_opacity: Below this, a Gaussian counts as transparent.
-        others: Any further input arrays that have a row for each Gaussian.
+        others: Any further float arrays that have a row for each Gaussian. They follow the rows
+            even if no loss reads them, and `Fit.preview` gives them back.
         seed: Chooses the random numbers.
     """
 
@@ -40,11 +42,12 @@ class Densification:
     others: Sequence[Data] = ()
     seed: int = 0
 
-    def settings(self, graph: Graph) -> dict[str, Any]:
+    def settings(self, graph: Graph, batch_size: int | None) -> dict[str, Any]:
         """Describes it for `Problem.compile`.
 
         Args:
             graph: The graph that names its tensors.
+            batch_size: That of the problem's `MiniBatch`, if it has one.
 
         Returns:
             The fields of the API's `Densification` message.
@@ -52,13 +55,12 @@ class Densification:
         model = self.model
         if not isinstance(model, GaussianModel):
             raise InvalidArgumentError("densification needs a GaussianModel")
-        harmonics = model.base_harmonics, model.higher_harmonics
-        colors = [x for x in harmonics if x is not None and graph.has_input(x)]
+        others = (model.base_harmonics, model.higher_harmonics, *self.others)
         numbers = ("start", "stop", "every", "max_count", "min_opacity", "seed")
         return {
             **{name: graph.input_name(getattr(model, name), f"model.{name}") for name in _GEOMETRY},
             **{name: getattr(self, name) for name in numbers},
-            "others": [graph.input_name(x, "one of others") for x in (*colors, *self.others)],
+            "others": [graph.name(unlifted(x), "rows") for x in others if x is not None],
         }
 
 
@@ -73,15 +75,19 @@ class Mcmc(Densification):
     Attributes:
         growth: The share of their number that is added each time, from 0 to 1.
         noise: How far transparent Gaussians wander in each step, as a factor on their covariance
-            and on the means' learning rate. The default suits a scene whose size is about 1. For
-            another, divide it by the square of that size.
+            and on the means' learning rate, for a scene of size 1.
+        extent: The scene's size in world units, by whose square `noise` is divided. By default it
+            is the radius of the model's `bounding_sphere`.
     """
 
     growth: float = 0.05
     noise: float = 5e5
+    extent: float | None = None
 
-    def settings(self, graph: Graph) -> dict[str, Any]:
-        return super().settings(graph) | {"mcmc": {"growth": self.growth, "noise": self.noise}}
+    def settings(self, graph: Graph, batch_size: int | None) -> dict[str, Any]:
+        shared = super().settings(graph, batch_size)
+        extent = self.extent or float(f"{self.model.bounding_sphere()[1]:.3g}")
+        return shared | {"mcmc": {"growth": self.growth, "noise": self.noise / (extent * extent)}}
 
 
 @inherits_attributes(Densification)
@@ -111,13 +117,19 @@ class CloneAndSplit(Densification):
     max_scale: float = 0.0
     reset_every: int = 3000
 
-    def settings(self, graph: Graph) -> dict[str, Any]:
+    def settings(self, graph: Graph, batch_size: int | None) -> dict[str, Any]:
         render: dict[str, Any] = self.images.radii.node.settings
         probe = render["screen_offsets" if render["absolute_probe"] is None else "absolute_probe"]
         if probe is None:
             raise InvalidArgumentError(
                 "CloneAndSplit needs images that were rendered with screen_offsets or "
                 "absolute_probe: give [B, N, 2] zeros"
+            )
+        shape = shape_of(probe)
+        if len(shape) != 3 or batch_size not in (None, shape[0]):
+            raise InvalidArgumentError(
+                f"the zeros for CloneAndSplit have shape {list(shape)}; expected "
+                f"[{batch_size or 'B'}, N, 2], with a row for each view of one step"
             )
         numbers = ("threshold", "split_scale", "max_scale", "reset_every")
         strategy = {
@@ -126,4 +138,4 @@ class CloneAndSplit(Densification):
             **{name: render["camera"][name] for name in ("height", "width")},
             **{name: getattr(self, name) for name in numbers},
         }
-        return super().settings(graph) | {"clone_and_split": strategy}
+        return super().settings(graph, batch_size) | {"clone_and_split": strategy}

@@ -65,8 +65,7 @@ class GaussianFit:
         Returns:
             The Gaussians, as NumPy arrays.
         """
-        fields = vars(self.start).items()
-        return GaussianModel(**{name: parameters[x] for name, x in fields if x is not None})
+        return GaussianModel(*(parameters[array] for array in self.start.arrays()))
 
 
 def model_from_points(
@@ -162,16 +161,8 @@ def fit_gaussians(
     Raises:
         InvalidArgumentError: A setting is out of range, or the photographs are too small.
     """
-    if strategy not in ("mcmc", "clone_and_split"):
-        raise InvalidArgumentError(f'strategy is "mcmc" or "clone_and_split", not {strategy!r}')
-    if min(photos.color.shape[1:3]) < _SSIM_WINDOW or steps < 1 or max_count < 2:
-        raise InvalidArgumentError(
-            f"a fit needs images of at least {_SSIM_WINDOW} pixels on a side, a step, and a "
-            "max_count of at least 2"
-        )
+    _check(photos, strategy, start, steps, max_count)
     camera = photos.camera
-    if any(isinstance(x, Value) for x in vars(camera).values()) or to_numpy(camera.pose).ndim != 3:
-        raise InvalidArgumentError("the camera must hold arrays, with a pose for each view")
     is_mcmc = strategy == "mcmc"
     centre, distance_to_it, spread = _layout(photos)
     extent = extent or max(distance_to_it, spread) or 1.0
@@ -208,7 +199,7 @@ def fit_gaussians(
             every=every,
             max_count=max_count,
             seed=seed,
-            noise=Mcmc.noise / (extent * extent),
+            extent=extent,
         )
     else:
         densification = CloneAndSplit(
@@ -242,6 +233,29 @@ def fit_gaussians(
         densification=densification,
     )
     return GaussianFit(problem, start, picture, camera.near, background)
+
+
+def _check(photos: Photographs, strategy: str, start: object, steps: int, max_count: int) -> None:
+    if strategy not in ("mcmc", "clone_and_split"):
+        raise InvalidArgumentError(f'strategy is "mcmc" or "clone_and_split", not {strategy!r}')
+    if not isinstance(start, GaussianModel | None):
+        raise InvalidArgumentError(f"start must be a GaussianModel, not {type(start).__name__}")
+    if steps < 1 or max_count < 2:
+        raise InvalidArgumentError("steps must be at least 1, and max_count at least 2")
+    camera = photos.camera
+    if any(isinstance(x, Value) for x in vars(camera).values()) or to_numpy(camera.pose).ndim != 3:
+        raise InvalidArgumentError("the camera must hold arrays, with a pose for each view")
+    if photos.color.shape != (expected := (len(camera), camera.height, camera.width, 3)):
+        raise InvalidArgumentError(
+            f"color has shape {list(photos.color.shape)}, but the camera needs {list(expected)}"
+        )
+    if photos.color.dtype != np.uint8:
+        raise InvalidArgumentError(f"color must hold uint8, not {photos.color.dtype}")
+    if min(camera.height, camera.width) < _SSIM_WINDOW:
+        raise InvalidArgumentError(
+            f"the images are {camera.width} by {camera.height}, but need at least {_SSIM_WINDOW} "
+            "pixels on each side"
+        )
 
 
 def _layout(photos: Photographs) -> tuple[Array, float, float]:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bitraster import array as xp
 from bitraster._graph.bounds import bulk_sphere
@@ -17,11 +18,21 @@ from bitraster._graph.tracing import fields_of
 from bitraster._graph.values import Data, Node, Value, shape_of
 from bitraster._summaries import describe_fields
 from bitraster.camera import Camera
+from bitraster.errors import InvalidArgumentError
 from bitraster.mesh import grey
 from bitraster.tensors import Array, to_numpy
 
 FIRST_HARMONIC = 0.28209479177387814
 """The harmonic of degree 0. A plain colour less 1/2, over this, is its coefficient."""
+
+_MODEL_AXES = {
+    "means": "N, 3",
+    "rotations": "N, 4",
+    "log_scales": "N, 3",
+    "logit_opacities": "N",
+    "base_harmonics": "N, 1, C",
+    "higher_harmonics": "N, K-1, C",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +124,41 @@ class GaussianModel:
         """
         return dataclasses.replace(self, **changes)
 
+    def arrays(self) -> list[Data]:
+        """Lists what a fit can change.
+
+        Returns:
+            The fields that are given, in order.
+        """
+        return [field for field in fields_of(self).values() if field is not None]
+
+    def __getitem__(self, rows: slice | ArrayLike) -> GaussianModel:
+        """Picks some of the Gaussians, as cropping a scene does.
+
+        Args:
+            rows: A slice, indices or N booleans, as in NumPy.
+
+        Returns:
+            A model of NumPy arrays.
+        """
+        picked = np.arange(shape_of(self.means)[0])[cast(Any, rows)].reshape(-1)
+        return GaussianModel(*(to_numpy(field)[picked] for field in self.arrays()))
+
     def activated(self) -> Gaussians:
         """Turns the model into the scene that it stands for.
 
         Returns:
             Gaussians with lazy scales, opacities and harmonics, whose gradients reach the model.
+
+        Raises:
+            InvalidArgumentError: A field has the wrong number of axes or of rows.
         """
+        count = shape_of(self.means, "means")[:1]
+        for name, axes in _MODEL_AXES.items():
+            if (field := getattr(self, name)) is None:
+                continue
+            if (shape := shape_of(field, name))[:1] != count or len(shape) != len(axes.split()):
+                raise InvalidArgumentError(f"{name} has shape {list(shape)}; expected [{axes}]")
         harmonics = self.base_harmonics
         if self.higher_harmonics is not None:
             harmonics = xp.concat([harmonics, self.higher_harmonics], axis=-2)

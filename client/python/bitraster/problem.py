@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
@@ -290,6 +291,10 @@ class Problem:
                 )
         totals = {name: x.total if isinstance(x, Loss) else x for name, x in self.losses.items()}
         fitted = [p.tensor for p in self.parameters]
+        for name, total in totals.items():
+            if isinstance(total, float | np.generic):
+                advice = f"losses[{name!r}] is a constant: compute it with bitraster.array"
+                warnings.warn(advice, stacklevel=4)
         batched = () if self.batch is None else self.batch.tensors
         graph = Graph(substitutes(totals.values(), fitted, batched))
         terms = [
@@ -321,7 +326,10 @@ class Problem:
         batch = None
         if self.batch is not None:
             batch = vars(self.batch) | {"tensors": _batched_names(graph, self.batch.tensors)}
-        densification = None if self.densification is None else self.densification.settings(graph)
+        densification = None
+        if self.densification is not None:
+            size = None if self.batch is None else self.batch.size
+            densification = self.densification.settings(graph, size)
         try:
             message = fit_pb2.Problem(
                 losses=terms,

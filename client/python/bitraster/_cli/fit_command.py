@@ -240,6 +240,8 @@ def _start(
         if "checkpoint is mismatched" not in str(error):
             raise
         advice = "Repeat the options that the fit was started with"
+        if arguments.gaussians:
+            advice += ", --steps among them"
         if target.ignore_options:
             advice += f". If release 0.1.0 started it, add {' '.join(target.ignore_options)}"
         raise InvalidArgumentError(f"{error}. {advice}") from None

@@ -37,6 +37,7 @@ from bitraster.tensors import Array
 
 Shape = ShapeFit | TetFit | GaussianFit
 
+_LONG_FIT_PIXELS = 200_000_000  # Over all its steps.
 _FACING_APART = (
     "the cameras look away from each other, and not at one object. In a transforms.json, each "
     "matrix must lead from a camera that looks along -z to the world"
@@ -104,7 +105,8 @@ def _gaussian_target(
         strategy="clone_and_split" if arguments.clone_and_split else "mcmc",
         max_count=arguments.max_gaussians or DEFAULT_MAX_GAUSSIANS,
     )
-    if not any(device.id.startswith("cuda") for device in renderer.info().devices):
+    is_long = arguments.steps * photos.camera.height * photos.camera.width > _LONG_FIT_PIXELS
+    if is_long and all(device.id == "cpu" for device in renderer.info().devices):
         warn("there is no GPU, so this may take hours: try a lower --size and --max-gaussians")
     return Target(shape, photos, held_out)
 

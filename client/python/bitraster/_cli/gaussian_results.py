@@ -20,8 +20,7 @@ _FLIGHT_FRAMES, _FLIGHT_SIDE = 96, 480
 
 def resident(model: GaussianModel) -> GaussianModel:
     """The same model, which is sent to the server only once."""
-    arrays = {name: Resident(to_numpy(x)) for name, x in vars(model).items() if x is not None}
-    return GaussianModel(**arrays)
+    return GaussianModel(*(Resident(to_numpy(array)) for array in model.arrays()))
 
 
 def mean_scores(

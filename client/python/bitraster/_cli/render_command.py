@@ -33,8 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an .hdr or .exr panorama that lights the materials, or 'studio', which is the "
         "default for a glTF file with materials",
     )
-    parser.add_argument("--azimuth", type=float, help="of the camera, in degrees (default: 30)")
-    parser.add_argument("--elevation", type=float, help="of the camera, in degrees (default: 20)")
+    parser.add_argument(
+        "--azimuth",
+        type=float,
+        help="of the camera, in degrees (default: 30, or a recorded view's 0)",
+    )
+    parser.add_argument(
+        "--elevation",
+        type=float,
+        help="of the camera, in degrees (default: 20, or a recorded view's)",
+    )
     parser.add_argument(
         "--up",
         choices=render_gaussians.UP_AXES,

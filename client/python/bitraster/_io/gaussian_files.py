@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bitraster._graph.values import shape_of
 from bitraster._io.files import replacing
 from bitraster._io.mesh_files import reporting
 from bitraster._io.readers.compressed_splats import decompress
@@ -123,7 +124,12 @@ def _usable_rows(fields: dict[str, Array], reading: Reading) -> dict[str, Array]
     return {name: table[is_usable] for name, table in fields.items()}
 
 
-def save_gaussians(path: str | os.PathLike[str], model: GaussianModel) -> None:
+def save_gaussians(
+    path: str | os.PathLike[str],
+    model: GaussianModel,
+    *,
+    view_from: str | os.PathLike[str] | None = None,
+) -> None:
     """Writes a PLY file that viewers of Gaussian splats open. It keeps every bit.
 
     Harmonics below degree 3 are filled up with zeros, since some viewers read no others.
@@ -131,6 +137,7 @@ def save_gaussians(path: str | os.PathLike[str], model: GaussianModel) -> None:
     Args:
         path: A file that ends in .ply.
         model: Gaussians with three colour channels, as arrays and not as lazy values.
+        view_from: A file in the same world from `bitraster fit`, whose recorded view to keep.
 
     Raises:
         InvalidArgumentError: The suffix or a shape is wrong, or a value is not finite.
@@ -138,14 +145,19 @@ def save_gaussians(path: str | os.PathLike[str], model: GaussianModel) -> None:
     """
     if Path(path).suffix.lower() != ".ply":
         raise InvalidArgumentError(f"{path}: the name must end in .ply")
+    view = None if view_from is None else recorded_view(Path(view_from))
+    if view is None and view_from is not None:
+        raise InvalidArgumentError(f"view_from: {view_from} is missing, or records no view")
     with replacing(Path(path)) as partial:
-        write_gaussians(partial, model)
+        write_gaussians(partial, model, view)
 
 
 def write_gaussians(path: Path, model: GaussianModel, view: Array | None = None) -> None:
     """`view` is a good way to look at it: an eye, a target, an up vector and a background."""
     if not isinstance(model, GaussianModel):
         raise InvalidArgumentError(f"a file holds a GaussianModel, not {type(model).__name__}")
+    if shape_of(model.means, "means")[:1] == (0,):
+        raise InvalidArgumentError("the model has no Gaussians")
     means = read_floats(model.means, "means", ("N", 3))
     count = len(means)
     higher = np.zeros((count, 0, 3), np.float32)

@@ -143,6 +143,17 @@ def rasterization(
             raise InvalidArgumentError(
                 f"{name} has shape {list(matrices.shape)}; expected [..., C, {side}, {side}]"
             )
+    if colors.ndim - len(batch) - (sh_degree is not None) not in (2, 3):
+        expected = "N, D" if sh_degree is None else "N, K, 3"
+        raise InvalidArgumentError(
+            f"colors has shape {list(colors.shape)}; expected [..., (C,) {expected}]"
+        )
+    if backgrounds is not None and backgrounds.ndim == 1:  # As gsplat's packed mode wants it.
+        backgrounds = backgrounds.expand(*viewmats.shape[:-2], -1)
+    if backgrounds is not None and backgrounds.shape[:-1] != viewmats.shape[:-2]:
+        raise InvalidArgumentError(
+            f"backgrounds has shape {list(backgrounds.shape)}; expected [..., C, D]"
+        )
     if sh_degree is not None and colors.shape[-2] not in (1, 4, 9, 16, 25):
         colors = colors[..., : (sh_degree + 1) ** 2, :]
 
