@@ -23,6 +23,10 @@ DEFAULT_MAX_GAUSSIANS = 1_000_000
 DEFAULT_TEST_EVERY = 8
 
 
+class _Default(int):
+    """A number that the user did not give."""
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     positive = _whole_number(1)
     parser.add_argument(
@@ -33,10 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, help="a folder (default: the target's name and -fit)"
     )
-    parser.add_argument("--steps", type=positive, help="default: 1000, or 7000 with --gaussians")
+    parser.add_argument(
+        "--steps",
+        type=positive,
+        default=_Default(1000),
+        help="default: 1000, or 7000 with --gaussians",
+    )
     parser.add_argument(
         "--size",
         type=positive,
+        default=_Default(256),
         help="of the images, in pixels (default: 256, or 1024 with --gaussians)",
     )
     parser.add_argument("--views", type=positive, default=24, help="of a target mesh (default: 24)")
@@ -112,8 +122,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def fill_in_defaults(arguments: argparse.Namespace) -> None:
     """Sets those that depend on what is fitted."""
-    arguments.steps = arguments.steps or (7000 if arguments.gaussians else 1000)
-    arguments.size = arguments.size or (1024 if arguments.gaussians else 256)
+    for name, for_gaussians in {"steps": 7000, "size": 1024}.items():
+        if isinstance(value := getattr(arguments, name), _Default):
+            setattr(arguments, name, for_gaussians if arguments.gaussians else int(value))
 
 
 def _whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
