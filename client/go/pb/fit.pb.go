@@ -812,7 +812,7 @@ type Densification struct {
 	Stop uint64 `protobuf:"varint,7,opt,name=stop,proto3" json:"stop,omitempty"`
 	// It acts when their number is a multiple of this. 100 by default.
 	Every *uint64 `protobuf:"varint,8,opt,name=every,proto3,oneof" json:"every,omitempty"`
-	// It adds none if there would then be more than this many. From 1 to 2^29.
+	// From 1 to 2^29. Mcmc adds up to this many, and CloneAndSplit none if it would pass it.
 	MaxCount uint32 `protobuf:"varint,9,opt,name=max_count,json=maxCount,proto3" json:"max_count,omitempty"`
 	// Below this opacity, a Gaussian is transparent. In (0, 0.5), and 0.005 by default.
 	MinOpacity *float32 `protobuf:"fixed32,10,opt,name=min_opacity,json=minOpacity,proto3,oneof" json:"min_opacity,omitempty"`
@@ -1456,7 +1456,7 @@ type ResizeCommand struct {
 	Tensors []*Tensor `protobuf:"bytes,1,rep,name=tensors,proto3" json:"tensors,omitempty"`
 	// Applied in order, to a parameter's moments, and to the values of a tensor that is given no new ones.
 	// A parameter that has new values and none of these keeps its moments if it keeps its shape, and
-	// otherwise starts them at 0.
+	// otherwise starts them at 0. Any resize forgets the gradients that CloneAndSplit has gathered.
 	Rows          []*RowSources `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
