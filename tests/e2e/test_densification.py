@@ -217,6 +217,30 @@ def test_steps_that_ran_ahead_are_undone_across_a_densification(renderer):
         assert fit.parameters().fingerprint == last
 
 
+def test_a_fit_starts_from_the_photographs_points_even_if_some_coincide(cpu):
+    points = np.float32([[0, 0, 0], [0, 0, 0], [1, 0, 0], [0, 2, 0], [0, 0, 2]])
+    colors, pixels = np.uint8([[255, 0, 51]] * 5), np.zeros((2, 12, 12, 3), np.uint8)
+    photos = br.Photographs(views(2, 12, 12), pixels, None, ("a", "b"), points, colors)
+    start = fit_gaussians(cpu, photos, steps=9, strategy="clone_and_split").start
+    assert np.array_equal(start.means, points)
+    np.testing.assert_allclose(np.exp(start.log_scales[:2]), np.sqrt(3), rtol=1e-6)
+    np.testing.assert_allclose(sigmoid(start.logit_opacities), 0.1, rtol=1e-6)
+    np.testing.assert_allclose(0.5 + 0.282095 * start.base_harmonics[0], [[1, 0, 0.2]], atol=1e-5)
+    assert len(fit_gaussians(cpu, photos, steps=9, max_count=4).start.means) == 4
+
+
+def test_a_mask_that_covers_the_border_only_hides_pixels(cpu):
+    """So an opaque scene may cover the hole in it."""
+    alpha = np.full((2, 24, 24), 255, np.uint8)
+    alpha[:, 11:13, 11:13] = 0
+    photos = br.Photographs(views(2, 24, 24), alpha[..., None].repeat(3, -1), alpha, ("a", "b"))
+    start = model_from_points(cpu, 2 * noise(1, 50, 3), np.ones((50, 3)), size=1)
+    shape = fit_gaussians(cpu, photos, steps=60, start=start, max_count=50)
+    records, model, _ = run(cpu, shape, 60)
+    assert records[-1].losses["l1"] < 0.05
+    assert cpu.render(model, photos.camera).alpha[:, 12, 12].min() > 0.9
+
+
 def test_the_degree_rises_with_the_steps(renderer):
     shape = small_fit(renderer, "mcmc")
     for steps, used in ((15, 0), (16, 3), (31, 8)):
@@ -224,13 +248,14 @@ def test_the_degree_rises_with_the_steps(renderer):
         assert np.count_nonzero(higher.any((0, 2))) == used
 
 
-def test_targets_that_stay_bytes_give_the_same_bits_in_less_memory(cpu):
+def test_targets_that_stay_bytes_give_the_same_bits_in_less_memory():
     targets = np.uint8(127 * (1 + noise(1, 40, 100, 100, 3)))
     x, found = np.zeros((1, 100, 100, 3)), []
     for keep_bytes, given in ((False, targets), (True, targets), (True, br.Resident(targets))):
         batch = br.MiniBatch([given], 1, keep_bytes=keep_bytes)
         problem = br.Problem({"l2": br.losses.l2(x, given)}, [br.Adam(x, 0.1)], batch=batch)
-        with cpu.optimize(problem, steps=5) as fit:
+        # The peak counts all that a server has cached, so each fit has a new one.
+        with br.local("cpu") as cpu, cpu.optimize(problem, steps=5) as fit:
             memory = fit.report.peak_memory_bytes
             found.append((list(fit)[-1].fingerprint, fit.preview(given).fingerprint, memory))
     assert found[0][:2] == found[1][:2] == found[2][:2]
