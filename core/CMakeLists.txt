@@ -26,6 +26,7 @@ endif()
 
 bitraster_layer(parallel parallel DEPENDS device)
 bitraster_layer(pipeline pipeline DEPENDS parallel)
+bitraster_layer(pieces pieces DEPENDS pipeline)
 bitraster_layer(arrays arrays DEPENDS pipeline)
 bitraster_layer(geometry geometry DEPENDS arrays)
 bitraster_layer(camera camera DEPENDS arrays)
@@ -40,7 +41,7 @@ bitraster_layer(volume volume DEPENDS camera)
 bitraster_layer(distance distance DEPENDS arrays)
 
 # A fit knows operators only through their contract, so it depends on no system.
-bitraster_layer(optimize optimize DEPENDS geometry LIBRARIES absl::crc32c)
+bitraster_layer(optimize optimize DEPENDS geometry pieces LIBRARIES absl::crc32c)
 
 get_directory_property(layers BUILDSYSTEM_TARGETS)
 list(FILTER layers EXCLUDE REGEX "_includes$")

@@ -153,11 +153,41 @@ SharedRequest ParseRequest(const nb::bytes& request, std::vector<std::string> in
   return {std::make_shared<DirectRequest>(std::move(parsed))};
 }
 
-std::shared_ptr<Engine> OpenEngine(const std::string& id) {
+std::shared_ptr<Engine> OpenEngine(const std::string& id, int threads, int64_t memory_limit) {
   std::vector<Siblings> devices(1);
-  devices[0].push_back(Unlocked([&] { return OpenChecked(id, {}); }));
+  devices[0].push_back(Unlocked(
+      [&] { return OpenChecked(id, {.thread_count = threads, .memory_limit = memory_limit}); }));
   return std::make_shared<Engine>(
       std::move(devices), EngineOptions{.worker = {.profile_every = 0, .shares_device = false}});
+}
+
+// The engine comes first, so that it outlives the memory of its device.
+struct OwnedRequest {
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<RankRequest> request;
+};
+
+// The array keeps the memory alive, so a collective that is given up cannot write to freed memory.
+nb::ndarray<nb::array_api> ExportElements(const OwnedRequest& owned) {
+  const RankRequest& request = *owned.request;
+  const nb::capsule owner(new OwnedRequest(owned),
+                          [](void* held) noexcept { delete static_cast<OwnedRequest*>(held); });
+  const int64_t size = request.reduction ? ElementSize(*request.reduction) : 1;
+  const nb::dlpack::dtype dtype =
+      size == 1 ? nb::dtype<uint8_t>() : (size == 4 ? nb::dtype<int32_t>() : nb::dtype<int64_t>());
+  return {request.memory.get(),
+          {static_cast<size_t>(request.count)},
+          owner,
+          {},
+          dtype,
+          request.ordinal ? nb::device::cuda::value : nb::device::cpu::value,
+          request.ordinal.value_or(0)};
+}
+
+void Answer(const OwnedRequest& owned, const std::string& error) {
+  if (owned.request->answered.HasBeenNotified()) return;
+  if (!error.empty()) owned.request->status = absl::AbortedError(error);
+  owned.request->answered.Notify();
 }
 
 nb::object Receive(Pipe& pipe) {
@@ -166,6 +196,8 @@ nb::object Receive(Pipe& pipe) {
     pipe.Cancel();
     throw nb::python_error();
   }
+  if (std::shared_ptr<RankRequest> request = pipe.TakeRequest())
+    return nb::cast(OwnedRequest{pipe.engine(), std::move(request)});
   const std::optional<std::string> reply = Unlocked([&] { return pipe.Receive(); });
   return reply ? nb::object(nb::bytes(reply->data(), reply->size())) : nb::none();
 }
@@ -176,8 +208,20 @@ NB_MODULE(_engine, module) {     // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Tensors may outlive the module.
   Py_AtExit(Activity::StopAll);
   nb::class_<Engine>(module, "Engine").def_static("open", OpenEngine);
+  nb::class_<PythonRanks>(module, "Ranks").def(nb::init<int, int, std::vector<std::string>>());
+  nb::class_<OwnedRequest>(module, "RankRequest")
+      .def_prop_ro("is_max",
+                   [](const OwnedRequest& owned) {
+                     return owned.request->reduction == Reduction::kMaxOfUint8 ||
+                            owned.request->reduction == Reduction::kMaxOfInt64;
+                   })
+      .def_prop_ro("tensor", [](const OwnedRequest& owned) { return owned.request->tensor; })
+      .def_prop_ro("rows", [](const OwnedRequest& owned) { return owned.request->rows; })
+      .def("elements", ExportElements)
+      .def("answer", Answer);
   nb::class_<Pipe>(module, "Pipe")
-      .def(nb::init<std::shared_ptr<Engine>, std::string>())
+      .def(nb::init<std::shared_ptr<Engine>, std::string, std::shared_ptr<PythonRanks>>(),
+           nb::arg(), nb::arg(), nb::arg().none())
       .def("send", [](Pipe& pipe,
                       const nb::bytes& message) { pipe.Send({message.c_str(), message.size()}); })
       .def("end_sending", &Pipe::EndSending)

@@ -6,8 +6,10 @@
 
 namespace bitraster {
 
-Pipe::Pipe(std::shared_ptr<Engine> engine, std::string method)
-    : engine_(std::move(engine)), thread_([this, method = std::move(method)] {
+Pipe::Pipe(std::shared_ptr<Engine> engine, std::string method, std::shared_ptr<PythonRanks> ranks)
+    : engine_(std::move(engine)),
+      ranks_(std::move(ranks)),
+      thread_([this, method = std::move(method)] {
         const Activity activity;
         absl::Status status = Attempt([&] { return Serve(method); });
         const absl::MutexLock lock(mutex_);
@@ -36,7 +38,22 @@ void Pipe::Cancel() {
 
 bool Pipe::IsReady(absl::Duration timeout) {
   const absl::MutexLock lock(mutex_);
-  return mutex_.AwaitWithTimeout(absl::Condition(this, &Pipe::HasNews), timeout);
+  return mutex_.AwaitWithTimeout(absl::Condition(this, &Pipe::NeedsPython), timeout);
+}
+
+std::shared_ptr<RankRequest> Pipe::TakeRequest() {
+  const absl::MutexLock lock(mutex_);
+  return std::exchange(request_, nullptr);
+}
+
+absl::Status Pipe::Ask(const std::shared_ptr<RankRequest>& request) {
+  {
+    const absl::MutexLock lock(mutex_);
+    request_ = request;
+  }
+  while (!request->answered.WaitForNotificationWithTimeout(kWantedInterval))
+    BR_RETURN_IF_ERROR(cancelled_ ? ClientGone() : Activity::CheckNotExiting());
+  return request->status;
 }
 
 absl::StatusOr<std::optional<std::string>> Pipe::Receive() {
@@ -54,9 +71,11 @@ absl::Status Pipe::Serve(const std::string& name) {
   const auto method = std::ranges::find(Methods(), name, &Method::name);
   if (method == Methods().end())
     return absl::UnimplementedError("there is no method " + Quote(name));
-  const Call call = engine_->NewCall("", method->priority(), [this] {
+  Call call = engine_->NewCall("", method->priority(), [this] {
     return cancelled_ ? ClientGone() : Activity::CheckNotExiting();
   });
+  call.ranks = ranks_.get();
+  if (ranks_ != nullptr) ranks_->AskThrough([this](const auto& request) { return Ask(request); });
   const auto parse = [&](google::protobuf::Message& message, HostClaim& claim) -> absl::Status {
     BR_ASSIGN_OR_RETURN(const bool arrived, Read(message, claim, absl::InfiniteDuration()));
     return arrived ? absl::OkStatus() : ClientGone();

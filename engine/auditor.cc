@@ -60,11 +60,11 @@ void Auditor::Repeat(const Audit& audit) {
                     return stopping_ ? absl::CancelledError("stopping") : absl::OkStatus();
                   }};
   Downloads downloads(call, Downloads::Form::kInMessage);
+  Cutter cutter(call, *audit.worker, options, /*lender=*/nullptr);
   const auto job = [&](Device& device) {
-    return audit.task.Compute(*audit.worker, device, audit.tensors, again, downloads);
+    return audit.task.Compute(cutter, device, audit.tensors, again, downloads);
   };
-  const absl::Status status =
-      audit.worker->RunJob(call, options, [] { return 0; }, job, *again.mutable_report());
+  const absl::Status status = cutter.RunJob([] { return 0; }, job, *again.mutable_report());
   if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status) || absl::IsCancelled(status))
     return metrics_.RecordAudit(Metrics::Audit::kSkipped);
   if (Fingerprints(again) == audit.fingerprints)

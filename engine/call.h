@@ -17,6 +17,7 @@ namespace bitraster {
 inline constexpr absl::Duration kWantedInterval = absl::Milliseconds(20);
 
 struct HostAccount;
+class Ranks;
 
 struct Call {
   enum class Priority : uint8_t { kCall, kFit, kAudit };
@@ -29,6 +30,7 @@ struct Call {
   absl::Duration stall_limit = absl::InfiniteDuration();
   // What its memory on the host counts against. Null: nothing.
   std::shared_ptr<HostAccount> host_account;
+  Ranks* ranks = nullptr;  // For a distributed fit.
 };
 
 // Calls wait(kWantedInterval) until it returns true, or until the call is no longer wanted.

@@ -72,6 +72,7 @@ class Comparison {
       if (!device.ok()) return;
       if (is_first_run)
         return references_.push_back({fingerprint, BitsOfTensor(device, seen.tensor)});
+      if (next_ == references_.size()) return;  // The first run was cut, and showed no steps.
       const Reference& reference = references_[next_++];
       if (fingerprint == reference.fingerprint) return;
       std::optional<v1::Difference> difference =
@@ -106,6 +107,7 @@ class Checker {
     options.set_schedule_seed(response_.runs());
     v1::BackwardResponse result;
     Downloads downloads(call_, Downloads::Form::kInMessage);
+    Cutter cutter(call_, worker, options, /*lender=*/nullptr);
     absl::Status status;
     for (const bool shows_steps : {true, false}) {
       if (!status.ok() || response_.has_difference()) break;
@@ -113,10 +115,9 @@ class Checker {
         const Task::Observers observers = shows_steps
                                               ? Task::Observers{.steps = steps_.Begin(device)}
                                               : Task::Observers{.results = results_.Begin(device)};
-        return task_.Compute(worker, device, get_tensors(device), result, downloads, observers);
+        return task_.Compute(cutter, device, get_tensors(device), result, downloads, observers);
       };
-      status =
-          worker.RunJob(call_, options, [&] { return held_size; }, job, *result.mutable_report());
+      status = cutter.RunJob([&] { return held_size; }, job, *result.mutable_report());
     }
     if (response_.runs() == 0) {
       response_.set_output_fingerprint(result.output_fingerprint());
@@ -147,7 +148,8 @@ absl::Status CheckDeterminism(const Call& call, const Task& task, Inputs& inputs
     tensors.clear();
     tensors = worker.Upload(inputs);
     for (const auto& [name, tensor] : tensors) {
-      if (cpu != nullptr) on_host[name] = BitsOfTensor(device, tensor);
+      if (cpu != nullptr && tensor.host_rows() == nullptr)
+        on_host[name] = BitsOfTensor(device, tensor);
     }
     return absl::OkStatus();
   };
@@ -162,9 +164,9 @@ absl::Status CheckDeterminism(const Call& call, const Task& task, Inputs& inputs
   }
   if (cpu == nullptr || response.has_difference()) return absl::OkStatus();
   std::map<std::string, TensorType> types;
-  for (const auto& [name, tensor] : std::exchange(tensors, {})) types[name] = tensor.type();
+  for (const auto& [name, bits] : on_host) types[name] = tensors.extract(name).mapped().type();
   return checker.RunOnce(*cpu, 0, [&](Device& device) {
-    TensorMap copies;
+    TensorMap copies = tensors;
     for (const auto& [name, type] : types)
       copies[name] = {type, device.AllocateCopy(on_host[name])};
     return copies;

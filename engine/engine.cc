@@ -14,6 +14,35 @@ namespace {
 // A worker that lacks a call's cached tensors takes it only if it has this many fewer calls.
 constexpr int kCacheMissCost = 2;
 
+class LentWorkers final : public Helpers {
+ public:
+  LentWorkers(const Call& call, const v1::CallOptions& options, std::vector<Worker*> workers,
+              std::atomic<bool>& is_lending)
+      : call_(call), options_(options), workers_(std::move(workers)), is_lending_(is_lending) {}
+  LentWorkers(const LentWorkers&) = delete;
+  LentWorkers& operator=(const LentWorkers&) = delete;
+  ~LentWorkers() override { is_lending_ = false; }
+
+  int count() const override { return static_cast<int>(workers_.size()); }
+
+  absl::Status Run(int helper, int64_t size,
+                   absl::FunctionRef<absl::Status(Device&)> work) override {
+    Worker& worker = *workers_[helper];
+    const auto job = [&](Device& device) {
+      worker.MakeRoom(size);
+      return work(device);
+    };
+    v1::Report ignored;
+    return worker.RunJob(call_, options_, [] { return 0; }, job, ignored);
+  }
+
+ private:
+  const Call& call_;
+  const v1::CallOptions& options_;
+  const std::vector<Worker*> workers_;
+  std::atomic<bool>& is_lending_;
+};
+
 }  // namespace
 
 absl::Status CheckBeforeUse(Device& device) {
@@ -131,8 +160,8 @@ absl::StatusOr<Engine::Lease> Engine::TakeLease(const Call& call,
 
 absl::StatusOr<Inputs> Engine::Resolve(const Call& call, Worker& worker,
                                        const Repeated<v1::Tensor>& tensors,
-                                       const NameSet& keep_bytes) {
-  BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors, keep_bytes));
+                                       const Placement& placement) {
+  BR_ASSIGN_OR_RETURN(Inputs inputs, worker.Resolve(call, tensors, placement));
   const std::vector<Inputs::Input*> missing = inputs.Missing();
   if (missing.empty()) return inputs;
   int64_t size = 0;
@@ -150,6 +179,31 @@ absl::StatusOr<Inputs> Engine::Resolve(const Call& call, Worker& worker,
     }
   }
   return inputs;
+}
+
+int Engine::CountDevicesLike(const Worker& worker) const {
+  return static_cast<int>(std::ranges::count(
+      devices_, worker.info().is_gpu,
+      [](const SharedDevice& device) { return device.siblings[0]->info().is_gpu; }));
+}
+
+std::unique_ptr<Helpers> Engine::Recruit(const Call& call, const v1::CallOptions& options,
+                                         const Worker& leader, int count) {
+  if (is_lending_.exchange(true)) return nullptr;
+  std::vector<Worker*> lent;
+  const absl::MutexLock lock(mutex_);
+  for (size_t i = 0; i < devices_.size() && std::ssize(lent) < count; ++i) {
+    const LoadedWorker* least = &workers_[i];
+    if (least->worker->SharesDeviceWith(leader) ||
+        least->worker->info().is_gpu != leader.info().is_gpu)
+      continue;
+    for (const LoadedWorker& entry : workers_) {
+      if (entry.worker->SharesDeviceWith(*least->worker) && entry.load < least->load)
+        least = &entry;
+    }
+    lent.push_back(least->worker.get());
+  }
+  return std::make_unique<LentWorkers>(call, options, std::move(lent), is_lending_);
 }
 
 absl::Status Engine::Check(Inputs& inputs) {

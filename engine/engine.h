@@ -58,10 +58,16 @@ class Engine {
   // Looks `tensors` up in the cache of `worker`, and then in those of the other devices. The
   // rest are ready to be received.
   absl::StatusOr<Inputs> Resolve(const Call& call, Worker& worker,
-                                 const Repeated<v1::Tensor>& tensors,
-                                 const NameSet& keep_bytes = {});
+                                 const Repeated<v1::Tensor>& tensors, const Placement& placement);
   // Inputs::Check, which also counts the cache's hits.
   absl::Status Check(Inputs& inputs);
+
+  // How many devices are of the same kind as that of `worker`, with it.
+  int CountDevicesLike(const Worker& worker) const;
+  // Lends up to `count` of those to a job of `leader`. Null while they are lent to another, since
+  // two jobs could otherwise wait for each other's workers.
+  std::unique_ptr<Helpers> Recruit(const Call& call, const v1::CallOptions& options,
+                                   const Worker& leader, int count);
 
   // Admits nothing more, and tells fits to hand over their checkpoints. After `grace_period`, no
   // call is wanted any longer.
@@ -86,6 +92,7 @@ class Engine {
   std::optional<Worker> spare_cpu_;
   Worker* cpu_ = nullptr;
   Auditor auditor_;
+  std::atomic<bool> is_lending_ = false;
   std::atomic<bool> draining_ = false;
   absl::Time drain_deadline_;  // Set before `draining_`.
 

@@ -8,7 +8,7 @@ namespace bitraster {
 FitFootprint FitFootprint::Of(const FitState& state, int64_t turn) {
   FitFootprint footprint{.earlier_state = state.changing_size(), .turn = turn};
   const auto add = [&](const Tensor& tensor) {
-    footprint.tensors[tensor.data<void>()] = tensor.footprint();
+    if (tensor.host_rows() == nullptr) footprint.tensors[tensor.data<void>()] = tensor.footprint();
   };
   for (const auto& [name, tensor] : state.tensors) add(tensor);
   for (const auto& [name, moments] : state.moments) {

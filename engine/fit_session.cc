@@ -7,6 +7,7 @@
 #include "engine/chunks.h"
 #include "engine/convert/known_fields.h"
 #include "engine/convert/problem.h"
+#include "engine/cutter.h"
 
 namespace bitraster {
 namespace {
@@ -52,10 +53,7 @@ class FitSession {
   v1::Done& done() { return *reply_.mutable_done(); }
   int64_t step() const { return fit_->state().step; }
 
-  auto PlannerOn(Device& device) {
-    return
-        [&](const TensorMap& tensors) { return worker_.plans().Get(device, tensors, operators_); };
-  }
+  Resources ResourcesOn(Device& device) { return cutter_->ResourcesFor(device, operators_); }
 
   // A client may think between commands for as long as it likes.
   void ReadAhead() {
@@ -158,8 +156,11 @@ class FitSession {
     const v1::StartCommand& start = request.start();
     const v1::Problem& problem = start.problem();
     options_ = start.options();
-    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, problem.graph().tensors(),
-                                                       KeptAsBytes(problem)));
+    cutter_ = std::make_unique<Cutter>(call_, worker_, options_, &engine_, call_.ranks);
+    Placement placement = PlacementOf(problem);
+    placement.ranks = call_.ranks;
+    BR_ASSIGN_OR_RETURN(Inputs inputs,
+                        engine_.Resolve(call_, worker_, problem.graph().tensors(), placement));
     operators_ = problem.graph().operators();
     // Its tensors, which may have grown, were once on a device. Each name takes a little more.
     const uint64_t max_checkpoint_size = std::max(worker_.info().memory_limit, 4 * inputs.size()) +
@@ -181,19 +182,19 @@ class FitSession {
     const auto create = [&](Device& device) -> absl::Status {
       fit_.reset();
       worker_.fits().Remove(this);
-      const auto planner = PlannerOn(device);
+      const Resources resources = ResourcesOn(device);
       BR_ASSIGN_OR_RETURN(
-          Fit fit, Fit::Create(device, ConvertProblem(problem), worker_.Upload(inputs), planner,
+          Fit fit, Fit::Create(device, ConvertProblem(problem), worker_.Upload(inputs), resources,
                                IdentifyProblem(problem)));
       if (checkpoint.size() > 0)
-        BR_RETURN_IF_ERROR(fit.Restore(device, checkpoint.bytes(), planner));
+        BR_RETURN_IF_ERROR(fit.Restore(device, checkpoint.bytes(), resources));
       turn_size_ = fit.memory_estimate();
       BR_RETURN_IF_ERROR(worker_.fits().Add(this, FitFootprint::Of(fit.state(), turn_size_)));
       fit_ = std::make_unique<Fit>(std::move(fit));
       return absl::OkStatus();
     };
-    return ForbidRewind(worker_.RunJob(
-        call_, options_, [&] { return inputs.cached_size(); }, create, *done().mutable_report()));
+    return ForbidRewind(
+        cutter_->RunJob([&] { return inputs.cached_size(); }, create, *done().mutable_report()));
   }
 
   absl::Status Resize(const v1::ResizeCommand& resize) {
@@ -202,9 +203,9 @@ class FitSession {
     for (const v1::RowSources& given : resize.rows())
       rows.push_back({given.tensor(), given.axis(), given.sources()});
     std::unique_ptr<Fit> resized;
-    BR_RETURN_IF_ERROR(OnDevice([&](Device& device) -> absl::Status {
+    BR_RETURN_IF_ERROR(OnDevice(*cutter_, [&](Device& device) -> absl::Status {
       resized.reset();
-      BR_ASSIGN_OR_RETURN(Fit made, fit_->Resized(device, tensors, rows, PlannerOn(device)));
+      BR_ASSIGN_OR_RETURN(Fit made, fit_->Resized(device, tensors, rows, ResourcesOn(device)));
       resized = std::make_unique<Fit>(std::move(made));
       return absl::OkStatus();
     }));
@@ -266,11 +267,11 @@ class FitSession {
   absl::Status TakeTurn(int count, const TensorMap& upstream, Fit::Progress& progress) {
     const FitState before = fit_->state();
     int64_t needed = 0;
-    absl::Status status = OnDevice([&](Device& device) {
+    absl::Status status = OnDevice(*cutter_, [&](Device& device) {
       fit_->Rewind(before);
       worker_.MakeRoom(turn_size_);
       device.StartClock();
-      progress = fit_->Advance(device, count, upstream, PlannerOn(device));
+      progress = fit_->Advance(device, count, upstream, ResourcesOn(device));
       device.StopClock();
       needed = device.memory_needed();
       return absl::OkStatus();
@@ -279,6 +280,8 @@ class FitSession {
       fit_->Rewind(before);
       return status;
     }
+    // A new plan has a new estimate, which is lower if it has more pieces.
+    if (fit_->state().setup != before.setup) turn_size_ = fit_->memory_estimate();
     turn_size_ = std::max(turn_size_, needed);
     worker_.fits().Update(this, FitFootprint::Of(fit_->state(), turn_size_));
     return absl::OkStatus();
@@ -308,22 +311,29 @@ class FitSession {
       if (!fit_->state().tensors.contains(output.name())) computed.push_back(output.name());
     }
     Downloads& downloads = fetched_.emplace(call_, Downloads::Form::kInChunks);
+    Cutter cutter(call_, worker_, options_, &engine_);
     const auto job = [&](Device& device) -> absl::Status {
       done().clear_outputs();
       downloads.Restart();
-      BR_ASSIGN_OR_RETURN(Fit::Preview preview, fit_->Evaluate(device, computed));
-      preview.outputs.merge(fetch.batched() ? fit_->NextInputs(device)
-                                            : TensorMap(fit_->state().tensors));
+      Downloads::Sink sink(downloads, outputs, outputs);
+      BR_ASSIGN_OR_RETURN(
+          JobResults preview,
+          fit_->Evaluate(device, computed, cutter.ResourcesFor(device, operators_), sink));
+      const TensorMap inputs = fetch.batched() ? fit_->NextInputs(device) : fit_->state().tensors;
       for (const v1::OutputRequest& output : outputs) {
-        Tensor& tensor = preview.outputs[output.name()];
-        tensor = Widen(device, tensor);
+        const auto input = inputs.find(output.name());
+        if (input == inputs.end()) continue;
+        const Tensor& tensor = input->second;
+        preview.outputs[output.name()] =
+            tensor.host_rows() != nullptr ? tensor : Widen(device, tensor);
       }
       AddCounts(preview.counts, *done().mutable_report());
       return downloads
-          .Deliver(device, "output", outputs, preview.outputs, *done().mutable_outputs())
+          .Deliver(device, /*are_gradients=*/false, outputs, preview.outputs,
+                   *done().mutable_outputs())
           .status();
     };
-    return downloads.Collect([&] { return OnDevice(job); });
+    return downloads.Collect([&] { return OnDevice(cutter, job); });
   }
 
   absl::Status Receive(Inputs& inputs) {
@@ -336,7 +346,7 @@ class FitSession {
   absl::StatusOr<TensorMap> Upload(const Repeated<v1::Tensor>& messages) {
     TensorMap tensors;
     if (messages.empty()) return tensors;
-    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, messages));
+    BR_ASSIGN_OR_RETURN(Inputs inputs, engine_.Resolve(call_, worker_, messages, {}));
     BR_RETURN_IF_ERROR(Receive(inputs));
     BR_RETURN_IF_ERROR(engine_.Check(inputs));
     BR_RETURN_IF_ERROR(OnDevice([&](Device& /*device*/) {
@@ -349,7 +359,7 @@ class FitSession {
 
   // Calls that are waiting for their clients can hold the device's memory for a while, in tensors
   // that they found cached. A fit waits for them, up to the stall limit.
-  absl::Status OnDevice(Worker::Job job) {
+  absl::Status OnDevice(Cutter& cutter, Worker::Job job) {
     const int64_t held_size = FitFootprint::Of(fit_->state(), turn_size_).between_turns();
     const absl::Time deadline = absl::Now() + std::min(call_.stall_limit, kMaxWaitForMemory);
     while (true) {
@@ -360,13 +370,19 @@ class FitSession {
         lacked_memory = device.is_out_of_memory();
         return status;
       };
-      absl::Status status = worker_.RunJob(
-          call_, options_, [&] { return held_size; }, attempt, *done().mutable_report());
+      absl::Status status =
+          cutter.RunJob([&] { return held_size; }, attempt, *done().mutable_report());
       if (!IsBusy(status) || !lacked_memory || absl::Now() > deadline) return status;
       if (engine_.draining()) return ShuttingDown();
       absl::SleepFor(kPauseForMemory);
       BR_RETURN_IF_ERROR(call_.check_wanted());
     }
+  }
+
+  // For a job that runs no operators, and so involves no other device or rank.
+  absl::Status OnDevice(Worker::Job job) {
+    Cutter cutter(call_, worker_, options_, /*lender=*/nullptr);
+    return OnDevice(cutter, job);
   }
 
   Engine& engine_;
@@ -375,6 +391,7 @@ class FitSession {
   MessageStream& stream_;
   v1::CallOptions options_;
   Repeated<v1::Operator> operators_;  // For planning again after a resize.
+  std::unique_ptr<Cutter> cutter_;
   std::unique_ptr<Fit> fit_;
   FitState earliest_state_;  // The earliest state that a command may name.
   int steps_per_turn_ = 1;

@@ -42,7 +42,8 @@ template <typename Request>
 absl::Status Prepare(Engine& engine, const Call& call, Worker& worker, const Request& request,
                      Receive receive, absl::FunctionRef<absl::Status(const Task&, Inputs&)> use) {
   BR_ASSIGN_OR_RETURN(const Task task, Task::From(request));
-  BR_ASSIGN_OR_RETURN(Inputs inputs, engine.Resolve(call, worker, request.graph().tensors()));
+  BR_ASSIGN_OR_RETURN(Inputs inputs, engine.Resolve(call, worker, request.graph().tensors(),
+                                                    {.may_stay_on_host = true}));
   BR_RETURN_IF_ERROR(receive(inputs));
   BR_RETURN_IF_ERROR(engine.Check(inputs));
   return use(task, inputs);
@@ -62,17 +63,16 @@ template <typename Request, typename Response>
 absl::Status Execute(Engine& engine, const Call& call, Worker& worker, const Request& request,
                      Receive receive, Response& response, Downloads& downloads) {
   v1::BackwardResponse computed;
+  Cutter cutter(call, worker, request.options(), &engine);
   const auto compute = [&](const Task& task, Inputs& inputs) {
     const auto job = [&](Device& device) -> absl::Status {
       const TensorMap tensors = worker.Upload(inputs);
-      BR_RETURN_IF_ERROR(task.Compute(worker, device, tensors, computed, downloads));
+      BR_RETURN_IF_ERROR(task.Compute(cutter, device, tensors, computed, downloads));
       engine.auditor().Consider(worker, task, tensors, request.options().schedule_seed(), computed);
       return absl::OkStatus();
     };
     return downloads.Collect([&] {
-      return worker.RunJob(
-          call, request.options(), [&] { return inputs.cached_size(); }, job,
-          *computed.mutable_report());
+      return cutter.RunJob([&] { return inputs.cached_size(); }, job, *computed.mutable_report());
     });
   };
   BR_RETURN_IF_ERROR(Prepare(engine, call, worker, request, receive, compute));

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/base/status_macros.h"
+#include "core/pieces/host_tensors.h"
 #include "core/pipeline/plan.h"
 #include "engine/errors.h"
 
@@ -28,6 +29,10 @@ absl::StatusOr<Inputs::Input> ResolveOne(const v1::Tensor& message, const std::s
   return input;
 }
 
+bool HasRowsOfFloats(const TensorType& type) {
+  return !HoldsIndices(type.dtype) && !type.shape.empty() && ElementCount(type.shape) > 0;
+}
+
 absl::Status CheckOne(Inputs::Input& input) {
   const std::string& digest = input.message->digest();
   if (input.cached.exists() && input.bytes().empty()) return absl::OkStatus();
@@ -50,29 +55,76 @@ absl::Status Inputs::Input::CheckMatches(const TensorCache::Entry& entry) const 
   return absl::InvalidArgumentError("its digest belongs to another dtype or shape");
 }
 
-absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors,
-                                       const std::string& identity, TensorCache& cache,
-                                       int64_t max_size, const NameSet& keep_bytes) {
+absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors, const Call& call,
+                                       TensorCache& cache, int64_t memory_limit,
+                                       const Placement& placement) {
   Inputs inputs;
-  inputs.identity_ = identity;
+  inputs.identity_ = call.identity;
   std::set<std::string_view> names;
   for (const v1::Tensor& message : tensors) {
     if (!names.insert(message.name()).second)
       return absl::InvalidArgumentError(Label(message) + " is given twice");
-    absl::StatusOr<Input> input = ResolveOne(message, identity, cache);
+    absl::StatusOr<Input> input = ResolveOne(message, call.identity, cache);
     if (!input.ok()) return WithContext(Label(message), input.status());
-    input->stays_packed = input->type.dtype == DType::kUint8 && keep_bytes.contains(message.name());
-    const int64_t size =
-        ElementCount(input->type.shape) * (input->stays_packed ? 1 : int64_t{sizeof(float)});
+    input->stays_packed =
+        input->type.dtype == DType::kUint8 && placement.keep_bytes.contains(message.name());
+    if (auto rows = placement.ranks == nullptr
+                        ? nullptr
+                        : placement.ranks->LazyRows(message.name(), input->type)) {
+      if (!HasRowsOfFloats(input->type) || placement.on_device.contains(message.name()))
+        return absl::InvalidArgumentError(
+            Label(message) +
+            ": only targets can be loaded on demand, and not what the fit changes");
+      input->cached = Tensor::OnHost(input->device_type(), std::move(rows));
+    }
+    const int64_t size = input->cached.host_rows() != nullptr ? 0 : input->device_type().size();
     if (!message.digest().empty())
       ++(input->cached.exists() ? inputs.cache_hits_ : inputs.cache_misses_);
     inputs.size_ += size;
     if (!input->cached.exists()) inputs.upload_size_ += size;
     inputs.inputs_.push_back(*std::move(input));
   }
-  if (inputs.upload_size_ <= max_size) return inputs;
+  if (placement.may_stay_on_host)
+    BR_RETURN_IF_ERROR(inputs.LeaveLargestOnHost(call, memory_limit, placement.on_device));
+  if (inputs.upload_size_ <= memory_limit) return inputs;
   return absl::ResourceExhaustedError(absl::StrCat("the tensors take ", inputs.upload_size_,
-                                                   " bytes, and the device's limit is ", max_size));
+                                                   " bytes, and the device's limit is ",
+                                                   memory_limit));
+}
+
+// Only a plan tells which tensors have a row for each view, and a job uploads any other whole.
+absl::Status Inputs::LeaveLargestOnHost(const Call& call, int64_t memory_limit,
+                                        const NameSet& on_device) {
+  const auto widened_size = [](const Input& input) {
+    return TensorType{.shape = input.type.shape}.size();
+  };
+  int64_t excess = -memory_limit / 3;
+  for (const Input& input : inputs_)
+    excess += input.cached.host_rows() == nullptr ? widened_size(input) : 0;
+  if (excess <= 0) return absl::OkStatus();
+  std::vector<Input*> candidates;
+  for (Input& input : inputs_) {
+    if (!input.cached.exists() && HasRowsOfFloats(input.type) &&
+        widened_size(input) > memory_limit / 256 &&
+        widened_size(input) / input.type.shape[0] <= memory_limit &&
+        !on_device.contains(input.message->name()))
+      candidates.push_back(&input);
+  }
+  std::ranges::stable_sort(candidates, std::greater<>(),
+                           [&](const Input* input) { return widened_size(*input); });
+  for (Input* input : candidates) {
+    if (excess <= 0) break;
+    excess -= widened_size(*input);
+    size_ -= input->device_type().size();
+    upload_size_ -= input->device_type().size();
+    input->stays_on_host = true;
+    const std::string_view data = input->message->data();
+    if (std::ssize(data) != input->type.size()) continue;
+    input->streamed =
+        PartialUpload(input->type.size(), call, nullptr);  // It may outlive the message.
+    BR_RETURN_IF_ERROR(input->streamed.Append(data, call));
+  }
+  return absl::OkStatus();
 }
 
 std::vector<Inputs::Input*> Inputs::Missing() {
@@ -100,7 +152,12 @@ absl::Status Inputs::Check() {
 TensorMap Inputs::Upload(Device& device, TensorCache& cache) {
   TensorMap tensors;
   for (Input& input : inputs_) {
+    if (std::exchange(input.stays_on_host, false)) {
+      input.cached = Tensor::OnHost(
+          input.device_type(), RowsInMemory(input.type, std::exchange(input.streamed, {}).Keep()));
+    }
     Tensor& tensor = tensors[input.message->name()] = input.cached;
+    if (tensor.host_rows() != nullptr) continue;
     if (tensor.exists() && input.stays_packed) tensor = Narrow(device, tensor, DType::kUint8);
     if (tensor.exists()) continue;
     tensor = UploadPacked(device, input.type, input.bytes());

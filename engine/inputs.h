@@ -9,6 +9,7 @@
 
 #include "bitraster/v1/tensor.pb.h"
 #include "core/pipeline/transfer.h"
+#include "engine/ranks.h"
 #include "engine/tensor_cache.h"
 #include "engine/upload.h"
 
@@ -25,6 +26,17 @@ inline v1::DataType ToProto(DType dtype) {
   return static_cast<v1::DataType>(static_cast<int>(dtype) + 1);
 }
 
+// Where a request's tensors may lie.
+struct Placement {
+  // Those of uint8 among these are not widened, and not added to the cache.
+  NameSet keep_bytes;
+  // If the tensors would take much of the device, the largest that have rows of floats stay on the
+  // host, except for `on_device`.
+  bool may_stay_on_host = false;
+  NameSet on_device;
+  Ranks* ranks = nullptr;  // It loads some of them on demand.
+};
+
 // The tensors of one request. Only Upload needs the device.
 class Inputs {
  public:
@@ -34,10 +46,14 @@ class Inputs {
     Tensor cached;
     PartialUpload streamed;
     bool stays_packed = false;
+    bool stays_on_host = false;
 
     bool is_missing() const {
       return !cached.exists() && message->data().empty() &&
              std::ssize(streamed.bytes()) < type.size();
+    }
+    TensorType device_type() const {
+      return {stays_packed ? DType::kUint8 : DType::kFloat32, type.shape};
     }
     std::string_view bytes() const {
       return streamed.bytes().empty() ? message->data() : streamed.bytes();
@@ -47,12 +63,11 @@ class Inputs {
   };
 
   // Looks each tensor up in the cache, and holds those it finds, so that no eviction can come
-  // before their use. `tensors` must outlive the result. Those that are not cached may take at most
-  // `max_size` bytes. Those of uint8 that `keep_bytes` names are not widened, and not added to the
-  // cache.
-  static absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors,
-                                        const std::string& identity, TensorCache& cache,
-                                        int64_t max_size, const NameSet& keep_bytes);
+  // before their use. `tensors` must outlive the result. Those that are to be uploaded may
+  // take at most `memory_limit` bytes.
+  static absl::StatusOr<Inputs> Resolve(const Repeated<v1::Tensor>& tensors, const Call& call,
+                                        TensorCache& cache, int64_t memory_limit,
+                                        const Placement& placement);
 
   // The tensors whose data has yet to come, in order.
   std::vector<Input*> Missing();
@@ -72,6 +87,8 @@ class Inputs {
   TensorMap Upload(Device& device, TensorCache& cache);
 
  private:
+  absl::Status LeaveLargestOnHost(const Call& call, int64_t memory_limit, const NameSet& on_device);
+
   std::vector<Input> inputs_;
   std::string identity_;
   int cache_hits_ = 0;

@@ -19,7 +19,8 @@ class PlanCache {
  public:
   // As Plan::Create.
   absl::StatusOr<std::shared_ptr<const Plan>> Get(Device& device, const TensorMap& inputs,
-                                                  const Repeated<v1::Operator>& operators);
+                                                  const Repeated<v1::Operator>& operators,
+                                                  Cut cut = {});
 
  private:
   static constexpr size_t kCapacity = 64;

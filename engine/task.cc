@@ -13,12 +13,13 @@ std::vector<std::string> Names(const Repeated<v1::OutputRequest>& requests) {
 
 // An output is attributed to the operator that wrote it, and a gradient to the first that reads its
 // tensor, which is the last to add to it.
-void ShowResults(const Plan& plan, Execution& run, const Observer& observer) {
-  for (const auto& [name, tensor] : run.outputs()) {
+void ShowResults(const Plan& plan, const TensorMap& outputs, const TensorMap& gradients,
+                 const Observer& observer) {
+  for (const auto& [name, tensor] : outputs) {
     const int step = plan.slots[plan.ids.at(name)].producer;
     if (step >= 0) observer({plan.steps[step].operator_index, name, false, tensor});
   }
-  for (const auto& [name, gradient] : run.gradients()) {
+  for (const auto& [name, gradient] : gradients) {
     const auto reader = std::ranges::find_if(plan.steps, [&](const Plan::Step& step) {
       return std::ranges::count(step.inputs, plan.ids.at(name)) > 0;
     });
@@ -55,7 +56,7 @@ absl::StatusOr<Task> Task::From(const v1::BackwardRequest& request) {
   return task;
 }
 
-absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tensors,
+absl::Status Task::Compute(Cutter& cutter, Device& device, const TensorMap& tensors,
                            v1::BackwardResponse& response, Downloads& downloads,
                            const Observers& observers) const {
   response.clear_outputs();
@@ -63,28 +64,48 @@ absl::Status Task::Compute(Worker& worker, Device& device, const TensorMap& tens
   response.mutable_report()->Clear();
   downloads.Restart();
   BR_RETURN_IF_ERROR(device.status());
-  BR_ASSIGN_OR_RETURN(const auto plan, worker.plans().Get(device, tensors, operators_));
-  BR_ASSIGN_OR_RETURN(const auto program, Program::Compile(plan, goal_));
-  worker.MakeRoom(program->memory_estimate);
+  int64_t held = 0;
+  for (const auto& [name, tensor] : tensors) held += tensor.footprint();
+  const Resources resources = cutter.ResourcesFor(device, operators_);
+  BR_ASSIGN_OR_RETURN(
+      const Division division,
+      Division::Choose(tensors, goal_, Division::Room::Of(device, held), resources));
+  cutter.worker().MakeRoom(division.memory_estimate);
+  if (division.is_cut()) {
+    Downloads::Sink sink(downloads, outputs_, gradients_);
+    device.StartClock();
+    BR_ASSIGN_OR_RETURN(const JobResults results,
+                        RunInPieces(device, division, tensors, goal_, resources,
+                                    {.sink = observers.results ? nullptr : &sink}));
+    device.StopClock();
+    if (observers.results)
+      ShowResults(division.plan(), results.outputs, results.gradients, observers.results);
+    AddCounts(results.counts, *response.mutable_report());
+    return Deliver(device, results.outputs, results.gradients, response, downloads);
+  }
+  const TensorMap staged = StageWhole(device, *division.program, tensors);
   device.StartClock();
-  Execution run(device, program, tensors, {.observer = observers.steps});
+  Execution run(device, division.program, staged, {.observer = observers.steps});
   device.StopClock();
-  if (observers.results && device.ok()) ShowResults(*plan, run, observers.results);
+  if (observers.results && device.ok())
+    ShowResults(division.plan(), run.outputs(), run.gradients(), observers.results);
   run.StartReadingCounts();  // They arrive with the first results, and need no wait of their own.
-  const auto deliver = [&]() -> absl::Status {
-    BR_RETURN_IF_ERROR(device.status());
-    BR_ASSIGN_OR_RETURN(
-        *response.mutable_output_fingerprint(),
-        downloads.Deliver(device, "output", outputs_, run.outputs(), *response.mutable_outputs()));
-    BR_ASSIGN_OR_RETURN(*response.mutable_fingerprint(),
-                        downloads.Deliver(device, "the gradient of", gradients_, run.gradients(),
-                                          *response.mutable_gradients()));
-    return absl::OkStatus();
-  };
-  absl::Status delivered = deliver();
+  absl::Status delivered = Deliver(device, run.outputs(), run.gradients(), response, downloads);
   BR_ASSIGN_OR_RETURN(const std::vector<Count> counts, run.ReadCounts());
   AddCounts(counts, *response.mutable_report());
   return delivered;
+}
+
+absl::Status Task::Deliver(Device& device, const TensorMap& outputs, const TensorMap& gradients,
+                           v1::BackwardResponse& response, Downloads& downloads) const {
+  BR_RETURN_IF_ERROR(device.status());
+  BR_ASSIGN_OR_RETURN(*response.mutable_output_fingerprint(),
+                      downloads.Deliver(device, /*are_gradients=*/false, outputs_, outputs,
+                                        *response.mutable_outputs()));
+  BR_ASSIGN_OR_RETURN(*response.mutable_fingerprint(),
+                      downloads.Deliver(device, /*are_gradients=*/true, gradients_, gradients,
+                                        *response.mutable_gradients()));
+  return absl::OkStatus();
 }
 
 Task Task::WithFingerprintsOnly() const {

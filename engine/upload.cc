@@ -23,4 +23,10 @@ absl::Status PartialUpload::Append(std::string_view chunk, const Call& call) {
   return absl::OkStatus();
 }
 
+HostBytes PartialUpload::Keep() && {
+  const std::string_view view = bytes();
+  return {view, std::make_shared<std::pair<HostClaim, Buffer<char>>>(std::move(capacity_),
+                                                                     std::move(memory_))};
+}
+
 }  // namespace bitraster

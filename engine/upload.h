@@ -22,6 +22,8 @@ class PartialUpload {
 
   // At most missing_size() bytes. It may wait for memory.
   absl::Status Append(std::string_view chunk, const Call& call);
+  // The bytes, which count against the call's own account until their last owner is gone.
+  HostBytes Keep() &&;
 
  private:
   int64_t size_ = 0;

@@ -15,6 +15,8 @@ void Describe(const JobReport& job, const DeviceInfo& device, const v1::CallOpti
   report.set_device(device.id);
   report.set_device_seconds(job.seconds);
   report.set_peak_memory_bytes(job.peak_memory);
+  report.set_pieces(1);
+  report.set_devices(1);
   if (!options.profile()) return;
   for (const KernelTime& kernel : job.kernels) {
     v1::KernelTime& time = *report.add_kernels();
@@ -37,8 +39,8 @@ bool Worker::Holds(const Call& call, const Repeated<v1::Tensor>& tensors) {
 }
 
 absl::StatusOr<Inputs> Worker::Resolve(const Call& call, const Repeated<v1::Tensor>& tensors,
-                                       const NameSet& keep_bytes) {
-  return Inputs::Resolve(tensors, call.identity, shared_.cache, info().memory_limit, keep_bytes);
+                                       const Placement& placement) {
+  return Inputs::Resolve(tensors, call, shared_.cache, info().memory_limit, placement);
 }
 
 absl::Status Worker::CopyFromCache(const Call& call, Inputs::Input& input) {

@@ -61,7 +61,7 @@ class Worker {
   // Whether the cache holds each of `tensors` that has only a digest.
   bool Holds(const Call& call, const Repeated<v1::Tensor>& tensors);
   absl::StatusOr<Inputs> Resolve(const Call& call, const Repeated<v1::Tensor>& tensors,
-                                 const NameSet& keep_bytes = {});
+                                 const Placement& placement);
   // Completes another device's missing input, if this one has it cached.
   absl::Status CopyFromCache(const Call& call, Inputs::Input& input);
 

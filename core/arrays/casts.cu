@@ -31,9 +31,11 @@ class Cast : public Operator {
 
   void Declare(Declaration& plan) override {
     if constexpr (kMakesFloats) {
+      plan.SplitsRows(settings_.indices);
       input_ = plan.AnyIndices(settings_.indices);
       output_ = plan.Output(settings_.output, /*sources=*/{});
     } else {
+      plan.SplitsRows(settings_.values);
       input_ = plan.Floats(settings_.values);
       output_ = plan.UncheckedIndexOutput(settings_.output, plan.shape(input_));
     }

@@ -5,6 +5,7 @@
 #include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
+#include "core/pipeline/shared_gradient.h"
 
 namespace bitraster {
 namespace {
@@ -23,6 +24,17 @@ struct Placement {
   }
 };
 
+// What one use of a part's element sends back to it.
+struct PartTerm {
+  Placement at;
+  const float* upstream;
+
+  BR_HD float operator()(int64_t i, int use) const {
+    return upstream[at.OutputIndex(i / at.part_slice_size + use / at.copies,
+                                   use % at.copies * at.part_slice_size + i % at.part_slice_size)];
+  }
+};
+
 class Concatenate : public Operator {
  public:
   explicit Concatenate(ConcatenateSettings settings) : settings_(std::move(settings)) {}
@@ -36,6 +48,7 @@ class Concatenate : public Operator {
     int64_t length = 0;
     for (const auto& [name, copies] : settings_.parts) {
       const std::string field = absl::StrCat("parts[", parts_.size(), "]");
+      if (plan.ok()) plan.SplitsRows(name, 1 - settings_.axis);
       parts_.push_back(plan.Floats(field, name, "*"));
       const Shape shape = plan.shape(parts_.back());
       const int64_t axis = std::ssize(shape) + settings_.axis;
@@ -87,15 +100,16 @@ class Concatenate : public Operator {
     for (size_t k = 0; k < parts_.size(); ++k) {
       if (!context.WantsGradient(parts_[k])) continue;
       const Placement at = placements_[k];
-      float* gradient = context.WriteGradient(parts_[k]);
       const int uses = at.copies * (at.part_stride == 0 ? at.slices : 1);
+      const PartTerm term{at, upstream};
+      if (context.merges(parts_[k]) != nullptr) {
+        SumSharedGradient(context, parts_[k], uses, term);
+        continue;
+      }
+      float* gradient = context.WriteGradient(parts_[k]);
       ParallelFor(context.device(), "concatenate_backward", context.tensor(parts_[k]).count(),
                   [=] BR_LAMBDA(int64_t i) {
-                    gradient[i] = SumInAnyOrder(uses, [&](int use) {
-                      return upstream[at.OutputIndex(
-                          i / at.part_slice_size + use / at.copies,
-                          use % at.copies * at.part_slice_size + i % at.part_slice_size)];
-                    });
+                    gradient[i] = SumInAnyOrder(uses, [&](int use) { return term(i, use); });
                   });
     }
   }

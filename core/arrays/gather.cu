@@ -41,6 +41,11 @@ class Gather : public Operator {
   explicit Gather(GatherSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    if (plan.WholeShape(settings_.values).size() > 2) {
+      plan.SplitsRows(settings_.values);
+    } else {
+      plan.SplitsRows(settings_.indices);
+    }
     values_ = plan.Floats(settings_.values);
     indices_ = plan.Indices(settings_.indices, 0, plan.size('V'));
     output_ = plan.Output(settings_.output, /*sources=*/{values_});

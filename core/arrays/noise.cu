@@ -16,11 +16,12 @@ constexpr uint64_t kNoiseStream = 0x6e6f697365;
 struct DrawNoise {
   NoiseDistribution distribution;
   uint64_t seed, step;
+  int64_t first;  // The index of the first element in the whole job.
   float* output;
 
   BR_HD void operator()(int64_t i) const {
-    output[i] = distribution == NoiseDistribution::kUniform ? RandomUniform(seed, step, i)
-                                                            : RandomNormal(seed, step, i);
+    output[i] = distribution == NoiseDistribution::kUniform ? RandomUniform(seed, step, first + i)
+                                                            : RandomNormal(seed, step, first + i);
   }
 };
 
@@ -31,15 +32,20 @@ class Noise : public Operator {
   void Declare(Declaration& plan) override {
     plan.Require(settings_.like.empty() || settings_.shape.empty(), "like",
                  "give it or a shape, not both");
+    plan.SplitsRows(settings_.like);
     const Ref like = plan.OptionalFloats(settings_.like);
-    output_ = plan.Output(settings_.output, like.exists() ? plan.shape(like) : settings_.shape,
+    output_ = plan.Output(settings_.output,
+                          like.exists() ? plan.shape(like) : plan.MakesRows(settings_.shape),
                           /*sources=*/{});
   }
 
   void Forward(Context& context) const override {
     const uint64_t step = settings_.is_fixed ? 0 : context.fit_step();
-    ParallelFor(context.device(), "noise", ElementCount(context.shape(output_)),
-                DrawNoise{settings_.distribution, Chain(kNoiseStream, settings_.seed), step,
+    const Shape& shape = context.shape(output_);
+    const int64_t first =
+        context.first_view() == 0 ? 0 : context.first_view() * (ElementCount(shape) / shape[0]);
+    ParallelFor(context.device(), "noise", ElementCount(shape),
+                DrawNoise{settings_.distribution, Chain(kNoiseStream, settings_.seed), step, first,
                           context.Write(output_)});
   }
 

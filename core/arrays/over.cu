@@ -59,6 +59,10 @@ class Over : public Operator {
   explicit Over(OverSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    if (plan.SplitsRows(settings_.image, 2)) {
+      plan.SplitsRows(settings_.alpha);
+      plan.SplitsRows(settings_.background, plan.WholeShape(settings_.image).size());
+    }
     image_ = plan.Floats(settings_.image);
     alpha_ = plan.Floats(settings_.alpha);
     background_ = plan.Floats(settings_.background);

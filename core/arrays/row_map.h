@@ -13,6 +13,7 @@
 #include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
+#include "core/pipeline/shared_gradient.h"
 
 namespace bitraster {
 
@@ -82,6 +83,7 @@ class RowMap : public Operator {
     Shape leading;
     for (const RowInput& input : inputs_) {
       const std::string pattern = absl::StrCat("*,", absl::StrJoin(input.row, ","));
+      plan.SplitsRows(input.name, input.row.size() + 1);
       refs_.push_back(input.fallback.empty()
                           ? plan.Floats(input.field, input.name, pattern)
                           : plan.OptionalFloats(input.field, input.name, pattern));
@@ -92,7 +94,11 @@ class RowMap : public Operator {
       plan.Require(shared || ElementCount(leading) == 1 || own == leading, input.field,
                    absl::StrCat("has leading axes ", FormatShape(own), ", but another input has ",
                                 FormatShape(leading)));
-      if (!shared || (ElementCount(leading) == 1 && own.size() > leading.size())) leading = own;
+      // A piece of one view has one row, too.
+      const bool follows_piece = plan.is_piece() && !plan.IsPiece(refs_.back());
+      if (!shared || plan.IsPiece(refs_.back()) ||
+          (!follows_piece && ElementCount(leading) == 1 && own.size() > leading.size()))
+        leading = own;
       refs_.back().view_stride = shared ? 0 : ElementCount(input.row);
     }
     DeclareOutput(plan, std::move(leading));
@@ -108,11 +114,18 @@ class RowMap : public Operator {
     for (int input = 0; input < std::ssize(refs_); ++input) {
       const Ref ref = refs_[input];
       if (!context.WantsGradient(ref)) continue;
-      ParallelFor(context.device(), "row_map_backward", context.tensor(ref).count(),
-                  Differentiate{formula_, Arguments(context), input,
-                                static_cast<int>(ElementCount(inputs_[input].row)),
-                                ref.view_stride == 0 ? static_cast<int>(row_count_) : 1,
-                                context.Upstream(result_), context.WriteGradient(ref)});
+      Differentiate kernel{formula_,
+                           Arguments(context),
+                           input,
+                           static_cast<int>(ElementCount(inputs_[input].row)),
+                           ref.view_stride == 0 ? static_cast<int>(row_count_) : 1,
+                           context.Upstream(result_)};
+      if (context.merges(ref) != nullptr) {
+        SumSharedGradient(context, ref, kernel.rows_sharing, SharedTerm{kernel});
+        continue;
+      }
+      kernel.gradient = context.WriteGradient(ref);
+      ParallelFor(context.device(), "row_map_backward", context.tensor(ref).count(), kernel);
     }
   }
 
@@ -161,6 +174,14 @@ class RowMap : public Operator {
       gradient[i] = rows_sharing == 1
                         ? Term(i / row_size, element)
                         : SumInAnyOrder(rows_sharing, [&](int row) { return Term(row, element); });
+    }
+  };
+
+  struct SharedTerm {
+    Differentiate rows;
+
+    BR_HD float operator()(int64_t element, int row) const {
+      return rows.Term(row, static_cast<int>(element));
     }
   };
 

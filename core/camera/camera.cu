@@ -88,7 +88,7 @@ std::string AddMatrix(Declaration& plan, const Camera& camera, Formula formula, 
   if (with_lens) inputs.push_back({"camera.intrinsics", camera.intrinsics, {4}});
   if (with_lens && !camera.distortion.empty() && plan.ok())
     inputs.push_back(
-        {"camera.distortion", camera.distortion, {plan.shape(camera.distortion).back()}});
+        {"camera.distortion", camera.distortion, {plan.WholeShape(camera.distortion).back()}});
   std::string matrix = plan.Temporary("matrix");
   plan.Add(
       MakeRowMap(formula, std::move(inputs), {"camera", matrix, {Formula::kOutputCount / 4, 4}}));

@@ -4,6 +4,7 @@
 #include "core/parallel/loops.h"
 #include "core/pipeline/context.h"
 #include "core/pipeline/declaration.h"
+#include "core/pipeline/shared_gradient.h"
 
 namespace bitraster {
 namespace {
@@ -95,6 +96,15 @@ struct GatherPointGradients {
   }
 };
 
+struct SharedPointTerm {
+  GatherPointGradients points;
+
+  BR_HD float operator()(int64_t element, int use) const {
+    const auto i = static_cast<int>(element);
+    return points.Term(0, i / points.in.point_size, use)[i % points.in.point_size];
+  }
+};
+
 struct SendMatrixGradients {
   Operands in;
   const float* upstream;
@@ -150,7 +160,9 @@ class Transform : public Operator {
     Device& device = context.device();
     const Operands in = Read(context);
     const float* upstream = context.Upstream(output_);
-    if (context.WantsGradient(points_)) {
+    if (context.WantsGradient(points_) && context.merges(points_) != nullptr) {
+      SumSharedGradient(context, points_, in.views * in.instances, SharedPointTerm{{in, upstream}});
+    } else if (context.WantsGradient(points_)) {
       ParallelForViews(
           device, "transform_backward", points_.view_stride == 0 ? 1 : in.views, in.point_count,
           GatherPointGradients{in, upstream, context.WriteGradient(points_)}, in.views);

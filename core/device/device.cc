@@ -68,8 +68,7 @@ void Device::RequireRoom(int64_t size) {
   memory_needed_ = std::max(memory_needed_, own_memory_in_use_ - own_memory_before_job_ + size);
   if (HasRoom(size)) return;
   FailForMemory(absl::StrCat("the job needs ", size, " more bytes on ", info_.id, ", and ", room(),
-                             " of its limit of ", info_.memory_limit,
-                             " are free: send fewer views or smaller images in one call"));
+                             " of its limit of ", info_.memory_limit, " are free"));
 }
 
 void Device::Upload(void* to, const void* from, int64_t size) {

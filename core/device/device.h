@@ -180,6 +180,10 @@ class Device {
   // Sizes are in bytes. The host's memory may be reused as soon as Upload or Download returns.
   virtual void Fill(void* to, uint8_t byte, int64_t size) = 0;
   virtual void Copy(void* to, const void* from, int64_t size) = 0;
+  // From the memory of a device of the same kind, which has finished writing it.
+  virtual void CopyFrom(const Device& /*source*/, void* to, const void* from, int64_t size) {
+    Copy(to, from, size);
+  }
   void Upload(void* to, const void* from, int64_t size);
   void Download(void* to, const void* from, int64_t size);
 

@@ -66,6 +66,13 @@ Tensor::Tensor(TensorType type, Buffer<void> memory) : shared_(std::make_shared<
   shared_->memory = std::move(memory);
 }
 
+Tensor Tensor::OnHost(TensorType type, std::shared_ptr<const HostRows> rows) {
+  Tensor tensor(std::move(type), nullptr);
+  tensor.shared_->host_rows = std::move(rows);
+  tensor.shared_->footprint = 0;
+  return tensor;
+}
+
 const TensorType& Tensor::NoType() {
   static const auto* const none = new TensorType();
   return *none;

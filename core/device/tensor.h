@@ -57,6 +57,21 @@ struct TensorType {
   IndexRange range;
 
   int64_t size() const { return ElementCount(shape) * ElementSize(dtype); }
+  // In bytes, for one index of the first axis, which must have some.
+  int64_t row_size() const { return size() / shape[0]; }
+};
+
+// The rows of a tensor that is kept off the device. Thread-safe.
+class HostRows {
+ public:
+  virtual ~HostRows() = default;
+
+  // Of the stored elements, which may be narrower than the tensor's.
+  virtual DType dtype() const = 0;
+  // Whether rows are loaded on demand, so that each rank should ask only for its own.
+  virtual bool is_lazy() const { return false; }
+  // Packs `rows` into the device's memory. Errors are latched by the device.
+  virtual void Upload(Device& device, std::span<const int32_t> rows, void* to) const = 0;
 };
 
 // Copies share their memory. The contents do not change once another step can see them.
@@ -66,11 +81,17 @@ class Tensor {
   Tensor(TensorType type, Buffer<void> memory);
   // Uninitialised.
   Tensor(Device& device, const TensorType& type);
+  // It has no data. Operators never see it: core/pieces uploads the rows that they need.
+  static Tensor OnHost(TensorType type, std::shared_ptr<const HostRows> rows);
 
   const TensorType& type() const { return exists() ? shared_->type : NoType(); }
   const Shape& shape() const { return type().shape; }
   int64_t count() const { return ElementCount(shape()); }
   bool exists() const { return shared_ != nullptr; }
+  // Null unless it was made by OnHost.
+  const HostRows* host_rows() const { return exists() ? shared_->host_rows.get() : nullptr; }
+  // Whether both are copies of one tensor.
+  bool IsSameAs(const Tensor& other) const { return shared_ == other.shared_; }
 
   // Whether no other tensor shares its memory.
   bool owns_memory_alone() const {
@@ -103,6 +124,7 @@ class Tensor {
   struct Shared {
     TensorType type;
     Buffer<void> memory;
+    std::shared_ptr<const HostRows> host_rows;
     absl::Mutex mutex;
     std::map<std::string, Tensor> derived ABSL_GUARDED_BY(mutex);
     std::atomic<int64_t> footprint;

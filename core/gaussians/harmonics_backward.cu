@@ -39,6 +39,27 @@ struct DifferentiateCoefficient {
   }
 };
 
+// The same terms, for harmonics that the pieces of a job share.
+struct SendCoefficient {
+  DifferentiateCoefficient coefficients;
+  SumSlot slot;
+  SumSink sink;
+
+  BR_HD void operator()(int64_t thread) const {
+    const GaussianScene& scene = coefficients.scene;
+    const auto i = static_cast<int>(thread);
+    for (int g = 0; g < scene.GroupsNeeded(/*with_depth=*/false); ++g) {
+      const ChannelGroup group = scene.Group(g);
+      for (int view = 0; view < scene.stack.views; ++view) {
+        const Vec4 terms =
+            coefficients.Term(view, i / scene.harmonic_count, i % scene.harmonic_count, group);
+        for (int c = 0; c < group.count(); ++c)
+          sink.Add(slot, thread * scene.channels + group.first + c, terms[c]);
+      }
+    }
+  }
+};
+
 // The same for the usual case, in a quarter of the instructions: three channels, which no views
 // share, and coefficients that come in fours.
 struct DifferentiateFourCoefficients {
@@ -64,6 +85,12 @@ struct DifferentiateFourCoefficients {
 };
 
 }  // namespace
+
+void SendHarmonics(Device& device, const GaussianScene& scene, const float* d_colors, SumSlot slot,
+                   const SumSink& sink) {
+  ParallelFor(device, "gaussians_harmonics_backward", int64_t{scene.count} * scene.harmonic_count,
+              SendCoefficient{{scene, d_colors}, slot, sink}, scene.stack.views);
+}
 
 void DifferentiateHarmonics(Device& device, const GaussianScene& scene, const float* d_colors,
                             float* d_harmonics) {

@@ -163,6 +163,9 @@ void DifferentiateProjection(Device& device, const GaussianFrame& frame, const T
 // them.
 void DifferentiateHarmonics(Device& device, const GaussianScene& scene, const float* d_colors,
                             float* d_harmonics);
+// One pass of the same through a Sum, for harmonics that all views share.
+void SendHarmonics(Device& device, const GaussianScene& scene, const float* d_colors, SumSlot slot,
+                   const SumSink& sink);
 
 }  // namespace bitraster
 

@@ -2,6 +2,7 @@
 #include "core/camera/lens.h"
 #include "core/gaussians/passes.h"
 #include "core/gaussians/settings.h"
+#include "core/pipeline/shared_gradient.h"
 
 namespace bitraster {
 namespace {
@@ -48,6 +49,13 @@ struct AddViews {
   }
 };
 
+struct ViewTerm {
+  const float* terms;
+  int64_t count;
+
+  BR_HD float operator()(int64_t i, int view) const { return terms[view * count + i]; }
+};
+
 // Gradients that kernels write for each view. Those of inputs that views share are then added up.
 class ViewGradients {
  public:
@@ -55,19 +63,36 @@ class ViewGradients {
 
   template <typename T>
   T* Write(Ref input) {
-    float* gradient = context_.WriteGradient(input);
-    if (gradient != nullptr && views_ > 1 && input.view_stride == 0) {
+    const bool is_merged = context_.WantsGradient(input) && context_.merges(input) != nullptr;
+    float* gradient = is_merged ? nullptr : context_.WriteGradient(input);
+    if (is_merged || (gradient != nullptr && views_ > 1 && input.view_stride == 0)) {
       const int64_t count = ElementCount(context_.shape(input));
       buffers_.push_back(context_.device().Allocate<float>(views_ * count));
-      sums_.push_back({buffers_.back().get(), views_, count, gradient});
+      if (is_merged) {
+        merged_.push_back({input, {buffers_.back().get(), count}});
+      } else {
+        sums_.push_back({buffers_.back().get(), views_, count, gradient});
+      }
       gradient = buffers_.back().get();
     }
     return reinterpret_cast<T*>(gradient);
   }
 
   void AddUp() const {
+    Device& device = context_.device();
     for (const AddViews& sum : sums_)
-      ParallelFor(context_.device(), "gaussians_add_views", sum.count, sum, views_);
+      ParallelFor(device, "gaussians_add_views", sum.count, sum, views_);
+    Sum sum(device);
+    std::vector<SumSlot> slots;
+    slots.reserve(merged_.size());
+    for (const auto& [input, term] : merged_) slots.push_back(context_.ReserveGradient(sum, input));
+    sum.Run([&](const SumSink& sink) {
+      for (size_t i = 0; i < slots.size(); ++i) {
+        ParallelFor(device, "gaussians_add_views", merged_[i].second.count,
+                    SendGatheredTerms<ViewTerm>{merged_[i].second, views_, slots[i], sink}, views_);
+      }
+    });
+    for (size_t i = 0; i < slots.size(); ++i) context_.AddGradient(merged_[i].first, sum, slots[i]);
   }
 
  private:
@@ -75,6 +100,7 @@ class ViewGradients {
   int views_;
   std::vector<Buffer<float>> buffers_;
   std::vector<AddViews> sums_;
+  std::vector<std::pair<Ref, ViewTerm>> merged_;  // With those of the job's other pieces.
 };
 
 // Its colour has no background.
@@ -153,15 +179,15 @@ class DrawGaussians : public Operator {
     DifferentiateBlend(device, frame, drawn.checkpoint_count, upstream,
                        context.WantsGradient(absolute_probe_), records);
 
-    float* d_harmonics = context.WriteGradient(harmonics_);
+    const bool wants_harmonics = context.WantsGradient(harmonics_);
     const Buffer<float> d_sums =
-        device.Allocate<float>(d_harmonics ? int64_t{scene.splat_count()} * scene.channels : 0);
+        device.Allocate<float>(wants_harmonics ? int64_t{scene.splat_count()} * scene.channels : 0);
     ViewGradients views(context, scene.stack.views);
     const SplatGradients gradients{views.Write<Vec3>(means_),
                                    views.Write<Vec3>(scales_),
                                    views.Write<Vec4>(rotations_),
                                    views.Write<float>(opacities_),
-                                   d_harmonics ? d_sums.get() : views.Write<float>(features_),
+                                   wants_harmonics ? d_sums.get() : views.Write<float>(features_),
                                    views.Write<Vec2>(screen_offsets_),
                                    views.Write<Vec2>(absolute_probe_)};
     Sum sum(device);
@@ -172,7 +198,15 @@ class DrawGaussians : public Operator {
                              context.Upstream(mean_depths_)},
                             gradients, slots, sum);
     views.AddUp();
-    if (d_harmonics != nullptr) DifferentiateHarmonics(device, scene, d_sums.get(), d_harmonics);
+    if (context.merges(harmonics_) != nullptr) {
+      Sum shared(device);
+      const SumSlot slot = context.ReserveGradient(shared, harmonics_);
+      shared.Run(
+          [&](const SumSink& sink) { SendHarmonics(device, scene, d_sums.get(), slot, sink); });
+      context.AddGradient(harmonics_, shared, slot);
+    } else if (float* d_harmonics = context.WriteGradient(harmonics_)) {
+      DifferentiateHarmonics(device, scene, d_sums.get(), d_harmonics);
+    }
     context.AddGradient(pose_, sum, slots.pose);
     context.AddGradient(to_eye_, sum, slots.to_eye);
     lens_.AddGradients(context, sum, slots.lens);
@@ -233,6 +267,9 @@ class DrawGaussians : public Operator {
                  scene_.tile_count() * kSizePerTile + kFirstCheckpointSize);
     plan.SumsGradientOf(pose_);
     plan.SumsGradientOf(to_eye_);
+    for (const Ref input : {means_, rotations_, scales_, opacities_, features_, harmonics_}) {
+      if (plan.is_piece() && !plan.IsPiece(input)) plan.SumsGradientOf(input);
+    }
     tally_ = plan.Tally(
         {"covered_pixels", "gaussians_before_near", "gaussians_beyond_far", "gaussians_off_screen",
          "gaussians_transparent", "gaussians_too_small", "gaussians_degenerate"},

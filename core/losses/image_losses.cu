@@ -96,6 +96,10 @@ class ComparisonLoss : public RatioLoss<Compare<Measure>> {
       : measure_(measure), names_(std::move(names)), outputs_(std::move(outputs)) {}
 
   void Declare(Declaration& plan) override {
+    if (plan.SplitsRows(names_.values)) {
+      plan.SplitsRows(names_.target);
+      plan.SplitsRows(names_.mask);
+    }
     values_ = plan.Floats(names_.values);
     target_ = plan.Floats(names_.target);
     mask_ = plan.OptionalFloats(names_.mask);
@@ -120,7 +124,7 @@ class ComparisonLoss : public RatioLoss<Compare<Measure>> {
                    mismatch(mask_));
       elements_per_weight_ = static_cast<int>(shape.back());
     }
-    const bool target_is_shared = plan.shape(target_) != shape;
+    const bool target_is_shared = plan.WholeShape(names_.target) != plan.WholeShape(names_.values);
     this->DeclareOutputs(plan, outputs_, shape[0], ElementCount(item),
                          {values_, target_is_shared ? Ref{} : target_});
   }
@@ -182,6 +186,7 @@ class TotalVariationLoss : public RatioLoss<Variation> {
       : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    if (plan.WholeShape(settings_.image).size() == 4) plan.SplitsRows(settings_.image);
     image_ = plan.Floats(settings_.image);
     if (!plan.ok()) return;
     const Shape shape = plan.shape(image_);

@@ -24,7 +24,7 @@ BR_HD float Quotient(Ratio sum) {
 }  // namespace
 
 Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_item, float* total,
-                    float* losses) {
+                    float* losses, Merges* merges) {
   Sum sum(device);
   const SumSlot slot = sum.Reserve(2 * int64_t{items});
   sum.Run([&](const SumSink& sink) {
@@ -33,11 +33,15 @@ Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_it
   });
   Tensor result = sum.Result(slot, {items, 2});
   const Ratio* sums = result.data<Ratio>();
+  const Tensor whole = merges != nullptr && total != nullptr ? merges->Join(result) : result;
+  if (!device.ok()) return result;
+  const Ratio* all = whole.data<Ratio>();
+  const auto count = static_cast<int>(whole.shape()[0]);
   ParallelFor(device, "loss_finish", int64_t{items} + 1, [=] BR_LAMBDA(int64_t item) {
     if (item < items && losses != nullptr) losses[item] = Quotient(sums[item]);
     if (item < items || total == nullptr) return;
     *total =
-        Quotient({SumInAnyOrder(items, [&](int i) { return Quotient(sums[i]); }), ToFloat(items)});
+        Quotient({SumInAnyOrder(count, [&](int i) { return Quotient(all[i]); }), ToFloat(count)});
   });
   return result;
 }

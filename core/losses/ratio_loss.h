@@ -110,8 +110,9 @@ struct Differentiate {
 };
 
 // Adds each item's partial sums, and writes whichever outputs are not null. Returns [items, 2].
+// With `merges`, the total is over the items of all pieces.
 Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_item, float* total,
-                    float* losses);
+                    float* losses, Merges* merges);
 
 }  // namespace ratio_loss_internal
 
@@ -134,9 +135,9 @@ class RatioLoss : public Operator {
       ParallelForWarps(device, "loss", block_count(),
                        internal::AddRuns<Formula, false>{Read(context), runs_, partials.get()});
     }
-    const Tensor sums =
-        internal::FinishRatios(device, partials.get(), items_, runs_.per_item() / kWarpSize,
-                               context.Write(total_), context.Write(per_item_));
+    const Tensor sums = internal::FinishRatios(device, partials.get(), items_,
+                                               runs_.per_item() / kWarpSize, context.Write(total_),
+                                               context.Write(per_item_), context.merges(total_));
     context.Save(differentiated ? Tensor{} : sums);
   }
 
@@ -146,7 +147,7 @@ class RatioLoss : public Operator {
     AttachGradients(context, formula);
     ParallelFor(context.device(), "loss_backward", run_count(),
                 ratio_loss_internal::Differentiate<Formula>{
-                    formula, runs_, items_, context.Saved<Tensor>().data<Ratio>(),
+                    formula, runs_, whole_items_, context.Saved<Tensor>().data<Ratio>(),
                     context.Upstream(total_), context.Upstream(per_item_)},
                 Formula::kRunLength);
   }
@@ -159,8 +160,10 @@ class RatioLoss : public Operator {
   void DeclareOutputs(Declaration& plan, const LossOutputs& outputs, int64_t items, int64_t count,
                       const std::vector<Ref>& sources) {
     items_ = static_cast<int>(items);
+    whole_items_ = static_cast<int>(plan.WholeCount(items));
     runs_ = {static_cast<int>(count)};
     total_ = plan.Output("total", outputs.total, {}, sources);
+    plan.SharesOutput(total_);
     per_item_ = plan.Output("per_item", outputs.per_item, {items}, sources);
     plan.Scratch(run_count() / kWarpSize * int64_t{sizeof(Ratio)} +
                  2 * items * Sum::kSizePerElement);
@@ -175,7 +178,7 @@ class RatioLoss : public Operator {
       const std::optional<float> d_item = context.KnownUpstream(per_item_);
       if (!formula.IsMean() || !d_total || !d_item || run_count() == 0) return false;
       AttachGradients(context, formula);
-      const Ratio d_term{(*d_total / ToFloat(items_) + *d_item) / ToFloat(runs_.count), 0};
+      const Ratio d_term{(*d_total / ToFloat(whole_items_) + *d_item) / ToFloat(runs_.count), 0};
       ParallelForWarps(
           context.device(), "loss", block_count(),
           ratio_loss_internal::AddRuns<Formula, true>{formula, runs_, partials, d_term});
@@ -188,6 +191,7 @@ class RatioLoss : public Operator {
   int64_t run_count() const { return int64_t{items_} * runs_.per_item(); }
 
   int items_ = 0;
+  int whole_items_ = 0;  // With those of the job's other pieces.
   ratio_loss_internal::Runs<Formula::kRunLength> runs_{};
   Ref total_, per_item_;
 };

@@ -233,6 +233,8 @@ class Ssim : public Operator {
   explicit Ssim(SsimSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    plan.SplitsRows(settings_.image, 4);
+    plan.SplitsRows(settings_.target, 4);
     images_[0] = plan.Floats(settings_.image);
     images_[1] = plan.Floats(settings_.target);
     plan.Require(settings_.data_range >= 1e-6f && settings_.data_range <= 1e6f, "data_range",

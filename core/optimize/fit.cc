@@ -5,8 +5,8 @@
 #include "core/base/status_macros.h"
 #include "core/numerics/float_mode.h"
 #include "core/numerics/hash.h"
-#include "core/optimize/batch_rows.h"
 #include "core/optimize/densification.h"
+#include "core/pieces/host_tensors.h"
 
 namespace bitraster {
 
@@ -17,8 +17,12 @@ struct FitSetup {
     Optimizer optimizer;
   };
 
-  std::shared_ptr<const Plan> plan;
+  const Plan& plan() const { return division.plan(); }
+
+  Division division;
+  int64_t failed_piece_count = 0;  // That of the resources that it was made with.
   std::vector<Parameter> parameters;
+  int64_t batch_size = 0;  // In bytes, of the rows that a step gathers on the device.
   int64_t memory_estimate = 0;
 };
 
@@ -28,9 +32,14 @@ namespace {
 struct Batch {
   Batch(Device& device, const MiniBatch& batch, const FitState& state) : tensors(state.tensors) {
     if (batch.tensors.empty()) return;
-    rows.emplace(device, batch.Rows(tensors.at(batch.tensors[0]).shape()[0], state.step));
-    for (const std::string& name : batch.tensors)
-      tensors[name] = rows->Gather(device, tensors[name]);
+    const std::vector<int32_t> drawn =
+        batch.Rows(tensors.at(batch.tensors[0]).shape()[0], state.step);
+    rows.emplace(device, drawn);
+    for (const std::string& name : batch.tensors) {
+      Tensor& tensor = tensors[name];
+      tensor = tensor.host_rows() != nullptr ? SelectHostRows(tensor, drawn)
+                                             : rows->Gather(device, tensor);
+    }
   }
 
   TensorMap tensors;
@@ -38,12 +47,18 @@ struct Batch {
 };
 
 // A parameter is known by its shape, since a checkpoint holds its value.
-void AddInputsToIdentity(Device& device, const FitState& state, ProblemIdentity& identity) {
+void AddInputsToIdentity(Device& device, const FitState& state, Peers* ranks,
+                         ProblemIdentity& identity) {
   for (const auto& [name, tensor] : state.tensors) {
-    identity["tensor " + name] = state.moments.contains(name)
-                                     ? FormatShape(tensor.shape())
-                                     : FormatFingerprint(Inspect(device, {tensor})[0].fingerprint);
+    identity["tensor " + name] =
+        state.moments.contains(name)
+            ? FormatShape(tensor.shape())
+            : FormatFingerprint(FingerprintAnywhere(device, tensor, ranks));
   }
+}
+
+absl::Status StoppedAt(int64_t step, const absl::Status& cause) {
+  return WithContext(absl::StrCat("the fit stopped at step ", step), cause);
 }
 
 absl::Status Assign(std::string_view field, const std::vector<float>& given,
@@ -61,7 +76,7 @@ absl::Status Assign(std::string_view field, const std::vector<float>& given,
 }  // namespace
 
 absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap& inputs,
-                                Planner planner, ProblemIdentity identity) {
+                                const Resources& resources, ProblemIdentity identity) {
   Fit fit;
   FitState& state = fit.state_;
   state.tensors = inputs;
@@ -70,14 +85,15 @@ absl::StatusOr<Fit> Fit::Create(Device& device, Problem problem, const TensorMap
   for (const LossTerm& term : problem.losses) state.weights.push_back(term.weight);
   for (const Update& update : problem.updates) state.replaced.insert(update.tensor);
   fit.problem_ = std::move(problem);
-  BR_RETURN_IF_ERROR(fit.Prepare(device, planner));
+  BR_RETURN_IF_ERROR(fit.Prepare(device, resources));
+  if (fit.UploadWhatFits(device)) BR_RETURN_IF_ERROR(fit.Prepare(device, resources));
   fit.identity_ = std::move(identity);
-  AddInputsToIdentity(device, state, fit.identity_);
+  AddInputsToIdentity(device, state, resources.ranks, fit.identity_);
   BR_RETURN_IF_ERROR(device.status());
   return fit;
 }
 
-absl::Status Fit::Prepare(Device& device, Planner planner) {
+absl::Status Fit::Prepare(Device& device, const Resources& resources) {
   const ScopedFloatMode mode;
   const TensorMap& inputs = state_.tensors;
   BR_RETURN_IF_ERROR(problem_.Check(inputs));
@@ -98,35 +114,65 @@ absl::Status Fit::Prepare(Device& device, Planner planner) {
   const TensorMap batch = NextInputs(device);
   BR_RETURN_IF_ERROR(device.status());
   for (const std::string& name : problem_.batch.tensors) {
-    made->memory_estimate += batch.at(name).type().size();
+    made->batch_size += batch.at(name).footprint();
     // A parameter's gradient is scattered back to all of its rows.
     if (state_.moments.contains(name)) made->memory_estimate += inputs.at(name).type().size();
   }
   for (const Update& update : problem_.updates)
     made->memory_estimate += inputs.at(update.tensor).type().size();
-  BR_ASSIGN_OR_RETURN(made->plan, planner(batch));
-  BR_RETURN_IF_ERROR(CheckResults());
+  const auto room =
+      Division::Room::Of(device, state_.held_size() + made->batch_size, made->memory_estimate);
   // A step may bring the gradient that a parameter lacks.
-  BR_ASSIGN_OR_RETURN(const auto program, CompileStep({}, /*skip_missing=*/true));
-  made->memory_estimate += program->memory_estimate;
-  return absl::OkStatus();
+  const absl::StatusOr<Division> division =
+      Division::Choose(batch, GoalOfStep({}, /*skip_missing=*/true), room, resources);
+  if (!division.ok()) {  // A wrong name is better told by its place in the problem.
+    const auto plan = resources.planner(batch, {});
+    if (plan.ok()) BR_RETURN_IF_ERROR(CheckResults(**plan));
+    return division.status();
+  }
+  made->division = *division;
+  made->failed_piece_count = resources.failed_piece_count;
+  made->memory_estimate += made->batch_size + division->memory_estimate;
+  return CheckResults(made->plan());
+}
+
+bool Fit::UploadWhatFits(Device& device) {
+  int64_t room = device.info().memory_limit - state_.held_size() - setup().memory_estimate;
+  bool has_moved = false;
+  for (auto& [name, tensor] : state_.tensors) {
+    if (tensor.host_rows() == nullptr || tensor.host_rows()->is_lazy()) continue;
+    const int id = setup().plan().ids.at(name);
+    // The estimate counts an input that every step uploads whole.
+    const bool is_batched = std::ranges::count(problem_.batch.tensors, name) > 0;
+    const bool is_counted =
+        !is_batched && setup().division.program->needed[id] && !setup().plan().slots[id].is_piece;
+    int64_t size = is_counted ? 0 : tensor.type().size();
+    // From the device, a step gathers all the rows of its batch at once, and may then widen them.
+    if (is_batched && setup().division.is_cut())
+      size += setup().plan().WholeType(id).size() + problem_.batch.size * tensor.type().row_size();
+    if (!is_counted && size > room) continue;
+    room -= size;
+    tensor = OnDevice(device, tensor);
+    has_moved = true;
+  }
+  return has_moved;
 }
 
 int64_t Fit::memory_estimate() const { return setup().memory_estimate; }
 
-absl::Status Fit::CheckResults() const {
+absl::Status Fit::CheckResults(const Plan& plan) const {
   for (const LossTerm& term : problem_.losses) {
-    const absl::StatusOr<int> id = setup().plan->Find(term.tensor);
+    const absl::StatusOr<int> id = plan.Find(term.tensor);
     BR_RETURN_IF_ERROR(WithContext("losses", id.status()));
-    if (const Shape& shape = setup().plan->slots[*id].type.shape; ElementCount(shape) != 1) {
+    if (const Shape shape = plan.WholeType(*id).shape; ElementCount(shape) != 1) {
       return absl::InvalidArgumentError(absl::StrCat("losses: ", Quote(term.tensor), " has shape ",
                                                      FormatShape(shape), "; expected one number"));
     }
   }
   for (const Update& update : problem_.updates) {
-    const absl::StatusOr<int> id = setup().plan->Find(update.source);
+    const absl::StatusOr<int> id = plan.Find(update.source);
     BR_RETURN_IF_ERROR(WithContext("updates", id.status()));
-    const TensorType& type = setup().plan->slots[*id].type;
+    const TensorType type = plan.WholeType(*id);
     if (type.dtype != DType::kFloat32 || type.shape != state_.tensors.at(update.tensor).shape()) {
       return absl::InvalidArgumentError(absl::StrCat("updates: ", Quote(update.source),
                                                      " must hold floats in the shape of ",
@@ -135,9 +181,9 @@ absl::Status Fit::CheckResults() const {
   }
   if (!problem_.densification || problem_.densification->probe.empty()) return absl::OkStatus();
   const Densification& densification = *problem_.densification;
-  const absl::StatusOr<int> id = setup().plan->Find(densification.radii);
+  const absl::StatusOr<int> id = plan.Find(densification.radii);
   BR_RETURN_IF_ERROR(WithContext("densification: radii", id.status()));
-  const TensorType& type = setup().plan->slots[*id].type;
+  const TensorType type = plan.WholeType(*id);
   if (type.dtype == DType::kInt32 && type.shape == state_.tensors.at(densification.probe).shape())
     return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -146,12 +192,12 @@ absl::Status Fit::CheckResults() const {
                    FormatShape(type.shape), " do"));
 }
 
-absl::Status Fit::Restore(Device& device, std::string_view checkpoint, Planner planner) {
+absl::Status Fit::Restore(Device& device, std::string_view checkpoint, const Resources& resources) {
   BR_ASSIGN_OR_RETURN(const Checkpoint decoded, Checkpoint::Decode(checkpoint));
   Fit restored = *this;
   BR_ASSIGN_OR_RETURN(restored.state_, state_.Restored(device, identity_, decoded));
   if (!restored.state_.resized.empty())
-    BR_RETURN_IF_ERROR(WithContext("the checkpoint's sizes", restored.Prepare(device, planner)));
+    BR_RETURN_IF_ERROR(WithContext("the checkpoint's sizes", restored.Prepare(device, resources)));
   const FitState& state = restored.state_;
   if (state.statistics.exists() &&
       (!problem_.densification ||
@@ -162,12 +208,13 @@ absl::Status Fit::Restore(Device& device, std::string_view checkpoint, Planner p
 }
 
 absl::StatusOr<Fit> Fit::Resized(Device& device, const TensorMap& tensors,
-                                 const std::vector<RowSources>& rows, Planner planner) const {
+                                 const std::vector<RowSources>& rows,
+                                 const Resources& resources) const {
   const ScopedFloatMode mode;
   Fit resized = *this;
   BR_ASSIGN_OR_RETURN(resized.state_, ResizeState(device, state_, tensors, rows));
   resized.state_.statistics = {};
-  BR_RETURN_IF_ERROR(WithContext("with the new sizes", resized.Prepare(device, planner)));
+  BR_RETURN_IF_ERROR(WithContext("with the new sizes", resized.Prepare(device, resources)));
   return resized;
 }
 
@@ -201,19 +248,28 @@ absl::Status Fit::Replace(const TensorMap& tensors) {
   return absl::OkStatus();
 }
 
-Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream, Planner planner) {
+Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream,
+                           const Resources& resources) {
   const ScopedFloatMode mode;
   const auto is_due = [&](int64_t step) {
     return problem_.densification && problem_.densification->IsDue(step);
   };
   Progress progress;
+  if (setup().failed_piece_count != resources.failed_piece_count) {
+    const FitState before = state_;
+    progress.status = Prepare(device, resources);
+    if (!progress.status.ok()) state_ = before;
+  }
   while (count > 0 && progress.status.ok()) {
+    const bool is_cut = setup().division.is_cut();
     int length = 1;
-    while (length < count && !is_due(state_.step + length)) ++length;
+    while (!is_cut && length < count && !is_due(state_.step + length)) ++length;
     const FitState start = state_;
-    Progress part = AdvanceInOnePlan(device, length, upstream);
+    setup().division.NoteIn(resources);
+    Progress part = is_cut ? AdvanceInPieces(device, upstream, resources)
+                           : AdvanceInOnePlan(device, length, upstream);
     if (part.status.ok() && problem_.densification && is_due(state_.step)) {
-      if (const absl::Status status = Densify(device, *problem_.densification, planner);
+      if (const absl::Status status = Densify(device, *problem_.densification, resources);
           !status.ok()) {
         state_ = start;
         part = AdvanceInOnePlan(device, length - 1, upstream);
@@ -227,7 +283,8 @@ Fit::Progress Fit::Advance(Device& device, int count, const TensorMap& upstream,
   return progress;
 }
 
-absl::Status Fit::Densify(Device& device, const Densification& settings, Planner planner) {
+absl::Status Fit::Densify(Device& device, const Densification& settings,
+                          const Resources& resources) {
   if (settings.strategy == Densification::Strategy::kMcmc) {
     RelocateAndGrow(device, settings, state_);
   } else {
@@ -242,12 +299,13 @@ absl::Status Fit::Densify(Device& device, const Densification& settings, Planner
   return WithContext(
       "after densification, whose `others` must list every input with a row for "
       "each Gaussian",
-      Prepare(device, planner));
+      Prepare(device, resources));
 }
 
 Fit::Progress Fit::AdvanceInOnePlan(Device& device, int count, const TensorMap& upstream) {
   if (count == 0) return {};
-  absl::StatusOr<std::shared_ptr<const Program>> program = CompileStep(upstream);
+  absl::StatusOr<std::shared_ptr<const Program>> program =
+      Program::Compile(setup().division.program->plan, GoalOfStep(upstream));
   if (!program.ok()) return {.status = program.status()};
   const FitState start = state_;
   StepLog log(device, count, static_cast<int>(problem_.losses.size()),
@@ -255,7 +313,7 @@ Fit::Progress Fit::AdvanceInOnePlan(Device& device, int count, const TensorMap& 
   std::optional<Execution> last;
   for (int i = 0; i < count && device.ok(); ++i) {
     if (i > 0 && (!problem_.updates.empty() || problem_.densification))
-      program = CompileStep(upstream);
+      program = Program::Compile(setup().division.program->plan, GoalOfStep(upstream));
     last.emplace(QueueStep(device, *program, log, i));
     device.Flush();
   }
@@ -277,20 +335,58 @@ Fit::Progress Fit::AdvanceInOnePlan(Device& device, int count, const TensorMap& 
   return progress;
 }
 
-absl::StatusOr<Fit::Preview> Fit::Evaluate(Device& device,
-                                           const std::vector<std::string>& names) const {
-  BR_ASSIGN_OR_RETURN(const auto program, Program::Compile(setup().plan, {.outputs = names}));
-  Execution run(device, program, NextInputs(device), {.fit_step = state_.step});
+Fit::Progress Fit::AdvanceInPieces(Device& device, const TensorMap& upstream,
+                                   const Resources& resources) {
+  uint64_t fingerprint = state_.fingerprint;
+  for (const float rate : state_.learning_rates) fingerprint = Chain(fingerprint, BitsOf(rate));
+  for (const float weight : state_.weights) fingerprint = Chain(fingerprint, BitsOf(weight));
+  const Batch batch(device, problem_.batch, state_);
+  absl::StatusOr<JobResults> results =
+      RunInPieces(device, setup().division, batch.tensors, GoalOfStep(upstream), resources,
+                  {.fit_step = state_.step,
+                   .state_fingerprint = fingerprint,
+                   .kept_inputs = kept_inputs_.get()});
+  const FitState start = state_;
+  if (!results.ok())
+    return {.status = device.ok() ? StoppedAt(start.step + 1, results.status()) : device.status()};
+  StepLog log(device, 1, static_cast<int>(problem_.losses.size()),
+              static_cast<int>(setup().parameters.size()));
+  if (!device.ok()) return {.status = device.status()};
+  log.RecordRun(0, LossesOf(results->outputs), nullptr, 0);
+  QueueUpdate(device, results->outputs, results->gradients, batch.rows, log, 0);
+  const StepLog::Entry entry = log.Read()[0];
+  const absl::StatusOr<StepRecord> record =
+      device.ok() ? Review(entry, state_.step) : device.status();
+  if (!record.ok()) {
+    state_ = start;
+    return {.status = record.status()};
+  }
+  state_.fingerprint = record->fingerprint;
+  return {{*record}, std::move(results->counts)};
+}
+
+absl::StatusOr<JobResults> Fit::Evaluate(Device& device, const std::vector<std::string>& names,
+                                         const Resources& resources, RowSink& sink) const {
+  if (names.empty()) return JobResults{};
+  const Goal goal{.outputs = names};
+  const TensorMap inputs = NextInputs(device);
+  const auto room = Division::Room::Of(device, state_.held_size() + setup().batch_size);
+  BR_RETURN_IF_ERROR(device.status());
+  BR_ASSIGN_OR_RETURN(const Division division, Division::Choose(inputs, goal, room, resources));
+  if (division.is_cut())
+    return RunInPieces(device, division, inputs, goal, resources,
+                       {.fit_step = state_.step, .sink = &sink});
+  Execution run(device, division.program, StageWhole(device, *division.program, inputs),
+                {.fit_step = state_.step});
   BR_ASSIGN_OR_RETURN(std::vector<Count> counts, run.ReadCounts());
-  return Preview{std::move(run.outputs()), std::move(counts)};
+  return JobResults{.outputs = std::move(run.outputs()), .counts = std::move(counts)};
 }
 
 TensorMap Fit::NextInputs(Device& device) const {
   return Batch(device, problem_.batch, state_).tensors;
 }
 
-absl::StatusOr<std::shared_ptr<const Program>> Fit::CompileStep(const TensorMap& upstream,
-                                                                bool skip_missing) const {
+Goal Fit::GoalOfStep(const TensorMap& upstream, bool skip_missing) const {
   Goal goal{.skip_missing_gradients = skip_missing};
   for (size_t i = 0; i < problem_.losses.size(); ++i) {
     goal.outputs.push_back(problem_.losses[i].tensor);
@@ -307,28 +403,39 @@ absl::StatusOr<std::shared_ptr<const Program>> Fit::CompileStep(const TensorMap&
     goal.outputs.push_back(problem_.densification->radii);
     goal.gradients.push_back(problem_.densification->probe);
   }
-  return Program::Compile(setup().plan, goal);
+  return goal;
 }
 
 Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& program,
                          StepLog& log, int index) {
-  const Batch batch(device, problem_.batch, state_);
-  Execution run(device, program, batch.tensors, {.fit_step = state_.step});
+  Batch batch(device, problem_.batch, state_);
+  Execution run(device, program, StageWhole(device, *program, std::move(batch.tensors)),
+                {.fit_step = state_.step});
   // Taken out, so that they are freed before the next step.
   const TensorMap outputs = std::exchange(run.outputs(), {});
   const TensorMap gradients = std::exchange(run.gradients(), {});
   if (!device.ok()) return run;
+  log.RecordRun(index, LossesOf(outputs), run.guard_words(),
+                static_cast<int>(setup().plan().guards.size()));
+  QueueUpdate(device, outputs, gradients, batch.rows, log, index);
+  return run;
+}
+
+std::vector<Tensor> Fit::LossesOf(const TensorMap& outputs) const {
   std::vector<Tensor> losses;
   losses.reserve(problem_.losses.size());
   for (const LossTerm& term : problem_.losses) losses.push_back(outputs.at(term.tensor));
-  log.RecordRun(index, losses, run.guard_words(), static_cast<int>(setup().plan->guards.size()));
+  return losses;
+}
 
+void Fit::QueueUpdate(Device& device, const TensorMap& outputs, const TensorMap& gradients,
+                      const std::optional<BatchRows>& rows, StepLog& log, int index) {
   for (int i = 0; i < std::ssize(setup().parameters); ++i) {
     const auto& [name, group, optimizer] = setup().parameters[i];
     Tensor& value = state_.tensors.at(name);
     Tensor gradient = gradients.at(name);
-    if (batch.rows && std::ranges::count(problem_.batch.tensors, name) > 0)
-      gradient = batch.rows->Scatter(device, gradient, value.shape());
+    if (rows && std::ranges::count(problem_.batch.tensors, name) > 0)
+      gradient = rows->Scatter(device, gradient, value.shape());
     optimizer.Update(device, state_.step, state_.learning_rates[group], gradient, value,
                      state_.moments.at(name), log.faults(index, i));
   }
@@ -340,7 +447,6 @@ Execution Fit::QueueStep(Device& device, const std::shared_ptr<const Program>& p
     if (update.IsDue(state_.step)) state_.tensors.at(update.tensor) = outputs.at(update.source);
   }
   ++state_.step;
-  return run;
 }
 
 void Fit::TrackOrPerturb(Device& device, const Densification& settings, const TensorMap& outputs,
@@ -365,8 +471,7 @@ absl::StatusOr<StepRecord> Fit::Review(const StepLog::Entry& entry, int64_t step
         "lower the learning rate, or look for a division by 0 or a root or logarithm of 0"));
   };
   if (entry.guard_word != 0)
-    return WithContext(absl::StrCat("the fit stopped at step ", step),
-                       setup().plan->guards[entry.guard].Error(entry.guard_word));
+    return StoppedAt(step, setup().plan().guards[entry.guard].Error(entry.guard_word));
   StepRecord record{step, entry.losses};
   if (const MiniBatch& batch = problem_.batch; batch.size > 0 && batch.size <= kMaxRecordedRows)
     record.rows = batch.Rows(state_.tensors.at(batch.tensors[0]).shape()[0], step - 1);

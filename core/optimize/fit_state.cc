@@ -92,6 +92,13 @@ int64_t FitState::changing_size() const {
   return size;
 }
 
+int64_t FitState::held_size() const {
+  int64_t size = changing_size() + statistics.footprint();
+  for (const auto& [name, tensor] : tensors) size += tensor.footprint();
+  for (const auto& [name, own] : moments) size += own.first.footprint() + own.second.footprint();
+  return size;
+}
+
 Checkpoint FitState::Save(Device& device, const ProblemIdentity& identity) const {
   Checkpoint checkpoint{.step = step, .format = resized.empty() && !statistics.exists() ? 1u : 2u};
   for (const std::string& name : resized) {

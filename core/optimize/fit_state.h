@@ -27,6 +27,7 @@ struct FitState {
   std::vector<float> learning_rates;
   std::vector<float> weights;
   Tensor statistics;  // [N, 2] sums that densification has gathered since it last acted, if any.
+  uint64_t fingerprint = 0;  // Of the last step that ran in pieces, for ranks to compare.
   std::shared_ptr<const FitSetup> setup;
 
   // Gives an input a value of any shape. A parameter's moments are left to the caller.
@@ -34,6 +35,9 @@ struct FitState {
 
   // Bytes of the tensors that steps and commands change, which a checkpoint holds.
   int64_t changing_size() const;
+
+  // Bytes that it holds on the device, with an earlier state beside it.
+  int64_t held_size() const;
 
   Checkpoint Save(Device& device, const ProblemIdentity& identity) const;
   // Call it on the state at step 0 of the problem with `identity`. It does not check that the

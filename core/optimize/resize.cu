@@ -5,6 +5,7 @@
 #include "core/optimize/resize.h"
 #include "core/parallel/loops.h"
 #include "core/parallel/sum.h"
+#include "core/pieces/host_tensors.h"
 #include "core/pipeline/plan.h"
 
 namespace bitraster {
@@ -73,7 +74,8 @@ absl::Status ApplySources(Device& device, const RowSources& rows, const TensorMa
       RefuseUnless(given.contains(rows.sources) && !state.tensors.contains(rows.sources),
                    "sources: ", Quote(rows.sources), " must be a new name among the tensors"));
   const Tensor& sources = given.at(rows.sources);
-  BR_ASSIGN_OR_RETURN(const Tensor value, MapRows(device, old->second, rows.axis, sources));
+  BR_ASSIGN_OR_RETURN(const Tensor value,
+                      MapRows(device, OnDevice(device, old->second), rows.axis, sources));
   state.Resize(rows.tensor, value);
   if (!state.moments.contains(rows.tensor)) return absl::OkStatus();
   Moments& moments = state.moments.at(rows.tensor);

@@ -61,9 +61,16 @@ struct FinishCopies {
 
 }  // namespace
 
-SumSlot Sum::Reserve(int64_t element_count, const Tensor& destination) {
+SumSlot Sum::Reserve(int64_t element_count, const Tensor& destination, Merges* merges) {
   const SumSlot slot{count_};
   count_ += DivideRoundingUp(Max<int64_t>(element_count, 1), kAlignment) * kAlignment;
+  if (merges != nullptr) {
+    merges_ = merges;
+    auto& ranges = shared_.ranges;
+    if (ranges.empty() || ranges.back().first + ranges.back().count != slot.first)
+      ranges.push_back({slot.first, 0});
+    ranges.back().count = count_ - ranges.back().first;
+  }
   if (destination.exists()) {
     spans_.push_back({slot.first, destination.count(), nullptr, destination});
   } else if (spans_.empty() || spans_.back().destination.exists()) {
@@ -96,8 +103,13 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   sink.copy_count_ = copy_count;
   sink.copy_stride_ = count;
   send_terms(sink);
+  if (merges_ != nullptr) {
+    shared_ = {std::move(shared_.ranges), exponents, totals, copy_count, count};
+    merges_->MergeExponents(shared_);
+  }
   sink.totals_ = totals;
   send_terms(sink);
+  if (merges_ != nullptr) merges_->MergeTotals(shared_);
 
   for (Span& span : spans_) {
     if (!span.destination.exists()) span.results = device_.Allocate<float>(span.count);

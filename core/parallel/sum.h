@@ -7,6 +7,7 @@
 #include "core/device/tensor.h"
 #include "core/numerics/fixed_point.h"
 #include "core/parallel/atomics.h"
+#include "core/parallel/merges.h"
 
 namespace bitraster {
 
@@ -124,8 +125,9 @@ class Sum {
 
   explicit Sum(Device& device) : device_(device) {}
 
-  // If `destination` exists, the result goes there, as far as it reaches.
-  SumSlot Reserve(int64_t element_count, const Tensor& destination = {});
+  // If `destination` exists, the result goes there, as far as it reaches. With `merges`, the other
+  // pieces of the job add their terms to these destinations too.
+  SumSlot Reserve(int64_t element_count, const Tensor& destination = {}, Merges* merges = nullptr);
 
   bool empty() const { return count_ == 0; }
 
@@ -147,6 +149,8 @@ class Sum {
   Device& device_;
   int64_t count_ = 0;
   std::vector<Span> spans_;
+  Merges* merges_ = nullptr;
+  SharedDestinations shared_;
 };
 
 // The elementwise order-free sum of float tensors of one shape.

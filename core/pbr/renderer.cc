@@ -28,7 +28,8 @@ std::string OrTemporary(Declaration& plan, const std::string& name) {
 ShadowMap AddShadowMap(Declaration& plan, const std::string& field, const Light& light,
                        const MeshView& view, AppearanceSteps& appearance) {
   const MaterialFilter filter = appearance.FilterFor(Drawn::kOpaque, /*culls=*/false);
-  return {plan, field, light, view, filter, appearance.VariesByView(filter) ? plan.ViewCount() : 0};
+  const int64_t views = appearance.VariesByView(filter) ? plan.WholeCount(plan.ViewCount()) : 0;
+  return {plan, field, light, view, filter, static_cast<int>(views)};
 }
 
 // The nearest opaque surface is drawn first. Blended layers then go over it from back to front, and
@@ -163,7 +164,8 @@ class PbrRenderer {
   void AddBlendedLayer(RasterSteps raster, const Picture& behind, const Picture& output) {
     const std::string color = NextColor(), opacity = plan_.Temporary("opacity");
     AddSurface(raster, Drawn::kBlended, color, opacity);
-    const std::string share = AddReshape(plan_, opacity, mesh_.stack.shape(1));
+    const std::string share =
+        AddReshape(plan_, opacity, {mesh_.stack.height, mesh_.stack.width, 1});
     SilhouetteStage stage;
     const auto add_over = [&](const std::string& image, const std::string& background,
                               const std::string& result) {
@@ -179,7 +181,7 @@ class PbrRenderer {
     RasterSteps opaque = RasterOf(AddFaceIds(Drawn::kOpaque, {}));
     Picture picture{NextColor(), plan_.Temporary("alpha")};
     AddOpaqueLayer(opaque, picture);
-    picture.alpha = AddReshape(plan_, picture.alpha, mesh_.stack.shape(1));
+    picture.alpha = AddReshape(plan_, picture.alpha, {mesh_.stack.height, mesh_.stack.width, 1});
     const std::vector<std::string> layers = PeelLayers(front);
     for (const std::string& face_id : std::views::reverse(layers)) {
       const Picture next{face_id == layers[0] ? std::string(settings_.color) : NextColor(),
@@ -187,7 +189,7 @@ class PbrRenderer {
       AddBlendedLayer(RasterOf(face_id), std::exchange(picture, next), next);
     }
     if (!settings_.alpha.empty())
-      AddReshape(plan_, picture.alpha, mesh_.stack.shape(), settings_.alpha);
+      AddReshape(plan_, picture.alpha, {mesh_.stack.height, mesh_.stack.width}, settings_.alpha);
   }
 
   // The face ids of the blended surfaces in front of the nearest opaque one, nearest first.

@@ -22,11 +22,11 @@ inline std::string AddProductOf(Declaration& plan, const std::string& a, const s
   return AddStep(plan, ElementwiseSettings{ElementwiseFunction::kMultiply, {{a}, {b}}});
 }
 
+// The first axis stays, and `shape` is that of the others.
 inline std::string AddReshape(Declaration& plan, const std::string& values, const Shape& shape,
                               const std::string& output = {}) {
   return AddStep(
-      plan,
-      ReshapeSettings{.values = values, .shape = {shape.begin(), shape.end()}, .output = output});
+      plan, ReshapeSettings{.values = values, .kept_axes = 1, .shape = shape, .output = output});
 }
 
 }  // namespace bitraster

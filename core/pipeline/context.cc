@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/pipeline/boundaries.h"
+
 namespace bitraster {
 namespace {
 
@@ -29,6 +31,11 @@ Context::Context(Device& device, const Program& program, const TensorMap& inputs
 Tensor Context::NewTensor(Ref ref, Destinations& destinations) {
   const Tensor destination = TakeDestination(destinations, ref);
   return destination.exists() ? destination : Tensor(device_, type(ref));
+}
+
+Tensor Context::InFormOf(Ref ref, const Tensor& other_form) const {
+  if (!plan_.slots[ref.id].is_piece) return merges_->Join(other_form);
+  return CopyRows(device_, other_form, first_view_, plan_.cut.piece_views);
 }
 
 Tensor Context::WriteAnyway(Ref output, const TensorType& type) {
@@ -104,7 +111,7 @@ Tensor Context::TakeGradientDestination(Ref input) {
 
 SumSlot Context::ReserveGradient(Sum& sum, Ref input) {
   if (!WantsGradient(input)) return {};
-  return sum.Reserve(ElementCount(shape(input)), TakeGradientDestination(input));
+  return sum.Reserve(ElementCount(shape(input)), TakeGradientDestination(input), merges(input));
 }
 
 void Context::AddGradient(Ref input, const Sum& sum, SumSlot slot) {

@@ -25,6 +25,18 @@ class Context {
   // How many steps the fit has taken; 0 outside one.
   int64_t fit_step() const { return fit_step_.value_or(0); }
 
+  // In a step that runs on a piece's rows: the index of its first view in the whole job. Otherwise
+  // 0.
+  int64_t first_view() const { return plan_.steps[step_].is_piece ? first_view_ : 0; }
+  // In such a step, for an input or an output that all pieces share: what Sum::Reserve needs for
+  // its gradient or its value. Otherwise null.
+  Merges* merges(Ref ref) const {
+    return ref.exists() && plan_.steps[step_].is_piece && !plan_.slots[ref.id].is_piece ? merges_
+                                                                                        : nullptr;
+  }
+  // Cuts a whole tensor, or joins the pieces of one, to give it the form that `ref` has.
+  Tensor InFormOf(Ref ref, const Tensor& other_form) const;
+
   // An input. Backward can read inputs too, but not outputs.
   const Tensor& tensor(Ref ref) const { return ref.exists() ? values_[ref.id] : absent_; }
   template <typename T = float>
@@ -78,6 +90,9 @@ class Context {
     return UpstreamTensor(output).data<T>();
   }
 
+  // For a boundary: the terms of that gradient, which have not been added up.
+  const std::vector<Tensor>& UpstreamTerms(Ref output) const { return gradients_[output.id]; }
+
   // In Forward: the value that every element of that gradient will have, if that is known already.
   // Forward may then write gradients in place of Backward, while it has the inputs at hand.
   std::optional<float> KnownUpstream(Ref output) const;
@@ -93,6 +108,8 @@ class Context {
       AddZerosIfAliased(input);
       return nullptr;
     }
+    if (merges(input) != nullptr)
+      device_.Fail(absl::InternalError("a shared gradient needs a Sum"));
     const Tensor gradient = NewTensor(input, gradient_destinations_);
     AddGradient(input, gradient);
     return gradient.data<T>();
@@ -147,6 +164,8 @@ class Context {
   const Fusion* fusion_;  // That of the forward pass.
   int step_ = 0;
   std::optional<int64_t> fit_step_;
+  Merges* merges_ = nullptr;
+  int64_t first_view_ = 0;
   bool is_observed_ = false;
   bool has_final_seeds_ = false;
   std::vector<Tensor> values_;

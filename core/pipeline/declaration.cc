@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
+#include "core/pipeline/boundaries.h"
 #include "core/pipeline/counters.h"
 #include "core/pipeline/index_check.h"
 
@@ -68,13 +69,13 @@ Ref Declaration::CheckOnDevice(std::string_view field, Ref indices, int lowest, 
   const std::string name = plan.slots[indices.id].name;
   Require(lowest < limit || ElementCount(shape(indices)) == 0, field,
           absl::StrCat("tensor ", Quote(name), " holds indices, but there is nothing to index"));
-  const std::string checked = absl::StrCat("#checked/", indices.id, "/", lowest, "/", limit);
+  const std::string checked = absl::StrCat("#checked/", plan.ids.at(name), "/", lowest, "/", limit);
   if (!plan.ids.contains(checked)) {
     listing_.temporaries.insert(checked);
     Add(MakeIndexCheck({std::string(field), name, checked, lowest, limit}));
   }
   if (!ok()) return {};
-  step_.inputs.back() = indices.id = plan.ids.at(checked);
+  step_.inputs.back() = indices.id = InForm(field, plan.ids.at(checked), IsPiece(indices));
   return indices;
 }
 
@@ -87,6 +88,7 @@ int Declaration::size(char letter) const {
 }
 
 int Declaration::ViewCount() {
+  listing_.plan.has_cameras = true;
   Require(size('B') > 0, "views", "there must be at least one");
   if (size('B') > kMaxViews)
     Require(false, "views", absl::StrCat(size('B'), " exceed the limit of ", kMaxViews),
@@ -123,9 +125,56 @@ Shape Declaration::shape(Ref ref) const {
   return ref.exists() ? listing_.plan.slots[ref.id].type.shape : Shape{};
 }
 
-Shape Declaration::shape(std::string_view name) const {
+Shape Declaration::WholeShape(std::string_view name) const {
   const auto found = listing_.plan.ids.find(name);
-  return found == listing_.plan.ids.end() ? Shape{} : shape(Ref{found->second});
+  return found == listing_.plan.ids.end() ? Shape{} : listing_.plan.WholeType(found->second).shape;
+}
+
+bool Declaration::SplitsRows(std::string_view name, size_t min_rank) {
+  if (!cut().exists()) return false;
+  const Shape whole = WholeShape(name);
+  if (whole.size() < min_rank || !cut().Divides(whole)) return false;
+  split_names_.emplace_back(name);
+  return true;
+}
+
+Shape Declaration::MakesRows(Shape whole) {
+  if (!cut().Divides(whole)) return whole;
+  step_.is_piece = true;
+  whole[0] = cut().piece_views;
+  return whole;
+}
+
+bool Declaration::TakesPiece(int id, std::string_view name, std::string_view pattern) {
+  const Shape whole = listing_.plan.WholeType(id).shape;
+  if (!cut().Divides(whole)) return false;
+  ShapeBindings trial = bindings_;
+  trial.sizes.Set('B', std::nullopt);
+  const bool has_views = trial.Match(whole, pattern) && trial.sizes.Find('B');
+  listing_.plan.cuts_cameras |= has_views;
+  return has_views || std::ranges::count(split_names_, name) > 0;
+}
+
+int Declaration::InForm(std::string_view field, int id, bool is_piece) {
+  Plan& plan = listing_.plan;
+  if (plan.slots[id].is_piece == is_piece) return id;
+  if (const absl::Status fits = CheckShape(plan.WholeType(id).shape); !fits.ok()) {
+    Require(false, field,
+            absl::StrCat("is read in a way that mixes views, so it cannot be cut, and its ",
+                         fits.message()),
+            fits.code());
+  }
+  return ok() ? FindOtherForm(plan, id, listing_.index) : id;
+}
+
+void Declaration::MarkPieceOutputs() {
+  for (const int id : step_.outputs) {
+    if (std::ranges::count(shared_outputs_, id) > 0) continue;
+    Plan::Slot& slot = listing_.plan.slots[id];
+    Require(!slot.type.shape.empty() && slot.type.shape[0] == cut().piece_views, "output",
+            "does not have the piece's rows", absl::StatusCode::kInternal);
+    slot.is_piece = ok();
+  }
 }
 
 Ref Declaration::Output(std::string_view field, std::string_view name, const Shape& shape,
@@ -151,13 +200,15 @@ void Declaration::ReadsGradientOnlyWhereCovered(Ref output, Ref face_id) {
   if (output.exists()) listing_.plan.slots[output.id].gradient_mask = face_id.id;
 }
 
-int Declaration::Tally(std::vector<std::string> names, int views) {
+int Declaration::Tally(std::vector<std::string> names, std::optional<int> view_count) {
   Plan& plan = listing_.plan;
+  const int views = view_count.value_or(1);
   counts_ = true;
   const int copies = Counters::CopyCount(listing_.device.info());
   const int64_t first = plan.tally_word_count;
   plan.tally_word_count += int64_t{copies} * views * Counters::kPerView;
-  plan.tallies.push_back({listing_.index, /*step=*/-1, std::move(names), views, copies, first});
+  plan.tallies.push_back({listing_.index, /*step=*/-1, std::move(names), views, copies, first,
+                          view_count.has_value()});
   return tallies_.emplace_back(static_cast<int>(plan.tallies.size()) - 1);
 }
 
@@ -174,7 +225,8 @@ int Declaration::ElementGuard(std::string_view field, Ref input, std::string_vie
   const Plan::Slot& slot = listing_.plan.slots[input.id];
   Plan::Guard& guard = listing_.plan.guards[index];
   absl::StrAppend(&guard.subject, ": ", field, ": tensor ", Quote(slot.name));
-  guard.shape = slot.type.shape;
+  guard.shape = listing_.plan.WholeType(input.id).shape;
+  if (slot.is_piece) guard.view_element_count = ElementCount(slot.type.shape) / cut().piece_views;
   return index;
 }
 
@@ -184,6 +236,9 @@ int Declaration::ElementGuard(std::string_view subject, const Shape& shape, absl
   Plan::Guard& guard = listing_.plan.guards[index];
   absl::StrAppend(&guard.subject, ": ", subject);
   guard.shape = shape;
+  if (!is_piece() || !shared_outputs_.empty() || shape.empty()) return index;
+  guard.view_element_count = ElementCount(shape) / cut().piece_views;
+  guard.shape->front() = cut().views;
   return index;
 }
 
@@ -199,6 +254,7 @@ void Declaration::Add(OperatorPtr op) {
   added.step_.inputs.reserve(kUsualInputCount);
   added.step_.input_masks.reserve(kUsualInputCount);
   op->Declare(added);
+  if (added.is_piece()) added.MarkPieceOutputs();
   if (!ok()) return;
   Plan& plan = listing_.plan;
   if (added.counts_) plan.last_counting_step = static_cast<int>(plan.steps.size());
@@ -223,6 +279,11 @@ Ref Declaration::Input(std::string_view field, std::string_view name, DType dtyp
   if (!ok()) return {};
 
   Ref ref{found->second};
+  if (cut().exists()) {
+    ref.id = InForm(field, ref.id, TakesPiece(ref.id, name, pattern));
+    step_.is_piece |= IsPiece(ref);
+    if (!ok()) return {};
+  }
   const TensorType& type = listing_.plan.slots[ref.id].type;
   const std::optional<int64_t> view_stride =
       type.dtype == dtype ? bindings_.Match(type.shape, pattern) : std::nullopt;

@@ -23,6 +23,10 @@ absl::Status CheckTensorName(std::string_view name);
 // Shapes are patterns such as "B?,V,3" (see shape_pattern.h). A setting that is a TensorField
 // brings its field's name and its pattern from the proto. The overloads that spell them out are for
 // the steps inside an operator, and for shapes that depend on other settings.
+//
+// In a plan for a piece (see Cut), an input whose pattern gives it the job's views as B has only
+// the piece's rows, and so have the step's outputs. Other inputs are whole, unless SplitsRows names
+// them. The gradients of those must go through a Sum, as Context::ReserveGradient arranges.
 class Declaration {
  public:
   // What one listed operator shares with the operators that it adds.
@@ -81,7 +85,26 @@ class Declaration {
   bool batched() const { return bindings_.is_batched; }
   // Empty if the tensor does not exist.
   Shape shape(Ref ref) const;
-  Shape shape(std::string_view name) const;
+  // Its shape in the uncut job, before it is taken as an input.
+  Shape WholeShape(std::string_view name) const;
+
+  // Promises that the step treats each index of an input's first axis by itself, if it has at least
+  // `min_rank` axes, and that the outputs have that first axis too. Call it before taking the
+  // input. It is true if the step is therefore given only the piece's rows.
+  bool SplitsRows(std::string_view name, size_t min_rank = 1);
+  // The same for a step whose output has a first axis that no input has. It returns the shape to
+  // declare.
+  Shape MakesRows(Shape whole);
+  // Exempts an output, which the step must then compute through Context::merges.
+  void SharesOutput(Ref output) { shared_outputs_.push_back(output.id); }
+  // Whether the step so far, or an input, has only the piece's rows.
+  bool is_piece() const { return step_.is_piece; }
+  bool IsPiece(Ref input) const { return input.exists() && listing_.plan.slots[input.id].is_piece; }
+  const Cut& cut() const { return listing_.plan.cut; }
+  // The uncut job's count of something that this step has equally many of for each view.
+  int64_t WholeCount(int64_t own) const {
+    return is_piece() ? own / cut().piece_views * cut().views : own;
+  }
 
   // A float32 output, whose gradient reaches `sources`. An empty name declares nothing.
   Ref Output(std::string_view field, std::string_view name, const Shape& shape,
@@ -126,6 +149,9 @@ class Declaration {
   // its own class.
   void IsElementwise() { step_.is_elementwise = true; }
 
+  // Promises that the gradients of this step's inputs do not depend on their values.
+  void IsLinear() { step_.is_linear = true; }
+
   // Bytes beyond the outputs and the gradients, at most.
   void Scratch(int64_t size) { step_.scratch_size += size; }
 
@@ -135,8 +161,9 @@ class Declaration {
     if (input.exists()) step_.summed_inputs.push_back(input.id);
   }
 
-  // Counts for each view that the reply reports. Context::counters takes the result.
-  int Tally(std::vector<std::string> names, int views);
+  // Counts for each view that the reply reports. Context::counters takes the result. Without a
+  // number of views, they are counts for the whole job.
+  int Tally(std::vector<std::string> names, std::optional<int> view_count);
   // An error that kernels may raise. Context::guard takes the result.
   int Guard(absl::StatusCode code, std::string_view message);
   // The same for INVALID_ARGUMENT about one element of an input, which RaiseAt names.
@@ -156,6 +183,10 @@ class Declaration {
 
  private:
   Ref Input(std::string_view field, std::string_view name, DType dtype, std::string_view pattern);
+  bool TakesPiece(int id, std::string_view name, std::string_view pattern);
+  // The id of the tensor as the piece's rows, or whole.
+  int InForm(std::string_view field, int id, bool is_piece);
+  void MarkPieceOutputs();
   // Makes the last input read a copy whose values are known to lie in [lowest, limit).
   Ref CheckOnDevice(std::string_view field, Ref indices, int lowest, int64_t limit);
   Shape Expand(std::string_view field, std::string_view pattern);
@@ -168,6 +199,8 @@ class Declaration {
   ShapeBindings bindings_;
   bool counts_ = false;
   std::vector<int> tallies_;
+  std::vector<std::string> split_names_;
+  std::vector<int> shared_outputs_;
 };
 
 }  // namespace bitraster

@@ -17,6 +17,9 @@ Execution::Execution(Device& device, std::shared_ptr<const Program> program,
   context.has_final_seeds_ = !options_.defers_backward;
   context.destinations_ = std::move(options_.destinations);
   context.gradient_destinations_ = std::move(options_.gradient_destinations);
+  context.merges_ = options_.merges;
+  context.first_view_ = options_.first_view;
+  if (options_.merges != nullptr) readiness_ = std::make_unique<Readiness>(*program_);
   counters_ = context.counters_;
   RunForward(context);
   if (options_.defers_backward) {
@@ -47,7 +50,12 @@ void Execution::RunForward(Context& context) {
     const Plan::Step& step = plan.steps[i];
     const TraceRange range(plan.kinds[step.operator_index].c_str());
     context.step_ = i;
-    step.op->Forward(context);
+    if (!readiness_) {
+      step.op->Forward(context);
+    } else if (readiness_->BeginForward(i) &&
+               !RunMerging(2 * i, [&] { step.op->Forward(context); })) {
+      readiness_->DoubtOutputs(i);
+    }
     for (const int id : step.outputs) {
       if (options_.observer && program_->needed[id]) Observe(context, id, /*is_gradient=*/false);
     }
@@ -59,7 +67,33 @@ void Execution::RunForward(Context& context) {
     release_inputs(i);
     std::ranges::for_each(program_->fusion.AbsorbedBy(i), release_inputs);
   }
-  for (const int id : program_->outputs) outputs_[plan.slots[id].name] = context.values_[id];
+  for (const int id : program_->outputs) {
+    if (!readiness_ || readiness_->HasValue(id))
+      outputs_[plan.slots[id].name] = context.values_[id];
+  }
+}
+
+bool Execution::RunMerging(int key, absl::FunctionRef<void()> run) const {
+  options_.merges->BeginStep(key);
+  run();
+  return options_.merges->EndStep();
+}
+
+void Execution::SeedGradient(Context& context, int index, const Tensor& given) const {
+  const Plan& plan = *program_->plan;
+  const Program::Seed& seed = context.program_->seeds[index];
+  const Ref ref{seed.tensor};
+  Tensor gradient = seed.gradient < 0 ? given : context.values_[seed.gradient];
+  if (readiness_ && seed.gradient >= 0 && !readiness_->HasValue(seed.gradient))
+    return readiness_->DoubtGradient(ref.id);
+  if (!gradient.exists())
+    return context.AddGradient(ref, FullTensor(device_, context.shape(ref), seed.fill));
+  const bool is_piece = seed.gradient >= 0 && plan.slots[seed.gradient].is_piece;
+  if (is_piece != plan.slots[ref.id].is_piece &&
+      !RunMerging(2 * static_cast<int>(plan.steps.size()) + index,
+                  [&] { gradient = context.InFormOf(ref, gradient); }))
+    readiness_->DoubtGradient(ref.id);
+  context.AddGradient(ref, gradient);
 }
 
 TensorMap Execution::RunBackward(Context& context, std::span<const Tensor> upstream) const {
@@ -68,14 +102,10 @@ TensorMap Execution::RunBackward(Context& context, std::span<const Tensor> upstr
   const Plan& plan = *program.plan;
   if (program.gradients.empty()) return {};
   const TraceRange whole("backward");
-  for (size_t i = 0; i < program.seeds.size(); ++i) {
+  for (int i = 0; i < std::ssize(program.seeds) && device_.ok(); ++i) {
     const Program::Seed& seed = program.seeds[i];
-    if (!program.has_gradient[seed.tensor]) continue;
-    const Ref ref{seed.tensor};
-    const Tensor& given = upstream.empty() ? seed.given : upstream[i];
-    const Tensor& gradient = seed.gradient < 0 ? given : context.values_[seed.gradient];
-    context.AddGradient(
-        ref, gradient.exists() ? gradient : FullTensor(device_, context.shape(ref), seed.fill));
+    if (program.has_gradient[seed.tensor])
+      SeedGradient(context, i, upstream.empty() ? seed.given : upstream[i]);
   }
   for (int i = static_cast<int>(plan.steps.size()) - 1; i >= 0 && device_.ok(); --i) {
     if (context.IsAbsorbed(i)) continue;
@@ -83,11 +113,16 @@ TensorMap Execution::RunBackward(Context& context, std::span<const Tensor> upstr
     context.step_ = i;
     for (const int id : step.outputs) {
       context.values_[id] = {};
-      if (program.has_gradient[id]) AccumulateGradient(context, id);
+      if (program.has_gradient[id] && !step.is_boundary) AccumulateGradient(context, id);
     }
     if (program.runs_backward[i] && device_.ok()) {
       const TraceRange range(plan.kinds[step.operator_index].c_str());
-      step.op->Backward(context);
+      if (!readiness_) {
+        step.op->Backward(context);
+      } else if (readiness_->BeginBackward(i) &&
+                 !RunMerging(2 * i + 1, [&] { step.op->Backward(context); })) {
+        readiness_->DoubtGradients(i);
+      }
     }
     for (const int id : step.inputs) {
       if (options_.observer && context.SendsGradientTo(id))
@@ -101,13 +136,14 @@ TensorMap Execution::RunBackward(Context& context, std::span<const Tensor> upstr
   TensorMap gradients;
   for (const int id : program.gradients) {
     AccumulateGradient(context, id);
-    if (device_.ok()) gradients[plan.slots[id].name] = context.gradients_[id][0];
+    if (device_.ok() && (!readiness_ || readiness_->HasGradient(id)))
+      gradients[plan.slots[id].name] = context.gradients_[id][0];
   }
   return gradients;
 }
 
 void Execution::AccumulateGradient(Context& context, int id) const {
-  if (!device_.ok()) return;
+  if (!device_.ok() || (readiness_ && !readiness_->HasGradient(id))) return;
   std::vector<Tensor>& terms = context.gradients_[id];
   if (terms.empty()) {
     return device_.Fail(absl::InternalError("no operator gave " + program_->plan->slots[id].name +
@@ -129,14 +165,19 @@ void Execution::StartReadingCounts() {
     counters_readback_ = device_.StartDownload(counters_.get(), count * int64_t{sizeof(uint32_t)});
 }
 
-absl::StatusOr<std::vector<Count>> Execution::ReadCounts() {
-  const Plan& plan = *program_->plan;
-  std::vector<uint32_t> words(plan.counter_count());
+std::vector<uint32_t> Execution::ReadCounters() {
+  std::vector<uint32_t> words(program_->plan->counter_count());
   if (counters_readback_) {
     std::exchange(counters_readback_, nullptr)(words.data());
   } else if (!words.empty()) {
     device_.Download(words.data(), counters_.get(), std::ssize(words) * int64_t{sizeof(uint32_t)});
   }
+  return words;
+}
+
+absl::StatusOr<std::vector<Count>> Execution::ReadCounts() {
+  const Plan& plan = *program_->plan;
+  const std::vector<uint32_t> words = ReadCounters();
   BR_RETURN_IF_ERROR(device_.status());
   for (size_t i = 0; i < plan.guards.size(); ++i) {
     if (const uint32_t word = words[plan.tally_word_count + i]) return plan.guards[i].Error(word);
@@ -144,13 +185,8 @@ absl::StatusOr<std::vector<Count>> Execution::ReadCounts() {
   std::vector<Count> counts;
   for (const Plan::Tally& tally : plan.tallies) {
     if (!program_->runs_forward[tally.step]) continue;
-    for (int counter = 0; counter < std::ssize(tally.names); ++counter) {
-      Count count{tally.operator_index, tally.names[counter], std::vector<int64_t>(tally.views)};
-      for (int64_t i = 0; i < int64_t{tally.copies} * tally.views; ++i) {
-        count.per_view[i % tally.views] += words[tally.first + i * Counters::kPerView + counter];
-      }
-      counts.push_back(std::move(count));
-    }
+    for (int counter = 0; counter < std::ssize(tally.names); ++counter)
+      counts.push_back({tally.operator_index, tally.names[counter], tally.Read(words, counter)});
   }
   return counts;
 }

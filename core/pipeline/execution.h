@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/pipeline/context.h"
+#include "core/pipeline/readiness.h"
 
 namespace bitraster {
 
@@ -46,6 +47,9 @@ struct ExecutionOptions {
   // elsewhere.
   Destinations destinations;
   Destinations gradient_destinations;
+  // A program for a piece needs these. Its results then leave out any that are not yet final.
+  Merges* merges = nullptr;
+  int64_t first_view = 0;
 };
 
 // Use it within jobs of one device.
@@ -61,6 +65,9 @@ class Execution {
   TensorMap& outputs() { return outputs_; }
   TensorMap& gradients() { return gradients_; }
 
+  // Whether no merge lacked a piece, so that every step ran on final values.
+  bool is_complete() const { return !readiness_ || readiness_->is_complete(); }
+
   // Queues a deferred backward pass, and returns its gradients. There may be several. `program` is
   // of the same plan, and `upstream` has the gradient of each of its seeds.
   TensorMap Backward(const Program& program, std::span<const Tensor> upstream,
@@ -74,12 +81,17 @@ class Execution {
   // The counts of the steps that ran, or the first error that a kernel raised. Waits for the
   // device.
   absl::StatusOr<std::vector<Count>> ReadCounts();
+  // The words behind those, as the plan lays them out. Waits for the device.
+  std::vector<uint32_t> ReadCounters();
   // On the device: a word for each of the plan's guards, which is 0 unless it was raised.
   const uint32_t* guard_words() const { return counters_.get() + program_->plan->tally_word_count; }
 
  private:
   void RunForward(Context& context);
   TensorMap RunBackward(Context& context, std::span<const Tensor> upstream = {}) const;
+  void SeedGradient(Context& context, int index, const Tensor& given) const;
+  // Calls `run` as one step of a piece. False if one of its merges was incomplete.
+  bool RunMerging(int key, absl::FunctionRef<void()> run) const;
   // Adds up the terms that have been sent to a tensor's gradient.
   void AccumulateGradient(Context& context, int id) const;
   void Observe(const Context& context, int id, bool is_gradient) const;
@@ -91,7 +103,8 @@ class Execution {
   TensorMap gradients_;
   Buffer<uint32_t> counters_;
   Device::Readback counters_readback_;
-  std::optional<Context> deferred_;  // As the forward pass left it.
+  std::unique_ptr<Readiness> readiness_;  // Only for a piece.
+  std::optional<Context> deferred_;       // As the forward pass left it.
 };
 
 }  // namespace bitraster

@@ -21,9 +21,8 @@ Fusion Fusion::Find(const Plan& plan, const std::vector<bool>& runs_forward,
   // Only steps of one size can add to the same running gradient. So each size has one open chain,
   // which ends at the first step of that size that cannot join it.
   std::map<int64_t, Chain> open;
-  const auto shape_of = [&](int step) -> const Shape& {
-    return plan.slots[plan.steps[step].outputs[0]].type.shape;
-  };
+  // Whole, so that pieces of every size have the same chains, and so the same merges.
+  const auto shape_of = [&](int step) { return plan.WholeType(plan.steps[step].outputs[0]).shape; };
   for (int i = static_cast<int>(plan.steps.size()) - 1; i >= 0; --i) {
     const Plan::Step& step = plan.steps[i];
     if (!step.is_elementwise || !runs_forward[i]) continue;
@@ -31,7 +30,8 @@ Fusion Fusion::Find(const Plan& plan, const std::vector<bool>& runs_forward,
     const int operand_count = std::max(1, static_cast<int>(step.inputs.size()));
     Chain& chain = open[ElementCount(shape_of(i))];
     if (std::ranges::count(chain.reads, output) == reader_counts[output] &&
-        shape_of(i) == shape_of(chain.root) && std::ranges::count(gradients, output) == 0 &&
+        shape_of(i) == shape_of(chain.root) && step.is_piece == plan.steps[chain.root].is_piece &&
+        std::ranges::count(gradients, output) == 0 &&
         chain.operand_count + operand_count <= kMaxFusedOperands) {
       fusion.roots[i] = chain.root;
       std::vector<int>& absorbed = fusion.absorbed[chain.root];

@@ -29,6 +29,7 @@ class IndexCheck : public Operator {
 
   void Declare(Declaration& plan) override {
     const auto& [field, indices, output, lowest, limit] = settings_;
+    plan.SplitsRows(indices);
     indices_ = plan.AnyIndices({{indices}, field, "*"});
     output_ = plan.IndexOutput(field, output, plan.shape(indices_), lowest, limit);
     guard_ =

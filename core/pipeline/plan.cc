@@ -4,13 +4,16 @@
 
 #include "absl/strings/escaping.h"
 #include "core/base/status_macros.h"
+#include "core/pipeline/boundaries.h"
+#include "core/pipeline/counters.h"
 #include "core/pipeline/declaration.h"
 
 namespace bitraster {
 
 absl::StatusOr<std::shared_ptr<const Plan>> Plan::Create(Device& device, const TensorMap& inputs,
-                                                         std::vector<ListedOperator> operators) {
-  Plan plan;
+                                                         std::vector<ListedOperator> operators,
+                                                         Cut cut) {
+  Plan plan{.cut = cut};
   plan.slots.reserve(2 * inputs.size() + operators.size());
   for (const auto& [name, tensor] : inputs) {
     BR_RETURN_IF_ERROR(WithContext("tensors", CheckTensorName(name)));
@@ -28,7 +31,14 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Create(Device& device, const T
     Declaration(listing).Add(std::move(operators[i].op));
     BR_RETURN_IF_ERROR(listing.status);
   }
+  if (cut.exists()) CutInputs(plan);
   return std::make_shared<const Plan>(std::move(plan));
+}
+
+TensorType Plan::WholeType(int id) const {
+  TensorType type = slots[id].type;
+  if (slots[id].is_piece) type.shape[0] = cut.views;
+  return type;
 }
 
 absl::StatusOr<int> Plan::Find(std::string_view name) const {
@@ -51,10 +61,17 @@ bool Plan::Accepts(int input, const Shape& shape) const {
   });
 }
 
-absl::Status Plan::Guard::Error(uint32_t word) const {
-  const std::string element =
-      shape ? absl::StrCat("element ", FormatElement(*shape, ~word), " ") : "";
-  return {code, absl::StrCat(subject, ": ", element, complaint)};
+std::vector<int64_t> Plan::Tally::Read(const std::vector<uint32_t>& words, int counter) const {
+  std::vector<int64_t> per_view(views);
+  for (int64_t i = 0; i < int64_t{copies} * views; ++i)
+    per_view[i % views] += words[first + i * Counters::kPerView + counter];
+  return per_view;
+}
+
+absl::Status Plan::Guard::ErrorAt(int64_t element) const {
+  const std::string place =
+      shape ? absl::StrCat("element ", FormatElement(*shape, element), " ") : "";
+  return {code, absl::StrCat(subject, ": ", place, complaint)};
 }
 
 std::string Quote(std::string_view text) {

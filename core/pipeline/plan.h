@@ -19,6 +19,16 @@ struct ListedOperator {
   OperatorPtr op;
 };
 
+// Makes a plan that is for one piece of a job. A step that treats each index of a first axis of
+// `views` by itself then runs on `piece_views` of them, and every other step runs whole.
+struct Cut {
+  int64_t views = 0;  // 0 if the job is not cut. Otherwise at least 2.
+  int64_t piece_views = 0;
+
+  bool exists() const { return views > 0; }
+  bool Divides(const Shape& whole) const { return exists() && !whole.empty() && whole[0] == views; }
+};
+
 struct Plan {
   struct Slot {
     std::string name;  // Starts with '#' for a temporary.
@@ -26,6 +36,7 @@ struct Plan {
     int producer = -1;         // The step that writes it; -1 for an input.
     std::vector<Ref> sources;  // That step's inputs which its gradient reaches.
     int gradient_mask = -1;    // The face ids outside which that step does not read its gradient.
+    bool is_piece = false;     // It holds only the piece's rows.
   };
 
   struct Step {
@@ -39,6 +50,9 @@ struct Plan {
     std::vector<int> resizable_inputs;  // See Declaration::TakesAnyRowCount.
     int64_t scratch_size = 0;
     bool is_elementwise = false;  // See Declaration::IsElementwise.
+    bool is_linear = false;       // See Declaration::IsLinear.
+    bool is_piece = false;        // It runs on the piece's rows.
+    bool is_boundary = false;     // See boundaries.h.
   };
 
   // Named counts for each view, and where they lie among a run's counters.
@@ -49,6 +63,10 @@ struct Plan {
     int views;
     int copies;
     int64_t first;
+    bool is_per_view;  // Otherwise it has one count for the whole job.
+
+    // One of its counters, for each view, from the words of a run.
+    std::vector<int64_t> Read(const std::vector<uint32_t>& words, int counter) const;
   };
 
   // An error that kernels raise through a word of a run's counters.
@@ -57,14 +75,19 @@ struct Plan {
     std::string subject;
     std::optional<Shape> shape;  // Of the tensor whose element the word names.
     std::string complaint;
+    // If not 0, the word counts from the piece's first view, and a view has this many elements.
+    int64_t view_element_count = 0;
 
-    absl::Status Error(uint32_t word) const;
+    absl::Status Error(uint32_t word) const { return ErrorAt(~word); }
+    absl::Status ErrorAt(int64_t element) const;
   };
 
   // Validates everything that a kernel relies on. An error names the operator and the field, and
-  // for a bad index the element. Call it within a job of `device`, which holds `inputs`.
+  // for a bad index the element. Call it within a job of `device`, which holds `inputs`. They are
+  // whole, even with a `cut`.
   static absl::StatusOr<std::shared_ptr<const Plan>> Create(Device& device, const TensorMap& inputs,
-                                                            std::vector<ListedOperator> operators);
+                                                            std::vector<ListedOperator> operators,
+                                                            Cut cut = {});
 
   // The id of a tensor that a caller may name.
   absl::StatusOr<int> Find(std::string_view name) const;
@@ -73,8 +96,14 @@ struct Plan {
   // memory is then not exact.
   bool Accepts(int input, const Shape& shape) const;
 
+  // A tensor's type in the uncut job.
+  TensorType WholeType(int id) const;
+
   int64_t counter_count() const { return tally_word_count + std::ssize(guards); }
 
+  Cut cut;
+  bool has_cameras = false;        // Whether an operator has views,
+  bool cuts_cameras = false;       // and whether those are what is cut.
   std::vector<std::string> kinds;  // Of the listed operators.
   std::vector<Slot> slots;
   std::map<std::string, int, std::less<>> ids;

@@ -26,9 +26,8 @@ absl::StatusOr<Program::Seed> FindSeed(const Plan& plan, const Goal::Upstream& u
   } else if (seed.given.type().dtype != DType::kFloat32) {
     return absl::InvalidArgumentError("upstream: a gradient must hold floats");
   }
-  const Shape& expected = plan.slots[tensor].type.shape;
-  const Shape& actual =
-      seed.gradient < 0 ? seed.given.shape() : plan.slots[seed.gradient].type.shape;
+  const Shape expected = plan.WholeType(tensor).shape;
+  const Shape actual = seed.gradient < 0 ? seed.given.shape() : plan.WholeType(seed.gradient).shape;
   if (actual == expected) return seed;
   return absl::InvalidArgumentError(
       absl::StrCat("upstream: the gradient of ", Quote(upstream.tensor), " has shape ",
@@ -113,6 +112,54 @@ void FuseSteps(const Plan& plan, Program& program) {
   }
 }
 
+// Elementwise steps add to one running gradient of a tensor (see fusion.h), which cannot be in two
+// forms at once. That takes a step that puts an axis of size 1 before the views.
+absl::Status CheckRunningGradients(const Plan& plan, const Program& program) {
+  std::vector<int> continued_by(plan.slots.size(), -1);
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    const Plan::Step& step = plan.steps[i];
+    if (!step.is_elementwise || !program.runs_backward[i]) continue;
+    for (const int id : step.inputs) {
+      if (program.has_gradient[id] && plan.slots[id].is_piece == step.is_piece &&
+          plan.slots[id].type.size() == plan.slots[step.outputs[0]].type.size())
+        continued_by[id] = step.operator_index;
+    }
+  }
+  for (const Plan::Step& step : plan.steps) {
+    if (!step.is_boundary || continued_by[step.inputs[0]] < 0 || continued_by[step.outputs[0]] < 0)
+      continue;
+    const int whole = plan.slots[step.inputs[0]].is_piece ? step.outputs[0] : step.inputs[0];
+    return absl::ResourceExhaustedError(
+        absl::StrCat("operators[", continued_by[whole], "] (", plan.kinds[continued_by[whole]],
+                     ") mixes views, since it moves them off the first axis"));
+  }
+  return absl::OkStatus();
+}
+
+// What the merges of a piece's program hold until the job ends, and the largest of their Sums.
+int64_t EstimateMerges(const Plan& plan, const Program& program) {
+  constexpr int64_t kSizePerElement = 12;  // An exponent and a total, and a third for mip levels.
+  int64_t held = 0, largest_count = 0;
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const Plan::Step& step = plan.steps[i];
+    if (!step.is_piece || !program.runs_forward[i]) continue;
+    const auto shared_count = [&](const std::vector<int>& ids, const std::vector<bool>& wanted) {
+      int64_t count = 0;
+      for (const int id : ids)
+        count +=
+            wanted[id] && !plan.slots[id].is_piece ? ElementCount(plan.slots[id].type.shape) : 0;
+      return count;
+    };
+    const int64_t gradients =
+        program.runs_backward[i] ? shared_count(step.inputs, program.has_gradient) : 0;
+    const int64_t count = gradients + shared_count(step.outputs, program.needed);
+    held += count * (step.is_boundary ? int64_t{sizeof(float)} : kSizePerElement);
+    if (!step.is_boundary && step.summed_inputs.empty())
+      largest_count = std::max(largest_count, count);
+  }
+  return held + largest_count * Sum::kSizePerElement;
+}
+
 // Follows the forward pass exactly. The backward pass is bounded by holding every gradient at once.
 int64_t EstimateMemory(const Plan& plan, const Program& program) {
   int64_t held = plan.counter_count() * int64_t{sizeof(uint32_t)};
@@ -166,6 +213,10 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Compile(
   TraceValues(plan, program);
   FuseSteps(plan, program);
   program.memory_estimate = EstimateMemory(plan, program);
+  if (plan.cut.exists()) {
+    BR_RETURN_IF_ERROR(CheckRunningGradients(plan, program));
+    program.merge_estimate = EstimateMerges(plan, program);
+  }
   return std::make_shared<const Program>(std::move(program));
 }
 

@@ -59,6 +59,7 @@ struct Program {
   std::vector<int> value_masks;  // The face ids outside which nothing reads it, or -1.
   Fusion fusion;
   int64_t memory_estimate = 0;  // Bytes beyond the inputs.
+  int64_t merge_estimate = 0;   // For a piece: bytes beyond those, for merging with the others.
 };
 
 }  // namespace bitraster

@@ -52,6 +52,7 @@ struct InspectKernel {
 
   const Bits* elements;
   uint32_t count;
+  uint32_t offset;  // Of the first element, within the whole tensor.
   int batches;
   uint32_t non_finite_mask;
   InspectionTotals* totals;
@@ -63,7 +64,7 @@ struct InspectKernel {
     uint32_t inverted_least = 0, greatest = 0;
     const auto take = [&](uint32_t i, uint32_t bits) {
       if constexpr (kInspectionKind == InspectionKind::kFingerprint)
-        shares += FingerprintShare(i, bits);
+        shares += FingerprintShare(offset + i, bits);
       if constexpr (!kIsFloat) inverted_least = Max(inverted_least, ~bits ^ kSignBit);
       greatest = Max(greatest, kIsFloat ? bits & non_finite_mask : bits ^ kSignBit);
     };
@@ -87,7 +88,7 @@ struct InspectKernel {
       if (greatest != non_finite_mask) return;
       for (i = first; (elements[i] & non_finite_mask) != non_finite_mask && i + kLanes < end;)
         i += kLanes;
-      AtomicMax(&totals->inverted_first_non_finite, ~uint64_t{i});
+      AtomicMax(&totals->inverted_first_non_finite, ~uint64_t{offset + i});
     } else {
       const auto greater = [](uint32_t a, uint32_t b) { return Max(a, b); };
       if (CombineInWarp(0, inverted_least, greater))
@@ -98,7 +99,8 @@ struct InspectKernel {
 };
 
 template <typename Bits, InspectionKind kInspectionKind, bool kIsFloat>
-void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* totals) {
+void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* totals,
+                       int64_t first) {
   using Kernel = InspectKernel<Bits, kInspectionKind, kIsFloat>;
   // More teams than this would queue up at their one atomic.
   constexpr int64_t kEnoughTeams = 8192;
@@ -109,10 +111,11 @@ void QueueInspectionOf(Device& device, const Tensor& tensor, InspectionTotals* t
   const int64_t batches = device.info().is_gpu
                               ? Clamp<int64_t>(count / (kEnoughTeams * batch_size), 1, 16)
                               : kCpuBatches;
-  ParallelFor(device, "fingerprint", DivideRoundingUp(count, batches * batch_size) * lanes,
-              Kernel{tensor.data<Bits>(), static_cast<uint32_t>(count), static_cast<int>(batches),
-                     NonFiniteMask(tensor.type().dtype), totals},
-              batches * Kernel::kLoadsInFlight);
+  ParallelFor(
+      device, "fingerprint", DivideRoundingUp(count, batches * batch_size) * lanes,
+      Kernel{tensor.data<Bits>(), static_cast<uint32_t>(count), static_cast<uint32_t>(first),
+             static_cast<int>(batches), NonFiniteMask(tensor.type().dtype), totals},
+      batches * Kernel::kLoadsInFlight);
 }
 
 }  // namespace
@@ -212,6 +215,11 @@ Tensor Narrow(Device& device, const Tensor& tensor, DType dtype) {
   return narrow;
 }
 
+void InspectionTotals::Add(const InspectionTotals& part) {
+  *this = {shares + part.shares, Max(inverted_first_non_finite, part.inverted_first_non_finite),
+           Max(inverted_least, part.inverted_least), Max(greatest, part.greatest)};
+}
+
 Inspection InspectionTotals::Finish(const TensorType& type) const {
   uint64_t hash = Chain(shares, static_cast<uint64_t>(type.dtype));
   for (const int64_t size : type.shape) hash = Chain(hash, size);
@@ -222,22 +230,28 @@ Inspection InspectionTotals::Finish(const TensorType& type) const {
 }
 
 void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals,
-                     InspectionKind kind) {
+                     InspectionKind kind, int64_t first) {
   using enum InspectionKind;
   switch (tensor.type().dtype) {
     case DType::kFloat32:
       if (kind == kValidity)
-        return QueueInspectionOf<uint32_t, kValidity, true>(device, tensor, totals);
-      return QueueInspectionOf<uint32_t, kFingerprint, true>(device, tensor, totals);
+        return QueueInspectionOf<uint32_t, kValidity, true>(device, tensor, totals, first);
+      return QueueInspectionOf<uint32_t, kFingerprint, true>(device, tensor, totals, first);
     case DType::kInt32:
     case DType::kUint32:
-      return QueueInspectionOf<uint32_t, kFingerprint, false>(device, tensor, totals);
+      return QueueInspectionOf<uint32_t, kFingerprint, false>(device, tensor, totals, first);
     case DType::kFloat16:
     case DType::kUint16:
-      return QueueInspectionOf<uint16_t, kFingerprint, true>(device, tensor, totals);
+      return QueueInspectionOf<uint16_t, kFingerprint, true>(device, tensor, totals, first);
     case DType::kUint8:
-      return QueueInspectionOf<uint8_t, kFingerprint, true>(device, tensor, totals);
+      return QueueInspectionOf<uint8_t, kFingerprint, true>(device, tensor, totals, first);
   }
+}
+
+InspectionTotals InspectPart(Device& device, const Tensor& part, int64_t first) {
+  const Buffer<InspectionTotals> totals = device.AllocateFilled<InspectionTotals>(1);
+  QueueInspection(device, part, totals.get(), InspectionKind::kFingerprint, first);
+  return device.DownloadVector(totals.get(), 1)[0];
 }
 
 Inspector::Inspector(Device& device, int64_t capacity)

@@ -56,6 +56,8 @@ struct InspectionTotals {
   uint32_t inverted_least;
   uint32_t greatest;
 
+  // For a tensor that is inspected in parts.
+  void Add(const InspectionTotals& part);
   Inspection Finish(const TensorType& type) const;
 };
 
@@ -63,7 +65,10 @@ struct InspectionTotals {
 enum class InspectionKind : uint8_t { kFingerprint, kValidity };
 
 void QueueInspection(Device& device, const Tensor& tensor, InspectionTotals* totals,
-                     InspectionKind kind = InspectionKind::kFingerprint);
+                     InspectionKind kind = InspectionKind::kFingerprint, int64_t first = 0);
+
+// Of the part of a tensor that starts at its element `first`. Waits for the device.
+InspectionTotals InspectPart(Device& device, const Tensor& part, int64_t first);
 
 // Up to `capacity` inspections, among other work, with one wait for them all.
 class Inspector {

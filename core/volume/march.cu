@@ -305,6 +305,8 @@ Marcher MarchingRefs::Read(const Context& context) const {
   marcher.occupancy.words = context.Read<uint32_t>(occupancy);
   marcher.jitter = context.Read(jitter);
   marcher.fit_step = context.fit_step();
+  if (context.first_view() > 0)
+    marcher.first_ray = context.first_view() * (marcher.rays.count / rays.shape[0]);
   marcher.bad_jitter = context.guard(guard);
   marcher.interrupt = context.device().interrupt_check();
   return marcher;

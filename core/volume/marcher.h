@@ -82,11 +82,12 @@ struct Marcher {
   const float* jitter;
   bool has_seed;
   uint64_t seed, fit_step;
+  int64_t first_ray;  // The index of ray 0 in the whole job.
   uint32_t* bad_jitter;
   InterruptCheck interrupt;
 
   BR_HD Course CourseOf(int ray) const {
-    float offset = has_seed ? RandomUniform(seed, fit_step, ray) : 0;
+    float offset = has_seed ? RandomUniform(seed, fit_step, first_ray + ray) : 0;
     if (jitter != nullptr) {
       offset = Clamp(jitter[ray], 0.0f, 1.0f);
       if (offset != jitter[ray]) RaiseAt(bad_jitter, ray);

@@ -171,6 +171,7 @@ class RayBounds : public Operator {
   explicit RayBounds(RayBoundsSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    RayRefs::Split(plan, settings_.rays);
     rays_ = RayRefs::Declare(plan, settings_.rays, settings_.cube);
     near_ = plan.Output(settings_.near, rays_.shape, {});
     far_ = plan.Output(settings_.far, rays_.shape, {});
@@ -195,6 +196,10 @@ class RayBounds : public Operator {
 
 }  // namespace
 
+void RayRefs::Split(Declaration& plan, const Rays& rays) {
+  if (plan.SplitsRows(rays.origins, 2)) plan.SplitsRows(rays.directions);
+}
+
 RayRefs RayRefs::Declare(Declaration& plan, const Rays& rays, const Cube& cube) {
   RayRefs refs{.origins = plan.Floats("rays.origins", rays.origins, "*,3"),
                .directions = plan.Floats("rays.directions", rays.directions, "*,3"),
@@ -214,6 +219,7 @@ RayRefs RayRefs::Declare(Declaration& plan, const Rays& rays, const Cube& cube) 
 }
 
 Ref RayRefs::PerRay(Declaration& plan, std::string_view field, std::string_view name) const {
+  if (plan.IsPiece(origins)) plan.SplitsRows(name);
   const Ref ref = plan.OptionalFloats(field, name, "*");
   plan.Require(!ref.exists() || plan.shape(ref) == shape, field,
                absl::StrCat("must have an element for each ray: ", FormatShape(shape)));

@@ -57,6 +57,8 @@ struct RayList {
 // An operator's handle on rays.
 struct RayRefs {
   static RayRefs Declare(Declaration& plan, const Rays& rays, const Cube& cube);
+  // Call it first, in an operator that treats each ray by itself: see Declaration::SplitsRows.
+  static void Split(Declaration& plan, const Rays& rays);
 
   // A float input with an element for each ray. An empty name gives a Ref that does not exist.
   Ref PerRay(Declaration& plan, std::string_view field, std::string_view name) const;

@@ -199,6 +199,7 @@ class Blend : public Operator {
   void Declare(Declaration& plan) override {
     const RenderVolumeSettings& s = settings_;
     const Camera camera = s.camera.value_or(Camera{});
+    RayRefs::Split(plan, s.rays.value_or(Rays{}));
     in_ = MarchingRefs::Declare(plan, s.rays.value_or(Rays{}),
                                 {.bound = s.bound, .near = camera.near, .far = camera.far},
                                 s.marching);
@@ -226,7 +227,8 @@ class Blend : public Operator {
                  ElementCount(rays.shape) * int64_t{sizeof(Vec2)});
     for (const Ref input : {rays.origins, rays.directions, rays.depth_scales})
       plan.SumsGradientOf(input);
-    tally_ = plan.Tally({"covered_pixels", "rays_missed", "rays_at_max_steps"}, views_);
+    tally_ = plan.Tally({"covered_pixels", "rays_missed", "rays_at_max_steps"},
+                        s.camera ? std::optional(views_) : std::nullopt);
   }
 
   void Forward(Context& context) const override {

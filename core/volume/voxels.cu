@@ -77,8 +77,9 @@ class SampleVoxels : public Operator {
   explicit SampleVoxels(SampleVoxelsSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
-    const bool has_channels = plan.shape(settings_.voxels).size() != 3;
+    const bool has_channels = plan.WholeShape(settings_.voxels).size() != 3;
     voxels_ = plan.Floats("voxels", settings_.voxels, has_channels ? "X,Y,Z,C" : "X,Y,Z");
+    plan.SplitsRows(settings_.points, 2);
     points_ = plan.Floats("points", settings_.points, "*,3");
     grid_ = VoxelGrid::Declare(plan, "voxels", settings_.bound);
     if (!plan.ok()) return;

@@ -87,13 +87,21 @@ Problem ConvertProblem(const v1::Problem& problem) {
   return converted;
 }
 
-NameSet KeptAsBytes(const v1::Problem& problem) {
-  if (!problem.batch().keep_bytes()) return {};
-  NameSet names(problem.batch().tensors().begin(), problem.batch().tensors().end());
+Placement PlacementOf(const v1::Problem& problem) {
+  Placement placement{.may_stay_on_host = true};
+  if (problem.batch().keep_bytes())
+    placement.keep_bytes = {problem.batch().tensors().begin(), problem.batch().tensors().end()};
   for (const v1::ParameterGroup& group : problem.parameters()) {
-    for (const std::string& name : group.tensors()) names.erase(name);
+    for (const std::string& name : group.tensors()) {
+      placement.keep_bytes.erase(name);
+      placement.on_device.insert(name);
+    }
   }
-  return names;
+  for (const v1::Update& update : problem.updates()) placement.on_device.insert(update.tensor());
+  const v1::Densification& densification = problem.densification();
+  placement.on_device.insert(densification.others().begin(), densification.others().end());
+  placement.on_device.insert(densification.clone_and_split().probe());
+  return placement;
 }
 
 ProblemIdentity IdentifyProblem(const v1::Problem& problem) {

@@ -11,11 +11,10 @@ namespace bitraster {
 
 Problem ConvertProblem(const v1::Problem& problem);
 
+Placement PlacementOf(const v1::Problem& problem);
+
 // Digests of all but the tensors. Checkpoints hold them, so they must never change: Protobuf writes
 // these messages in field order, and leaves out fields that are not set.
-// The inputs that stay on the device as bytes, if they are sent as bytes.
-NameSet KeptAsBytes(const v1::Problem& problem);
-
 ProblemIdentity IdentifyProblem(const v1::Problem& problem);
 
 }  // namespace bitraster

@@ -222,6 +222,12 @@ class Case:
         """With a different tensor for each input. A letter that is not given has its usual size."""
         return self._call(sizes, {})
 
+    def random_call(self, seed, **sizes):
+        """The same, with any of its shapes for each input. They need not fit together."""
+        random = np.random.default_rng(seed)
+        choices = {path: item.shapes() for path, item in self.inputs.items()}
+        return self._call(sizes, {path: x[random.integers(len(x))] for path, x in choices.items()})
+
     def pairs(self):
         """For each two inputs that can be one tensor: their paths, and a call where they fit."""
         for (a, first), (b, second) in itertools.combinations(self.inputs.items(), 2):

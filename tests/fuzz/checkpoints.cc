@@ -12,13 +12,13 @@
 namespace bitraster {
 namespace {
 
-auto PlannerOn(Device& device) {
-  return [&](const TensorMap& inputs) {
+Resources ResourcesOf(Device& device) {
+  return {[&](const TensorMap& inputs, Cut cut) {
     std::vector<ListedOperator> operators;
     operators.push_back({"l2", MakeOperator(DifferenceLossSettings{.comparison = {"x", "y", "mask"},
                                                                    .total = "loss"})});
-    return Plan::Create(device, inputs, std::move(operators));
-  };
+    return Plan::Create(device, inputs, std::move(operators), cut);
+  }};
 }
 
 Fit SmallFit(Device& device) {
@@ -30,7 +30,7 @@ Fit SmallFit(Device& device) {
       .batch = {{"x", "y", "mask"}, 1}};
   return *Fit::Create(device, problem,
                       {{"x", FullTensor(device, {2, 3}, 0)}, {"y", ones}, {"mask", ones}},
-                      PlannerOn(device), {{"operators", "l2"}});
+                      ResourcesOf(device), {{"operators", "l2"}});
 }
 
 Device& BeginJob() {
@@ -42,9 +42,9 @@ Device& BeginJob() {
 void Resume(std::string_view bytes) {
   Device& device = BeginJob();
   Fit fit = SmallFit(device);
-  if (!fit.Restore(device, bytes, PlannerOn(device)).ok()) return;
-  if (!SmallFit(device).Restore(device, fit.Save(device), PlannerOn(device)).ok()) std::abort();
-  if (absl::IsInternal(fit.Advance(device, 2, {}, PlannerOn(device)).status)) std::abort();
+  if (!fit.Restore(device, bytes, ResourcesOf(device)).ok()) return;
+  if (!SmallFit(device).Restore(device, fit.Save(device), ResourcesOf(device)).ok()) std::abort();
+  if (absl::IsInternal(fit.Advance(device, 2, {}, ResourcesOf(device)).status)) std::abort();
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
     const Tensor larger = FullTensor(device, {3, 3}, 1);
     const TensorMap resized{{"x", larger}, {"y", larger}, {"mask", larger}};
     const Fit fit = *SmallFit(device).Resized(device, seed % 128 == 0 ? resized : TensorMap(), {},
-                                              PlannerOn(device));
+                                              ResourcesOf(device));
     size = fit.Save(device).copy(reinterpret_cast<char*>(data), max_size);
   }
   return LLVMFuzzerMutate(data, size, max_size);

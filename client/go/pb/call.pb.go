@@ -29,7 +29,12 @@ type CallOptions struct {
 	// Reports the time of each kernel, which slows the call a little.
 	Profile bool `protobuf:"varint,2,opt,name=profile,proto3" json:"profile,omitempty"`
 	// Varies block sizes and the order of work, to test that results do not depend on them.
-	ScheduleSeed  uint64 `protobuf:"varint,3,opt,name=schedule_seed,json=scheduleSeed,proto3" json:"schedule_seed,omitempty"`
+	ScheduleSeed uint64 `protobuf:"varint,3,opt,name=schedule_seed,json=scheduleSeed,proto3" json:"schedule_seed,omitempty"`
+	// If not 0, the job is cut into pieces of at most this many views, even if it fits whole.
+	MaxPieceViews uint32 `protobuf:"varint,4,opt,name=max_piece_views,json=maxPieceViews,proto3" json:"max_piece_views,omitempty"`
+	// On a server with several devices of one kind: the job uses this many of them, or as many as
+	// there are to spare. With 0, only a large job uses more than one.
+	Devices       uint32 `protobuf:"varint,5,opt,name=devices,proto3" json:"devices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -81,6 +86,20 @@ func (x *CallOptions) GetProfile() bool {
 func (x *CallOptions) GetScheduleSeed() uint64 {
 	if x != nil {
 		return x.ScheduleSeed
+	}
+	return 0
+}
+
+func (x *CallOptions) GetMaxPieceViews() uint32 {
+	if x != nil {
+		return x.MaxPieceViews
+	}
+	return 0
+}
+
+func (x *CallOptions) GetDevices() uint32 {
+	if x != nil {
+		return x.Devices
 	}
 	return 0
 }
@@ -219,9 +238,15 @@ type Report struct {
 	// The most device memory in use during the call, cached tensors included, in bytes.
 	PeakMemoryBytes uint64 `protobuf:"varint,5,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	// In launch order, if asked for.
-	Kernels       []*KernelTime `protobuf:"bytes,6,rep,name=kernels,proto3" json:"kernels,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Kernels []*KernelTime `protobuf:"bytes,6,rep,name=kernels,proto3" json:"kernels,omitempty"`
+	// How many pieces the job was cut into, on all devices together. 1 if it was not cut.
+	Pieces uint32 `protobuf:"varint,7,opt,name=pieces,proto3" json:"pieces,omitempty"`
+	// How many devices or ranks ran them. The times and the memory above are those of `device` alone.
+	Devices uint32 `protobuf:"varint,8,opt,name=devices,proto3" json:"devices,omitempty"`
+	// The bytes that `device` gave to reductions with the others: in a fit, during its last step.
+	ExchangedBytes uint64 `protobuf:"varint,9,opt,name=exchanged_bytes,json=exchangedBytes,proto3" json:"exchanged_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
@@ -296,6 +321,27 @@ func (x *Report) GetKernels() []*KernelTime {
 	return nil
 }
 
+func (x *Report) GetPieces() uint32 {
+	if x != nil {
+		return x.Pieces
+	}
+	return 0
+}
+
+func (x *Report) GetDevices() uint32 {
+	if x != nil {
+		return x.Devices
+	}
+	return 0
+}
+
+func (x *Report) GetExchangedBytes() uint64 {
+	if x != nil {
+		return x.ExchangedBytes
+	}
+	return 0
+}
+
 // The tensors whose data the server needs.
 type Needed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -346,11 +392,13 @@ var File_bitraster_v1_call_proto protoreflect.FileDescriptor
 
 const file_bitraster_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x17bitraster/v1/call.proto\x12\fbitraster.v1\"w\n" +
+	"\x17bitraster/v1/call.proto\x12\fbitraster.v1\"\xb9\x01\n" +
 	"\vCallOptions\x12)\n" +
 	"\x10numerics_version\x18\x01 \x01(\rR\x0fnumericsVersion\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\bR\aprofile\x12#\n" +
-	"\rschedule_seed\x18\x03 \x01(\x04R\fscheduleSeed\"]\n" +
+	"\rschedule_seed\x18\x03 \x01(\x04R\fscheduleSeed\x12&\n" +
+	"\x0fmax_piece_views\x18\x04 \x01(\rR\rmaxPieceViews\x12\x18\n" +
+	"\adevices\x18\x05 \x01(\rR\adevices\"]\n" +
 	"\x05Count\x12%\n" +
 	"\x0eoperator_index\x18\x01 \x01(\rR\roperatorIndex\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
@@ -358,14 +406,17 @@ const file_bitraster_v1_call_proto_rawDesc = "" +
 	"\n" +
 	"KernelTime\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aseconds\x18\x02 \x01(\x01R\aseconds\"\xff\x01\n" +
+	"\aseconds\x18\x02 \x01(\x01R\aseconds\"\xda\x02\n" +
 	"\x06Report\x12)\n" +
 	"\x10numerics_version\x18\x01 \x01(\rR\x0fnumericsVersion\x12+\n" +
 	"\x06counts\x18\x02 \x03(\v2\x13.bitraster.v1.CountR\x06counts\x12\x16\n" +
 	"\x06device\x18\x03 \x01(\tR\x06device\x12%\n" +
 	"\x0edevice_seconds\x18\x04 \x01(\x01R\rdeviceSeconds\x12*\n" +
 	"\x11peak_memory_bytes\x18\x05 \x01(\x04R\x0fpeakMemoryBytes\x122\n" +
-	"\akernels\x18\x06 \x03(\v2\x18.bitraster.v1.KernelTimeR\akernels\"\x1e\n" +
+	"\akernels\x18\x06 \x03(\v2\x18.bitraster.v1.KernelTimeR\akernels\x12\x16\n" +
+	"\x06pieces\x18\a \x01(\rR\x06pieces\x12\x18\n" +
+	"\adevices\x18\b \x01(\rR\adevices\x12'\n" +
+	"\x0fexchanged_bytes\x18\t \x01(\x04R\x0eexchangedBytes\"\x1e\n" +
 	"\x06Needed\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05namesB|\n" +
 	"\x10com.bitraster.v1B\tCallProtoP\x01Z\fbitraster/pb\xa2\x02\x03BXX\xaa\x02\fBitraster.V1\xca\x02\fBitraster\\V1\xe2\x02\x18Bitraster\\V1\\GPBMetadata\xea\x02\rBitraster::V1b\x06proto3"

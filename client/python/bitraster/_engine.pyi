@@ -17,17 +17,39 @@ class Engine:
     """The server's handlers on one device, without gRPC."""
 
     @staticmethod
-    def open(device: str, /) -> Engine: ...
+    def open(device: str, threads: int, memory_limit: int, /) -> Engine: ...
+
+@final
+class Ranks:
+    """This process's place in a distributed fit, and the tensors that it loads on demand."""
+
+    def __init__(self, index: int, count: int, lazy_tensors: Sequence[str], /) -> None: ...
+
+@final
+class RankRequest:
+    """To fill `elements` with `rows` of `tensor`, or without one to reduce them with the ranks."""
+
+    @property
+    def tensor(self) -> str: ...
+    @property
+    def rows(self) -> list[int]: ...
+    @property
+    def is_max(self) -> bool: ...
+    def elements(self) -> Any:
+        """The engine's memory, for DLPack."""
+
+    def answer(self, error: str, /) -> None:
+        """Lets the engine go on, or with an error's text stop the step."""
 
 @final
 class Pipe:
     """One call to a method of the service, with its messages as bytes."""
 
-    def __init__(self, engine: Engine, method: str, /) -> None: ...
+    def __init__(self, engine: Engine, method: str, ranks: Ranks | None, /) -> None: ...
     def send(self, message: bytes, /) -> None: ...
     def end_sending(self) -> None: ...
     def cancel(self) -> None: ...
-    def receive(self) -> bytes | None:
+    def receive(self) -> bytes | RankRequest | None:
         """Waits for the next message. None once the call has ended without an error."""
 
 @final

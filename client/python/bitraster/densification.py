@@ -11,6 +11,7 @@ from bitraster._graph.values import Data, shape_of, unlifted
 from bitraster._keywords import inherits_attributes
 from bitraster.errors import InvalidArgumentError
 from bitraster.gaussians import GaussianImages, GaussianModel
+from bitraster.tensors import Packed, to_numpy
 
 _GEOMETRY = ("means", "rotations", "log_scales", "logit_opacities")
 
@@ -99,8 +100,8 @@ class CloneAndSplit(Densification):
 
     Attributes:
         images: The result of the `gaussians.render` that the loss reads. That must have been given
-            `[B, N, 2]` zeros as `screen_offsets` or as `absolute_probe`, where B is the number of
-            views in one step.
+            `[B, N, 2]` zeros as `screen_offsets` or as `absolute_probe`, for B views. With a
+            `MiniBatch`, give `[1, N, 2]`.
         split_scale: A Gaussian is large if any of its scales exceeds this, in world units. A
             hundredth of the scene's size is usual.
         threshold: The mean length of a centre's gradient above which it acts, for one view in an
@@ -126,11 +127,14 @@ class CloneAndSplit(Densification):
                 "absolute_probe: give [B, N, 2] zeros"
             )
         shape = shape_of(probe)
-        if len(shape) != 3 or batch_size not in (None, shape[0]):
+        if len(shape) != 3 or (batch_size is not None and shape[0] not in (1, batch_size)):
             raise InvalidArgumentError(
                 f"the zeros for CloneAndSplit have shape {list(shape)}; expected "
-                f"[{batch_size or 'B'}, N, 2], with a row for each view of one step"
+                f"[{'1' if batch_size else 'B'}, N, 2]"
             )
+        if batch_size not in (None, shape[0]):  # Lazy values know nothing of the mini-batch.
+            name, rows = graph.input_name(probe, "the probe"), to_numpy(probe).repeat(batch_size, 0)
+            graph.tensors[name] = Packed.of(rows, name, indices=False)
         numbers = ("threshold", "split_scale", "max_scale", "reset_every")
         strategy = {
             "radii": graph.name(self.images.radii),

@@ -47,6 +47,13 @@ class UnavailableError(BitrasterError, ConnectionError):
     """No server answered, or it did not answer in time."""
 
 
+class RankError(BitrasterError):
+    """Another rank of a distributed fit has stopped, or is out of step with this one.
+
+    The fit stays at its last step, which you can still fetch or checkpoint.
+    """
+
+
 class MeshFileError(BitrasterError, ValueError):
     """A mesh file cannot be read. The message names the cause."""
 
@@ -68,6 +75,7 @@ _BY_STATUS: dict[grpc.StatusCode, type[BitrasterError]] = {
     grpc.StatusCode.RESOURCE_EXHAUSTED: LimitError,
     grpc.StatusCode.OUT_OF_RANGE: OutOfRangeError,
     grpc.StatusCode.FAILED_PRECONDITION: VersionError,
+    grpc.StatusCode.ABORTED: RankError,
     grpc.StatusCode.UNAUTHENTICATED: AuthenticationError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
 }

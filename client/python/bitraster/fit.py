@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import threading
 import time
 import warnings
@@ -11,6 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 from typing_extensions import Self
@@ -27,6 +29,9 @@ from bitraster.problem import LargeSteps, Problem, Resize
 from bitraster.results import Entry, Results
 from bitraster.tensors import Packed, to_data_type
 from bitraster.v1 import call_pb2, fit_pb2
+
+if TYPE_CHECKING:
+    from bitraster._transport.ranks import Rank
 
 # The server runs at most this many seconds ahead of the caller's loop.
 _RUN_SECONDS = 0.25
@@ -87,18 +92,21 @@ class Fit:
         resume: bool | bytes,
         checkpoint_seconds: float,
         patience: Callable[[], float],
+        rank: Rank | None = None,
     ) -> None:
         self.steps = steps
         self._problem, self._checkpoint_seconds = problem, checkpoint_seconds
-        self._path = None if checkpoint is None else checkpoint.absolute()
+        is_writer = rank is None or rank.group.index == 0
+        self._path = checkpoint.absolute() if checkpoint is not None and is_writer else None
         # An event, so that the session does not refer to the fit and keep it alive.
         self._unwinding = unwinding = threading.Event()
         self._graph, message = problem.compile()
+        find_checkpoint = functools.partial(checkpoint_to_resume, checkpoint, resume)
         self._session = Session(
             caller,
             message,
             self._graph.tensors,
-            checkpoint_to_resume(checkpoint, resume),
+            rank.join(message, self._graph.tensors, find_checkpoint) if rank else find_checkpoint(),
             lambda: 0 if unwinding.is_set() else patience(),
         )
         weakref.finalize(self, self._session.close)
@@ -106,6 +114,8 @@ class Fit:
         self._ahead: collections.deque[fit_pb2.StepRecord | BitrasterError] = collections.deque()
         self._last_command_step, self._command_period = self.step, 0
         self._max_steps_ahead = 1
+        # A rank that ran ahead would have to replay steps, which the others would not join.
+        self._run_seconds = _RUN_SECONDS if rank is None else 0
         self._checkpointed_at = time.monotonic()
         self._checkpointed_step = self.step
         self._write_failure: str | None = None  # The cause last warned of, until a write succeeds.
@@ -439,7 +449,9 @@ class Fit:
         if reply.error:
             self._ahead.append(reply.error)
         else:
-            self._max_steps_ahead = 1 + int(_RUN_SECONDS / max(reply.records[-1].seconds, 1e-5))
+            self._max_steps_ahead = 1 + int(
+                self._run_seconds / max(reply.records[-1].seconds, 1e-5)
+            )
 
     def _advance_to(self, record: fit_pb2.StepRecord) -> Step:
         self.step = record.step

@@ -134,8 +134,9 @@ def fit_gaussians(
     extent: float | None = None,
     antialiased: bool = False,
     seed: int = 0,
+    batch_size: int = 1,
 ) -> GaussianFit:
-    """Describes a fit of Gaussians to photographs, with one view in each step.
+    """Describes a fit of Gaussians to photographs.
 
     The loss is 0.8 of the mean absolute error and 0.2 of `losses.ssim`. The learning rates are
     those of gsplat's trainer. Photographs with an alpha get a random background in each step, so
@@ -154,6 +155,7 @@ def fit_gaussians(
             default it comes from the cameras' positions.
         antialiased: As in `gaussians.render`.
         seed: Chooses the start, the order of the views and the densification's random numbers.
+        batch_size: How many views each step sees. Several devices or ranks can share only these.
 
     Returns:
         The problem, and the means to read its result.
@@ -162,6 +164,8 @@ def fit_gaussians(
         InvalidArgumentError: A setting is out of range, or the photographs are too small.
     """
     _check(photos, strategy, start, steps, max_count)
+    if not 1 <= batch_size <= len(photos):
+        raise InvalidArgumentError(f"batch_size must lie between 1 and the {len(photos)} views")
     camera = photos.camera
     is_mcmc = strategy == "mcmc"
     centre, distance_to_it, spread = _layout(photos)
@@ -228,7 +232,7 @@ def fit_gaussians(
         terms,
         parameters,
         weights=weights,
-        batch=MiniBatch([*per_view_arrays(camera), *pixels], 1, seed, keep_bytes=True),
+        batch=MiniBatch([*per_view_arrays(camera), *pixels], batch_size, seed, keep_bytes=True),
         previews=[picture],
         densification=densification,
     )

@@ -82,8 +82,15 @@ class Renderer:
         """
         return self.caller.transport.server_info()
 
-    def with_options(self, *, profile: bool = False, schedule_seed: int = 0) -> Renderer:
-        """Makes a renderer whose calls have other diagnostic settings, which change no result.
+    def with_options(
+        self,
+        *,
+        profile: bool = False,
+        schedule_seed: int = 0,
+        max_piece_views: int = 0,
+        devices: int = 0,
+    ) -> Renderer:
+        """Makes a renderer whose calls have other settings, which change no result.
 
         The two renderers share one connection, so closing either closes both.
 
@@ -91,6 +98,10 @@ class Renderer:
             profile: Whether each report lists the time of every kernel. It slows calls a little.
             schedule_seed: Varies block sizes and the order of work, to test that results do not
                 depend on them.
+            max_piece_views: If it is not 0, each job is cut into pieces of at most this many views.
+                Otherwise only a job that does not fit in the device's memory is cut.
+            devices: How many of the server's devices each job uses, as far as it has them to spare.
+                With 0, only a large job uses more than one.
 
         Returns:
             The new renderer. This one keeps its settings.
@@ -99,6 +110,8 @@ class Renderer:
             numerics_version=self.caller.options.numerics_version,
             profile=profile,
             schedule_seed=schedule_seed,
+            max_piece_views=max_piece_views,
+            devices=devices,
         )
         return Renderer(Caller(self.caller.transport, options), self._server)
 
@@ -186,7 +199,7 @@ class Renderer:
         Raises:
             TypeError: An option is unknown, or belongs to another kind of scene.
             InvalidArgumentError: An input has a wrong shape, a bad index, a NaN or an infinity.
-            LimitError: The call does not fit in the device's memory, or the server is busy.
+            LimitError: One view does not fit in the device's memory, or the server is busy.
 
         Warns:
             BlankImageWarning: A view shows nothing.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -153,6 +154,8 @@ class Packed:
         """
         if isinstance(data, Resident):
             return data.packed(name, indices)
+        if isinstance(data, OnDemand) and not indices:
+            return LazyPacked(data, name)
         array = convert(to_numpy(data, name), name, indices)
         return Packed(array.dtype.name, array.shape, array.tobytes(), cached=indices)
 
@@ -187,6 +190,87 @@ class Packed:
         return tensor_pb2.Tensor(
             dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
         )
+
+
+class OnDemand:
+    """An array of targets whose rows are loaded only when they are needed.
+
+    Use it wherever an array of floats or bytes goes, except as a parameter. In a fit of
+    `bitraster.distributed`, each rank loads only the rows of its own views, and keeps none that the
+    next step does not need. Anywhere else, all rows are loaded and sent.
+
+    Args:
+        load: Takes a row's index, and returns that row. It must give the same row every time, and
+            on every rank.
+        shape: That of the whole array, such as `[N, H, W, 3]`.
+        dtype: That of the rows: float32, float16 or uint8.
+
+    Attributes:
+        shape: As above.
+        dtype: As above.
+
+    Raises:
+        InvalidArgumentError: The shape is empty, or the dtype is another.
+
+    Example:
+        >>> targets = br.distributed.OnDemand(lambda i: np.full(2, i, np.float32), (3, 2))
+        >>> total = br.array.sum(targets)
+        >>> print(renderer.evaluate(total)[total])
+        6.0
+    """
+
+    def __init__(
+        self, load: Callable[[int], ArrayLike], shape: Sequence[int], dtype: DTypeLike = "float32"
+    ) -> None:
+        self._load, self.shape, self.dtype = load, tuple(map(int, shape)), np.dtype(dtype)
+        if min(self.shape, default=0) < 1 or self.dtype.name not in _DATA_TYPES.keys() - {"int32"}:
+            raise InvalidArgumentError(
+                f"OnDemand needs a shape with elements, and float32, float16 or uint8, not "
+                f"{list(self.shape)} and {self.dtype}"
+            )
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.stack([self._row(i, "OnDemand") for i in range(self.shape[0])], dtype=dtype)
+
+    def _row(self, index: int, name: str) -> Array:
+        name = f"row {index} of {name}"
+        row = convert(to_numpy(self._load(index), name), name, indices=False)
+        if (row.shape, row.dtype) != (self.shape[1:], self.dtype):
+            raise InvalidArgumentError(
+                f"{name} is {row.dtype} {list(row.shape)}; expected {self.dtype} "
+                f"{list(self.shape[1:])}"
+            )
+        if row.dtype != np.uint8 and not np.isfinite(row).all():
+            raise InvalidArgumentError(f"{name} holds a NaN or an infinity")
+        return row
+
+
+class LazyPacked(Packed):
+    """An `OnDemand` in a request. Its rows are loaded if `data` is read.
+
+    Args:
+        source: The array.
+        name: What errors call it.
+    """
+
+    def __init__(self, source: OnDemand, name: str) -> None:
+        vars(self).update(dtype=source.dtype.name, shape=source.shape, cached=False)
+        self._source, self._name = source, f'tensor "{name}"'
+
+    @property
+    def data(self) -> bytes:
+        """All the elements."""
+        return b"".join(self._source._row(i, self._name).tobytes() for i in range(self.shape[0]))
+
+    def load_into(self, rows: Sequence[int], memory: Array) -> None:
+        """Loads some rows.
+
+        Args:
+            rows: Their indices.
+            memory: The bytes to fill with them.
+        """
+        for index, place in zip(rows, memory.view(self.dtype).reshape(len(rows), -1), strict=True):
+            place[:] = self._source._row(index, self._name).ravel()
 
 
 class Resident:

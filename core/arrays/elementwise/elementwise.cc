@@ -20,6 +20,7 @@ class Elementwise : public Operator {
     plan.Require(std::ssize(settings_.operands) == traits_.operand_count, "operands",
                  absl::StrCat(traits_.name, " takes ", traits_.operand_count, ", not ",
                               settings_.operands.size()));
+    if (plan.cut().exists()) SplitRows(plan);
     std::vector<Ref> sources;
     for (int k = 0; k < traits_.operand_count && plan.ok(); ++k) {
       const auto& [tensor, constant] = settings_.operands[k];
@@ -37,12 +38,14 @@ class Elementwise : public Operator {
     output_ = plan.Output(settings_.output, shape_, sources);
     if (!output_.exists()) return;
     plan.IsElementwise();
+    if (IsLinear()) plan.IsLinear();
     if (!traits_.nan_cause.empty())
       guard_ = plan.ResultGuard(traits_.name, shape_, absl::StrCat("is NaN: ", traits_.nan_cause));
     for (int k = 0; k < traits_.operand_count; ++k) {
       const Shape own = plan.shape(operands_[k]);
       maps_[k] = IndexMap(shape_, BroadcastStrides(own, shape_.size()));
-      is_repeated_[k] = operands_[k].exists() && ElementCount(own) != ElementCount(shape_);
+      is_repeated_[k] = operands_[k].exists() && (ElementCount(own) != ElementCount(shape_) ||
+                                                  plan.IsPiece(operands_[k]) != plan.is_piece());
       if (!is_repeated_[k] || !IsDifferentiable(k)) continue;
       plan.Scratch(TensorType{.shape = shape_}.size());
       plan.SumsGradientOf(operands_[k]);
@@ -87,12 +90,27 @@ class Elementwise : public Operator {
     }
     DifferentiateElementwise(device, program, ElementCount(shape_), context.Upstream(output_));
     for (const auto& [ref, term] : terms)
-      context.AddGradient(ref, SumToShape(device, term, context.shape(ref)));
+      context.AddGradient(ref, SumToShape(device, term, context.shape(ref), context.merges(ref)));
   }
 
  private:
   bool IsDifferentiable(int k) const {
     return traits_.differentiable.find(static_cast<char>('a' + k)) != std::string_view::npos;
+  }
+
+  void SplitRows(Declaration& plan) const {
+    size_t rank = 1;
+    for (const auto& operand : settings_.operands)
+      rank = std::max(rank, plan.WholeShape(operand.tensor).size());
+    for (const auto& operand : settings_.operands) plan.SplitsRows(operand.tensor, rank);
+  }
+
+  bool IsLinear() const {
+    if (settings_.function == ElementwiseFunction::kDivide) return !operands_[1].exists();
+    for (int k = 0; k < traits_.operand_count; ++k) {
+      if (operands_[k].exists() && !ConstantPartial(k)) return false;
+    }
+    return true;
   }
 
   // The derivative by operand k, if it is the same for all elements.

@@ -75,6 +75,8 @@ class Pad : public Operator {
   explicit Pad(PadSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    if (!settings_.widths.empty() && settings_.widths[0].before + settings_.widths[0].after == 0)
+      plan.SplitsRows(settings_.values);
     values_ = plan.Floats(settings_.values);
     const Shape from = plan.shape(values_), strides = StridesOf(from);
     plan.Require(settings_.widths.size() == from.size(), "widths",

@@ -108,6 +108,7 @@ class Take : public Operator {
   explicit Take(TakeSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    if (plan.cut().exists()) SplitRows(plan);
     picking_.Declare(plan, settings_);
     output_ = plan.Output(settings_.output, picking_.shape, {picking_.values});
     plan.SumsGradientOf(picking_.values);
@@ -127,6 +128,14 @@ class Take : public Operator {
   }
 
  private:
+  // The output's first axis is that of the values, unless the indices take its place.
+  void SplitRows(Declaration& plan) const {
+    const int64_t rank = std::ssize(plan.WholeShape(settings_.values));
+    const bool picks_rows = settings_.axis == 0 || settings_.axis == -rank;
+    if (!picks_rows) plan.SplitsRows(settings_.values);
+    if (picks_rows || settings_.along_axis) plan.SplitsRows(settings_.indices);
+  }
+
   TakeSettings settings_;
   Picking picking_;
   Ref output_;

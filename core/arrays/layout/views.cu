@@ -109,6 +109,43 @@ View ViewOf(Declaration& plan, const BroadcastSettings& settings, const Shape& f
   return plan.ok() ? View{shape, BroadcastStrides(from, shape.size())} : View{};
 }
 
+// Each of these arranges for a piece to be given its own rows, if the view keeps them apart, and
+// returns the settings for those rows.
+ReshapeSettings ForPiece(Declaration& plan, ReshapeSettings settings, const Shape& from) {
+  Shape& sizes = settings.shape;
+  if (settings.kept_axes == 0 && plan.cut().Divides(from) && !sizes.empty()) {
+    const Shape rest(sizes.begin() + 1, sizes.end());
+    const bool is_implied = sizes[0] == -1 && CheckShape(rest).ok() &&
+                            ElementCount(rest) * from[0] == ElementCount(from);
+    if (sizes[0] == from[0] || is_implied) {
+      sizes = rest;
+      settings.kept_axes = 1;
+    }
+  }
+  if (settings.kept_axes > 0) plan.SplitsRows(settings.values);
+  return settings;
+}
+
+TransposeSettings ForPiece(Declaration& plan, TransposeSettings settings, const Shape& from) {
+  if (!settings.axes.empty() && (settings.axes[0] == 0 || settings.axes[0] == -std::ssize(from)))
+    plan.SplitsRows(settings.values);
+  return settings;
+}
+
+SliceSettings ForPiece(Declaration& plan, SliceSettings settings, const Shape& /*from*/) {
+  const SliceAxis first = settings.axes.empty() ? SliceAxis{} : settings.axes[0];
+  if (first.start.value_or(0) == 0 && !first.stop && first.step == 1 && !first.index &&
+      !first.is_new)
+    plan.SplitsRows(settings.values);
+  return settings;
+}
+
+BroadcastSettings ForPiece(Declaration& plan, BroadcastSettings settings, const Shape& from) {
+  if (settings.shape.size() == from.size()) plan.SplitsRows(settings.values);
+  settings.shape = plan.MakesRows(settings.shape);
+  return settings;
+}
+
 struct ReadView {
   const float* viewed;
   float* packed;
@@ -127,20 +164,20 @@ struct WriteView {
 
 class ViewOperator : public Operator {
  public:
-  using Viewer = std::function<View(Declaration&, const Shape&)>;
+  using Viewer = std::function<View(Declaration&, Ref& values)>;
 
   template <typename Settings>
   explicit ViewOperator(const Settings& settings)
-      : values_name_(settings.values),
-        output_name_(settings.output),
-        viewer_([settings](Declaration& plan, const Shape& from) {
-          return ViewOf(plan, settings, from);
+      : output_name_(settings.output),
+        viewer_([settings](Declaration& plan, Ref& values) {
+          const Settings own = ForPiece(plan, settings, plan.WholeShape(settings.values));
+          values = plan.Floats(settings.values);
+          return ViewOf(plan, own, plan.shape(values));
         }),
         is_broadcast_(std::is_same_v<Settings, BroadcastSettings>) {}
 
   void Declare(Declaration& plan) override {
-    values_ = plan.Floats(values_name_);
-    const View view = viewer_(plan, plan.shape(values_));
+    const View view = viewer_(plan, values_);
     output_ = plan.Output(output_name_, view.shape, {values_});
     if (!output_.exists()) return;
     map_ = IndexMap(view.shape, view.strides);
@@ -163,7 +200,8 @@ class ViewOperator : public Operator {
     const Tensor& upstream = context.UpstreamTensor(output_);
     const Shape& shape = context.shape(values_);
     if (keeps_order_ || is_broadcast_)
-      return context.AddGradient(values_, SumToShape(device, upstream, shape));
+      return context.AddGradient(values_,
+                                 SumToShape(device, upstream, shape, context.merges(values_)));
     float* gradient = context.WriteGradient(values_);
     if (!device.ok()) return;
     if (!has_every_element_) device.Fill(gradient, 0, TensorType{.shape = shape}.size());
@@ -172,7 +210,6 @@ class ViewOperator : public Operator {
   }
 
  private:
-  TensorName<Role::kFloatInput> values_name_;
   TensorName<Role::kFloatOutput> output_name_;
   Viewer viewer_;
   bool is_broadcast_;

@@ -30,6 +30,11 @@ class Matmul : public Operator {
   explicit Matmul(MatmulSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    // Rows of a matrix are not split, since a chunk of the other's gradient spans several.
+    const size_t rank = std::max(
+        {size_t{3}, plan.WholeShape(settings_.a).size(), plan.WholeShape(settings_.b).size()});
+    plan.SplitsRows(settings_.a, rank);
+    plan.SplitsRows(settings_.b, rank);
     a_ = plan.Floats("a", settings_.a, "*,_");
     b_ = plan.Floats("b", settings_.b, "*,_");
     if (!plan.ok()) return;
@@ -60,9 +65,11 @@ class Matmul : public Operator {
     Device& device = context.device();
     const float* upstream = context.Upstream(output_);
     if (context.WantsGradient(a_))
-      context.AddGradient(a_, d_a_.Run(device, upstream, context.Read(b_), context.shape(a_)));
+      context.AddGradient(
+          a_, d_a_.Run(device, upstream, context.Read(b_), context.shape(a_), context.merges(a_)));
     if (context.WantsGradient(b_))
-      context.AddGradient(b_, d_b_.Run(device, context.Read(a_), upstream, context.shape(b_)));
+      context.AddGradient(
+          b_, d_b_.Run(device, context.Read(a_), upstream, context.shape(b_), context.merges(b_)));
   }
 
  private:

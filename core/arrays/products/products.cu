@@ -277,15 +277,18 @@ Products::Products(const Shape& batch, const Matrices& left, const Matrices& rig
                left.rows * right.columns};
 }
 
-Tensor Products::Run(Device& device, const float* left, const float* right,
-                     const Shape& shape) const {
-  return partials_.Total(device, shape, [&](int first, int count, float* results) {
-    ProductParts parts{left_, right_, inner_size_, static_cast<int>(ChunkCount(inner_size_)),
-                       first, count,  results};
-    parts.left.elements = left;
-    parts.right.elements = right;
-    QueueProducts(device, parts, static_cast<int>(partials_.count) * count);
-  });
+Tensor Products::Run(Device& device, const float* left, const float* right, const Shape& shape,
+                     Merges* merges) const {
+  return partials_.Total(
+      device, shape,
+      [&](int first, int count, float* results) {
+        ProductParts parts{left_, right_, inner_size_, static_cast<int>(ChunkCount(inner_size_)),
+                           first, count,  results};
+        parts.left.elements = left;
+        parts.right.elements = right;
+        QueueProducts(device, parts, static_cast<int>(partials_.count) * count);
+      },
+      merges);
 }
 
 }  // namespace bitraster

@@ -32,7 +32,8 @@ class Products {
   int64_t scratch_size() const { return partials_.scratch_size(); }
 
   // `shape` is any that has the result's number of elements.
-  Tensor Run(Device& device, const float* left, const float* right, const Shape& shape) const;
+  Tensor Run(Device& device, const float* left, const float* right, const Shape& shape,
+             Merges* merges = nullptr) const;
 
   // For kernels. A factor's `outer` axis is the one that the result has too.
   struct Factor {

@@ -75,17 +75,17 @@ bool SuitsThreads(const DeviceInfo& info, const Series& series) {
 
 }  // namespace
 
-Tensor SumAxes(Device& device, const Tensor& values, const AxisSet& summed) {
+Tensor SumAxes(Device& device, const Tensor& values, const AxisSet& summed, Merges* merges) {
   const Series series = Series::Of(values.shape(), summed);
   const Shape shape = Select(values.shape(), summed, false);
   const float* terms = values.data<float>();
-  if (SuitsThreads(device.info(), series)) {
+  if (merges == nullptr && SuitsThreads(device.info(), series)) {
     Tensor sums(device, {.shape = shape});
     ParallelFor(device, "sum_axes", series.count, SumInThread{series, terms, sums.data<float>()},
                 Clamp<int64_t>(series.length, 1, kMaxWarpLength));
     return sums;
   }
-  if (series.length <= kMaxWarpLength &&
+  if (merges == nullptr && series.length <= kMaxWarpLength &&
       (series.is_contiguous() || values.count() <= kResultsToFillGpu)) {
     Tensor sums(device, {.shape = shape});
     ParallelForWarps(device, "sum_axes", series.count,
@@ -93,14 +93,14 @@ Tensor SumAxes(Device& device, const Tensor& values, const AxisSet& summed) {
     return sums;
   }
   Sum sum(device);
-  const SumSlot slot = sum.Reserve(series.count);
+  const SumSlot slot = sum.Reserve(series.count, {}, merges);
   sum.Run([&](const SumSink& sink) { SendSeries(device, series, terms, slot, sink); });
   return sum.Result(slot, shape);
 }
 
-Tensor SumToShape(Device& device, const Tensor& gradient, const Shape& shape) {
-  if (gradient.count() == ElementCount(shape)) return gradient.Reshaped(shape);
-  return SumAxes(device, gradient, RepeatedAxes(shape, gradient.shape())).Reshaped(shape);
+Tensor SumToShape(Device& device, const Tensor& gradient, const Shape& shape, Merges* merges) {
+  if (merges == nullptr && gradient.count() == ElementCount(shape)) return gradient.Reshaped(shape);
+  return SumAxes(device, gradient, RepeatedAxes(shape, gradient.shape()), merges).Reshaped(shape);
 }
 
 int64_t PartialSums::parts_per_round() const {
@@ -114,17 +114,19 @@ int64_t PartialSums::scratch_size() const {
 }
 
 Tensor PartialSums::Total(Device& device, const Shape& shape,
-                          absl::FunctionRef<void(int, int, float*)> make) const {
+                          absl::FunctionRef<void(int, int, float*)> make, Merges* merges) const {
   if (count * size * parts == 0) return FullTensor(device, shape, 0);
   const AxisSet over_parts{false, true, false};
   const int64_t held = parts_per_round();
   const Tensor partials(device, {.shape = {count, held, size}});
   if (held == parts) {
     make(0, static_cast<int>(parts), partials.data<float>());
-    return (parts == 1 ? partials : SumAxes(device, partials, over_parts)).Reshaped(shape);
+    return (parts == 1 && merges == nullptr ? partials
+                                            : SumAxes(device, partials, over_parts, merges))
+        .Reshaped(shape);
   }
   Sum sum(device);
-  const SumSlot slot = sum.Reserve(count * size);
+  const SumSlot slot = sum.Reserve(count * size, {}, merges);
   sum.Run([&](const SumSink& sink) {
     for (int64_t first = 0; first < parts && device.ok(); first += held) {
       const int64_t made = Min(held, parts - first);

@@ -9,11 +9,14 @@
 
 namespace bitraster {
 
-// The result has the other axes. It may take a Sum of that size.
-Tensor SumAxes(Device& device, const Tensor& values, const AxisSet& summed);
+// The result has the other axes. It may take a Sum of that size. Here and below, `merges` is as in
+// Sum::Reserve.
+Tensor SumAxes(Device& device, const Tensor& values, const AxisSet& summed,
+               Merges* merges = nullptr);
 
 // The gradient of an array of `shape`, from that of its broadcast.
-Tensor SumToShape(Device& device, const Tensor& gradient, const Shape& shape);
+Tensor SumToShape(Device& device, const Tensor& gradient, const Shape& shape,
+                  Merges* merges = nullptr);
 
 // For partial sums that a kernel makes: [count, parts, size] floats, to be summed over `parts`.
 struct PartialSums {
@@ -26,8 +29,8 @@ struct PartialSums {
 
   // Calls make(first part, part count, memory), which fills [count, part count, size] floats. The
   // result has `shape`, of count * size elements.
-  Tensor Total(Device& device, const Shape& shape,
-               absl::FunctionRef<void(int, int, float*)> make) const;
+  Tensor Total(Device& device, const Shape& shape, absl::FunctionRef<void(int, int, float*)> make,
+               Merges* merges) const;
 };
 
 }  // namespace bitraster

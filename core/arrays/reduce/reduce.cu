@@ -125,6 +125,7 @@ class Reduce : public Operator {
   explicit Reduce(ReduceSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    SplitRows(plan);
     values_ = plan.Floats(settings_.values);
     const Shape shape = plan.shape(values_);
     reduced_.assign(shape.size(), settings_.axes.empty());
@@ -145,6 +146,11 @@ class Reduce : public Operator {
     result_of_ = IndexMap(shape, BroadcastStrides(kept, shape.size()));
     shape_ = settings_.keep_axes ? kept : Select(shape, reduced_, false);
     output_ = plan.Output(settings_.output, shape_, {values_});
+    whole_length_ = series_.length;
+    if (plan.is_piece() && reduced_[0]) {
+      plan.SharesOutput(output_);
+      whole_length_ = plan.WholeCount(series_.length);
+    }
     positions_ = plan.IndexOutput(settings_.positions, shape_, 0, series_.length);
     if (!is_extreme())
       guard_ = plan.ResultGuard(
@@ -162,7 +168,8 @@ class Reduce : public Operator {
                          MultiplySeries{series_, context.Read(values_), device.interrupt_check(),
                                         context.Write(output_), context.guard(guard_)});
     }
-    const Tensor sums = SumAxes(device, context.tensor(values_), reduced_).Reshaped(shape_);
+    const Tensor sums = SumAxes(device, context.tensor(values_), reduced_, context.merges(output_))
+                            .Reshaped(shape_);
     ParallelFor(device, "reduce", series_.count,
                 FinishSums{sums.data<float>(), divisor(), context.guard(guard_)});
     context.Set(output_, sums);
@@ -194,7 +201,16 @@ class Reduce : public Operator {
  private:
   bool Is(ReduceReduction reduction) const { return settings_.reduction == reduction; }
   bool is_extreme() const { return Is(ReduceReduction::kMin) || Is(ReduceReduction::kMax); }
-  float divisor() const { return Is(ReduceReduction::kMean) ? ToFloat(series_.length) : 1; }
+  float divisor() const { return Is(ReduceReduction::kMean) ? ToFloat(whole_length_) : 1; }
+
+  // Of the reductions across views, only sums can be merged.
+  void SplitRows(Declaration& plan) const {
+    const int64_t rank = std::ssize(plan.WholeShape(settings_.values));
+    const auto is_first = [&](int64_t axis) { return axis == 0 || axis == -rank; };
+    if (Is(ReduceReduction::kSum) || Is(ReduceReduction::kMean) ||
+        (!settings_.axes.empty() && std::ranges::none_of(settings_.axes, is_first)))
+      plan.SplitsRows(settings_.values);
+  }
 
   void FindExtreme(Context& context) const {
     Device& device = context.device();
@@ -214,6 +230,7 @@ class Reduce : public Operator {
   ReduceSettings settings_;
   AxisSet reduced_;
   Series series_{};
+  int64_t whole_length_ = 0;  // Of a series, with the terms of the job's other pieces.
   IndexMap result_of_;
   Shape shape_;
   Ref values_, output_, positions_;

@@ -106,6 +106,7 @@ class Convolve : public Operator {
   explicit Convolve(ConvolveSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    if (settings_.image != settings_.weights) plan.SplitsRows(settings_.image, 4);
     image_ = plan.Floats(settings_.image);
     weights_ = plan.Floats(settings_.weights);
     if (!plan.ok()) return;
@@ -155,7 +156,8 @@ class Convolve : public Operator {
                   ConvolveWeightGradient{c, context.Read(image_), upstream, first, partials},
                   Min(c.windows.columns.places, kPlacesPerRun));
     };
-    context.AddGradient(weights_, partials_.Total(device, context.shape(weights_), make));
+    context.AddGradient(
+        weights_, partials_.Total(device, context.shape(weights_), make, context.merges(weights_)));
   }
 
  private:

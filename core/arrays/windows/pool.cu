@@ -68,6 +68,7 @@ class Pool : public Operator {
   explicit Pool(PoolSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
+    plan.SplitsRows(settings_.image, 4);
     image_ = plan.Floats(settings_.image);
     if (!plan.ok()) return;
     const Shape image = plan.shape(image_);

@@ -75,6 +75,12 @@ class CudaDevice final : public Device {
       Transfer("copy", to, from, size, cudaMemcpyDeviceToDevice);
   }
 
+  void CopyFrom(const Device& source, void* to, const void* from, int64_t size) override {
+    const int other = static_cast<const CudaDevice&>(source).ordinal_;
+    Issue("copy",
+          [&] { return cudaMemcpyPeerAsync(to, ordinal_, from, other, size, stream_.get()); });
+  }
+
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override {
     CallCub("scan", [&](void* scratch, size_t& size) {
       return CubExclusiveScan(scratch, size, values, sums, count, stream_.get());

@@ -108,11 +108,12 @@ struct SendProbeGradients : SendTexelGradients<0, false> {
 
 }  // namespace
 
-void TexelSums::Reserve(int entry, const LevelShape& shape, const Tensor& destination) {
+void TexelSums::Reserve(int entry, const LevelShape& shape, const Tensor& destination,
+                        Merges* merges) {
   // Whole groups of texels need no padding, so every level starts at a whole texel of the sum.
   const int64_t texels =
       DivideRoundingUp(shape.count() / shape.channels, Sum::kAlignment) * Sum::kAlignment;
-  sum_.Reserve(texels * channels_, destination);
+  sum_.Reserve(texels * channels_, destination, merges);
   first_texels_[entry] = std::exchange(texel_count_, texel_count_ + texels);
 }
 

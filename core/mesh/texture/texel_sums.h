@@ -18,8 +18,8 @@ class TexelSums {
   TexelSums(Device& device, int entry_count, int channels)
       : device_(device), channels_(channels), sum_(device), first_texels_(entry_count, -1) {}
 
-  // `destination` is as in Sum::Reserve.
-  void Reserve(int entry, const LevelShape& shape, const Tensor& destination);
+  // `destination` and `merges` are as in Sum::Reserve.
+  void Reserve(int entry, const LevelShape& shape, const Tensor& destination, Merges* merges);
 
   // Sums each sample's `upstream` gradient, or without one its bare weights.
   void Run(const TextureSampler& sampler, const ImageStack& samples, const float* upstream);

@@ -142,7 +142,8 @@ class Texture : public Operator {
         const Ref input = material.InputOf(l);
         sums.Reserve(
             material.Entry(m, l), material.levels[l],
-            context.WantsGradient(input) ? context.TakeGradientDestination(input) : Tensor());
+            context.WantsGradient(input) ? context.TakeGradientDestination(input) : Tensor(),
+            context.merges(material.texels));
       }
     }
     sums.Run(sampler, stack_, context.Upstream(image_));
@@ -163,7 +164,7 @@ class Texture : public Operator {
     for (int m = 0; m < std::ssize(materials_); ++m) {
       const Material& material = materials_[m];
       for (int l = 0; l < std::ssize(material.levels) && context.Wants(material.usage); ++l)
-        sums.Reserve(material.Entry(m, l), material.levels[l], {});
+        sums.Reserve(material.Entry(m, l), material.levels[l], {}, context.merges(material.usage));
     }
     sums.Run(sampler, stack_, /*upstream=*/nullptr);
     for (int m = 0; m < std::ssize(materials_); ++m) {
@@ -210,6 +211,7 @@ class Texture : public Operator {
                  absl::StatusCode::kResourceExhausted);
     if (!plan.ok()) return;
     material.usage = plan.Output(field + ".usage", map.usage, shape, {});
+    if (!plan.IsPiece(material.texels)) plan.SharesOutput(material.usage);
 
     material.levels = {{layers, static_cast<int>(height), static_cast<int>(width), plan.size('C')}};
     const int64_t last_level = !HasMipLevels(map) ? 0
@@ -236,6 +238,7 @@ class Texture : public Operator {
     for (size_t l = 1; l < material.levels.size() && plan.ok(); ++l) {
       shape[shape.size() - 3] = material.levels[l].height;
       shape[shape.size() - 2] = material.levels[l].width;
+      if (plan.IsPiece(material.texels)) plan.SplitsRows(map.levels[l - 1]);
       material.own_levels.push_back(plan.Floats(absl::StrCat(field, ".levels[", l - 1, "]"),
                                                 map.levels[l - 1], absl::StrJoin(shape, ",")));
     }

@@ -34,7 +34,9 @@ ShadowMap::ShadowMap(Declaration& plan, const std::string& field, const Light& l
   const std::string clip = project(LightRows::kClip);
   if (!plan.ok()) return;
   const auto size = static_cast<int>(options.size);
-  const ImageStack stack{static_cast<int>(plan.shape(clip)[0]), size, size};
+  const Shape whole = plan.WholeShape(clip);
+  const int64_t views_of_clip = plan.cut().Divides(whole) ? plan.cut().piece_views : whole[0];
+  const ImageStack stack{static_cast<int>(views_of_clip), size, size};
   plan.Require(stack.views * options.size * options.size <= kMaxPixelCount, field + ".shadow.size",
                "the maps of all views exceed the limit of 2^28 texels",
                absl::StatusCode::kResourceExhausted);
@@ -67,11 +69,11 @@ std::string ShadowMap::AddVisibility(Declaration& plan, const std::string& posit
                                      std::string output) const {
   if (!plan.ok()) return {};
   if (output.empty()) output = plan.Temporary("visibility");
-  const Shape shape = plan.shape(position);
+  const Shape shape = plan.WholeShape(position);
   const std::string points =
-      AddProjected(plan, to_map_, AddReshape(plan, position, {shape[0], shape[1] * shape[2], 3}));
-  plan.Add(MakeShadowTest(AddReshape(plan, points, {shape[0], shape[1], shape[2], 4}), moments_,
-                          bias_, output));
+      AddProjected(plan, to_map_, AddReshape(plan, position, {shape[1] * shape[2], 3}));
+  plan.Add(
+      MakeShadowTest(AddReshape(plan, points, {shape[1], shape[2], 4}), moments_, bias_, output));
   return output;
 }
 

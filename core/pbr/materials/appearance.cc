@@ -76,7 +76,7 @@ MaterialFilter AppearanceSteps::FilterFor(Drawn drawn, bool culls) {
 
 bool AppearanceSteps::VariesByView(const MaterialFilter& filter) const {
   const auto varies = [&](const std::string& tensor, size_t rank) {
-    const Shape shape = plan_.shape(tensor);
+    const Shape shape = plan_.WholeShape(tensor);
     return shape.size() > rank && shape[0] > 1;
   };
   const auto attribute_varies = [&](const Attribute& attribute) {
@@ -160,7 +160,7 @@ MaterialPixels AppearanceSteps::PixelsOf(const Layer& layer) const {
 }
 
 int AppearanceSteps::ChannelsOf(const std::string& tensor) const {
-  return static_cast<int>(plan_.shape(tensor).back());
+  return static_cast<int>(plan_.WholeShape(tensor).back());
 }
 
 Attribute AppearanceSteps::UvOf(MapRole role) {

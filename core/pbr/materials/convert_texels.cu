@@ -46,6 +46,7 @@ class ConvertTexels : public Operator {
         sizes_{.to = channels, .srgb = srgb} {}
 
   void Declare(Declaration& plan) override {
+    plan.SplitsRows(texels_name_, 4);
     texels_ = plan.Floats("texels", texels_name_, "*,C");
     if (!plan.ok()) return;
     sizes_.from = plan.size('C');

@@ -59,6 +59,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="gives the sphere 20 * 4^N faces (default: 5)",
     )
     parser.add_argument(
+        "--batch-size",
+        type=positive,
+        metavar="N",
+        help="the views in each step, which ranks share (default: 8, or 1 with --gaussians)",
+    )
+    parser.add_argument(
         "--resume",
         action="store_true",
         help="continue from the checkpoint; repeat the other options",

@@ -20,13 +20,21 @@ from bitraster._cli.fit_target import Shape, Target, mean_psnr, set_up, set_up_a
 from bitraster._cli.stop_signals import StopSignals
 from bitraster._fitting.flythrough import central_view
 from bitraster._fitting.texture_fit import fit_texture
+from bitraster._graph.calls import Caller
 from bitraster._graph.values import shape_of
 from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files, replacing
 from bitraster._io.gaussian_files import write_gaussians
 from bitraster._io.save_mesh import save_mesh
 from bitraster._io.writers.through_trimesh import write_plain_ply
-from bitraster.errors import BitrasterError, InvalidArgumentError, MeshFileError, UnavailableError
+from bitraster._transport.launch import is_restart, is_under_torchrun, place_in_job, start_rank
+from bitraster.errors import (
+    BitrasterError,
+    InvalidArgumentError,
+    MeshFileError,
+    RankError,
+    UnavailableError,
+)
 from bitraster.fit import Fit
 from bitraster.gaussian_fitting import GaussianFit
 from bitraster.gaussians import GaussianModel
@@ -48,8 +56,14 @@ _MESH, _TEXTURED_MESH, _PLOT, _GIF = "mesh.ply", "mesh.glb", "loss.png", "fit.gi
 _SCENE, _FLIGHT = "scene.ply", "flythrough.gif"
 
 
+def _is_leader() -> bool:
+    """Under torchrun, rank 0 alone speaks and writes files."""
+    return not is_under_torchrun() or place_in_job()[0] == 0
+
+
 def _warn(message: str) -> None:
-    tqdm.write(f"bitraster: {message}", file=sys.stderr)
+    if _is_leader():
+        tqdm.write(f"bitraster: {message}", file=sys.stderr)
 
 
 class _CommandFit(Fit):
@@ -73,6 +87,8 @@ class _Folder:
         self.path = path
         self.failures: dict[str, str] = {}
         """The error of each file whose last write failed."""
+        if not _is_leader():
+            return
         path.mkdir(parents=True, exist_ok=True)
         for name in (_CHECKPOINT, _HISTORY, _MESH, _TEXTURED_MESH, _PLOT, _GIF, _SCENE, _FLIGHT):
             remove_partial_files(path / name)
@@ -226,15 +242,18 @@ def _listed(names: list[str]) -> str:
 def _start(
     renderer: Renderer, target: Target, path: Path, arguments: argparse.Namespace, stop: StopSignals
 ) -> _CommandFit:
+    rank = start_rank(arguments.device) if is_under_torchrun() else None
     try:
         return _CommandFit(
-            renderer.caller,
+            Caller(rank.transport, renderer.caller.options) if rank else renderer.caller,
             target.shape.problem,
             steps=arguments.steps,
             checkpoint=None,  # The folder writes it, together with the history.
-            resume=checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False,
+            resume=_is_leader()
+            and (checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False),
             checkpoint_seconds=math.inf,
             patience=lambda: 0 if stop.requested else _PATIENCE_SECONDS,
+            rank=rank,
         )
     except InvalidArgumentError as error:
         if "checkpoint is mismatched" not in str(error):
@@ -254,7 +273,11 @@ def _set_up_and_start(
         target = set_up(renderer, arguments, lambda message: _warn(f"warning: {message}"))
         return target, _Folder(path), _start(renderer, target, path, arguments, stop)
     except (InvalidArgumentError, MeshFileError):
-        if arguments.resume and (old := set_up_as_released(renderer, arguments)):
+        if (
+            arguments.resume
+            and not is_under_torchrun()
+            and (old := set_up_as_released(renderer, arguments))
+        ):
             with contextlib.suppress(InvalidArgumentError):
                 started = old, _Folder(path), _start(renderer, old, path, arguments, stop)
                 _warn(
@@ -304,21 +327,44 @@ def _finish_mesh(
     return True
 
 
+def _follow(fit: Fit, stop: StopSignals) -> int:
+    """The whole part of a rank other than 0."""
+    stop.defer()
+    with fit:
+        for _ in fit:
+            if stop.requested:
+                return stop.exit_status
+    return 0
+
+
+def _warn_of_idle_ranks(shape: Shape) -> None:
+    ranks, batch = place_in_job()[1], shape.problem.batch
+    if is_under_torchrun() and batch is not None and batch.size < ranks:
+        _warn(
+            f"warning: {ranks} ranks share a batch of {batch.size}: raise --batch-size to use all"
+        )
+
+
 def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) -> int:
     """Runs the command, and returns its exit status."""
     fill_in_defaults(arguments)
     path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
-    if arguments.resume and not (path / _CHECKPOINT).exists():
+    if is_under_torchrun():  # A restart repeats the command, whether or not it had saved anything.
+        arguments.resume = arguments.resume or is_restart()
+    elif arguments.resume and not (path / _CHECKPOINT).exists():
         raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
     target, folder, started = _set_up_and_start(renderer, path, arguments, stop)
     shape = target.shape
+    if not _is_leader():
+        return _follow(started, stop)
+    _warn_of_idle_ranks(shape)
     with started as fit:
         history = _history_so_far(fit, shape, folder, arguments.resume)
         stop.defer()
         try:
             _fit_and_save_progress(fit, shape, history, folder, stop)
             parameters = fit.parameters()
-        except (KeyboardInterrupt, UnavailableError):
+        except (KeyboardInterrupt, UnavailableError, RankError):
             if _CHECKPOINT not in folder.failures:
                 step = step_of(fit.last_checkpoint)
                 print(f"Stopped at step {step}: add --resume to the same command to continue.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from bitraster._cli.fit_arguments import (
 from bitraster._fitting.backgrounds import covers_border, plain_background
 from bitraster._fitting.tet_fit import TetFit, fit_tets
 from bitraster._fitting.views import face_apart
-from bitraster._graph.values import Value
+from bitraster._graph.values import Value, shape_of
 from bitraster._io.colmap_folder import is_model_file
 from bitraster._io.mesh_files import load_mesh
 from bitraster._io.posed_frames import Reading
@@ -55,6 +55,18 @@ class Target:
 
 
 def set_up(
+    renderer: Renderer, arguments: argparse.Namespace, warn: Callable[[str], None]
+) -> Target:
+    target = _with_usual_batch(renderer, arguments, warn)
+    problem = target.shape.problem
+    if arguments.batch_size is None or problem.batch is None:
+        return target
+    size = min(arguments.batch_size, shape_of(problem.batch.tensors[0])[0])
+    problem = replace(problem, batch=replace(problem.batch, size=size))
+    return replace(target, shape=replace(target.shape, problem=problem))
+
+
+def _with_usual_batch(
     renderer: Renderer, arguments: argparse.Namespace, warn: Callable[[str], None]
 ) -> Target:
     path, steps = arguments.target, arguments.steps
@@ -104,6 +116,7 @@ def _gaussian_target(
         steps=arguments.steps,
         strategy="clone_and_split" if arguments.clone_and_split else "mcmc",
         max_count=arguments.max_gaussians or DEFAULT_MAX_GAUSSIANS,
+        batch_size=min(arguments.batch_size or 1, len(photos)),
     )
     is_long = arguments.steps * photos.camera.height * photos.camera.width > _LONG_FIT_PIXELS
     if is_long and all(device.id == "cpu" for device in renderer.info().devices):

@@ -12,6 +12,8 @@ import bitraster as br
 from bitraster._cli import check_command, fit_command, render_command
 from bitraster._cli.stop_signals import StopSignals, shielding_children_from_hangup
 from bitraster._cli.terminal import tolerating_lost_terminal
+from bitraster._transport.launch import is_under_torchrun
+from bitraster.errors import RankError
 
 
 def _open(arguments: argparse.Namespace) -> br.Renderer:
@@ -41,14 +43,27 @@ def _check(arguments: argparse.Namespace) -> None:
         check_command.run(renderer, arguments)
 
 
+def _open_for_fit(arguments: argparse.Namespace) -> br.Renderer:
+    if not is_under_torchrun():
+        return _open(arguments)
+    if arguments.server:
+        raise br.InvalidArgumentError(
+            "under torchrun each rank renders by itself: leave out --server and BITRASTER_ADDRESS"
+        )
+    from bitraster._transport.ranks import choose_device  # It imports PyTorch.
+
+    return br.embedded(choose_device(arguments.device))
+
+
 def _fit(arguments: argparse.Namespace) -> int:
     with StopSignals() as stop, tolerating_lost_terminal():
         try:
             with shielding_children_from_hangup():  # A private server would die with the fit in it.
-                renderer = _open(arguments)
+                renderer = _open_for_fit(arguments)
             with renderer:
                 return fit_command.run(renderer, arguments, stop)
-        except (KeyboardInterrupt, br.UnavailableError):  # The signal may reach the server too.
+        except (KeyboardInterrupt, br.UnavailableError, RankError):
+            # The signal may reach the server, or the other ranks, too.
             if not stop.requested:
                 raise
             return stop.exit_status

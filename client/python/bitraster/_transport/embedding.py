@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, cast
 
 from bitraster import errors
 from bitraster._transport import forking, relay
@@ -15,6 +15,8 @@ from bitraster._transport.transport import Transport
 
 if TYPE_CHECKING:
     from bitraster import _engine
+
+    OpenFit = Callable[[_engine.Engine], Pipe]
 
 
 def load_engine() -> Any:
@@ -29,10 +31,12 @@ def load_engine() -> Any:
         ) from None
 
 
-class _EnginePipe(Pipe):
-    def __init__(self, engine: _engine.Engine, method: str) -> None:
+class EnginePipe(Pipe):
+    def __init__(
+        self, engine: _engine.Engine, method: str, ranks: _engine.Ranks | None = None
+    ) -> None:
         forking.never_destroy_in_a_child(self)
-        self._pipe: _engine.Pipe = load_engine().Pipe(engine, method)
+        self._pipe: _engine.Pipe = load_engine().Pipe(engine, method, ranks)
 
     def send(self, messages: Iterable[bytes]) -> None:
         for message in messages:
@@ -42,7 +46,7 @@ class _EnginePipe(Pipe):
         self._pipe.end_sending()
 
     def receive(self) -> bytes | None:
-        return self._pipe.receive()
+        return cast("bytes | None", self._pipe.receive())  # Only ranks get requests.
 
     def has_ended(self) -> bool:
         return False
@@ -52,9 +56,14 @@ class _EnginePipe(Pipe):
 
 
 class _EngineConnection(Connection):
-    def __init__(self, device: str) -> None:
+    def __init__(
+        self, device: str, threads: int, memory_limit: int, open_fit: OpenFit | None
+    ) -> None:
         forking.never_destroy_in_a_child(self)
-        self._engine: _engine.Engine | None = load_engine().Engine.open(device)
+        self._engine: _engine.Engine | None = load_engine().Engine.open(
+            device, threads, memory_limit
+        )
+        self._open_fit = open_fit
 
     def state(self) -> State:
         return State.READY
@@ -65,7 +74,9 @@ class _EngineConnection(Connection):
     def open(self, method: str, timeout: float | None) -> Pipe:
         if self._engine is None:
             raise ValueError("the renderer is closed")
-        return _EnginePipe(self._engine, method)
+        if method == "Optimize" and self._open_fit is not None:
+            return self._open_fit(self._engine)
+        return EnginePipe(self._engine, method)
 
     def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
         """The engine replies only if the call succeeds, so there is no status to wait for."""
@@ -83,9 +94,13 @@ class _EngineConnection(Connection):
 class EmbeddedTransport(Transport):
     retry_pauses = ()
 
-    def __init__(self, device: str) -> None:
+    def __init__(
+        self, device: str, threads: int = 0, memory_limit: int = 0, open_fit: OpenFit | None = None
+    ) -> None:
+        """0 leaves a limit at its default. `open_fit` makes the stream of a distributed fit."""
+
         def connect(target: str) -> Connection:
-            make = functools.partial(_EngineConnection, device)
+            make = functools.partial(_EngineConnection, device, threads, memory_limit, open_fit)
             return relay.connect(forking.Library.ENGINE, make)
 
         address = "this process"

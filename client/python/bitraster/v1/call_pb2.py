@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62itraster/v1/call.proto\x12\x0c\x62itraster.v1\"O\n\x0b\x43\x61llOptions\x12\x18\n\x10numerics_version\x18\x01 \x01(\r\x12\x0f\n\x07profile\x18\x02 \x01(\x08\x12\x15\n\rschedule_seed\x18\x03 \x01(\x04\"?\n\x05\x43ount\x12\x16\n\x0eoperator_index\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08per_view\x18\x03 \x03(\x04\"+\n\nKernelTime\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"\xb5\x01\n\x06Report\x12\x18\n\x10numerics_version\x18\x01 \x01(\r\x12#\n\x06\x63ounts\x18\x02 \x03(\x0b\x32\x13.bitraster.v1.Count\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12\x16\n\x0e\x64\x65vice_seconds\x18\x04 \x01(\x01\x12\x19\n\x11peak_memory_bytes\x18\x05 \x01(\x04\x12)\n\x07kernels\x18\x06 \x03(\x0b\x32\x18.bitraster.v1.KernelTime\"\x17\n\x06Needed\x12\r\n\x05names\x18\x01 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62itraster/v1/call.proto\x12\x0c\x62itraster.v1\"y\n\x0b\x43\x61llOptions\x12\x18\n\x10numerics_version\x18\x01 \x01(\r\x12\x0f\n\x07profile\x18\x02 \x01(\x08\x12\x15\n\rschedule_seed\x18\x03 \x01(\x04\x12\x17\n\x0fmax_piece_views\x18\x04 \x01(\r\x12\x0f\n\x07\x64\x65vices\x18\x05 \x01(\r\"?\n\x05\x43ount\x12\x16\n\x0eoperator_index\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08per_view\x18\x03 \x03(\x04\"+\n\nKernelTime\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"\xef\x01\n\x06Report\x12\x18\n\x10numerics_version\x18\x01 \x01(\r\x12#\n\x06\x63ounts\x18\x02 \x03(\x0b\x32\x13.bitraster.v1.Count\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12\x16\n\x0e\x64\x65vice_seconds\x18\x04 \x01(\x01\x12\x19\n\x11peak_memory_bytes\x18\x05 \x01(\x04\x12)\n\x07kernels\x18\x06 \x03(\x0b\x32\x18.bitraster.v1.KernelTime\x12\x0e\n\x06pieces\x18\x07 \x01(\r\x12\x0f\n\x07\x64\x65vices\x18\x08 \x01(\r\x12\x17\n\x0f\x65xchanged_bytes\x18\t \x01(\x04\"\x17\n\x06Needed\x12\r\n\x05names\x18\x01 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,13 +23,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'bitraster.v1.call_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CALLOPTIONS']._serialized_start=41
-  _globals['_CALLOPTIONS']._serialized_end=120
-  _globals['_COUNT']._serialized_start=122
-  _globals['_COUNT']._serialized_end=185
-  _globals['_KERNELTIME']._serialized_start=187
-  _globals['_KERNELTIME']._serialized_end=230
-  _globals['_REPORT']._serialized_start=233
-  _globals['_REPORT']._serialized_end=414
-  _globals['_NEEDED']._serialized_start=416
-  _globals['_NEEDED']._serialized_end=439
+  _globals['_CALLOPTIONS']._serialized_end=162
+  _globals['_COUNT']._serialized_start=164
+  _globals['_COUNT']._serialized_end=227
+  _globals['_KERNELTIME']._serialized_start=229
+  _globals['_KERNELTIME']._serialized_end=272
+  _globals['_REPORT']._serialized_start=275
+  _globals['_REPORT']._serialized_end=514
+  _globals['_NEEDED']._serialized_start=516
+  _globals['_NEEDED']._serialized_end=539
 # @@protoc_insertion_point(module_scope)
