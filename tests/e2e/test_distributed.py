@@ -1,0 +1,176 @@
+"""Fits on several ranks, as real torchrun processes on loopback."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bitraster as br
+from tests.e2e.helpers import assert_pinned, wait_until
+from tests.e2e.piece_scenes import mesh_fit
+from tests.e2e.rank_program import DEATH_STEP, STEPS, problems
+
+ROOT = Path(__file__).parents[2]
+PROGRAM = ["-m", "tests.e2e.rank_program"]
+ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def start_torchrun(ranks, *arguments, **variables):
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", *map(str, arguments)]
+    return subprocess.Popen(
+        command, cwd=ROOT, env=ENVIRONMENT | variables, text=True, stdout=-1, stderr=-2
+    )
+
+
+def finish(process, succeeds=True):
+    try:
+        output = process.communicate(timeout=300)[0]
+    finally:
+        process.terminate()
+    assert (process.returncode == 0) == succeeds, output
+    return output
+
+
+def findings(folder, ranks):
+    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(ranks)]
+
+
+@pytest.fixture(scope="module")
+def expected(cpu):
+    """Each fit's last fingerprint on a plain server."""
+    found = {}
+    for name, problem in problems(cpu).items():
+        with cpu.optimize(problem, steps=STEPS) as fit:
+            first, *_, last = fit
+            rows = len(fit.parameters()[problem.parameters[0].tensor])
+        assert last.loss < 0.6 * first.loss
+        assert name == "mesh" or rows > 100
+        found[name] = last.fingerprint
+        assert_pinned(cpu, f"a fit of {name} for ranks", last.fingerprint)
+    return found
+
+
+def check_whole_fits(cpu, folder, expected, devices):
+    ranks = len(devices)
+    gpus = ",".join(str(rank) for rank, device in enumerate(devices) if device != "cpu")
+    finish(start_torchrun(ranks, *PROGRAM, "whole_fits", folder, GPU_RANKS=gpus))
+    with cpu.optimize(mesh_fit(cpu, 12, None), steps=3) as fit:
+        on_all_views = list(fit)[-1].fingerprint
+    for rank, found in enumerate(findings(folder, ranks)):
+        for name, fingerprint in expected.items():
+            assert found[name] == [fingerprint, devices[rank], ranks]
+        fingerprint, loaded = found["all views"]
+        own = list(range(12 * rank // ranks, 12 * (rank + 1) // ranks))
+        assert fingerprint == on_all_views
+        assert loaded == own * (1 if ranks == 1 else 2)  # For the fingerprint, and for all steps.
+    for name, problem in problems(cpu).items():
+        with cpu.optimize(problem, steps=STEPS, resume=(folder / name).read_bytes()) as fit:
+            assert fit.step == DEATH_STEP
+            assert list(fit)[-1].fingerprint == expected[name]
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+def test_any_number_of_ranks_ends_on_one_fingerprint(cpu, tmp_path, expected, ranks):
+    """The Gaussians have 3 views in a step, so a fourth rank has none."""
+    check_whole_fits(cpu, tmp_path, expected, ["cpu"] * ranks)
+
+
+@pytest.mark.cuda_torch
+def test_a_gpu_rank_works_beside_cpu_ranks(cuda_torch, cpu, tmp_path, expected):
+    check_whole_fits(cpu, tmp_path, expected, ["cpu", "cuda:0", "cpu"])
+
+
+def test_when_a_rank_dies_the_job_restarts_or_resumes_on_fewer(tmp_path, expected):
+    """Of 3 ranks, one dies in the mesh's fit. Of the next 2, one dies in the Gaussians'."""
+    finish(start_torchrun(3, *PROGRAM, "dying_fits", tmp_path), succeeds=False)
+    finish(start_torchrun(2, "--max-restarts=1", *PROGRAM, "dying_fits", tmp_path))
+    for found in findings(tmp_path, 2):
+        assert {name: found[name] for name in expected} == expected
+        assert found["mesh from"] == STEPS
+        assert 0 < found["gaussians from"] <= DEATH_STEP
+
+
+def test_the_others_say_that_a_rank_has_died(tmp_path):
+    """Without torchrun, which would stop them itself."""
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "3"}
+    command = [sys.executable, *PROGRAM, "dying_fits", tmp_path]
+    ranks = [
+        subprocess.Popen(
+            command,
+            cwd=ROOT,
+            env=ENVIRONMENT | place | {"RANK": rank},
+            text=True,
+            stdout=-1,
+            stderr=-2,
+        )
+        for rank in "012"
+    ]
+    outputs = [finish(rank, succeeds=False) for rank in ranks]
+    for rank in (0, 1):
+        assert re.search(
+            f"RankError: another rank has stopped.* so rank {rank} stops", outputs[rank]
+        )
+
+
+def test_ranks_that_disagree_are_refused(tmp_path):
+    finish(start_torchrun(2, *PROGRAM, "mistakes", tmp_path))
+    first, second = findings(tmp_path, 2)
+    for mistake, message in {
+        "weights": "InvalidArgumentError: ranks 0 and 1 differ in the problem's losses",
+        "targets": 'InvalidArgumentError: ranks 0 and 1 differ in the problem\'s tensor "target"',
+        "numerics": "VersionError: rank 0 has numerics version 1, and rank 1 has 2",
+        "change": "RankError: .*the ranks differ after step 0",
+        "checkpoint": "InvalidArgumentError: checkpoint: there is no folder",
+    }.items():
+        assert re.match(message, first[mistake])
+        assert first[mistake] == second[mistake]
+    for mistake, message in {
+        "exception": "ZeroDivisionError",
+        "pin": "VersionError: the request pins numerics version 2",
+        "row": 'InvalidArgumentError: row 11 of tensor "target" holds a NaN',
+    }.items():
+        assert re.match(message, second[mistake])
+        assert first[mistake].startswith("RankError: another rank has stopped")
+
+
+def test_the_command_runs_under_torchrun_and_resumes_after_a_signal(tmp_path):
+    br.save_mesh(tmp_path / "blob.ply", br.shapes.blob(2))
+    fit = ["-m", "bitraster", "fit", tmp_path / "blob.ply", "--device=cpu", "--steps=300"]
+    fit += ["--size=24", "--subdivisions=2", "--batch-size=5", "--output"]
+    alone = subprocess.check_output(
+        [sys.executable, *fit, tmp_path / "alone"], text=True, stderr=-3
+    )
+
+    stopped = start_torchrun(3, *fit, tmp_path / "ranks")
+    for line in stopped.stdout:
+        if "loss" in line:
+            stopped.send_signal(signal.SIGTERM)
+            break
+    assert "add --resume" in finish(stopped, succeeds=False)
+    assert wait_until((tmp_path / "ranks" / "history.npz").exists)
+    output = finish(start_torchrun(2, *fit, tmp_path / "ranks", "--resume"))
+    assert re.findall(r"step 300, fingerprint \w+", output) == [alone.splitlines()[0]]
+    for name in ("mesh.ply", "fit.gif", "loss.png"):
+        assert (tmp_path / "ranks" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+
+
+def test_rows_on_demand_are_checked(renderer):
+    with pytest.raises(br.InvalidArgumentError, match="not \\[2\\] and int64"):
+        br.distributed.OnDemand(int, [2], np.int64)
+    rows = br.distributed.OnDemand(lambda i: np.zeros(3 + i), (2, 3))
+    with pytest.raises(br.InvalidArgumentError, match=r"row 1 of .* \[4\]; expected float32 \[3\]"):
+        renderer.evaluate(br.array.sum(rows))
