@@ -1,6 +1,7 @@
 # A Debian that has micromamba, and any Linux with glibc 2.28 or later.
 ARG BUILD_BASE=mambaorg/micromamba:2-debian12-slim
 ARG RUN_BASE=debian:12-slim
+ARG PYTHON_BASE=python:3.12-slim
 
 FROM --platform=linux/amd64 $BUILD_BASE AS build
 USER root
@@ -17,6 +18,13 @@ ARG PACKAGE_ARCHITECTURES=
 RUN --mount=type=cache,target=/ccache \
     touch .toolchain/.packages && CCACHE_DIR=/ccache make package && \
     mv dist/bitraster-server-*-linux-x86_64 /bundle
+
+# For deploy/kubernetes/fit.yaml, with `--target ranks`: the Python package, its engine and PyTorch.
+FROM --platform=linux/amd64 $PYTHON_BASE AS ranks
+RUN --mount=from=build,source=/source/dist,target=/dist \
+    pip install --no-cache-dir "$(ls /dist/bitraster-*manylinux*.whl)[torch]"
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+USER 65532:65532
 
 # The bundle needs only glibc. On a GPU host, the container runtime adds the driver.
 FROM --platform=linux/amd64 $RUN_BASE

@@ -85,7 +85,8 @@ absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors, cons
     inputs.inputs_.push_back(*std::move(input));
   }
   if (placement.may_stay_on_host)
-    BR_RETURN_IF_ERROR(inputs.LeaveLargestOnHost(call, memory_limit, placement.on_device));
+    BR_RETURN_IF_ERROR(
+        inputs.LeaveLargestOnHost(call, memory_limit, cache.capacity(), placement.on_device));
   if (inputs.upload_size_ <= memory_limit) return inputs;
   return absl::ResourceExhaustedError(absl::StrCat("the tensors take ", inputs.upload_size_,
                                                    " bytes, and the device's limit is ",
@@ -93,7 +94,7 @@ absl::StatusOr<Inputs> Inputs::Resolve(const Repeated<v1::Tensor>& tensors, cons
 }
 
 // Only a plan tells which tensors have a row for each view, and a job uploads any other whole.
-absl::Status Inputs::LeaveLargestOnHost(const Call& call, int64_t memory_limit,
+absl::Status Inputs::LeaveLargestOnHost(const Call& call, int64_t memory_limit, int64_t cache_size,
                                         const NameSet& on_device) {
   const auto widened_size = [](const Input& input) {
     return TensorType{.shape = input.type.shape}.size();
@@ -104,7 +105,9 @@ absl::Status Inputs::LeaveLargestOnHost(const Call& call, int64_t memory_limit,
   if (excess <= 0) return absl::OkStatus();
   std::vector<Input*> candidates;
   for (Input& input : inputs_) {
-    if (!input.cached.exists() && HasRowsOfFloats(input.type) &&
+    const bool is_for_cache = !input.message->digest().empty() && size_ <= memory_limit &&
+                              widened_size(input) <= cache_size;
+    if (!input.cached.exists() && !is_for_cache && HasRowsOfFloats(input.type) &&
         widened_size(input) > memory_limit / 256 &&
         widened_size(input) / input.type.shape[0] <= memory_limit &&
         !on_device.contains(input.message->name()))

@@ -87,7 +87,8 @@ class Inputs {
   TensorMap Upload(Device& device, TensorCache& cache);
 
  private:
-  absl::Status LeaveLargestOnHost(const Call& call, int64_t memory_limit, const NameSet& on_device);
+  absl::Status LeaveLargestOnHost(const Call& call, int64_t memory_limit, int64_t cache_size,
+                                  const NameSet& on_device);
 
   std::vector<Input> inputs_;
   std::string identity_;

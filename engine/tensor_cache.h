@@ -31,6 +31,8 @@ class TensorCache {
 
   explicit TensorCache(int64_t capacity) : capacity_(capacity) {}
 
+  int64_t capacity() const { return capacity_; }
+
   std::optional<Entry> Find(const Key& key);
   void Insert(const Key& key, Entry entry);
 

@@ -41,11 +41,7 @@ class Gather : public Operator {
   explicit Gather(GatherSettings settings) : settings_(std::move(settings)) {}
 
   void Declare(Declaration& plan) override {
-    if (plan.WholeShape(settings_.values).size() > 2) {
-      plan.SplitsRows(settings_.values);
-    } else {
-      plan.SplitsRows(settings_.indices);
-    }
+    SplitRows(plan);
     values_ = plan.Floats(settings_.values);
     indices_ = plan.Indices(settings_.indices, 0, plan.size('V'));
     output_ = plan.Output(settings_.output, /*sources=*/{values_});
@@ -69,6 +65,11 @@ class Gather : public Operator {
   }
 
  private:
+  void SplitRows(Declaration& plan) const {
+    const bool has_leading_axes = plan.WholeShape(settings_.values).size() > 2;
+    plan.SplitsRows(has_leading_axes ? std::string_view(settings_.values) : settings_.indices);
+  }
+
   GatheredRows Read(const Context& context) const {
     return {rows_.row_count, rows_.channels, rows_.index_count, context.Read<int32_t>(indices_)};
   }

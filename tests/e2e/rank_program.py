@@ -46,7 +46,7 @@ def whole_fits(renderer, folder):
         ) as fit:
             for step in fit:
                 report = fit.report
-                if step.number == DEATH_STEP and RANK == distributed.world_size() - 1:
+                if step.number == DEATH_STEP and distributed.world_size() - 1 == RANK:
                     fit.preview(*problem.previews)
                     (folder / name).write_bytes(fit.checkpoint())
         found[name] = [step.fingerprint, report.device, report.devices]

@@ -14,12 +14,13 @@ import pytest
 
 import bitraster as br
 from tests.e2e.helpers import assert_pinned, wait_until
+from tests.e2e.photo_scenes import ball, write_photos
 from tests.e2e.piece_scenes import mesh_fit
 from tests.e2e.rank_program import DEATH_STEP, STEPS, problems
+from tests.e2e.test_helm_chart import schema_errors
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = ["-m", "tests.e2e.rank_program"]
-ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
 
 
 def free_port():
@@ -28,12 +29,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def start(command, **variables):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | variables
+    return subprocess.Popen(command, cwd=ROOT, env=environment, text=True, **pipes)
+
+
 def start_torchrun(ranks, *arguments, **variables):
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", *map(str, arguments)]
-    return subprocess.Popen(
-        command, cwd=ROOT, env=ENVIRONMENT | variables, text=True, stdout=-1, stderr=-2
-    )
+    return start(command, **variables)
 
 
 def finish(process, succeeds=True):
@@ -108,17 +113,7 @@ def test_the_others_say_that_a_rank_has_died(tmp_path):
     """Without torchrun, which would stop them itself."""
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "3"}
     command = [sys.executable, *PROGRAM, "dying_fits", tmp_path]
-    ranks = [
-        subprocess.Popen(
-            command,
-            cwd=ROOT,
-            env=ENVIRONMENT | place | {"RANK": rank},
-            text=True,
-            stdout=-1,
-            stderr=-2,
-        )
-        for rank in "012"
-    ]
+    ranks = [start(command, RANK=rank, **place) for rank in "012"]
     outputs = [finish(rank, succeeds=False) for rank in ranks]
     for rank in (0, 1):
         assert re.search(
@@ -151,9 +146,7 @@ def test_the_command_runs_under_torchrun_and_resumes_after_a_signal(tmp_path):
     br.save_mesh(tmp_path / "blob.ply", br.shapes.blob(2))
     fit = ["-m", "bitraster", "fit", tmp_path / "blob.ply", "--device=cpu", "--steps=300"]
     fit += ["--size=24", "--subdivisions=2", "--batch-size=5", "--output"]
-    alone = subprocess.check_output(
-        [sys.executable, *fit, tmp_path / "alone"], text=True, stderr=-3
-    )
+    alone = finish(start([sys.executable, *fit, tmp_path / "alone"]))
 
     stopped = start_torchrun(3, *fit, tmp_path / "ranks")
     for line in stopped.stdout:
@@ -163,9 +156,41 @@ def test_the_command_runs_under_torchrun_and_resumes_after_a_signal(tmp_path):
     assert "add --resume" in finish(stopped, succeeds=False)
     assert wait_until((tmp_path / "ranks" / "history.npz").exists)
     output = finish(start_torchrun(2, *fit, tmp_path / "ranks", "--resume"))
-    assert re.findall(r"step 300, fingerprint \w+", output) == [alone.splitlines()[0]]
+    last = r"step 300, fingerprint \w+"
+    assert re.findall(last, output) == [re.search(last, alone)[0]]
     for name in ("mesh.ply", "fit.gif", "loss.png"):
         assert (tmp_path / "ranks" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+
+
+def test_the_kubernetes_job_is_valid_and_its_command_fits_gaussians_on_two_nodes(tmp_path):
+    yaml = pytest.importorskip("yaml", reason="needs PyYAML")
+    text = (ROOT / "deploy/kubernetes/fit.yaml").read_text()
+    manifests = {manifest["kind"]: manifest for manifest in yaml.safe_load_all(text)}
+    assert not schema_errors(manifests)
+    job, service = manifests["Job"], manifests["Service"]["metadata"]["name"]
+    pod = job["spec"]["template"]["spec"]
+    assert pod["subdomain"] == service
+    command = " ".join(pod["containers"][0]["command"] + pod["containers"][0]["args"])
+    for old, new in {
+        f"{job['metadata']['name']}-0.{service}": "127.0.0.1",
+        "29500": str(free_port()),
+        "/data": str(tmp_path),
+        "torchrun": f"{sys.executable} -m torch.distributed.run",
+    }.items():
+        assert old in command
+        command = command.replace(old, new)
+    write_photos(tmp_path / "photos", ball, views=9, lens={"w": 32, "h": 32, "fl_x": 50})
+    options = ["--steps=30", "--max-gaussians=300", "--device=cpu"]
+    nodes = [
+        start([*command.replace("$(JOB_COMPLETION_INDEX)", str(i)).split(), *options])
+        for i in range(job["spec"]["completions"])
+    ]
+    outputs = [finish(node) for node in nodes]
+    alone = [sys.executable, "-m", "bitraster", "fit", tmp_path / "photos", "--gaussians"]
+    finish(start([*alone, "--batch-size=4", "--output", tmp_path / "alone", *options]))
+    assert "fingerprint" in outputs[0]
+    assert "fingerprint" not in outputs[1]
+    assert (tmp_path / "fit/scene.ply").read_bytes() == (tmp_path / "alone/scene.ply").read_bytes()
 
 
 def test_rows_on_demand_are_checked(renderer):

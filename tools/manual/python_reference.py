@@ -43,6 +43,7 @@ AREAS = {
     "fitting": Area(
         "Fitting", "Problem Fit Step Adam Sgd LargeSteps Schedule MiniBatch Update Resize ramp"
     ),
+    "distributed": Area("Fitting on several machines", "distributed"),
     "losses": Area("Losses", "losses"),
     "gaussians": Area(
         "Gaussians",

@@ -29,12 +29,10 @@ class Ranks:
 class RankRequest:
     """To fill `elements` with `rows` of `tensor`, or without one to reduce them with the ranks."""
 
-    @property
-    def tensor(self) -> str: ...
-    @property
-    def rows(self) -> list[int]: ...
-    @property
-    def is_max(self) -> bool: ...
+    tensor: str
+    rows: list[int]
+    is_max: bool
+
     def elements(self) -> Any:
         """The engine's memory, for DLPack."""
 

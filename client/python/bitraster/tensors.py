@@ -206,8 +206,8 @@ class OnDemand:
         dtype: That of the rows: float32, float16 or uint8.
 
     Attributes:
-        shape: As above.
-        dtype: As above.
+        shape: The size of each axis.
+        dtype: The NumPy type of its elements.
 
     Raises:
         InvalidArgumentError: The shape is empty, or the dtype is another.
@@ -222,7 +222,9 @@ class OnDemand:
     def __init__(
         self, load: Callable[[int], ArrayLike], shape: Sequence[int], dtype: DTypeLike = "float32"
     ) -> None:
-        self._load, self.shape, self.dtype = load, tuple(map(int, shape)), np.dtype(dtype)
+        self._load = load
+        self.shape: tuple[int, ...] = tuple(map(int, shape))
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         if min(self.shape, default=0) < 1 or self.dtype.name not in _DATA_TYPES.keys() - {"int32"}:
             raise InvalidArgumentError(
                 f"OnDemand needs a shape with elements, and float32, float16 or uint8, not "
