@@ -99,7 +99,7 @@ absl::Status Inputs::LeaveLargestOnHost(const Call& call, int64_t memory_limit, 
   const auto widened_size = [](const Input& input) {
     return TensorType{.shape = input.type.shape}.size();
   };
-  int64_t excess = -memory_limit / 3;
+  int64_t excess = -memory_limit / 8;
   for (const Input& input : inputs_)
     excess += input.cached.host_rows() == nullptr ? widened_size(input) : 0;
   if (excess <= 0) return absl::OkStatus();

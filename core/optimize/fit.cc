@@ -131,6 +131,7 @@ absl::Status Fit::Prepare(Device& device, const Resources& resources) {
     return division.status();
   }
   made->division = *division;
+  if (!division->is_cut()) kept_inputs_->clear();
   made->failed_piece_count = resources.failed_piece_count;
   made->memory_estimate += made->batch_size + division->memory_estimate;
   return CheckResults(made->plan());
@@ -214,6 +215,7 @@ absl::StatusOr<Fit> Fit::Resized(Device& device, const TensorMap& tensors,
   Fit resized = *this;
   BR_ASSIGN_OR_RETURN(resized.state_, ResizeState(device, state_, tensors, rows));
   resized.state_.statistics = {};
+  resized.state_.fingerprint = Chain(state_.fingerprint, 2);
   BR_RETURN_IF_ERROR(WithContext("with the new sizes", resized.Prepare(device, resources)));
   return resized;
 }
@@ -243,6 +245,7 @@ absl::Status Fit::Replace(const TensorMap& tensors) {
     }
     old->second = tensor;
     next.replaced.insert(name);
+    next.fingerprint = Chain(next.fingerprint, 1);
   }
   state_ = std::move(next);
   return absl::OkStatus();
@@ -296,10 +299,12 @@ absl::Status Fit::Densify(Device& device, const Densification& settings,
         "the fit stopped at step ", state_.step, ": densification would leave no Gaussian, as all ",
         "are transparent or above max_scale; check the cameras"));
   }
+  Resources unreported = resources;  // The report is of the step, and not of the next one's plan.
+  unreported.usage = nullptr;
   return WithContext(
       "after densification, whose `others` must list every input with a row for "
       "each Gaussian",
-      Prepare(device, resources));
+      Prepare(device, unreported));
 }
 
 Fit::Progress Fit::AdvanceInOnePlan(Device& device, int count, const TensorMap& upstream) {
@@ -340,6 +345,8 @@ Fit::Progress Fit::AdvanceInPieces(Device& device, const TensorMap& upstream,
   uint64_t fingerprint = state_.fingerprint;
   for (const float rate : state_.learning_rates) fingerprint = Chain(fingerprint, BitsOf(rate));
   for (const float weight : state_.weights) fingerprint = Chain(fingerprint, BitsOf(weight));
+  for (const auto& [name, tensor] : state_.tensors)
+    fingerprint = Chain(fingerprint, tensor.count());
   const Batch batch(device, problem_.batch, state_);
   absl::StatusOr<JobResults> results =
       RunInPieces(device, setup().division, batch.tensors, GoalOfStep(upstream), resources,

@@ -90,23 +90,39 @@ class Divider {
     return Division{std::move(program), size};
   }
 
-  // Any length that a first axis has could be the number of views. An axis of cameras comes before
+  // Any length that a first axis has could be the number of views. Each costs a plan, so of very
+  // many these are the shortest, and those of the most memory.
+  std::set<int64_t> LengthsToTry(const absl::StatusOr<Division>& whole) const {
+    constexpr size_t kMostOfEach = 24;
+    std::map<int64_t, int64_t> sizes;
+    const auto note = [&](const TensorType& type) {
+      if (!type.shape.empty() && type.shape[0] > 1) sizes[type.shape[0]] += type.size();
+    };
+    for (const auto& [name, tensor] : inputs_) note(tensor.type());
+    for (size_t id = 0; whole.ok() && id < whole->plan().slots.size(); ++id)
+      note(whole->plan().slots[id].type);
+    std::vector<std::pair<int64_t, int64_t>> ordered(sizes.begin(), sizes.end());
+    std::set<int64_t> lengths;
+    const auto take_first = [&] {
+      for (size_t i = 0; i < std::min(ordered.size(), kMostOfEach); ++i)
+        lengths.insert(ordered[i].first);
+    };
+    take_first();
+    std::ranges::stable_sort(ordered, std::greater<>(), &std::pair<int64_t, int64_t>::second);
+    take_first();
+    return lengths;
+  }
+
+  // An axis of cameras comes before
   // others, and then the one that saves most. It gives the smallest pieces along that axis.
   std::optional<Division> FindAxis(const absl::StatusOr<Division>& whole) {
-    std::set<int64_t> lengths;
-    const auto note = [&](const Shape& shape) {
-      if (!shape.empty() && shape[0] > 1) lengths.insert(shape[0]);
-    };
-    for (const auto& [name, tensor] : inputs_) note(tensor.shape());
-    for (size_t id = 0; whole.ok() && id < whole->plan().slots.size(); ++id)
-      note(whole->plan().slots[id].type.shape);
     const auto rank = [&](const Division& division) {
       const bool is_hopeless =
           division.memory_estimate > room_.whole && resources_.ranks == nullptr;
       return std::tuple(is_hopeless, !division.plan().cuts_cameras, division.memory_estimate);
     };
     std::optional<Division> best;
-    for (const int64_t views : lengths) {
+    for (const int64_t views : LengthsToTry(whole)) {
       absl::StatusOr<Division> tried = Try({views, DivideRoundingUp(views, kMaxPieces)});
       if (!tried.ok()) {
         if (failure_.ok() || absl::StrContains(tried.status().message(), "mixes views"))
@@ -161,9 +177,19 @@ class Divider {
     return static_cast<int>(std::clamp<int64_t>(view_size * large.views / least, 1, count));
   }
 
-  // Names the step that reads the largest tensor of all views, if that takes much of the memory.
+  // Names a renderer that is not cut, or else the step that reads the largest tensor of all views,
+  // if such tensors take much of the memory.
   static std::string Blame(const Division& finest) {
     const Plan& plan = finest.plan();
+    for (const Plan::Tally& tally : plan.tallies) {
+      if (!finest.program->runs_forward[tally.step] || plan.steps[tally.step].is_piece ||
+          tally.views == 1)
+        continue;
+      return absl::StrCat("operators[", tally.operator_index, "] (",
+                          plan.kinds[tally.operator_index], ") has ", tally.views,
+                          " views and another has ", plan.cut.views,
+                          ", but a job is cut along only one axis: send them in separate calls");
+    }
     const Plan::Step* reader = nullptr;
     int64_t largest = 0, total = 0;
     for (size_t i = 0; i < plan.steps.size(); ++i) {

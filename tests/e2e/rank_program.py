@@ -54,8 +54,18 @@ def whole_fits(renderer, folder):
     loaded = []
     problem = mesh_fit(renderer, 12, None, wrap=on_demand(loaded))
     with distributed.optimize(problem, steps=3, device=DEVICE) as fit:
-        found["all views"] = [list(fit)[-1].fingerprint, loaded]
+        found["all views"] = [list(fit)[-1].fingerprint, loaded.copy()]
+    if RANK == 0:
+        found["afterwards"] = fit.parameters().fingerprint
     return found
+
+
+def one_rank_of_nccl(renderer, folder):
+    """NCCL takes only one rank on a GPU, and a program that runs alone would have no group."""
+    br._transport.launch.place_in_job = lambda: (0, 2)
+    with distributed.optimize(problems(renderer)["mesh"], steps=STEPS, device="cuda:0") as fit:
+        groups = sys.modules["torch.distributed"].distributed_c10d._world.pg_map.values()
+        return [list(fit)[-1].fingerprint, fit.report.exchanged_bytes > 0, [x[0] for x in groups]]
 
 
 def dying_fits(renderer, folder):
@@ -75,6 +85,7 @@ def dying_fits(renderer, folder):
 def mistakes(renderer, folder):
     """What each rank is told when rank 1 does something else."""
     problem = mesh_fit(renderer)
+    texels, target = problem.parameters[1].tensor, problem.batch.tensors[-1]
 
     def error_of(problem, act=lambda fit: None, **options):
         try:
@@ -91,6 +102,11 @@ def mistakes(renderer, folder):
         "weights": error_of(dataclasses.replace(problem, weights={"smooth": 1 + RANK})),
         "targets": error_of(mesh_fit(renderer, wrap=lambda pixels: pixels // (1 + RANK))),
         "change": error_of(problem, lambda fit: fit.set_weight("smooth", 1 + RANK)),
+        "resize": error_of(
+            problem, lambda fit: RANK and fit.resize(br.Resize(texels, texels[::2]))
+        ),
+        "replace": error_of(problem, lambda fit: RANK and fit.replace(target, target[::-1])),
+        "device": error_of(problem, memory_limit_mb=RANK),
         "exception": error_of(problem, lambda fit: 1 / (1 - RANK)),
         "pin": error_of(problem, numerics_version=1 + RANK),
         "checkpoint": error_of(problem, checkpoint=folder / "missing" / "checkpoint"),

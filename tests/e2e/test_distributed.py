@@ -31,7 +31,7 @@ def free_port():
 
 def start(command, **variables):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | variables
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} | variables
     return subprocess.Popen(command, cwd=ROOT, env=environment, text=True, **pipes)
 
 
@@ -80,7 +80,7 @@ def check_whole_fits(cpu, folder, expected, devices):
             assert found[name] == [fingerprint, devices[rank], ranks]
         fingerprint, loaded = found["all views"]
         own = list(range(12 * rank // ranks, 12 * (rank + 1) // ranks))
-        assert fingerprint == on_all_views
+        assert fingerprint == found.get("afterwards", fingerprint) == on_all_views
         assert loaded == own * (1 if ranks == 1 else 2)  # For the fingerprint, and for all steps.
     for name, problem in problems(cpu).items():
         with cpu.optimize(problem, steps=STEPS, resume=(folder / name).read_bytes()) as fit:
@@ -97,6 +97,12 @@ def test_any_number_of_ranks_ends_on_one_fingerprint(cpu, tmp_path, expected, ra
 @pytest.mark.cuda_torch
 def test_a_gpu_rank_works_beside_cpu_ranks(cuda_torch, cpu, tmp_path, expected):
     check_whole_fits(cpu, tmp_path, expected, ["cpu", "cuda:0", "cpu"])
+
+
+@pytest.mark.cuda_torch
+def test_nccl_reduces_the_engines_own_memory(cuda_torch, tmp_path, expected):
+    finish(start_torchrun(1, *PROGRAM, "one_rank_of_nccl", tmp_path))
+    assert findings(tmp_path, 1) == [[expected["mesh"], True, ["gloo", "gloo", "nccl"]]]
 
 
 def test_when_a_rank_dies_the_job_restarts_or_resumes_on_fewer(tmp_path, expected):
@@ -129,6 +135,8 @@ def test_ranks_that_disagree_are_refused(tmp_path):
         "targets": 'InvalidArgumentError: ranks 0 and 1 differ in the problem\'s tensor "target"',
         "numerics": "VersionError: rank 0 has numerics version 1, and rank 1 has 2",
         "change": "RankError: .*the ranks differ after step 0",
+        "resize": "RankError: .*the ranks differ after step 0",
+        "replace": "RankError: .*the ranks differ after step 0",
         "checkpoint": "InvalidArgumentError: checkpoint: there is no folder",
     }.items():
         assert re.match(message, first[mistake])
@@ -140,6 +148,9 @@ def test_ranks_that_disagree_are_refused(tmp_path):
     }.items():
         assert re.match(message, second[mistake])
         assert first[mistake].startswith("RankError: another rank has stopped")
+    assert first["device"] == second["device"].replace(
+        "LimitError:", "RankError: rank 1 could not start:"
+    )
 
 
 def test_the_command_runs_under_torchrun_and_resumes_after_a_signal(tmp_path):
@@ -155,6 +166,8 @@ def test_the_command_runs_under_torchrun_and_resumes_after_a_signal(tmp_path):
             break
     assert "add --resume" in finish(stopped, succeeds=False)
     assert wait_until((tmp_path / "ranks" / "history.npz").exists)
+    refused = start_torchrun(2, "--max-restarts=1", *fit, tmp_path / "ranks")
+    assert finish(refused, succeeds=False).count("checkpoint exists") >= 2
     output = finish(start_torchrun(2, *fit, tmp_path / "ranks", "--resume"))
     last = r"step 300, fingerprint \w+"
     assert re.findall(last, output) == [re.search(last, alone)[0]]

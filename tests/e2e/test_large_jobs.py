@@ -79,6 +79,12 @@ def test_an_operator_that_mixes_views_is_named_as_the_cause(small):
     assert small[1].evaluate(xp.mean(color)).report.pieces > 1
 
 
+def test_scenes_with_different_numbers_of_views_are_named_as_the_cause(small):
+    items = [(textured(), cameras(count, 160, 160)[0]) for count in (50, 40)]
+    with pytest.raises(br.LimitError, match="has 40 views and another has 50"):
+        small[1].render_batch(items)
+
+
 @pytest.mark.parametrize(("batch_size", "keep_bytes"), [(4, False), (60, True), (None, False)])
 def test_targets_stay_on_the_host_and_checkpoints_move_either_way(
     renderer, small, batch_size, keep_bytes

@@ -132,7 +132,7 @@ class CloneAndSplit(Densification):
                 f"the zeros for CloneAndSplit have shape {list(shape)}; expected "
                 f"[{'1' if batch_size else 'B'}, N, 2]"
             )
-        if batch_size not in (None, shape[0]):  # Lazy values know nothing of the mini-batch.
+        if batch_size and batch_size != shape[0]:  # Lazy values know nothing of the mini-batch.
             name, rows = graph.input_name(probe, "the probe"), to_numpy(probe).repeat(batch_size, 0)
             graph.tensors[name] = Packed.of(rows, name, indices=False)
         numbers = ("threshold", "split_scale", "max_scale", "reset_every")

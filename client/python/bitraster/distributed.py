@@ -7,7 +7,6 @@ manual's page on large jobs has an example, and says what the ranks exchange.
 
 from __future__ import annotations
 
-import math
 import os
 from pathlib import Path
 
@@ -110,7 +109,7 @@ def optimize(
         steps=steps,
         checkpoint=None if checkpoint is None else Path(checkpoint),
         resume=resume,
-        checkpoint_seconds=checkpoint_seconds if rank() == 0 and checkpoint else math.inf,
+        checkpoint_seconds=checkpoint_seconds,
         patience=lambda: 0,
         rank=own,
     )

@@ -82,6 +82,8 @@ class Fit:
         3 4.0 [[8.]]
     """
 
+    _writes_checkpoints = True
+
     def __init__(
         self,
         caller: Caller,
@@ -96,7 +98,7 @@ class Fit:
     ) -> None:
         self.steps = steps
         self._problem, self._checkpoint_seconds = problem, checkpoint_seconds
-        is_writer = rank is None or rank.group.index == 0
+        is_writer = self._writes_checkpoints and (rank is None or rank.group.index == 0)
         self._path = checkpoint.absolute() if checkpoint is not None and is_writer else None
         # An event, so that the session does not refer to the fit and keep it alive.
         self._unwinding = unwinding = threading.Event()

@@ -106,6 +106,8 @@ class Renderer:
         Returns:
             The new renderer. This one keeps its settings.
         """
+        if min(max_piece_views, devices) < 0:
+            raise InvalidArgumentError("max_piece_views and devices must not be negative")
         options = call_pb2.CallOptions(
             numerics_version=self.caller.options.numerics_version,
             profile=profile,

@@ -22,12 +22,17 @@ from bitraster._fitting.flythrough import central_view
 from bitraster._fitting.texture_fit import fit_texture
 from bitraster._graph.calls import Caller
 from bitraster._graph.values import shape_of
-from bitraster._io.checkpoints import checkpoint_to_resume, problem_of, step_of, write_checkpoint
+from bitraster._io.checkpoints import problem_of, step_of, write_checkpoint
 from bitraster._io.files import remove_partial_files, replacing
 from bitraster._io.gaussian_files import write_gaussians
 from bitraster._io.save_mesh import save_mesh
 from bitraster._io.writers.through_trimesh import write_plain_ply
-from bitraster._transport.launch import is_restart, is_under_torchrun, place_in_job, start_rank
+from bitraster._transport.launch import (
+    is_restart_of_own_fit,
+    is_under_torchrun,
+    place_in_job,
+    start_rank,
+)
 from bitraster.errors import (
     BitrasterError,
     InvalidArgumentError,
@@ -68,6 +73,8 @@ def _warn(message: str) -> None:
 
 class _CommandFit(Fit):
     """A fit that makes no changes between steps, so that any checkpoint of it can be resumed."""
+
+    _writes_checkpoints = False  # The folder does, together with the history.
 
     @property
     def is_caught_up(self) -> bool:
@@ -248,9 +255,8 @@ def _start(
             Caller(rank.transport, renderer.caller.options) if rank else renderer.caller,
             target.shape.problem,
             steps=arguments.steps,
-            checkpoint=None,  # The folder writes it, together with the history.
-            resume=_is_leader()
-            and (checkpoint_to_resume(path / _CHECKPOINT, arguments.resume) or False),
+            checkpoint=path / _CHECKPOINT,
+            resume=arguments.resume,
             checkpoint_seconds=math.inf,
             patience=lambda: 0 if stop.requested else _PATIENCE_SECONDS,
             rank=rank,
@@ -350,7 +356,7 @@ def run(renderer: Renderer, arguments: argparse.Namespace, stop: StopSignals) ->
     fill_in_defaults(arguments)
     path = arguments.output or Path(f"{arguments.target.resolve().stem}-fit")
     if is_under_torchrun():  # A restart repeats the command, whether or not it had saved anything.
-        arguments.resume = arguments.resume or is_restart()
+        arguments.resume = arguments.resume or is_restart_of_own_fit(path / _CHECKPOINT)
     elif arguments.resume and not (path / _CHECKPOINT).exists():
         raise InvalidArgumentError(f"there is no {path / _CHECKPOINT} to resume from")
     target, folder, started = _set_up_and_start(renderer, path, arguments, stop)

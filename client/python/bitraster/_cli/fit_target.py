@@ -149,6 +149,8 @@ def _mesh_target(renderer: Renderer, mesh: Mesh, arguments: argparse.Namespace) 
 
 
 def _check_options(arguments: argparse.Namespace, is_folder: bool) -> None:
+    if arguments.gaussians and not arguments.target.exists():
+        raise InvalidArgumentError(f"there is no {arguments.target}")
     if arguments.gaussians and (arguments.tets or not is_folder):
         raise InvalidArgumentError("--gaussians needs a folder of photographs, and no --tets")
     if not arguments.gaussians and (

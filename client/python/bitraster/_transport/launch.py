@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bitraster.errors import UnavailableError
@@ -26,8 +27,19 @@ def is_under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 
 
-def is_restart() -> bool:
-    return os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+def is_restart_of_own_fit(checkpoint: Path) -> bool:
+    """Whether torchrun has started this process again, and no earlier job left the checkpoint.
+
+    The first attempt leaves a note among torchrun's logs, which are in run/attempt_N/local_rank.
+    """
+    error_file = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))
+    is_restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+    if len(error_file.parents) < 3:
+        return is_restart
+    note = error_file.parents[2] / "bitraster-found-a-checkpoint"
+    if not is_restart and checkpoint.exists():
+        note.touch()
+    return is_restart and not note.exists()
 
 
 def start_rank(

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ from bitraster.v1 import fit_pb2
 if TYPE_CHECKING:
     from bitraster import _engine
 
-_NUMERICS = "numerics version"
+_NUMERICS, _REFUSAL = "numerics version", "refusal"
 
 
 def start_process_group(timeout: float) -> None:
@@ -87,6 +88,10 @@ class Group:
                 raise errors.RankError(self._lost(error)) from None
             raise
 
+    @property
+    def has_left(self) -> bool:
+        return self._gloo is None
+
     def leave(self) -> None:
         groups, self._gloo, self._nccl = (self._nccl, self._gloo), None, None
         for group in filter(None, groups):
@@ -95,7 +100,7 @@ class Group:
 
     def all_reduce(self, elements: torch.Tensor, is_max: bool) -> str:
         """Reduces the engine's memory in place. Returns an error's text, or an empty string."""
-        if self._gloo is None:
+        if self.has_left:
             return "this rank has left the fit, so it can take no more steps"
         operation = dist.ReduceOp.MAX if is_max else dist.ReduceOp.SUM
         try:
@@ -115,10 +120,11 @@ class Group:
         return message
 
     def _lost(self, error: Exception) -> str:
+        cause = (
+            re.sub(r"^\[.*?\] ", "", str(error)).splitlines()[0].split(". ")[0]
+        )  # No source path.
         return (
-            f"another rank has stopped, or has not answered for {self._timeout.total_seconds():g} "
-            f"seconds, so rank {self.index} stops too: start the job again from its checkpoint "
-            f"({str(error).splitlines()[0]})"
+            f"another rank has stopped or does not answer, so rank {self.index} stops too ({cause})"
         )
 
     def _broadcast(self, data: bytes, source: int) -> bytes:
@@ -132,6 +138,9 @@ class Group:
 
 
 def _check_agreement(ranks: list[dict[str, str]]) -> None:
+    for index, own in enumerate(ranks):
+        if _REFUSAL in own:
+            raise errors.RankError(f"rank {index} could not start: {own[_REFUSAL]}")
     for index, own in enumerate(ranks):
         for name in {**ranks[0], **own}:
             first, other = ranks[0].get(name), own.get(name)
@@ -192,16 +201,23 @@ class Rank:
     """
 
     def __init__(self, device: str, threads: int, memory_limit: int, timeout: float) -> None:
-        device = choose_device(device)
         start_process_group(timeout)
-        self.group = Group(device, timeout)
         self._lazy: dict[str, LazyPacked] = {}
-        self.transport = EmbeddedTransport(
-            device,
-            threads,
-            memory_limit,
-            open_fit=lambda engine: _RankPipe(engine, self.group, self._lazy),
-        )
+        try:
+            device = choose_device(device)
+            self.transport = EmbeddedTransport(device, threads, memory_limit, self._open_fit)
+            self._numerics_version = self.transport.server_info().numerics_version
+        except errors.BitrasterError as error:
+            with contextlib.suppress(errors.RankError):  # The others are waiting to meet this one.
+                Group("cpu", timeout).join({_REFUSAL: str(error)}, bytes)
+            raise
+        self.group = Group(device, timeout)
+
+    def _open_fit(self, engine: _engine.Engine) -> EnginePipe:
+        """A fit that is used after it was closed is restored by this rank alone."""
+        if self.group.has_left:
+            return EnginePipe(engine, "Optimize")
+        return _RankPipe(engine, self.group, self._lazy)
 
     def join(
         self,
@@ -211,5 +227,5 @@ class Rank:
     ) -> bytes:
         """As `Group.join`."""
         self._lazy = {k: x for k, x in tensors.items() if isinstance(x, LazyPacked)}
-        version = str(self.transport.server_info().numerics_version)
-        return self.group.join({_NUMERICS: version, **_facts_of(problem, tensors)}, find_checkpoint)
+        facts = {_NUMERICS: str(self._numerics_version), **_facts_of(problem, tensors)}
+        return self.group.join(facts, find_checkpoint)
