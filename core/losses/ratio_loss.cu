@@ -21,10 +21,21 @@ BR_HD float Quotient(Ratio sum) {
   return sum.denominator == 0 ? 0 : sum.numerator / sum.denominator;
 }
 
+struct WriteMean {
+  const Ratio* sums;
+  int items;
+  float* mean;
+
+  BR_HD void operator()(int64_t /*only*/) const {
+    *mean =
+        Quotient({SumInAnyOrder(items, [&](int i) { return Quotient(sums[i]); }), ToFloat(items)});
+  }
+};
+
 }  // namespace
 
 Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_item, float* total,
-                    float* losses, Merges* merges) {
+                    float* losses) {
   Sum sum(device);
   const SumSlot slot = sum.Reserve(2 * int64_t{items});
   sum.Run([&](const SumSink& sink) {
@@ -33,17 +44,23 @@ Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_it
   });
   Tensor result = sum.Result(slot, {items, 2});
   const Ratio* sums = result.data<Ratio>();
-  const Tensor whole = merges != nullptr && total != nullptr ? merges->Join(result) : result;
-  if (!device.ok()) return result;
-  const Ratio* all = whole.data<Ratio>();
-  const auto count = static_cast<int>(whole.shape()[0]);
   ParallelFor(device, "loss_finish", int64_t{items} + 1, [=] BR_LAMBDA(int64_t item) {
     if (item < items && losses != nullptr) losses[item] = Quotient(sums[item]);
-    if (item < items || total == nullptr) return;
-    *total =
-        Quotient({SumInAnyOrder(count, [&](int i) { return Quotient(all[i]); }), ToFloat(count)});
+    if (item == items && total != nullptr) WriteMean{sums, items, total}(0);
   });
   return result;
+}
+
+void MergeTotal(Context& context, const Tensor& sums, Ref total) {
+  context.Write(total);
+  const auto finish = [&device = context.device(),
+                       mean = context.tensor(total)](const Tensor& all) {
+    if (!device.ok()) return;
+    ParallelFor(device, "loss_finish", 1,
+                WriteMean{all.data<Ratio>(), static_cast<int>(all.shape()[0]), mean.data<float>()});
+  };
+  Merges& merges = *context.merges(total);
+  context.MayBeRead(total) ? finish(merges.Join(sums)) : merges.JoinLater(sums, finish);
 }
 
 }  // namespace bitraster::ratio_loss_internal

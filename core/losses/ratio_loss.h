@@ -110,9 +110,10 @@ struct Differentiate {
 };
 
 // Adds each item's partial sums, and writes whichever outputs are not null. Returns [items, 2].
-// With `merges`, the total is over the items of all pieces.
 Tensor FinishRatios(Device& device, const Ratio* partials, int items, int per_item, float* total,
-                    float* losses, Merges* merges);
+                    float* losses);
+// In a piece: writes the total over the items of all pieces, given this one's `sums`.
+void MergeTotal(Context& context, const Tensor& sums, Ref total);
 
 }  // namespace ratio_loss_internal
 
@@ -135,9 +136,11 @@ class RatioLoss : public Operator {
       ParallelForWarps(device, "loss", block_count(),
                        internal::AddRuns<Formula, false>{Read(context), runs_, partials.get()});
     }
-    const Tensor sums = internal::FinishRatios(device, partials.get(), items_,
-                                               runs_.per_item() / kWarpSize, context.Write(total_),
-                                               context.Write(per_item_), context.merges(total_));
+    const bool is_merged = context.Wants(total_) && context.merges(total_) != nullptr;
+    const Tensor sums = internal::FinishRatios(
+        device, partials.get(), items_, runs_.per_item() / kWarpSize,
+        is_merged ? nullptr : context.Write(total_), context.Write(per_item_));
+    if (is_merged) internal::MergeTotal(context, sums, total_);
     context.Save(differentiated ? Tensor{} : sums);
   }
 

@@ -14,7 +14,6 @@ namespace bitraster {
 // only into a problem with the same digests.
 using ProblemIdentity = std::map<std::string, std::string>;
 
-// What a fit derives from the shapes and the indices of its tensors. fit.cc defines it.
 struct FitSetup;
 
 // Tensors never change, so a copy is cheap and stays as it was.

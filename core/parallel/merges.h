@@ -4,6 +4,7 @@
 #ifndef CORE_PARALLEL_MERGES_H_
 #define CORE_PARALLEL_MERGES_H_
 
+#include <functional>
 #include <vector>
 
 #include "core/device/tensor.h"
@@ -35,6 +36,9 @@ class Merges {
   virtual void MergeTotals(const SharedDestinations& sum) = 0;
   // The whole tensor, given this piece's rows of it.
   virtual Tensor Join(const Tensor& rows) = 0;
+  // The same once the run's steps are over, for a result that none of them reads. Devices then need
+  // not wait for each other between the forward and the backward pass.
+  virtual void JoinLater(const Tensor& rows, std::function<void(const Tensor&)> use) = 0;
 
   // The executor brackets each step with these. `key` tells a step from the others in a run.
   virtual void BeginStep(int key) = 0;

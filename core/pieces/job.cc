@@ -78,7 +78,7 @@ class Share {
         staged_.Stage(device_, job_.home, *program, job_.inputs, piece.first_view),
         {.fit_step = job_.options.fit_step, .merges = &merges_, .first_view = piece.first_view});
     if (!device_.ok()) return false;
-    bool is_complete = run.is_complete();
+    bool is_complete = merges_.EndRun() && run.is_complete();
     int key = 0;  // A step's are not negative.
     for (const bool is_gradient : {false, true}) {
       const TensorMap& found = is_gradient ? run.gradients() : run.outputs();

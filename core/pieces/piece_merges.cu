@@ -147,6 +147,20 @@ Tensor PieceMerges::Join(const Tensor& rows) {
   return whole;
 }
 
+void PieceMerges::JoinLater(const Tensor& rows, std::function<void(const Tensor&)> use) {
+  later_.push_back({key_, ordinal_++, rows, std::move(use)});
+}
+
+bool PieceMerges::EndRun() {
+  is_step_complete_ = true;
+  for (const LaterJoin& join : std::exchange(later_, {})) {
+    key_ = join.key;
+    ordinal_ = join.ordinal;
+    join.use(Join(join.rows));
+  }
+  return is_step_complete_;
+}
+
 bool PieceMerges::HasOverflowed() const {
   return overflow_ != nullptr && device_.DownloadVector(overflow_.get(), 1)[0] != 0;
 }

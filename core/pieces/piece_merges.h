@@ -31,10 +31,13 @@ class PieceMerges final : public Merges {
       : device_(device), pieces_(pieces), views_(views), peers_(peers) {}
 
   void BeginRun(int piece) { piece_ = piece; }
+  // Makes the joins that were left for later. True if they had every piece's contribution.
+  bool EndRun();
 
   void MergeExponents(const SharedDestinations& sum) override;
   void MergeTotals(const SharedDestinations& sum) override;
   Tensor Join(const Tensor& rows) override;
+  void JoinLater(const Tensor& rows, std::function<void(const Tensor&)> use) override;
   void BeginStep(int key) override;
   bool EndStep() override;
 
@@ -55,6 +58,12 @@ class PieceMerges final : public Merges {
     Tensor whole;
   };
 
+  struct LaterJoin {
+    int key, ordinal;
+    Tensor rows;
+    std::function<void(const Tensor&)> use;
+  };
+
   bool IsComplete(const Round& round) const { return round.given_count == pieces_.size(); }
   // Calls `give` unless this piece has contributed. After the last piece, it reduces `memory` with
   // the peers.
@@ -68,6 +77,7 @@ class PieceMerges final : public Merges {
   int64_t views_;
   Peers* peers_;
   std::map<std::pair<int, int>, Merge> merges_;
+  std::vector<LaterJoin> later_;
   Buffer<uint32_t> overflow_;
   int piece_ = 0;
   int key_ = 0, ordinal_ = 0;  // The step, and how many merges it has made.

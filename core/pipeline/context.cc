@@ -63,6 +63,13 @@ bool Context::MayOverwrite(Ref input) const {
          program_->reader_counts[input.id] == 1 && tensor(input).owns_memory_alone();
 }
 
+bool Context::MayBeRead(Ref output) const {
+  return std::ranges::count(program_->seeds, output.id, &Program::Seed::gradient) > 0 ||
+         std::ranges::any_of(plan_.steps, [&](const Plan::Step& step) {
+           return std::ranges::count(step.inputs, output.id) > 0;
+         });
+}
+
 const Tensor& Context::UpstreamTensor(Ref output) const {
   return output.exists() && program_->has_gradient[output.id] ? gradients_[output.id][0] : absent_;
 }
@@ -71,10 +78,7 @@ std::optional<float> Context::KnownUpstream(Ref output) const {
   if (!has_final_seeds_ || is_observed_) return std::nullopt;
   if (!output.exists() || !program_->has_gradient[output.id]) return 0.0f;
   const auto& seeds = program_->seeds;
-  const bool is_read = std::ranges::any_of(plan_.steps, [&](const Plan::Step& step) {
-    return std::ranges::count(step.inputs, output.id) > 0;
-  });
-  if (is_read || std::ranges::count(seeds, output.id, &Program::Seed::tensor) != 1)
+  if (MayBeRead(output) || std::ranges::count(seeds, output.id, &Program::Seed::tensor) != 1)
     return std::nullopt;
   const Program::Seed& seed = *std::ranges::find(seeds, output.id, &Program::Seed::tensor);
   return seed.gradient < 0 && !seed.given.exists() ? std::optional(seed.fill) : std::nullopt;

@@ -68,8 +68,12 @@ class Context {
   // where `face_id` is negative.
   bool IsReadOnlyWhereCovered(Ref output, Ref face_id) const;
   bool IsGradientReadOnlyWhereCovered(Ref input, Ref face_id) const;
+
   // Whether nothing else reads an input, so that Forward may turn it into an output in place.
   bool MayOverwrite(Ref input) const;
+
+  // Whether a step, or a seed of the backward pass, may read an output.
+  bool MayBeRead(Ref output) const;
 
   // Whether Backward may follow this step's Forward.
   bool RunsBackward() const { return program_->runs_backward[step_]; }

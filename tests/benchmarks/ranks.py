@@ -1,9 +1,12 @@
 """Times the steps of fits on ranks. Run it with `torchrun --nproc-per-node=N -m`, for several N.
 
-Each time is the median wall time of a step on rank 0. Every step sees all of the views.
+Each time is the median wall time of a step on rank 0. Every step sees all of the views. With
+--alone, the processes exchange nothing, and each fits a share of that size by itself. That shows
+how much they slow each other down on this machine.
 """
 
 import argparse
+import os
 import statistics
 import time
 from pathlib import Path
@@ -51,7 +54,12 @@ def main():
     parser.add_argument("--steps", type=int, default=7)
     parser.add_argument("--threads", type=int, default=4)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--alone", action="store_true")
     arguments = parser.parse_args()
+    rank, ranks = distributed.rank(), distributed.world_size()
+    if arguments.alone:
+        os.environ["WORLD_SIZE"] = "1"
+        arguments.views //= ranks
     options = {"device": arguments.device, "threads": arguments.threads}
     for name in arguments.fits:
         color, parameters = FITS[name](arguments.meshes, arguments.views, arguments.side)
@@ -62,10 +70,10 @@ def main():
         with distributed.optimize(problem, steps=WARM_UP_STEPS + arguments.steps, **options) as fit:
             ends = [(time.perf_counter(), step.fingerprint) for step in fit][WARM_UP_STEPS - 1 :]
             sent = fit.report.exchanged_bytes
-        if distributed.rank() == 0:
+        if rank == 0:
             seconds = statistics.median(np.diff([end for end, _ in ends]))
             print(
-                f"{name} on {distributed.world_size()} ranks: {seconds * 1e3:.1f} ms, "
+                f"{name} on {ranks} ranks: {seconds * 1e3:.1f} ms, "
                 f"{sent} bytes exchanged, {ends[-1][1]}"
             )
 
