@@ -27,6 +27,7 @@ Resources Cutter::ResourcesFor(Device& device, const Repeated<v1::Operator>& ope
 
 absl::Status Cutter::RunJob(Worker::HeldSize held_size, Worker::Job job, v1::Report& report) {
   const int64_t failed_before = failed_piece_count_;
+  absl::Status refusal;  // The last lack of memory that was the job's own.
   while (true) {
     bool lacked_memory = false;
     const auto attempt = [&](Device& device) {
@@ -37,7 +38,7 @@ absl::Status Cutter::RunJob(Worker::HeldSize held_size, Worker::Job job, v1::Rep
       return status;
     };
     usage_ = {.piece_count = 0};
-    const absl::Status status = worker_.RunJob(call_, options_, held_size, attempt, report);
+    absl::Status status = worker_.RunJob(call_, options_, held_size, attempt, report);
     if (status.ok()) {
       report.set_pieces(std::max<int64_t>(usage_.piece_count, 1));
       report.set_devices(usage_.device_count);
@@ -49,18 +50,19 @@ absl::Status Cutter::RunJob(Worker::HeldSize held_size, Worker::Job job, v1::Rep
       lender_ = nullptr;  // Another device has failed, and this one gives the same bits alone.
       continue;
     }
-    // A job that would fit in one piece waits for the memory that others hold.
-    if (!lacked_memory || !absl::IsResourceExhausted(status) || usage_.piece_count == 0 ||
-        (IsBusy(status) && usage_.piece_count == 1))
+    if (!lacked_memory || !absl::IsResourceExhausted(status) || usage_.piece_count == 0)
       return status;
+    if (!IsBusy(status)) refusal = status;
+    // A job that would fit in one piece waits for the memory that others hold.
+    if (refusal.ok() && usage_.piece_count == 1) return status;
     if (usage_.obstacle.empty() && ranks_ == nullptr) {
       failed_piece_count_ = std::max(usage_.piece_count, 2 * failed_piece_count_);
       continue;
     }
     failed_piece_count_ = failed_before;
-    if (IsBusy(status)) return status;
+    if (IsBusy(status) && (refusal.ok() || usage_.piece_count > 1)) return status;
     return absl::ResourceExhaustedError(
-        absl::StrCat(status.message(), ": ",
+        absl::StrCat(refusal.message(), ": ",
                      usage_.obstacle.empty()
                          ? "a rank cannot cut its share again in mid-step, so lower max_piece_views"
                          : usage_.obstacle));

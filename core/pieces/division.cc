@@ -68,8 +68,11 @@ class Divider {
     if (!fits && (finest->memory_estimate > room_.whole ||
                   resources_.failed_piece_count >=
                       DivideRoundingUp(views, finest->plan().cut.piece_views))) {
+      // If it is refused either way, and cutting saves less than half, the error is of the whole
+      // job.
+      const int64_t factor = finest->program->memory_estimate > room_.whole ? 2 : 1;
       const bool stays_whole = whole.ok() && resources_.ranks == nullptr &&
-                               whole->memory_estimate <= finest->memory_estimate;
+                               whole->memory_estimate <= factor * finest->memory_estimate;
       Division closest = stays_whole ? *whole : *finest;
       closest.obstacle = Blame(*finest);
       return closest;

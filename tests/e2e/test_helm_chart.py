@@ -320,5 +320,7 @@ def test_a_small_pod_refuses_what_it_cannot_hold(secrets):
         with pytest.raises(br.LimitError, match="the job needs"):
             client.render(cube, br.Camera.orbit(cube, height=2048, width=2048), outputs=["alpha"])
         with pytest.raises(br.LimitError, match=f"limit is {48 * MIB}"):
+            client.evaluate(br.ops.normalize(np.ones((1, 8 * MIB, 3), np.float32)))
+        with pytest.raises(br.LimitError, match=f"host's memory, over the limit of {64 * MIB}"):
             client.evaluate(br.ops.normalize(np.ones((8 * MIB, 3), np.float32)))
         assert client.render(cube, br.Camera.orbit(cube, height=256, width=256)).alpha.max() == 1

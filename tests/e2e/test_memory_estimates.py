@@ -193,11 +193,13 @@ def test_lists_that_depend_on_the_data_stay_within_the_limit(device, kind):
         assert len(in_use) == 1
 
 
-def image_fit():
+def image_fit(count=1):
     mesh = br.shapes.blob(2)
-    color = br.ops.render_mesh(mesh, br.Camera.orbit(mesh, views=2, height=256, width=256)).color
+    color = br.ops.render_mesh(
+        mesh, br.Camera.orbit(mesh, views=count, height=360, width=360)
+    ).color
     parameters = [br.Adam(mesh.vertices, 1e-3), br.Adam(mesh.attributes, 1e-2)]
-    return br.Problem({"l2": br.losses.l2(color, noise(1, 2, 256, 256, 3))}, parameters)
+    return br.Problem({"l2": br.losses.l2(color, noise(1, count, 360, 360, 3))}, parameters)
 
 
 def array_fit(optimizer):
@@ -234,7 +236,6 @@ FITS = {
     "adam": lambda: array_fit(br.Adam),
     "sgd": lambda: array_fit(br.Sgd),
     "large_steps": large_steps_fit,
-    "mini_batches": mini_batch_fit,
     "updates": updating_fit,
 }
 
@@ -257,3 +258,21 @@ def test_a_fits_reservation_bounds_the_peak_of_its_steps(device, name):
             pytest.fail(f"used {used} bytes, but was admitted under a limit of {used // MIB} MiB")
     assert "the fit needs" in refusal
     assert int(re.search(r"the fit needs (\d+)", refusal)[1]) >= used
+
+
+@pytest.mark.parametrize("make", [lambda: image_fit(2), mini_batch_fit], ids=["images", "batches"])
+def test_a_fit_that_can_be_cut_keeps_within_a_lower_reservation(device, make):
+    """As above, but it is admitted, and must then take every step beside the other fit."""
+    problem = make()
+    with device.renderer() as roomy, roomy.optimize(problem, steps=24, patience=0) as fit:
+        expected, peaks = zip(
+            *((x.fingerprint, fit.report.peak_memory_bytes) for x in fit), strict=True
+        )
+    x = noise(1, 4)
+    tiny = br.Problem({"l2": br.losses.l2(x, x)}, [br.Sgd(x, 0.1)])
+    with (
+        device.renderer(limit_mb=(max(peaks) - device.allowance) // MIB) as tight,
+        tight.optimize(tiny),
+        tight.optimize(problem, steps=24, patience=0) as fit,
+    ):
+        assert tuple(step.fingerprint for step in fit) == expected

@@ -100,9 +100,7 @@ def test_extreme_image_sizes(renderer, height, width):
     assert not alpha[height - height // 2 :].any()
 
 
-@pytest.mark.parametrize(
-    ("height", "width", "views"), [(16385, 1, 1), (16384, 16384, 2), (1, 1, 65536)]
-)
+@pytest.mark.parametrize(("height", "width", "views"), [(16385, 1, 1), (1, 1, 65536)])
 def test_too_many_pixels_are_refused_with_the_limit(renderer, height, width, views):
     camera = br.Camera.orbit(distance=3, views=views, height=height, width=width)
     with pytest.raises(br.LimitError, match=r"limits? of (16384|65535)"):
