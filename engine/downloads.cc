@@ -161,7 +161,7 @@ absl::StatusOr<std::string> Downloads::Deliver(Device& device, bool are_gradient
       early[i] = device.StartDownload(tensor.data<void>(), tensor.type().size());
   }
   BR_RETURN_IF_ERROR(CheckFinite(device, what, clamped));
-  BR_RETURN_IF_ERROR(Fingerprint(device, what, deliveries).status());
+  BR_RETURN_IF_ERROR(Fingerprint(device, what, deliveries));
   BR_RETURN_IF_ERROR(MakeRoom(size));
 
   uint64_t fingerprint = 0;

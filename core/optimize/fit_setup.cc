@@ -61,8 +61,8 @@ bool Fit::UploadWhatFits(Device& device) {
   for (auto& [name, tensor] : state_.tensors) {
     if (tensor.host_rows() == nullptr || tensor.host_rows()->is_lazy()) continue;
     const int id = setup().plan().ids.at(name);
-    // The estimate counts an input that every step uploads whole.
     const bool is_batched = std::ranges::count(problem_.batch.tensors, name) > 0;
+    // The estimate counts an input that every step uploads whole.
     const bool is_counted =
         !is_batched && setup().division.program->needed[id] && !setup().plan().slots[id].is_piece;
     int64_t size = is_counted ? 0 : tensor.type().size();

@@ -1,7 +1,6 @@
 #include "core/pipeline/report.h"
 
 #include "core/base/status_macros.h"
-#include "core/numerics/hash.h"
 #include "core/pipeline/plan.h"
 
 namespace bitraster {
@@ -31,16 +30,12 @@ absl::Status CheckOverflow(std::string_view what, std::string_view name, const T
                    ": scale the inputs down, or look for a division by 0 or a logarithm of 0"));
 }
 
-absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
-                                     std::vector<Delivery>& deliveries) {
+absl::Status Fingerprint(Device& device, std::string_view what, std::vector<Delivery>& deliveries) {
   BR_ASSIGN_OR_RETURN(const std::vector<Inspection> inspections,
                       InspectResults(device, what, deliveries, InspectionKind::kFingerprint));
-  uint64_t whole = 0;
-  for (size_t i = 0; i < deliveries.size(); ++i) {
+  for (size_t i = 0; i < deliveries.size(); ++i)
     deliveries[i].fingerprint = inspections[i].fingerprint;
-    whole = Chain(whole, inspections[i].fingerprint);
-  }
-  return whole;
+  return absl::OkStatus();
 }
 
 absl::Status CheckFinite(Device& device, std::string_view what,

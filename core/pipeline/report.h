@@ -16,10 +16,9 @@ struct Delivery {
   uint64_t fingerprint = 0;
 };
 
-// Fills in each fingerprint, and returns one for the whole list, in order and without the names. A
-// NaN or an Inf is OUT_OF_RANGE; `what` is the word for these tensors there. Waits for the device.
-absl::StatusOr<uint64_t> Fingerprint(Device& device, std::string_view what,
-                                     std::vector<Delivery>& deliveries);
+// Fills in each fingerprint. A NaN or an Inf is OUT_OF_RANGE; `what` is the word for these tensors
+// there. Waits for the device.
+absl::Status Fingerprint(Device& device, std::string_view what, std::vector<Delivery>& deliveries);
 
 // Only that check, which is quicker.
 absl::Status CheckFinite(Device& device, std::string_view what,

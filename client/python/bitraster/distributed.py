@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bitraster._graph.calls import Caller
 from bitraster._transport.embedding import EmbeddedTransport
-from bitraster._transport.launch import place_in_job, start_rank
+from bitraster._transport.launch import DEFAULT_TIMEOUT, place_in_job, start_rank
 from bitraster.errors import InvalidArgumentError, RankError
 from bitraster.fit import Fit
 from bitraster.problem import Problem
@@ -52,7 +52,7 @@ def optimize(
     memory_limit_mb: int = 0,
     max_piece_views: int = 0,
     numerics_version: int = 0,
-    timeout: float = 600,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> Fit:
     """Starts a fit on every rank, as `Renderer.optimize` does on one server.
 
