@@ -115,6 +115,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(Service& service, const Acc
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kPingMilliseconds / 2);
   LimitGrpc(builder, host_size);
+  RefuseLargeHealthChecks(builder);
   builder.RegisterService(&service);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {

@@ -155,6 +155,15 @@ def test_health_checks_need_no_token_and_so_have_a_quota(guarded):
     assert_serves(client)
 
 
+@pytest.mark.parametrize("method", ["Check", "Watch"])
+def test_a_large_health_check_is_refused_unparsed(guarded, method):
+    _, _, channel = guarded
+    ask = channel.unary_stream(f"/grpc.health.v1.Health/{method}")
+    unknown_field, serves = b"\x10\x00", b"\x08\x01"
+    assert next(ask(unknown_field * 2048)) == serves
+    assert "could not parse" in raw.failure(next, ask(unknown_field * 2049)).details()
+
+
 def test_a_message_that_would_swell_in_memory_is_refused_before_it_is_parsed():
     empty_outputs = b"\x12\x00" * (10 * MIB)
     with raw_serving("--host_memory_mb=256") as (server, client, channel):
