@@ -5,27 +5,34 @@
 namespace bitraster {
 namespace {
 
-struct PixelBlend {
-  Vec2 centre;
-  float least_level;  // Infinite once the pixel has stopped.
-  BlendEnd end{1, 0};
-  Vec4 values{};  // Of the present segment.
-  Vec4 earlier{};
+// The blends of a packet of pixels.
+struct PixelBlends {
+  Vector2<FloatPacket> centre;
+  FloatPacket least_level;  // Infinite once the pixel has stopped.
+  FloatPacket transmittance = 1;
+  IntPacket stop = 0;
+  Vector4<FloatPacket> values{};  // Of the present segment.
+  Vector4<FloatPacket> earlier{};
 
-  BR_HD bool has_stopped() const { return least_level > 0; }
+  BR_HD MaskPacket has_stopped() const { return least_level > 0; }
+  BR_HD BlendEnd EndOf(int lane) const { return {LaneOf(transmittance, lane), LaneOf(stop, lane)}; }
 
   BR_HD void Take(const StagedSplat& staged, float max_alpha) {
     const Splat splat = staged.splat();
-    const float level = splat.LevelAt(splat.OffsetAt(centre));
-    if (!(level >= least_level)) return;
-    const float alpha = Min(Exp2OfSmall(level), max_alpha);
-    const float rest = end.transmittance * (1 - alpha);
-    if (rest <= kLeastTransmittance) {
-      least_level = Infinity();
-      return;
+    const FloatPacket level = splat.LevelAt(splat.OffsetAt(centre));
+    MaskPacket takes = level >= least_level;
+    if (!AnyOf(takes)) return;
+    const FloatPacket alpha = Min(Exp2OfSmall(level), max_alpha);
+    const FloatPacket rest = transmittance * (1 - alpha);
+    if (const MaskPacket stops = takes && rest <= kLeastTransmittance; AnyOf(stops)) {
+      least_level = Where(stops, Infinity(), least_level);
+      takes = takes && !stops;
+      if (!AnyOf(takes)) return;
     }
-    values = Fma(staged.values, alpha * end.transmittance, values);
-    end = {rest, staged.entry + 1};
+    values = Where(takes, Fma(Replicate<FloatPacket>(staged.values), alpha * transmittance, values),
+                   values);
+    transmittance = Where(takes, rest, transmittance);
+    stop = Where(takes, staged.entry + 1, stop);
   }
 };
 
@@ -39,9 +46,11 @@ struct BlendSplatPatch {
     const GaussianScene& scene = frame.scene;
     const int tile = index / kPatchesPerTile, patch = index % kPatchesPerTile;
     const TilePixels pixels = TilePixels::Of(scene, tile);
-    auto blends = MapLanes([&](int lane) {
-      const Pixel pixel = pixels.At(patch, lane);
-      return PixelBlend{TilePixels::CentreOf(pixel), pixels.Has(pixel) ? kLeastLevel : Infinity()};
+    auto blends = MapPackets([&](int first) {
+      const auto pixel = [&](int i) { return pixels.At(patch, first + i); };
+      return PixelBlends{
+          PacketOf([&](int i) { return TilePixels::CentreOf(pixel(i)); }),
+          PacketOf([&](int i) { return pixels.Has(pixel(i)) ? kLeastLevel : Infinity(); })};
     });
     const int start = frame.starts[tile], length = frame.starts[tile + 1] - start;
     const auto fetch = [&](int round) {
@@ -53,7 +62,7 @@ struct BlendSplatPatch {
     int segment = start;
     auto keys = fetch(0);
     for (int round = 0; int64_t{round} * kWarpSize < length; ++round) {
-      if (Ballot([&](int lane) { return !blends[lane].has_stopped(); }) == 0) break;
+      if (BallotOfPackets([&](int first) { return !blends[first].has_stopped(); }) == 0) break;
       if (scene.interrupt.RequestedInWarpAt<kRoundsPerInterruptCheck>(round)) break;
       if (round > 0 && round % (kSegmentLength / kWarpSize) == 0) {
         segment += kSegmentLength;
@@ -70,33 +79,37 @@ struct BlendSplatPatch {
       const int count = StagedSplat::Stage(frame, group, entries, listed);
       for (int i = 0; i < count; ++i) {
         const StagedSplat staged = StagedSplat::At(i);
-        ForEachLane([&](int lane) { blends[lane].Take(staged, scene.max_alpha); });
+        ForEachPacket([&](int first) { blends[first].Take(staged, scene.max_alpha); });
       }
     }
 
-    const int covered = PopCount(Ballot([&](int lane) { return blends[lane].end.stop > 0; }));
+    const int covered =
+        PopCount(BallotOfPackets([&](int first) { return blends[first].stop > 0; }));
     OneLane([&] {
       if (group == 0 && covered > 0) counters.Add(pixels.view, kGaussianPixels, covered);
     });
     if (frame.checkpoints.exist())
-      ForEachLane(
-          [&](int lane) { SumRemainders(start, segment, patch, lane, blends[lane].values); });
+      ForEachLane([&](int lane) {
+        SumRemainders(start, segment, patch, lane, LaneOf(blends[lane].values, lane));
+      });
     ForEachLane([&](int lane) {
       if (const Pixel pixel = pixels.At(patch, lane); pixels.Has(pixel))
-        Finish(pixel.index, blends[lane]);
+        Finish(pixel.index, blends[lane], lane);
     });
   }
 
   // The checkpoint holds the values of the segment before it, until SumRemainders.
-  BR_HD void BeginSegment(Segment segment, int patch, PerLane<PixelBlend>& blends) const {
+  BR_HD void BeginSegment(Segment segment, int patch, PerPacket<PixelBlends>& blends) const {
     const Checkpoints& checkpoints = frame.checkpoints;
-    ForEachLane([&](int lane) {
-      PixelBlend& blend = blends[lane];
-      if (checkpoints.exist()) {
+    if (checkpoints.exist()) {
+      ForEachLane([&](int lane) {
         const int64_t i = Checkpoints::IndexOf(segment.first, patch, lane);
-        checkpoints.transmittances[i] = blend.end.transmittance;
-        checkpoints.remainders[i] = blend.values;
-      }
+        checkpoints.transmittances[i] = LaneOf(blends[lane].transmittance, lane);
+        checkpoints.remainders[i] = LaneOf(blends[lane].values, lane);
+      });
+    }
+    ForEachPacket([&](int first) {
+      PixelBlends& blend = blends[first];
       blend.earlier = Fma(blend.values, 1, blend.earlier);
       blend.values = {};
     });
@@ -116,14 +129,15 @@ struct BlendSplatPatch {
     }
   }
 
-  BR_HD void Finish(int pixel, const PixelBlend& blend) const {
-    const Vec4 values = Fma(blend.values, 1, blend.earlier);
+  BR_HD void Finish(int pixel, const PixelBlends& blends, int lane) const {
+    const Vec4 values = Fma(LaneOf(blends.values, lane), 1, LaneOf(blends.earlier, lane));
+    const BlendEnd end = blends.EndOf(lane);
     frame.scene.Group(group).Store(images.color, pixel, values);
     if (images.depth != nullptr && group == frame.scene.group_count() - 1)
       images.depth[pixel] = values.w;
     if (group > 0) return;
-    frame.ends[pixel] = blend.end;
-    if (images.alpha != nullptr) images.alpha[pixel] = 1 - blend.end.transmittance;
+    frame.ends[pixel] = end;
+    if (images.alpha != nullptr) images.alpha[pixel] = 1 - end.transmittance;
   }
 };
 

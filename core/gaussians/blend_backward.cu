@@ -10,7 +10,7 @@ namespace bitraster {
 namespace {
 
 constexpr int kRecordSize = kMomentCount + ChannelGroup::kSize;
-using Record = std::array<float, kRecordSize>;
+using Record = std::array<FloatPacket, kRecordSize>;
 
 // A pixel's values count only through their dot product with its upstream gradient, so one number
 // stands for any count of channels.
@@ -18,6 +18,21 @@ struct PixelWalk {
   BlendEnd end;   // Its transmittance is that behind the splats that remain.
   float behind;   // What is seen through those splats.
   Vec4 upstream;  // Of the first group of values.
+};
+
+// The same for a packet of pixels.
+struct PixelWalks {
+  FloatPacket transmittance;
+  IntPacket stop;
+  FloatPacket behind;
+  Vector4<FloatPacket> upstream;
+
+  BR_HD void Set(int lane, const PixelWalk& walk) {
+    SetLane(transmittance, lane, walk.end.transmittance);
+    SetLane(stop, lane, walk.end.stop);
+    SetLane(behind, lane, walk.behind);
+    SetLane(upstream, lane, walk.upstream);
+  }
 };
 
 // With kIsWide, there are further groups of values, which are read from memory for each splat.
@@ -28,8 +43,8 @@ struct DifferentiateTile {
   bool with_absolute_sums;
   SplatRecords records;
 
-  using Walks = PerLane<std::array<PixelWalk, kPatchesPerTile>>;
-  using PerPatch = PerLane<std::array<float, kPatchesPerTile>>;
+  using Walks = PerPacket<std::array<PixelWalks, kPatchesPerTile>>;
+  using PerPatch = PerPacket<std::array<FloatPacket, kPatchesPerTile>>;
 
   BR_HD Vec4 UpstreamAt(const TilePixels& pixels, Pixel pixel, int group) const {
     if (!pixels.Has(pixel)) return {};
@@ -73,13 +88,15 @@ struct DifferentiateTile {
     int stops[kPatchesPerTile], stop = 0;
     BR_UNROLL
     for (int patch = 0; patch < kPatchesPerTile; ++patch) {
-      ForEachLane([&](int lane) { walks[lane][patch] = WalkAt(pixels, end, patch, lane); });
+      ForEachLane(
+          [&](int lane) { walks[lane][patch].Set(lane, WalkAt(pixels, end, patch, lane)); });
       stops[patch] = static_cast<int>(~LeastOfLanes(
-          [&](int lane) { return ~static_cast<uint32_t>(walks[lane][patch].end.stop); }));
+          [&](int lane) { return ~static_cast<uint32_t>(LaneOf(walks[lane][patch].stop, lane)); }));
       stop = Max(stop, stops[patch]);
     }
-    const auto corners =
-        MapLanes([&](int lane) { return TilePixels::CentreOf(pixels.At(0, lane)); });
+    const auto corners = MapPackets([&](int first) {
+      return PacketOf([&](int i) { return TilePixels::CentreOf(pixels.At(0, first + i)); });
+    });
 
     for (int round = 0; stop > start; stop -= kWarpSize, ++round) {
       if (frame.scene.interrupt.template RequestedInWarpAt<kRoundsPerInterruptCheck>(round)) return;
@@ -97,11 +114,11 @@ struct DifferentiateTile {
     }
   }
 
-  BR_HD void Take(const StagedSplat staged, const TilePixels& pixels, const PerLane<Vec2>& corners,
-                  Walks& walks) const {
+  BR_HD void Take(const StagedSplat staged, const TilePixels& pixels,
+                  const PerPacket<Vector2<FloatPacket>>& corners, Walks& walks) const {
     const int slot = frame.slots[staged.entry];
     const Splat splat = staged.splat();
-    PerLane<Record> sums{};
+    PerPacket<Record> sums{};
     PerPatch seen{}, weights{};
     if constexpr (kIsWide) AddLaterGroups(staged, pixels, seen);
     BR_UNROLL
@@ -109,21 +126,30 @@ struct DifferentiateTile {
       if (!HasLane(staged.patches, patch)) continue;
       const Vec2 shift{ToFloat(patch % kPatchesAcross * kSplatPatchWidth),
                        ToFloat(patch / kPatchesAcross * kSplatPatchHeight)};
-      ForEachLane([&](int lane) {
-        PixelWalk& walk = walks[lane][patch];
-        const Vec2 offset = splat.OffsetAt(corners[lane] + shift);
-        const float level = splat.LevelAt(offset);
-        if (!(level >= kLeastLevel) || staged.entry >= walk.end.stop) return;
-        const float uncapped = Exp2OfSmall(level), alpha = Min(uncapped, frame.scene.max_alpha);
-        walk.end.transmittance *= ModerateReciprocal(1 - alpha);
-        const float weight = weights[lane][patch] = alpha * walk.end.transmittance;
-        const float gain = DotPlus(staged.values, walk.upstream, seen[lane][patch] - walk.behind);
-        walk.behind = Fma(alpha, gain, walk.behind);
-        Add(sums[lane], splat, offset, alpha == uncapped ? weight * gain : 0);
+      ForEachPacket([&](int first) {
+        PixelWalks& walk = walks[first][patch];
+        const Vector2<FloatPacket> offset =
+            splat.OffsetAt(corners[first] + Replicate<FloatPacket>(shift));
+        const FloatPacket level = splat.LevelAt(offset);
+        const MaskPacket takes = level >= kLeastLevel && staged.entry < walk.stop;
+        if (!AnyOf(takes)) return;
+        const FloatPacket uncapped = Exp2OfSmall(level),
+                          alpha = Min(uncapped, frame.scene.max_alpha);
+        const FloatPacket transmittance = walk.transmittance * ModerateReciprocal(1 - alpha);
+        const FloatPacket weight = alpha * transmittance;
+        const FloatPacket gain = DotPlus(Replicate<FloatPacket>(staged.values), walk.upstream,
+                                         (kIsWide ? seen[first][patch] : 0) - walk.behind);
+        walk.transmittance = Where(takes, transmittance, walk.transmittance);
+        walk.behind = Where(takes, Fma(alpha, gain, walk.behind), walk.behind);
+        if constexpr (kIsWide) weights[first][patch] = Where(takes, weight, 0.0f);
+        Record added = sums[first];
+        Add(added, splat, offset, Where(alpha == uncapped, weight * gain, 0.0f));
         BR_UNROLL
         for (int c = 0; c < ChannelGroup::kSize; ++c)
-          sums[lane][kMomentCount + c] =
-              Fma(weight, walk.upstream[c], sums[lane][kMomentCount + c]);
+          added[kMomentCount + c] = Fma(weight, walk.upstream[c], added[kMomentCount + c]);
+        BR_UNROLL
+        for (int k = 0; k < kRecordSize; ++k)
+          sums[first][k] = Where(takes, added[k], sums[first][k]);
       });
     }
     float* record = &records.At(slot)->x;
@@ -132,8 +158,9 @@ struct DifferentiateTile {
     if constexpr (kIsWide) SumLaterGroups(staged, pixels, weights, record);
   }
 
-  BR_HD void Add(Record& sums, const Splat& splat, Vec2 offset, float d_log_alpha) const {
-    const Vec2 weighted = offset * d_log_alpha;
+  BR_HD void Add(Record& sums, const Splat& splat, Vector2<FloatPacket> offset,
+                 FloatPacket d_log_alpha) const {
+    const Vector2<FloatPacket> weighted = offset * d_log_alpha;
     sums[kOne] += d_log_alpha;
     sums[kU] += weighted.x;
     sums[kV] += weighted.y;
@@ -141,20 +168,23 @@ struct DifferentiateTile {
     sums[kUV] = Fma(weighted.x, offset.y, sums[kUV]);
     sums[kVV] = Fma(weighted.y, offset.y, sums[kVV]);
     if (!with_absolute_sums) return;
-    const Vec2 d_centre = splat.whitening.Transposed(weighted);
+    const Vector2<FloatPacket> d_centre = splat.whitening.Transposed(weighted);
     sums[kAbsoluteX] += Abs(d_centre.x);
     sums[kAbsoluteY] += Abs(d_centre.y);
   }
 
-  // Calls body(lane, patch, upstream) for the pixels of the splat's patches.
+  // Calls body(first_lane, patch, upstream) for the packets of the splat's patches.
   template <typename Body>
   BR_HD void ForEachUpstream(const StagedSplat& staged, const TilePixels& pixels, int group,
                              const Body& body) const {
     BR_UNROLL
     for (int patch = 0; patch < kPatchesPerTile; ++patch) {
       if (!HasLane(staged.patches, patch)) continue;
-      ForEachLane(
-          [&](int lane) { body(lane, patch, UpstreamAt(pixels, pixels.At(patch, lane), group)); });
+      ForEachPacket([&](int first) {
+        body(first, patch, PacketOf([&](int i) {
+               return UpstreamAt(pixels, pixels.At(patch, first + i), group);
+             }));
+      });
     }
   }
 
@@ -163,8 +193,8 @@ struct DifferentiateTile {
     const int64_t splat = TileEntry::Of(frame.keys[staged.entry]).splat;
     for (int group = 1; group < records.value_groups; ++group) {
       const Vec4 values = frame.values[splat * frame.scene.group_count() + group];
-      ForEachUpstream(staged, pixels, group, [&](int lane, int patch, Vec4 d) {
-        seen[lane][patch] = DotPlus(values, d, seen[lane][patch]);
+      ForEachUpstream(staged, pixels, group, [&](int first, int patch, Vector4<FloatPacket> d) {
+        seen[first][patch] = DotPlus(Replicate<FloatPacket>(values), d, seen[first][patch]);
       });
     }
   }
@@ -172,11 +202,11 @@ struct DifferentiateTile {
   BR_HD void SumLaterGroups(const StagedSplat& staged, const TilePixels& pixels,
                             const PerPatch& weights, float* record) const {
     for (int group = 1; group < records.value_groups; ++group) {
-      PerLane<std::array<float, ChannelGroup::kSize>> sums{};
-      ForEachUpstream(staged, pixels, group, [&](int lane, int patch, Vec4 d) {
+      PerPacket<std::array<FloatPacket, ChannelGroup::kSize>> sums{};
+      ForEachUpstream(staged, pixels, group, [&](int first, int patch, Vector4<FloatPacket> d) {
         BR_UNROLL
         for (int c = 0; c < ChannelGroup::kSize; ++c)
-          sums[lane][c] = Fma(weights[lane][patch], d[c], sums[lane][c]);
+          sums[first][c] = Fma(weights[first][patch], d[c], sums[first][c]);
       });
       SumEachOverLanes(sums, [&](int c, float total) {
         record[kMomentCount + group * ChannelGroup::kSize + c] = total;

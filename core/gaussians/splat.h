@@ -30,8 +30,14 @@ inline constexpr float kUnitsPerDeviation = 0.84932180f;
 struct Whitening {
   float p, q, r;
 
-  BR_HD Vec2 Apply(Vec2 d) const { return {Fma(p, d.x, q * d.y), r * d.y}; }
-  BR_HD Vec2 Transposed(Vec2 z) const { return {p * z.x, Fma(q, z.x, r * z.y)}; }
+  template <typename Real = float>
+  BR_HD Vector2<Real> Apply(Vector2<Real> d) const {
+    return {Fma(p, d.x, q * d.y), r * d.y};
+  }
+  template <typename Real = float>
+  BR_HD Vector2<Real> Transposed(Vector2<Real> z) const {
+    return {p * z.x, Fma(q, z.x, r * z.y)};
+  }
 };
 
 struct alignas(16) Splat {
@@ -40,9 +46,13 @@ struct alignas(16) Splat {
   float level;
   ImageBox tiles;
 
-  BR_HD Vec2 OffsetAt(Vec2 pixel) const { return whitening.Apply(centre - pixel); }
+  template <typename Real>
+  BR_HD Vector2<Real> OffsetAt(Vector2<Real> pixel) const {
+    return whitening.Apply(Replicate<Real>(centre) - pixel);
+  }
   // The base-2 logarithm of alpha, before its cap. Both passes decide by this one expression.
-  BR_HD float LevelAt(Vec2 offset) const {
+  template <typename Real>
+  BR_HD Real LevelAt(Vector2<Real> offset) const {
     return Fma(-offset.x, offset.x, Fma(-offset.y, offset.y, level));
   }
 

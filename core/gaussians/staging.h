@@ -6,6 +6,7 @@
 
 #include "core/gaussians/passes.h"
 #include "core/parallel/blocks.h"
+#include "core/parallel/lane_packets.h"
 
 namespace bitraster {
 

@@ -19,10 +19,21 @@ inline constexpr int32_t kNoFace = -1;
 
 using Corners = Vector3<Vec4>;
 
-BR_HD Vec2 XY(Vec4 p) { return {p.x, p.y}; }
-BR_HD Vec3 Ws(const Corners& p) { return {p.x.w, p.y.w, p.z.w}; }
+template <typename Real>
+BR_HD Vector2<Real> XY(Vector4<Real> p) {
+  return {p.x, p.y};
+}
+template <typename Real>
+BR_HD Vector3<Real> Ws(const Vector3<Vector4<Real>>& p) {
+  return {p.x.w, p.y.w, p.z.w};
+}
 BR_HD Vec3 Zs(const Corners& p) { return {p.x.z, p.y.z, p.z.z}; }
 BR_HD bool AllInFront(const Corners& p) { return p.x.w > 0 && p.y.w > 0 && p.z.w > 0; }
+
+template <typename Real>
+BR_HD Vector3<Vector4<Real>> Replicate(const Corners& p) {
+  return {Replicate<Real>(p.x), Replicate<Real>(p.y), Replicate<Real>(p.z)};
+}
 
 BR_HD Vec4 DivideByW(Vec4 p) {
   const float inverse = 1.0f / p.w;
@@ -64,12 +75,16 @@ struct ScreenMesh {
   BR_HD Corners CornersAt(int view, Index3 vertices) const {
     return {Position(view, vertices.x), Position(view, vertices.y), Position(view, vertices.z)};
   }
-  // The NDC of a pixel's centre.
-  BR_HD Vec2 Centre(int row, int column) const {
-    return {ToFloat(2 * column + 1 - stack.width) * half_pixel.x,
-            ToFloat(2 * row + 1 - stack.height) * half_pixel.y};
+  // The NDC of a pixel's centre, or of those of a packet.
+  template <typename Integer>
+  BR_HD auto Centre(Integer row, Integer column) const {
+    return Vector2<decltype(ToFloat(row))>{ToFloat(2 * column + 1 - stack.width) * half_pixel.x,
+                                           ToFloat(2 * row + 1 - stack.height) * half_pixel.y};
   }
-  BR_HD Vec2 Centre(Pixel pixel) const { return Centre(pixel.row, pixel.column); }
+  template <typename Pixels>
+  BR_HD auto Centre(const Pixels& pixel) const {
+    return Centre(pixel.row, pixel.column);
+  }
   // From NDC to coordinates in which pixel centres are whole numbers.
   BR_HD Vec2 ToPixels(Vec2 ndc) const {
     return {Fma(ndc.x, half_size.x, half_size.x - 0.5f),

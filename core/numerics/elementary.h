@@ -18,8 +18,8 @@ inline constexpr float kLn2High = 0.693359375f;
 inline constexpr float kLn2Low = -2.12194440e-4f;
 
 // c0 + x (c1 + x (c2 + ...)).
-template <typename... Rest>
-BR_HD float Horner(float x, float c0, Rest... rest) {
+template <typename Real, typename... Rest>
+BR_HD Real Horner(Real x, float c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return c0;
   } else {
@@ -44,13 +44,14 @@ BR_HD float Exp(float x) {
 }
 
 // 2^x for x <= 1, without a branch, from a least-squares fit. It is never below 2^-125.
-BR_HD float Exp2OfSmall(float x) {
+template <typename Real>
+BR_HD Real Exp2OfSmall(Real x) {
   constexpr float kRounder = 0x1.8p23f;  // Adding it leaves an integer in the lowest bits.
-  const float bounded = Max(x, -125.0f);
-  const float rounded = bounded + kRounder;
-  const float power = elementary_internal::Horner(
-      bounded - (rounded - kRounder), 1.0f, 6.93147206e-01f, 2.40226485e-01f, 5.55032904e-02f,
-      9.61837325e-03f, 1.33998483e-03f, 1.53707048e-04f);
+  const Real bounded = Max(x, -125.0f);
+  const Real rounded = bounded + kRounder;
+  const Real power = elementary_internal::Horner(bounded - (rounded - kRounder), 1.0f,
+                                                 6.93147206e-01f, 2.40226485e-01f, 5.55032904e-02f,
+                                                 9.61837325e-03f, 1.33998483e-03f, 1.53707048e-04f);
   return FloatFromBits(BitsOf(power) + (BitsOf(rounded) << 23));
 }
 

@@ -18,14 +18,21 @@ namespace bitraster {
 inline constexpr int64_t kMaxSumTerms = int64_t{1} << 31;
 
 // Subnormals share the scale of the smallest normal numbers. NaN and Inf give kNonFiniteExponent.
-BR_HD uint32_t SumExponent(float term) { return Max(BiasedExponent(term), 1u); }
+template <typename Real>
+BR_HD auto SumExponent(Real term) {
+  return Max(BiasedExponent(term), 1u);
+}
 
-// `term` in units of 2^(largest_exponent - 158), rounded half to even. If any term of the sum is
-// not finite, the result means nothing.
-BR_HD int64_t ToFixedPoint(float term, uint32_t largest_exponent) {
+// `term` in units of 2^(largest_exponent - 158), for one term or a packet.
+template <typename Real, typename Word>
+BR_HD Real InFixedPointUnits(Real term, Word largest_exponent) {
   // In two steps, since one factor could overflow. Both are exact, unless the result is zero.
-  const float scaled =
-      term * FloatFromBits((kNonFiniteExponent - Max(largest_exponent, 1u)) << 23) * 0x1p30f;
+  return term * FloatFromBits((kNonFiniteExponent - Max(largest_exponent, 1u)) << 23) * 0x1p30f;
+}
+
+// That, rounded half to even. If any term of the sum is not finite, the result means nothing.
+BR_HD int64_t ToFixedPoint(float term, uint32_t largest_exponent) {
+  const float scaled = InFixedPointUnits(term, largest_exponent);
 #ifdef __CUDA_ARCH__
   return __float2ll_rn(scaled);
 #else

@@ -15,17 +15,29 @@
 #define BR_LAMBDA
 #endif
 
-// Unrolling lets the GPU keep a small indexed array in registers.
-#ifdef __CUDA_ARCH__
+// For the host's own functions. One that is flattened has all that it calls inlined.
+#define BR_INLINE inline __attribute__((always_inline))
+#define BR_NO_INLINE __attribute__((noinline))
+#define BR_FLATTEN __attribute__((flatten))
+
+// Unrolling keeps a small indexed array in registers.
+#if defined(__CUDA_ARCH__)
 #define BR_UNROLL _Pragma("unroll")
 #define BR_NO_UNROLL _Pragma("unroll 1")
-#else
+#elif defined(__clang__)
 #define BR_UNROLL
+#define BR_NO_UNROLL
+#else
+#ifdef __NVCC__
+#pragma nv_diag_suppress 1675  // nvcc does not know GCC's pragma, but passes it on.
+#endif
+#define BR_UNROLL _Pragma("GCC unroll 32")
 #define BR_NO_UNROLL
 #endif
 
 namespace bitraster {
 
+inline constexpr int kCpuPacketSize = 8;  // See packet.h.
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kWholeWarp = 0xffffffffu;
 

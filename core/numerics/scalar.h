@@ -29,7 +29,10 @@ BR_HD float FloatFromBits(uint32_t bits) {
 
 BR_HD float QuietNan() { return FloatFromBits(0x7fc00000u); }
 BR_HD float Infinity() { return FloatFromBits(0x7f800000u); }
-BR_HD uint32_t BiasedExponent(float x) { return (BitsOf(x) >> 23) & 0xffu; }
+template <typename Real>
+BR_HD auto BiasedExponent(Real x) {
+  return (BitsOf(x) >> 23) & 0xffu;
+}
 BR_HD bool IsFinite(float x) { return BiasedExponent(x) != kNonFiniteExponent; }
 
 // 2^n, for n in [-126, 127].
@@ -38,6 +41,14 @@ BR_HD float PowerOfTwo(int n) { return FloatFromBits(static_cast<uint32_t>(n + 1
 // x * 2^n, for n in [-252, 254].
 BR_HD float ScaleByPowerOfTwo(float x, int n) {
   return x * PowerOfTwo(n / 2) * PowerOfTwo(n - n / 2);
+}
+
+// A formula that also takes packets (packet.h) branches with these.
+BR_HD bool AnyOf(bool test) { return test; }
+BR_HD bool AllOf(bool test) { return test; }
+template <typename T>
+BR_HD T Where(bool test, T a, T b) {
+  return test ? a : b;
 }
 
 // An integer that sorts as `x` does. Both zeros give the same key.

@@ -3,26 +3,57 @@
 #ifndef CORE_NUMERICS_VECTOR_H_
 #define CORE_NUMERICS_VECTOR_H_
 
+#include <type_traits>
+
 #include "core/numerics/scalar.h"
 
 namespace bitraster {
 
-struct alignas(8) Vec2 {
-  float x, y;
+// An argument that converts to T, as a number does to a packet, and so does not decide what T is.
+template <typename T>
+using Like = std::type_identity_t<T>;
+
+// T is a float or a packet of them.
+template <typename T>
+struct alignas(std::is_same_v<T, float> ? 8 : alignof(T)) Vector2 {
+  T x, y;
 };
 
-BR_HD Vec2 operator+(Vec2 a, Vec2 b) { return {a.x + b.x, a.y + b.y}; }
-BR_HD Vec2 operator-(Vec2 a, Vec2 b) { return {a.x - b.x, a.y - b.y}; }
-BR_HD Vec2 operator*(Vec2 a, float s) { return {a.x * s, a.y * s}; }
-BR_HD float Dot(Vec2 a, Vec2 b) { return Fma(a.x, b.x, a.y * b.y); }
+using Vec2 = Vector2<float>;
+
+template <typename T>
+BR_HD Vector2<T> operator+(Vector2<T> a, Vector2<T> b) {
+  return {a.x + b.x, a.y + b.y};
+}
+template <typename T>
+BR_HD Vector2<T> operator-(Vector2<T> a, Vector2<T> b) {
+  return {a.x - b.x, a.y - b.y};
+}
+template <typename T>
+BR_HD Vector2<T> operator*(Vector2<T> a, Like<T> s) {
+  return {a.x * s, a.y * s};
+}
+template <typename T>
+BR_HD T Dot(Vector2<T> a, Vector2<T> b) {
+  return Fma(a.x, b.x, a.y * b.y);
+}
 // Not fused, so that Cross(a, b) is exactly -Cross(b, a).
-BR_HD float Cross(Vec2 a, Vec2 b) { return a.x * b.y - a.y * b.x; }
+template <typename T>
+BR_HD T Cross(Vector2<T> a, Vector2<T> b) {
+  return a.x * b.y - a.y * b.x;
+}
 // The gradient of Cross(a, b) with respect to a.
-BR_HD Vec2 Perpendicular(Vec2 b) { return {b.y, -b.x}; }
+template <typename T>
+BR_HD Vector2<T> Perpendicular(Vector2<T> b) {
+  return {b.y, -b.x};
+}
 
 BR_HD float Component(Vec2 a, int axis) { return axis == 0 ? a.x : a.y; }
 // a * s + b.
-BR_HD Vec2 Fma(Vec2 a, float s, Vec2 b) { return {Fma(a.x, s, b.x), Fma(a.y, s, b.y)}; }
+template <typename T>
+BR_HD Vector2<T> Fma(Vector2<T> a, Like<T> s, Vector2<T> b) {
+  return {Fma(a.x, s, b.x), Fma(a.y, s, b.y)};
+}
 
 // T is a number, or what each corner of a triangle has.
 template <typename T>
@@ -61,10 +92,14 @@ BR_HD Vector3<T> Cross(Vector3<T> a, Vector3<T> b) {
 }
 
 // a * s + b.
-BR_HD Vec3 Fma(Vec3 a, float s, Vec3 b) {
+template <typename T>
+BR_HD Vector3<T> Fma(Vector3<T> a, Like<T> s, Vector3<T> b) {
   return {Fma(a.x, s, b.x), Fma(a.y, s, b.y), Fma(a.z, s, b.z)};
 }
-BR_HD float Total(Vec3 a) { return a.x + a.y + a.z; }
+template <typename T>
+BR_HD T Total(Vector3<T> a) {
+  return a.x + a.y + a.z;
+}
 BR_HD Vec3 Lowest(Vec3 a, Vec3 b) { return {Min(a.x, b.x), Min(a.y, b.y), Min(a.z, b.z)}; }
 BR_HD Vec3 Highest(Vec3 a, Vec3 b) { return {Max(a.x, b.x), Max(a.y, b.y), Max(a.z, b.z)}; }
 BR_HD float LargestMagnitude(Vec3 a) { return Max(Abs(a.x), Max(Abs(a.y), Abs(a.z))); }
@@ -99,22 +134,59 @@ BR_HD Normalized Normalize(Vec3 a) {
   return {scaled * inverse, inverse * scale};
 }
 
-struct alignas(16) Vec4 {
-  float x, y, z, w;
+template <typename T>
+struct alignas(std::is_same_v<T, float> ? 16 : alignof(T)) Vector4 {
+  T x, y, z, w;
 
-  BR_HD float operator[](int i) const { return i < 2 ? (i == 0 ? x : y) : (i == 2 ? z : w); }
-  BR_HD Vec3 xyz() const { return {x, y, z}; }
+  BR_HD T operator[](int i) const { return i < 2 ? (i == 0 ? x : y) : (i == 2 ? z : w); }
+  BR_HD Vector3<T> xyz() const { return {x, y, z}; }
 };
+
+using Vec4 = Vector4<float>;
 
 BR_HD Vec4 operator*(Vec4 a, float s) { return {a.x * s, a.y * s, a.z * s, a.w * s}; }
 // a * s + b.
-BR_HD Vec4 Fma(Vec4 a, float s, Vec4 b) {
+template <typename T>
+BR_HD Vector4<T> Fma(Vector4<T> a, Like<T> s, Vector4<T> b) {
   return {Fma(a.x, s, b.x), Fma(a.y, s, b.y), Fma(a.z, s, b.z), Fma(a.w, s, b.w)};
 }
 BR_HD bool IsZero(Vec4 a) { return a.x == 0 && a.y == 0 && a.z == 0 && a.w == 0; }
 // a . b + c.
-BR_HD float DotPlus(Vec4 a, Vec4 b, float c) {
+template <typename T>
+BR_HD T DotPlus(Vector4<T> a, Vector4<T> b, Like<T> c) {
   return Fma(a.x, b.x, Fma(a.y, b.y, Fma(a.z, b.z, Fma(a.w, b.w, c))));
+}
+
+// For packets.
+template <typename Mask, typename T>
+  requires std::is_class_v<Mask>
+BR_HD Vector2<T> Where(Mask test, Vector2<T> a, Vector2<T> b) {
+  return {Where(test, a.x, b.x), Where(test, a.y, b.y)};
+}
+template <typename Mask, typename T>
+  requires std::is_class_v<Mask>
+BR_HD Vector3<T> Where(Mask test, Vector3<T> a, Vector3<T> b) {
+  return {Where(test, a.x, b.x), Where(test, a.y, b.y), Where(test, a.z, b.z)};
+}
+template <typename Mask, typename T>
+  requires std::is_class_v<Mask>
+BR_HD Vector4<T> Where(Mask test, Vector4<T> a, Vector4<T> b) {
+  return {Where(test, a.x, b.x), Where(test, a.y, b.y), Where(test, a.z, b.z),
+          Where(test, a.w, b.w)};
+}
+
+// The same vector in each lane of a packet T, or itself if T is float.
+template <typename T>
+BR_HD Vector2<T> Replicate(Vec2 a) {
+  return {a.x, a.y};
+}
+template <typename T>
+BR_HD Vector3<T> Replicate(Vec3 a) {
+  return {a.x, a.y, a.z};
+}
+template <typename T>
+BR_HD Vector4<T> Replicate(Vec4 a) {
+  return {a.x, a.y, a.z, a.w};
 }
 
 // Up to four of a row's channels. Kernels take any number of channels in such groups.

@@ -29,9 +29,11 @@ BR_HD T LoadConstant(const T* address) {
 }
 
 // Only a hint.
-BR_HD void Prefetch([[maybe_unused]] const void* address) {
+BR_HD void Prefetch(const void* address) {
 #ifdef __CUDA_ARCH__
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#else
+  __builtin_prefetch(address);
 #endif
 }
 

@@ -144,12 +144,13 @@ void ParallelForTiles(Device& device, const char* name, const ImageStack& stack,
                   stack, device.launch_shape().reversed, body);
       return;
     }
-    device.RunOnThreads(int64_t{stack.views} * rows, 1, [&](int64_t begin, int64_t end) {
-      for (auto i = static_cast<int>(begin); i < end; ++i) {
-        for (int left = 0; left < stack.width; left += kTileSide)
-          body(Tile{stack, i / rows, i % rows * kTileSide, left});
-      }
-    });
+    RunCopies(device, int64_t{stack.views} * rows, 1, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                for (auto i = static_cast<int>(begin); i < end; ++i) {
+                  for (int left = 0; left < stack.width; left += kTileSide)
+                    body(Tile{stack, i / rows, i % rows * kTileSide, left});
+                }
+              });
   });
 }
 
@@ -165,7 +166,7 @@ void ParallelForBlocks(Device& device, const char* name, int count, size_t share
                   device.launch_shape().reversed, body);
       return;
     }
-    device.RunOnThreads(count, 1, [&](int64_t begin, int64_t end) {
+    RunCopies(device, count, 1, body, [&](const Body& body, int64_t begin, int64_t end) {
       for (auto i = static_cast<int>(begin); i < end; ++i) body(i);
     });
   });
@@ -187,11 +188,10 @@ void ParallelForChunks(Device& device, const char* name, size_t shared_size, con
       return;
     }
     const int count = body.count();
-    device.RunOnThreads(DivideRoundingUp(count, kBlockThreads), /*grain=*/2,
-                        [&](int64_t begin, int64_t end) {
-                          for (auto i = static_cast<int>(begin); i < end; ++i)
-                            body(i * kBlockThreads, count);
-                        });
+    RunCopies(device, DivideRoundingUp(count, kBlockThreads), /*grain=*/2, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                for (auto i = static_cast<int>(begin); i < end; ++i) body(i * kBlockThreads, count);
+              });
   });
 }
 

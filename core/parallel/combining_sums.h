@@ -5,7 +5,7 @@
 #ifndef CORE_PARALLEL_COMBINING_SUMS_H_
 #define CORE_PARALLEL_COMBINING_SUMS_H_
 
-#include "core/numerics/vector.h"
+#include "core/numerics/packet_lanes.h"
 #include "core/parallel/blocks.h"
 #include "core/parallel/sum.h"
 
@@ -35,6 +35,9 @@ struct ColumnTarget {
 //   static constexpr bool kHasTags;
 //   static constexpr int kLog2Entries;  // Of the table, which should end up less than half full.
 //   BR_HD ColumnTarget TargetOf(int column) const;
+//   static constexpr int LaneOfColumn(int column);
+// The last places a row in a packet, each half of which goes to four destinations in a row. The
+// first half starts with the first column, and only a layout with tags has a second.
 template <typename Layout>
 class CombiningSink {
  public:
@@ -49,7 +52,7 @@ class CombiningSink {
   }
 
   // A block that has shared_size() calls it, and its threads call Add within `send`. A CPU has no
-  // table: its terms go straight to their destinations.
+  // table: its terms go straight to their destinations, and need not be within `send`.
   template <typename Send>
   BR_HD void Combine(const Send& send) const {
 #ifdef __CUDA_ARCH__
@@ -69,9 +72,24 @@ class CombiningSink {
   BR_HD void Add(const TermRow<kWidth>& row, bool is_real) const {
 #ifdef __CUDA_ARCH__
     if (const int entry = Claim(row, is_real); entry >= 0) return AddToEntry(entry, row);
+#else
+    if (is_real && AddAsPacket(row)) return;
 #endif
     if (is_real) AddAlone(row);
   }
+
+#ifndef __CUDA_ARCH__
+  // A hint that the row will be added.
+  BR_INLINE void Fetch(const TermRow<kWidth>& row) const {
+    constexpr int kHalves = Layout::kHasTags ? 2 : 1;
+    BR_UNROLL
+    for (int half = 0; half < kHalves; ++half) {
+      const int64_t destination = layout_.TargetOf(half * (kWidth - 1)).Of(row.key, row.tag);
+      Prefetch(sink_.exponents_ + destination);
+      if (!sink_.is_first_pass()) Prefetch(sink_.Total(destination));
+    }
+  }
+#endif
 
  private:
   BR_HD void AddAlone(const TermRow<kWidth>& row) const {
@@ -79,6 +97,38 @@ class CombiningSink {
     for (int c = 0; c < kWidth; ++c)
       sink_.Add({layout_.TargetOf(c).Of(row.key, row.tag)}, 0, row.terms[c]);
   }
+
+#ifndef __CUDA_ARCH__
+  // Returns false, having changed nothing, if the row needs atomics or lies at the very end.
+  BR_INLINE bool AddAsPacket(const TermRow<kWidth>& row) const {
+    constexpr int kHalf = kPacketSize / 2, kLast = kWidth - 1;
+    const int64_t first = layout_.TargetOf(0).Of(row.key, row.tag);
+    const int64_t second = !Layout::kHasTags ? first
+                                             : layout_.TargetOf(kLast).Of(row.key, row.tag) -
+                                                   (Layout::LaneOfColumn(kLast) - kHalf);
+    if (first < 0 || Max(first, second) + kHalf > sink_.copy_stride_) return false;
+    const FloatPacket terms = PacketOf([&](int lane) {
+      float term = 0;
+      BR_UNROLL
+      for (int c = 0; c < kWidth; ++c) term = Layout::LaneOfColumn(c) == lane ? row.terms[c] : term;
+      return term;
+    });
+    const WordPacket largest = LoadHalves(sink_.exponents_ + first, sink_.exponents_ + second);
+    if (sink_.is_first_pass()) {
+      const WordPacket raised = Where(terms != 0, Max(largest, SumExponent(terms)), largest);
+      if (!sink_.has_one_thread_) return AllOf(raised == largest);
+      StoreHalf(sink_.exponents_ + first, raised, 0);
+      if (Layout::kHasTags) StoreHalf(sink_.exponents_ + second, raised, kHalf);
+      return true;
+    }
+    if (!sink_.owns_totals()) return false;
+    const FloatPacket scaled =
+        Where(largest == kNonFiniteExponent, 0, InFixedPointUnits(terms, largest));
+    AddRounded(sink_.Total(first), scaled, 0);
+    if (Layout::kHasTags) AddRounded(sink_.Total(second), scaled, kHalf);
+    return true;
+  }
+#endif
 
   static constexpr int kEntries = 1 << Layout::kLog2Entries;
   static constexpr int kKeyWords = Layout::kHasTags ? 2 * kEntries : kEntries;

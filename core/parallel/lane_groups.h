@@ -7,12 +7,13 @@
 #ifndef CORE_PARALLEL_LANE_GROUPS_H_
 #define CORE_PARALLEL_LANE_GROUPS_H_
 
-#include "core/parallel/warps.h"
+#include "core/parallel/lane_packets.h"
 
 namespace bitraster {
 
 class LaneGroups {
  public:
+  LaneGroups() = default;
   // A lane whose key is negative belongs to no group.
   BR_HD explicit LaneGroups(const PerLane<int>& keys) {
 #ifdef __CUDA_ARCH__
@@ -21,12 +22,13 @@ class LaneGroups {
     peers_ = key_ < 0 ? 0 : same;
     leaders_ = Ballot([&](int lane) { return key_ >= 0 && CountLanesBefore(same, lane) == 0; });
 #else
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      if (keys[lane] < 0) continue;
-      int i = count_ - 1;
-      while (i >= 0 && groups_[i].key != keys[lane]) --i;
-      if (i < 0) groups_[i = count_++] = {keys[lane], 0};
-      groups_[i].lanes |= 1u << lane;
+    const auto packets = MapPackets([&](int first) { return IntPacket::Load(&keys[first]); });
+    for (uint32_t left = BallotOfPackets([&](int first) { return packets[first] >= 0; });
+         left != 0;) {
+      const int key = keys[LowestBit(left)];
+      const uint32_t lanes = BallotOfPackets([&](int first) { return packets[first] == key; });
+      groups_[count_++] = {key, lanes};
+      left &= ~lanes;
     }
 #endif
   }
@@ -39,10 +41,16 @@ class LaneGroups {
 #endif
   }
 
+#ifndef __CUDA_ARCH__
+  int key(int nth) const { return groups_[nth].key; }
+  int last_lane(int nth) const { return kWarpSize - 1 - __builtin_clz(groups_[nth].lanes); }
+#endif
+
   // Calls take(nth, key, total) on one lane of each group, where `total` is the sum of
   // terms(load(key), lane) over its lanes. Terms are arrays, which are added element by element.
-  // `load` fetches whatever a group's lanes share.
-  template <typename Load, typename Terms, typename Take>
+  // `load` fetches whatever a group's lanes share. With kTakesPackets, `terms` also takes an
+  // IntPacket of lanes, and then gives packets in place of floats.
+  template <bool kTakesPackets = false, typename Load, typename Terms, typename Take>
   BR_HD void Sum(const Load& load, const Terms& terms, const Take& take) const {
     using Array = decltype(terms(load(0), 0));
 #ifdef __CUDA_ARCH__
@@ -59,16 +67,21 @@ class LaneGroups {
     if (HasLane(leaders_, lane)) take(CountLanesBefore(leaders_, lane), key_, total);
 #else
     for (int i = 0; i < count_; ++i) {
-      const auto shared = load(groups_[i].key);
+      const auto& shared = load(groups_[i].key);
+      if constexpr (kTakesPackets) {
+        if (PopCount(groups_[i].lanes) > 1) {
+          take(i, groups_[i].key,
+               SumInPackets(groups_[i].lanes, [&](auto lanes) { return terms(shared, lanes); }));
+          continue;
+        }
+      }
       Array sums[kWarpSize];
       int size = 0;
       for (uint32_t lanes = groups_[i].lanes; lanes != 0; lanes &= lanes - 1)
         sums[size++] = terms(shared, LowestBit(lanes));
-      for (int step = 1; step < size; step *= 2) {
-        for (int k = 0; k + step < size; k += 2 * step) {
-          for (size_t c = 0; c < sums[k].size(); ++c) sums[k][c] = sums[k][c] + sums[k + step][c];
-        }
-      }
+      AddInTree(size, [&](int to, int from) {
+        for (size_t c = 0; c < sums[to].size(); ++c) sums[to][c] = sums[to][c] + sums[from][c];
+      });
       take(i, groups_[i].key, sums[0]);
     }
 #endif
@@ -84,6 +97,52 @@ class LaneGroups {
     int key;
     uint32_t lanes;
   };
+
+  template <typename Terms>
+  BR_INLINE static auto SumInPackets(uint32_t lanes, const Terms& terms) {
+    using Array = decltype(terms(0));
+    constexpr int kCount = sizeof(Array) / sizeof(float);
+    constexpr int kPackets = (kCount + kPacketSize - 1) / kPacketSize;
+    constexpr float kNothing = -0.0f;  // Adding it changes no float, not even a zero's sign.
+    // Each packet of lanes is a whole subtree.
+    FloatPacket sums[kWarpSize / kPacketSize][kPackets];
+    int size = 0;
+    do {
+      const MaskPacket is_real = LaneNumbers() < PopCount(lanes);
+      const int spare = LowestBit(lanes);
+      const auto own = terms(PacketOf([&](int /*i*/) {
+        const int lane = lanes == 0 ? spare : LowestBit(lanes);
+        lanes &= lanes - 1;
+        return lane;
+      }));
+      const auto* flat = reinterpret_cast<const FloatPacket*>(&own);
+      BR_UNROLL
+      for (int p = 0; p < kPackets; ++p) {
+        FloatPacket eight[kPacketSize];
+        BR_UNROLL
+        for (int k = 0; k < kPacketSize; ++k) {
+          const int element = p * kPacketSize + k;
+          eight[k] = element < kCount ? Where(is_real, flat[element], kNothing) : kNothing;
+        }
+        sums[size][p] = SumEachNearestFirst(eight);
+      }
+      ++size;
+    } while (lanes != 0);
+    AddInTree(size, [&](int to, int from) {
+      for (int p = 0; p < kPackets; ++p) sums[to][p] += sums[from][p];
+    });
+    Array total;
+    memcpy(&total, sums[0], sizeof(total));
+    return total;
+  }
+
+  // Calls add(to, from) until item 0 holds them all.
+  template <typename Add>
+  BR_INLINE static void AddInTree(int size, const Add& add) {
+    for (int step = 1; step < size; step *= 2) {
+      for (int k = 0; k + step < size; k += 2 * step) add(k, k + step);
+    }
+  }
 
   Group groups_[kWarpSize];
   int count_ = 0;

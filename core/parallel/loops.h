@@ -48,6 +48,14 @@ void WithChannelCount(int count, const Body& body) {
   count == kUsual ? body.template operator()<kUsual>() : body.template operator()<0>();
 }
 
+// On a CPU: calls run(body, begin, end) over pieces of [0, count). Each has its own copy of the
+// body, so the compiler knows that no store changes that, and keeps its members in registers.
+template <typename Body, typename Run>
+void RunCopies(Device& device, int64_t count, int64_t grain, const Body& body, const Run& run) {
+  device.RunOnThreads(count, grain,
+                      [&](int64_t begin, int64_t end) { run(Body(body), begin, end); });
+}
+
 namespace loops_internal {
 
 // Elements for one CPU task: enough to hide the cost of scheduling it.
@@ -127,9 +135,10 @@ void ParallelFor(Device& device, const char* name, int64_t count, const Body& bo
                   shape.reversed, body);
       return;
     }
-    device.RunOnThreads(count, internal::kCpuGrain / weight, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) body(i);
-    });
+    RunCopies(device, count, internal::kCpuGrain / weight, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                for (int64_t i = begin; i < end; ++i) body(i);
+              });
   });
 }
 
@@ -148,21 +157,23 @@ void ParallelForViews(Device& device, const char* name, int views, int count, co
       return;
     }
     const int64_t grain = internal::kCpuGrain / weight;
-    device.RunOnThreads(int64_t{views} * count, grain, [&](int64_t begin, int64_t end) {
-      auto view = static_cast<int>(begin / count);
-      auto i = static_cast<int>(begin % count);
-      for (int64_t left = end - begin; left > 0; --left) {
-        body(view, i);
-        if (++i == count) {
-          i = 0;
-          ++view;
-        }
-      }
-    });
+    RunCopies(device, int64_t{views} * count, grain, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                auto view = static_cast<int>(begin / count);
+                auto i = static_cast<int>(begin % count);
+                for (int64_t left = end - begin; left > 0; --left) {
+                  body(view, i);
+                  if (++i == count) {
+                    i = 0;
+                    ++view;
+                  }
+                }
+              });
   });
 }
 
 // Calls body(Pixel) for each pixel. If body.FirstRead(Pixel) gives an address, it is fetched early.
+// If the body has TakePacket(Pixel), a CPU gives that the first of kCpuPacketSize pixels in a row.
 template <typename Body>
 void ParallelForPixels(Device& device, const char* name, const ImageStack& stack,
                        const Body& body) {
@@ -179,15 +190,19 @@ void ParallelForPixels(Device& device, const char* name, const ImageStack& stack
       return;
     }
     const int64_t lines = int64_t{stack.views} * stack.height;
-    device.RunOnThreads(lines, internal::kCpuGrain / stack.width, [&](int64_t begin, int64_t end) {
-      for (auto line = static_cast<int>(begin); line < end; ++line) {
-        const int view = line / stack.height;
-        const int row = line % stack.height;
-        for (int column = 0; column < stack.width; ++column) {
-          body(Pixel::At(stack, view, row, column));
-        }
-      }
-    });
+    RunCopies(device, lines, internal::kCpuGrain / stack.width, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                for (auto line = static_cast<int>(begin); line < end; ++line) {
+                  const int view = line / stack.height;
+                  const int row = line % stack.height;
+                  int column = 0;
+                  if constexpr (requires { body.TakePacket(Pixel{}); }) {
+                    for (; column + kCpuPacketSize <= stack.width; column += kCpuPacketSize)
+                      body.TakePacket(Pixel::At(stack, view, row, column));
+                  }
+                  for (; column < stack.width; ++column) body(Pixel::At(stack, view, row, column));
+                }
+              });
   });
 }
 
@@ -266,12 +281,13 @@ void ParallelForQueue(Device& device, const char* name, const uint32_t* size, in
       return;
     }
     const int64_t grain = 256 / static_cast<int>(kTeam);
-    device.RunOnThreads(int64_t{*size} * parts, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        if (internal::StopsQueue<static_cast<int>(kTeam)>(body, i)) return;
-        body(static_cast<int>(i / parts), static_cast<int>(i % parts), Lane{});
-      }
-    });
+    RunCopies(device, int64_t{*size} * parts, grain, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                for (int64_t i = begin; i < end; ++i) {
+                  if (internal::StopsQueue<static_cast<int>(kTeam)>(body, i)) return;
+                  body(static_cast<int>(i / parts), static_cast<int>(i % parts), Lane{});
+                }
+              });
   });
 }
 

@@ -79,19 +79,27 @@ class SumSink {
   template <typename>
   friend class CombiningSink;
 
+  // On a CPU: whether each thread has a copy to itself.
+  BR_HD bool owns_totals() const { return has_one_thread_ || copy_count_ > 1; }
+
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
 #ifdef __CUDA_ARCH__
     // With few destinations, atomics would queue up, and most terms are not the largest so far. A
     // stale value from the nearest cache is merely too low. With many, nothing is worth waiting
     // for.
     if (copy_count_ > 1 && (exponent <= __ldca(largest) || exponent <= AtomicLoad(largest))) return;
+#else
+    if (has_one_thread_) {
+      *largest = Max(*largest, exponent);
+      return;
+    }
 #endif
     AtomicMax(largest, exponent);
   }
 
   BR_HD void AddToTotal(int64_t destination, int64_t scaled) const {
 #ifndef __CUDA_ARCH__
-    if (copy_count_ > 1) {  // Each thread has its own copy.
+    if (owns_totals()) {
       *Total(destination) += scaled;
       return;
     }
@@ -112,6 +120,7 @@ class SumSink {
   int64_t* totals_ = nullptr;  // Null in the first pass.
   // Few destinations are kept in several copies, so that their atomics do not queue up.
   int copy_count_ = 1;
+  bool has_one_thread_ = false;  // Such a CPU needs no atomics.
   int64_t copy_stride_ = 0;
 };
 

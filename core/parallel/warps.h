@@ -258,7 +258,7 @@ void ParallelForWarps(Device& device, const char* name, int count, const Body& b
       return;
     }
     constexpr int kGrain = 8;
-    device.RunOnThreads(count, kGrain, [&](int64_t begin, int64_t end) {
+    RunCopies(device, count, kGrain, body, [&](const Body& body, int64_t begin, int64_t end) {
       for (auto i = static_cast<int>(begin); i < end; ++i) body(i);
     });
   });
@@ -279,12 +279,13 @@ void ParallelForPatches(Device& device, const char* name, const ImageStack& stac
                   stack, shape.reversed, body);
       return;
     }
-    device.RunOnThreads(int64_t{stack.views} * rows, 1, [&](int64_t begin, int64_t end) {
-      for (auto i = static_cast<int>(begin); i < end; ++i) {
-        for (int column = 0; column < stack.width; column += kWidth)
-          body(Pixel::At(stack, i / rows, i % rows * kHeight, column));
-      }
-    });
+    RunCopies(device, int64_t{stack.views} * rows, 1, body,
+              [&](const Body& body, int64_t begin, int64_t end) {
+                for (auto i = static_cast<int>(begin); i < end; ++i) {
+                  for (int column = 0; column < stack.width; column += kWidth)
+                    body(Pixel::At(stack, i / rows, i % rows * kHeight, column));
+                }
+              });
   });
 }
 

@@ -72,7 +72,8 @@ struct InspectKernel {
     const uint32_t first = start + static_cast<uint32_t>(thread % kLanes);
     const uint32_t end = Min<uint32_t>(start + batches * kBatchSize, count);
     uint32_t i = first;
-    for (; i + kBatchSize - kLanes < end; i += kBatchSize) {
+    // A CPU takes all in the plain loop after this one, which its compiler vectorises.
+    for (; kLanes > 1 && i + kBatchSize - kLanes < end; i += kBatchSize) {
       uint32_t batch[kLoadsInFlight];
       BR_UNROLL
       for (int k = 0; k < kLoadsInFlight; ++k) batch[k] = (elements + i)[k * kLanes];

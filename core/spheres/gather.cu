@@ -231,8 +231,9 @@ struct Differentiate {
     const Disc disc = pieces.frame.lists.discs[piece.owner];
     const auto totals = MapLanes([&](int lane) { return OfLane(piece, disc, lane); });
     PerLane<float> own{};
+    constexpr int kTermCount = TermCount(kWithLens);
     BR_UNROLL
-    for (int term = 0; term < TermCount(kWithLens); ++term) {
+    for (int term = 0; term < kTermCount; ++term) {
       const float total = SumOfLanes([&](int lane) { return TermOf(totals[lane], term); });
       ForEachLane([&](int lane) { own[lane] = lane == term ? total : own[lane]; });
     }

@@ -172,7 +172,7 @@ def test_a_handler_that_raises_nothing_lets_the_call_finish_and_may_call_too():
         call = lambda x: bitraster.torch.evaluate(renderer, x)[0]
         short = br.ops.normalize([0.0, 0, 2])
         signal.signal(signal.SIGINT, lambda *_: print(call(short)[2].item()))
-        mesh = repeated_face([[-9, -9, 1], [5000, -9, 1], [-9, 5000, 1]], 400)
+        mesh = repeated_face([[-9, -9, 1], [5000, -9, 1], [-9, 5000, 1]], 3000)
         threading.Thread(target=when_running).start()
         print(call(br.ops.rasterize(mesh, pixel_camera(1024, 1024)).face_id).abs().max().item())
     """)

@@ -1,12 +1,15 @@
-// The host's memory, and stopping a job.
+// The host's memory, its sort, and stopping a job.
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 
 #include "core/device/cpu/cpu_device.h"
 #include "core/device/cuda/gpu_support.h"
+#include "core/numerics/hash.h"
 
 namespace bitraster {
 namespace {
@@ -53,6 +56,25 @@ TEST(GpuSupport, OnlyALackOfMemoryLeavesTheGpuUsable) {
   EXPECT_TRUE(absl::IsUnavailable(ExplainCudaError(cudaErrorIllegalAddress, "bad", "running")));
 }
 
+TEST(CpuSort, IsStableAcrossTasksForAnyNumberOfKeyBits) {
+  CpuDevice device({.thread_count = 3});
+  for (const int count : {0, 1, 100'003}) {
+    for (const int bits : {0, 1, 8, 9, 24, 37, 64}) {
+      std::vector<uint64_t> keys(count), sorted(count);
+      std::vector<int32_t> order(count), sorted_order(count);
+      std::iota(order.begin(), order.end(), 0);
+      for (int i = 0; i < count; ++i) keys[i] = Mix(i % 5000);
+      device.BeginJob();
+      device.SortPairs(keys.data(), order.data(), sorted.data(), sorted_order.data(), count, bits);
+      ASSERT_TRUE(device.EndJob().ok());
+      std::ranges::stable_sort(order, {},
+                               [&](int i) { return bits == 0 ? 0 : keys[i] << (64 - bits); });
+      ASSERT_EQ(sorted_order, order) << bits;
+      for (int i = 0; i < count; ++i) ASSERT_EQ(sorted[i], keys[order[i]]);
+    }
+  }
+}
+
 TEST(Interrupt, StopsASortAndSparesTheNextJob) {
   constexpr int64_t kCount = 1 << 22;
   std::vector<uint64_t> keys(kCount), sorted(kCount);
@@ -62,7 +84,7 @@ TEST(Interrupt, StopsASortAndSparesTheNextJob) {
   device.BeginJob({.check_wanted = [] { return absl::CancelledError("gone"); }});
   device.SortPairs(keys.data(), values.data(), sorted.data(), sorted_values.data(), kCount, 64);
   EXPECT_EQ(device.EndJob().status(), absl::CancelledError("gone"));
-  EXPECT_EQ(sorted[0], 0);
+  EXPECT_NE(sorted.back(), std::ranges::max(keys));
 
   device.BeginJob();
   device.SortPairs(keys.data(), values.data(), sorted.data(), sorted_values.data(), 1000, 64);

@@ -75,7 +75,9 @@ TEST(SelfCheck, CatchesAScanThatDoesNothing) {
 }
 
 TEST(SelfCheck, CatchesADepthBufferThatIsNotCleared) {
-  struct : CpuDevice {
+  struct Faulty : CpuDevice {
+    Faulty() : CpuDevice({.thread_count = 3}) {}  // So many share the keys, as a GPU's threads do.
+
     void Fill(void* to, uint8_t byte, int64_t size) override {
       constexpr int64_t kSizeOfKeys = int64_t{sizeof(uint64_t)} * 16 * 16;
       CpuDevice::Fill(to, byte, size);

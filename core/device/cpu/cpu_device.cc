@@ -3,12 +3,12 @@
 #include <tbb/blocked_range.h>
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
-#include <tbb/parallel_sort.h>
 
 #include <cstring>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "core/device/cpu/radix_sort.h"
 #include "core/numerics/float_mode.h"
 
 namespace bitraster {
@@ -57,26 +57,8 @@ void CpuDevice::ExclusiveScan(const int64_t* values, int64_t* sums, int64_t coun
 
 void CpuDevice::SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
                           int32_t* sorted_values, int64_t count, int key_bits) {
-  Launch("sort", [&] {
-    std::vector<std::pair<uint64_t, int64_t>> order(count);  // The index makes it stable.
-    const uint64_t mask = key_bits == 64 ? ~uint64_t{0} : (uint64_t{1} << key_bits) - 1;
-    for (int64_t i = 0; i < count; ++i) order[i] = {keys[i] & mask, i};
-    struct Interrupted {};
-    const auto precedes = [&](const auto& a, const auto& b) {
-      constexpr int64_t kRarely = (1 << 16) - 1;
-      if (((a.second ^ b.second) & kRarely) == kRarely && interrupt().Poll()) throw Interrupted{};
-      return a < b;
-    };
-    try {
-      arena_.execute([&] { tbb::parallel_sort(order, precedes); });
-    } catch (const Interrupted&) {
-      return;
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      sorted_keys[i] = keys[order[i].second];
-      sorted_values[i] = values[order[i].second];
-    }
-  });
+  Launch("sort",
+         [&] { RadixSort(*this, {keys, values}, {sorted_keys, sorted_values}, count, key_bits); });
 }
 
 void CpuDevice::RunOnThreads(int64_t count, int64_t grain,

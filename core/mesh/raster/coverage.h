@@ -9,9 +9,10 @@
 #ifndef CORE_MESH_RASTER_COVERAGE_H_
 #define CORE_MESH_RASTER_COVERAGE_H_
 
-#include "core/mesh/raster/boxes.h"
 #include "core/mesh/screen_mesh.h"
 #include "core/numerics/moderate.h"
+#include "core/numerics/packet_lanes.h"
+#include "core/parallel/image_box.h"
 
 namespace bitraster {
 
@@ -61,9 +62,12 @@ struct DepthPlane {
   float steps[3];
 
   template <typename T>
-  BR_HD SampleDepth At(T e0, T e1, T e2) const {
-    return farthest +
-           Fma(ToFloat(e2), steps[2], Fma(ToFloat(e1), steps[1], Fma(ToFloat(e0), steps[0], 0)));
+  BR_HD auto At(T e0, T e1, T e2) const {
+    return AtRounded(ToFloat(e0), ToFloat(e1), ToFloat(e2));
+  }
+  template <typename Real>
+  BR_HD Real AtRounded(Real e0, Real e1, Real e2) const {
+    return farthest + Fma(e2, steps[2], Fma(e1, steps[1], Fma(e0, steps[0], 0)));
   }
 };
 
@@ -120,6 +124,19 @@ struct SmallFace {
       }
     }
   }
+
+#ifndef __CUDA_ARCH__
+  // The depths of a packet of pixels from `column` on, or NaN where they are not covered.
+  BR_INLINE FloatPacket SamplePacket(int row, int column, int bits) const {
+    const IntPacket columns = column + LaneNumbers();
+    const auto edge = [&](int k) {
+      return edges[k] + row * row_steps[k] + columns * column_steps[k];
+    };
+    const auto whole = [&](int k) { return (edge(k) << bits) + remainders[k]; };
+    return Where((edge(0) | edge(1) | edge(2)) >= 0 && columns < width,
+                 depth.At(whole(0), whole(1), whole(2)), QuietNan());
+  }
+#endif
 
   struct Row {
     CoveredRun run;
@@ -222,6 +239,21 @@ class SnappedFace {
     return depth_.At(e[0] + edges_[0].bias, e[1] + edges_[1].bias, e[2] + edges_[2].bias);
   }
 
+#ifndef __CUDA_ARCH__
+  // That sample, and those of the next pixels of its row.
+  BR_INLINE FloatPacket SamplePacket(int x, int y, int bits) const {
+    FloatPacket e[3];
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      const Edge& edge = edges_[k];
+      e[k] = RoundedSeries(edge.At(x, y) + edge.bias, int64_t{edge.a} * (1 << bits));
+    }
+    const auto covers = [&](int k) { return e[k] >= ToFloat(edges_[k].bias); };
+    return Where(covers(0) && covers(1) && covers(2), depth_.AtRounded(e[0], e[1], e[2]),
+                 QuietNan());
+  }
+#endif
+
  private:
   // Opposite a corner. Not negative where the face covers a sample.
   struct Edge {
@@ -286,6 +318,12 @@ class HomogeneousFace {
     }
     return static_cast<float>(depth / Abs(determinant_));
   }
+
+#ifndef __CUDA_ARCH__
+  BR_INLINE FloatPacket SamplePacket(int x, int y, int bits) const {
+    return PacketOf([&](int i) { return Sample(x + (i << bits), y); });
+  }
+#endif
 
  private:
   BR_HD static double At(Vector3<double> edge, int x, int y) {

@@ -1,4 +1,6 @@
+#include "core/mesh/raster/boxes.h"
 #include "core/mesh/raster/depth_test.h"
+#include "core/mesh/raster/whole_views.h"
 #include "core/parallel/warps.h"
 
 namespace bitraster {
@@ -7,9 +9,6 @@ namespace {
 
 // If no box in a warp has more pixels, testing each is quicker than dealing them out.
 constexpr int kMaxTinyArea = 25;
-
-// A face's fate is this, or else the counter that says why not.
-constexpr auto kDrawn = DepthTest::kCovered;
 
 struct PlainCanvas : DepthTest {
   uint64_t* keys;
@@ -50,8 +49,6 @@ struct FilteredCanvas : PlainCanvas {
 // the faces' shapes, and neighbouring lanes write neighbouring keys. Larger faces are queued.
 template <typename Canvas>
 struct DrawSmallFaces {
-  using Counter = DepthTest::Counter;
-
   Canvas canvas;
   BoxQueues queues;
   int faces_per_warp;
@@ -63,21 +60,9 @@ struct DrawSmallFaces {
     int pixel;  // Its first.
   };
 
-  BR_HD Counter Locate(const Corners& p) const {
-    if (const Counter fate = canvas.LocateInDepth(p); fate != kDrawn) return fate;
-    const bool off_screen = AllCorners(p, [](Vec4 c) { return c.x < -c.w; }) ||
-                            AllCorners(p, [](Vec4 c) { return c.x > c.w; }) ||
-                            AllCorners(p, [](Vec4 c) { return c.y < -c.w; }) ||
-                            AllCorners(p, [](Vec4 c) { return c.y > c.w; });
-    return off_screen ? DepthTest::kOffScreen : kDrawn;
-  }
-
   template <typename Face>
-  BR_HD Counter Sort(Face& coverage, int view, int nth, Job<SmallFace>& job, int& rows) const {
-    if (coverage.orientation() == 0) return DepthTest::kDegenerate;
-    if (canvas.Culls(job.face, coverage.orientation())) return DepthTest::kCulled;
-    const Box box = coverage.box();
-    if (box.empty()) return kDrawn;
+  BR_HD void Sort(Face& coverage, const Box& box, int view, int nth, Job<SmallFace>& job,
+                  int& rows) const {
     const int item = view * canvas.faces.capacity + nth;
     if constexpr (!std::is_same_v<Face, SnappedFace>) {
       queues.PushLarge(item);
@@ -89,26 +74,18 @@ struct DrawSmallFaces {
       job.pixel = Pixel::At(canvas.mesh.stack, view, box.top, box.left).index;
       rows = box.height();
     }
-    return kDrawn;
   }
 
   BR_HD void operator()(int view, int thread) const {
-    const ScreenMesh& mesh = canvas.mesh;
     const int nth = thread / kWarpSize * faces_per_warp + thread % kWarpSize;
     Job<SmallFace> own{.face = thread % kWarpSize < faces_per_warp
-                                   ? canvas.faces.At(view, nth, mesh.face_count)
+                                   ? canvas.faces.At(view, nth, canvas.mesh.face_count)
                                    : kNoFace};
-    const Index3 vertices = own.face == kNoFace ? Index3{-1} : mesh.faces[own.face];
     int rows = 0;
-    if (AllBelow(vertices, mesh.vertex_count)) {
-      const Corners clip = mesh.CornersAt(view, vertices);
-      Counter fate = Locate(clip);
-      if (fate == kDrawn) {
-        WithCoverage(canvas.grid, clip,
-                     [&](auto coverage) { fate = Sort(coverage, view, nth, own, rows); });
-      }
-      if (fate != kDrawn && canvas.counters.words != nullptr) canvas.counters.Increment(view, fate);
-    }
+    const auto culls = [&](int orientation) { return canvas.Culls(own.face, orientation); };
+    canvas.IfDrawn(view, own.face, culls, [&](auto& coverage, const Box& box) {
+      Sort(coverage, box, view, nth, own, rows);
+    });
     if (const int area = rows * own.shape.width; HoldsForAllLanes(area <= kMaxTinyArea)) {
       return own.shape.TestEachPixel(area, canvas.grid.bits, [&](int y, int x, SampleDepth depth) {
         canvas.Draw(depth, own.face, own.pixel + y * canvas.mesh.stack.width + x);
@@ -188,6 +165,10 @@ Buffer<uint64_t> DepthTest::Run(Device& device, const FragmentFilter& filter) co
   Buffer<uint64_t> keys = std::reinterpret_pointer_cast<uint64_t>(
       device.Allocate<uint8_t>(Size(stack, faces.capacity)));
   if (!device.ok()) return keys;
+  if (!filter.exists() && SuitsWholeViews(device.info(), *this)) {
+    DrawWholeViews(device, *this, keys.get());
+    return keys;
+  }
   device.Fill(keys.get(), 0, int64_t{sizeof(uint64_t)} * (stack.pixel_count() + 1));
   auto* sizes = reinterpret_cast<uint32_t*>(keys.get() + stack.pixel_count());
   const BoxQueues queues{sizes, reinterpret_cast<int32_t*>(sizes + 2),

@@ -1,6 +1,5 @@
 // The depth test: each pixel keeps the greatest of its faces' keys. A key holds the depth,
-// inverted, and then the face, so that nearer is greater and 0 means that nothing is seen. For .cu
-// files only.
+// inverted, and then the face, so that nearer is greater and 0 means that nothing is seen.
 
 #ifndef CORE_MESH_RASTER_DEPTH_TEST_H_
 #define CORE_MESH_RASTER_DEPTH_TEST_H_
@@ -70,9 +69,52 @@ struct DepthTest {
     return AllCorners(p, [&](Vec4 c) { return c.z > range.far * c.w; }) ? kBeyondFar : kCovered;
   }
 
+  // The same, or kOffScreen.
+  BR_HD Counter Locate(const Corners& p) const {
+    if (const Counter fate = LocateInDepth(p); fate != kCovered) return fate;
+    const bool off_screen = AllCorners(p, [](Vec4 c) { return c.x < -c.w; }) ||
+                            AllCorners(p, [](Vec4 c) { return c.x > c.w; }) ||
+                            AllCorners(p, [](Vec4 c) { return c.y < -c.w; }) ||
+                            AllCorners(p, [](Vec4 c) { return c.y > c.w; });
+    return off_screen ? kOffScreen : kCovered;
+  }
+
+  // Calls draw(coverage, Box) if a face may cover a pixel, and otherwise counts why not. `face` may
+  // be kNoFace. culls(orientation) says whether it faces the wrong way.
+  template <typename Culls, typename Draw>
+  BR_HD void IfDrawn(int view, int face, const Culls& culls, const Draw& draw) const {
+    const Index3 vertices = face == kNoFace ? Index3{-1} : mesh.faces[face];
+    if (!AllBelow(vertices, mesh.vertex_count)) return;
+    const Corners clip = mesh.CornersAt(view, vertices);
+    Counter fate = Locate(clip);
+    if (fate == kCovered) {
+      WithCoverage(grid, clip, [&](auto coverage) {
+        if (coverage.orientation() == 0) {
+          fate = kDegenerate;
+        } else if (culls(coverage.orientation())) {
+          fate = kCulled;
+        } else if (const Box box = coverage.box(); !box.empty()) {
+          draw(coverage, box);
+        }
+      });
+    }
+    if (fate != kCovered && counters.words != nullptr) counters.Increment(view, fate);
+  }
+
+  // Each takes one depth or a packet.
+  template <typename Real>
+  BR_HD auto IsInRange(Real depth) const {
+    return depth >= range.near && depth <= range.far;
+  }
+  template <typename Real>
+  BR_HD static auto DepthWord(Real depth) {
+    return ~OrderedKey(depth);
+  }
+
+  BR_HD uint32_t FaceWord(int face) const { return static_cast<uint32_t>(face) ^ tie_rule; }
   BR_HD uint64_t Key(SampleDepth depth, int face) const {
-    if (!(depth >= range.near && depth <= range.far)) return kEmptyKey;
-    return uint64_t{~OrderedKey(depth)} << 32 | (static_cast<uint32_t>(face) ^ tie_rule);
+    if (!IsInRange(depth)) return kEmptyKey;
+    return uint64_t{DepthWord(depth)} << 32 | FaceWord(face);
   }
   BR_HD int FaceOf(uint64_t key) const {
     return key == kEmptyKey ? kNoFace : static_cast<int>(static_cast<uint32_t>(key) ^ tie_rule);

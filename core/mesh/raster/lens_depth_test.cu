@@ -2,6 +2,7 @@
 // ray of each pixel of its box. Nothing snaps, and there is still no crack and no pixel twice.
 
 #include "core/geometry/ray_edge.h"
+#include "core/mesh/raster/boxes.h"
 #include "core/mesh/raster/depth_test.h"
 
 namespace bitraster {

@@ -35,7 +35,8 @@ Buffer<uint64_t> RunBehind(Device& device, DepthTest test, const int32_t* peel,
   return test.Run(device, filter);
 }
 
-// A thread takes kRun pixels, far enough apart for a warp's loads to be contiguous.
+// A thread takes kRun pixels, far enough apart for a warp's loads to be contiguous. On a CPU, a
+// warp's first thread takes all of its pixels, in a loop that the compiler vectorises.
 struct ResolveKeys {
   static constexpr int kRun = 8;
 
@@ -46,6 +47,17 @@ struct ResolveKeys {
 
   BR_HD void operator()(int view, int thread) const {
     const int first = thread / kWarpSize * (kWarpSize * kRun) + thread % kWarpSize;
+#ifndef __CUDA_ARCH__
+    if (thread % kWarpSize != 0) return;
+    const int begin = view * pixels_per_view + first,
+              count = Min(kWarpSize * kRun, pixels_per_view - first);
+    uint32_t covered = 0;
+    for (int i = 0; i < count; ++i) {
+      const int32_t face = (face_id + begin)[i] =
+          static_cast<int32_t>((keys + begin)[i] ^ DepthTest::kFirstFaceWins);
+      covered += face != kNoFace ? 1 : 0;
+    }
+#else
     int32_t faces[kRun];
     BR_UNROLL
     for (int k = 0; k < kRun; ++k) {
@@ -61,6 +73,7 @@ struct ResolveKeys {
       face_id[view * pixels_per_view + i] = faces[k];
       covered += faces[k] != kNoFace ? 1 : 0;
     }
+#endif
     if (covered > 0 && CombineInWarp(0, covered, std::plus<>()))
       counters.Add(view, DepthTest::kCovered, covered);
   }

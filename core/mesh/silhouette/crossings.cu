@@ -186,6 +186,7 @@ struct MeasurePairs {
   Crossings crossings;
 
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
+    crossings.LookAhead(item, [&](int pixel) { Prefetch(&silhouettes.face_id[pixel]); });
     crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing& crossing) {
       Measure(silhouettes, PinholeOptics{}, crossings, pair, crossing);
     });

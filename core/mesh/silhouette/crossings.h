@@ -13,11 +13,13 @@
 namespace bitraster {
 
 // The images below have channels(), and At(Pixel), which gives something to index by channel.
+// Fetch(index) is a hint that At will be called.
 struct StoredImage {
   const float* values;
   int channel_count;
 
   BR_HD int channels() const { return channel_count; }
+  BR_HD void Fetch(int pixel) const { Prefetch(values + pixel * channel_count); }
   BR_HD const float* At(Pixel pixel) const { return values + pixel.index * channel_count; }
 };
 
@@ -31,6 +33,7 @@ struct CoverageImage {
   const int32_t* face_id;
 
   BR_HD static int channels() { return 1; }
+  BR_HD void Fetch(int pixel) const { Prefetch(&face_id[pixel]); }
   BR_HD Sample At(Pixel pixel) const { return {face_id[pixel.index] != kNoFace}; }
 };
 
@@ -78,6 +81,21 @@ struct Crossings {
     if (!is_queued && (AtomicLoad(&FlagsAt(first)) >> (kFirstTracedBit + pair % 2) & 1) == 0)
       return;
     body(PixelPair::From(stack, first, pair % 2), of_pair[pair]);
+  }
+
+  // Traced pairs lie far apart in memory, and a CPU takes them one by one. This fetches what it
+  // will need for a later item, and calls fetch(index) with both pixels of that pair.
+  template <typename Fetch>
+  BR_HD void LookAhead([[maybe_unused]] int item, [[maybe_unused]] const Fetch& fetch) const {
+#ifndef __CUDA_ARCH__
+    constexpr uint32_t kDistance = 6;
+    if (*queue_size > static_cast<uint32_t>(capacity) || item + kDistance >= *queue_size) return;
+    const int pair = queue[item + kDistance], first = pair / 2;
+    Prefetch(&of_pair[pair]);
+    Prefetch(&flags[first / 4]);
+    fetch(first);
+    fetch(first + (pair % 2 == 0 ? 1 : stack.width));
+#endif
   }
 
   // Calls body(neighbour, reach) for each of `directions`. The pixel's colour reaches that far into
@@ -170,6 +188,10 @@ struct VisitPixels {
   Body body;
 
   BR_HD void operator()(int item, int end, Lane /*lane*/) const {
+    if (end == 0)
+      crossings.LookAhead(item, [&](int pixel) {
+        if constexpr (requires { body.Fetch(pixel); }) body.Fetch(pixel);
+      });
     crossings.WithPair(item, [&](const PixelPair& pair, const Crossings::Crossing& /*crossing*/) {
       const Pixel pixel = end == 0 ? pair.first : pair.second;
       const uint32_t directions = crossings.DirectionsAt(pixel);
@@ -183,6 +205,11 @@ struct BlendPixel {
   Crossings crossings;
   Image image;
   float* output;
+
+  BR_HD void Fetch(int pixel) const {
+    image.Fetch(pixel);
+    Prefetch(output + pixel * image.channels());
+  }
 
   BR_HD void operator()(Pixel pixel, uint32_t directions) const {
     const auto own = image.At(pixel);
@@ -206,6 +233,10 @@ struct SendEdgeGradient {
   SumSlot slot;
 
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
+    crossings.LookAhead(item, [&](int pixel) {
+      image.Fetch(pixel);
+      Prefetch(upstream + pixel * image.channels());
+    });
     crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing crossing) {
       if (crossing.half_edge >= 0) Send(pair, crossing);
     });

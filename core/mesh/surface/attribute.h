@@ -28,8 +28,9 @@ struct AttributeView {
             channels};
   }
 
-  BR_HD CornerRows At(int view, int face) const {
-    const Index3 first = rows[face] * channels;
+  BR_HD CornerRows At(int view, int face) const { return RowsAt(view, rows[face]); }
+  BR_HD CornerRows RowsAt(int view, Index3 indices) const {
+    const Index3 first = indices * channels;
     return {{values[view] + first.x, values[view] + first.y, values[view] + first.z}};
   }
 };

@@ -17,11 +17,20 @@ struct RecordLayout {
   int position_count;
   int channel_count;
 
+  static constexpr int LaneOfColumn(int column) {
+    if (column < kPositions) return CornerTargets::Coordinate(column, kPositions);
+    return (kHasTags ? 4 : 0) + column - kPositions;
+  }
   BR_HD ColumnTarget TargetOf(int column) const {
     if (column < kPositions)
       return {targets.clip.slot.first + CornerTargets::Coordinate(column, kPositions), 4, false};
     return {targets.attribute.slot.first + column - kPositions,
             static_cast<uint32_t>(targets.attribute.row_size), kHasTags};
+  }
+
+  BR_HD void FetchIndices(int record) const {
+    const Index3* table = (kPositions > 0 ? targets.clip : targets.attribute).rows.table;
+    if (table != nullptr) Prefetch(&table[BitsOf(records.At(record, 0).y)]);
   }
 
   BR_HD Vector3<TermRow<kWidth>> Read(int record) const {
@@ -30,9 +39,9 @@ struct RecordLayout {
     const CornerTensor& keyed = kPositions > 0 ? targets.clip : targets.attribute;
     const Index3 indices = keyed.rows[static_cast<int>(BitsOf(head.y))];
     Vec4 planes[Records::PlaneCount(kWidth)] = {head};
+    constexpr int kPlanesRead = kHasTags ? Records::PlaneCount(kWidth) : 0;
     BR_UNROLL
-    for (int i = 1; i < (kHasTags ? Records::PlaneCount(kWidth) : 0); ++i)
-      planes[i] = records.At(record, i);
+    for (int i = 1; i < kPlanesRead; ++i) planes[i] = records.At(record, i);
     const auto read = [&](int corner) {
       TermRow<kWidth> row{static_cast<uint32_t>(keyed.RowOf(view, indices[corner])),
                           static_cast<uint32_t>(targets.attribute.RowOf(view, indices[corner]))};
@@ -64,6 +73,24 @@ struct SendChunk {
   BR_HD int count() const { return layout.records.count(); }
 
   BR_HD void operator()(int first, int count) const {
+#ifndef __CUDA_ARCH__
+    const int end = Min(first + kBlockThreads, count);
+    for (int record = first; record < end; ++record) layout.FetchIndices(record);
+    // A record's destinations are fetched while those before it are added.
+    constexpr int kAhead = 8;
+    Vector3<TermRow<Layout::kWidth>> waiting[kAhead];
+    for (int record = first; record < end + kAhead; ++record) {
+      auto& rows = waiting[record % kAhead];
+      if (record >= first + kAhead) {
+        BR_UNROLL
+        for (int corner = 0; corner < 3; ++corner) sink.Add(rows[corner], true);
+      }
+      if (record >= end) continue;
+      rows = layout.Read(record);
+      BR_UNROLL
+      for (int corner = 0; corner < 3; ++corner) sink.Fetch(rows[corner]);
+    }
+#else
     const auto rows =
         MapThreads([&](int thread) { return layout.Read(Min(first + thread, count - 1)); });
     sink.Combine([&] {
@@ -73,6 +100,7 @@ struct SendChunk {
           sink.Add(rows[thread][corner], first + thread < count);
       });
     });
+#endif
   }
 };
 

@@ -54,7 +54,7 @@ struct CornerTargets {
   CornerTensor attribute;
 
   // Three coordinates are x, y and w.
-  BR_HD static int Coordinate(int column, int position_count) {
+  BR_HD static constexpr int Coordinate(int column, int position_count) {
     return column == position_count - 1 ? 3 : column;
   }
 

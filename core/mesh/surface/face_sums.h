@@ -11,12 +11,13 @@
 
 #include "core/mesh/surface/corner_sums.h"
 #include "core/parallel/lane_groups.h"
+#include "core/parallel/pixel_packet.h"
 
 namespace bitraster {
 
 // A column is one quantity, such as x or a channel, with a term for each of a face's corners.
-template <int kColumns>
-using CornerTerms = std::array<Vec3, kColumns>;
+template <int kColumns, typename Real = float>
+using CornerTerms = std::array<Vector3<Real>, kColumns>;
 
 namespace face_sums_internal {
 
@@ -39,9 +40,10 @@ struct PatchSummer {
   ImageStack stack;
   const int32_t* face_id;
 
-  BR_HD Pixel PixelAt(Pixel corner, int tile, int lane) const {
-    const int y = tile / kTilesAcross * kTileHeight + (lane >> 3);
-    const int x = tile % kTilesAcross * kTileWidth + (lane & (kTileWidth - 1));
+  template <typename Integer>
+  BR_HD PixelsOf<Integer> PixelAt(Pixel corner, int tile, Integer lane) const {
+    const Integer y = tile / kTilesAcross * kTileHeight + (lane >> 3);
+    const Integer x = tile % kTilesAcross * kTileWidth + (lane & (kTileWidth - 1));
     return {corner.view, corner.row + y, corner.column + x, corner.index + y * stack.width + x};
   }
   BR_HD int FaceAt(Pixel pixel) const {
@@ -50,16 +52,55 @@ struct PatchSummer {
                : kNoFace;
   }
 
+  BR_HD PerLane<int> FacesOf(Pixel corner, int tile) const {
+#ifndef __CUDA_ARCH__
+    if (corner.row + kPatchHeight <= stack.height && corner.column + kPatchWidth <= stack.width) {
+      PerLane<int> faces;
+      for (int first = 0; first < kWarpSize; first += kTileWidth) {
+        const int index = PixelAt(corner, tile, first).index;
+        memcpy(&faces[first], &face_id[index], kTileWidth * sizeof(int));
+        Prefetch(&face_id[Min(index + 2 * kPatchWidth, stack.pixel_count() - 1)]);
+      }
+      return faces;
+    }
+#endif
+    return MapLanes([&](int lane) { return FaceAt(PixelAt(corner, tile, lane)); });
+  }
+
   // Calls take(nth, ViewAndFace, Terms) for each face of each tile, unless begin(count), which is
   // called on one lane, is negative. `nth` counts up from what that returns.
   template <typename Begin, typename Take>
   BR_HD void Sum(Pixel corner, const Begin& begin, const Take& take) const {
-    const auto faces_of = [&](int tile) {
-      return MapLanes([&](int lane) { return FaceAt(PixelAt(corner, tile, lane)); });
-    };
+#ifndef __CUDA_ARCH__
+    // The faces lie anywhere in memory. Loading them all first lets those loads overlap.
+    LaneGroups groups[kTilesInPatch];
+    int count = 0;
+    for (int tile = 0; tile < kTilesInPatch; ++tile) {
+      new (&groups[tile]) LaneGroups(FacesOf(corner, tile));
+      count += groups[tile].count();
+      for (int i = 0; i < groups[tile].count(); ++i) {
+        const Pixel pixel = PixelAt(corner, tile, groups[tile].last_lane(i));
+        body.Prefetch(pixel.index, groups[tile].key(i));
+      }
+    }
+    int next = count == 0 ? -1 : begin(count);
+    if (next < 0) return;
+    decltype(body.Load(0, 0)) faces[kTilesInPatch * kWarpSize];
+    auto* face = faces;
+    for (const LaneGroups& tile : groups) {
+      for (int i = 0; i < tile.count(); ++i) *face++ = body.Load(corner.view, tile.key(i));
+    }
+    face = faces;
+    for (int tile = 0; tile < kTilesInPatch; ++tile) {
+      SumTile(
+          corner, tile, groups[tile], [&](int /*index*/) -> const auto& { return *face++; }, next,
+          take);
+      next += groups[tile].count();
+    }
+#else
     PerLane<int> faces[kTilesInPatch];
     BR_UNROLL
-    for (int tile = 0; tile < kTilesInPatch; ++tile) faces[tile] = faces_of(tile);
+    for (int tile = 0; tile < kTilesInPatch; ++tile) faces[tile] = FacesOf(corner, tile);
     const auto sees_a_face = [&](int lane) {
       int all = kNoFace;
       BR_UNROLL
@@ -82,16 +123,24 @@ struct PatchSummer {
     // Unrolled, this loop would not fit in the registers, so it reads the faces again.
     BR_NO_UNROLL
     for (int tile = 0; tile < kTilesInPatch; ++tile) {
-      const LaneGroups groups(faces_of(tile));
+      const LaneGroups groups(FacesOf(corner, tile));
       if (groups.count() == 0) continue;
-      groups.Sum(
-          [&](int face) { return body.Load(corner.view, face); },
-          [&](const auto& face, int lane) { return body.Terms(face, PixelAt(corner, tile, lane)); },
-          [&](int nth, int face, const Terms& terms) {
-            take(next + nth, ViewAndFace{corner.view, face}, terms);
-          });
+      SumTile(
+          corner, tile, groups, [&](int face) { return body.Load(corner.view, face); }, next, take);
       next += groups.count();
     }
+#endif
+  }
+
+  template <typename Load, typename Take>
+  BR_HD void SumTile(Pixel corner, int tile, const LaneGroups& groups, const Load& load, int first,
+                     const Take& take) const {
+    groups.Sum<requires { Body::kTakesPackets; }>(
+        load,
+        [&](const auto& face, auto lane) { return body.Terms(face, PixelAt(corner, tile, lane)); },
+        [&](int nth, int face, const Terms& terms) {
+          take(first + nth, ViewAndFace{corner.view, face}, terms);
+        });
   }
 };
 
@@ -170,6 +219,7 @@ class FaceSums {
   //   BR_HD void Prefetch(int pixel, int face) const;
   //   BR_HD Face Load(int view, int face) const;  // Whatever the face's pixels share.
   //   BR_HD CornerTerms<kPositions + kChannels> Terms(const Face&, Pixel) const;
+  // If it has a member kTakesPackets, then Terms takes a PixelPacket too.
   template <typename Body>
   void Send(const char* name, const SumSink& sink, const CornerTargets& targets, const Body& body) {
     namespace internal = face_sums_internal;

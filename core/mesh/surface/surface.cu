@@ -2,91 +2,12 @@
 
 #include "core/mesh/silhouette/crossings.h"
 #include "core/mesh/stages.h"
-#include "core/mesh/surface/attribute.h"
-#include "core/mesh/surface/barycentrics.h"
 #include "core/mesh/surface/face_sums.h"
 #include "core/mesh/surface/lens_surface.h"
+#include "core/mesh/surface/surface_image.h"
 
 namespace bitraster {
 namespace {
-
-// The image before antialiasing, computed wherever it is needed.
-struct SurfaceImage {
-  struct Sample {
-    CornerRows corners;
-    Vec3 weights;
-
-    BR_HD float operator[](int channel) const {
-      return corners.rows.x == nullptr ? 0 : Interpolate(weights, corners[channel]);
-    }
-  };
-
-  ScreenMesh mesh;
-  AttributeView attribute;
-  const int32_t* face_id;
-  SurfaceWeights kind;
-
-  BR_HD Weighing weighing() const { return {kind == SurfaceWeights::kScreenAffine}; }
-  BR_HD Hit HitOf(int face, Pixel pixel) const {
-    return {weighing()(mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel)};
-  }
-  BR_HD Vec3 WeightsOf(const Hit& hit) const {
-    return kind == SurfaceWeights::kOnRay ? hit.plane_weights() : hit.weights();
-  }
-
-  BR_HD int channels() const { return attribute.channels; }
-  BR_HD Sample At(Pixel pixel) const {
-    const int face = face_id[pixel.index];
-    if (face == kNoFace) return {};
-    return {attribute.At(pixel.view, face), WeightsOf(HitOf(face, pixel))};
-  }
-};
-
-// kChannels is the number of channels, or 0 for any.
-template <int kChannels, bool kWithDerivatives>
-struct WriteSurface {
-  SurfaceImage surface;
-  float* image;
-  Vec2* derivatives;
-  bool covered_only;
-
-  BR_HD const void* FirstRead(Pixel pixel) const { return &surface.face_id[pixel.index]; }
-
-  BR_HD void operator()(Pixel pixel) const {
-    const int face = LoadConstant(&surface.face_id[pixel.index]);
-    const int channels = kChannels == 0 ? surface.channels() : kChannels;
-    // With three channels, StorePixel needs every lane of the warp.
-    if (covered_only && face == kNoFace && channels != 3) return;
-    if (kChannels != 0 && !kWithDerivatives && IsInFullWarp(surface.mesh.stack, pixel) &&
-        HoldsForAllLanes(face == kNoFace))
-      return ClearPixel(pixel, channels, image);
-    CornerRows corners{};
-    Vec3 weights{};
-    WeightDerivatives weight_derivatives{};
-    if (face != kNoFace) {
-      corners = surface.attribute.At(pixel.view, face);
-      const Hit hit = surface.HitOf(face, pixel);
-      weights = surface.WeightsOf(hit);
-      if constexpr (kWithDerivatives)
-        weight_derivatives = hit.ScreenDerivatives(surface.mesh.half_pixel);
-    }
-    const auto values = [&](int c) { return face == kNoFace ? Vec3{} : corners[c]; };
-    if (image != nullptr) {
-      StorePixel(surface.mesh.stack, pixel, channels, image,
-                 [&](int c) { return Interpolate(weights, values(c)); });
-    }
-    if constexpr (kWithDerivatives) {
-      if (channels == 2) {
-        const Vec2 u = weight_derivatives.Of(values(0)), v = weight_derivatives.Of(values(1));
-        reinterpret_cast<Vec4*>(derivatives)[pixel.index] = {u.x, u.y, v.x, v.y};
-      } else {
-        ForEachChannel(channels, [&](int c) {
-          derivatives[pixel.index * channels + c] = weight_derivatives.Of(values(c));
-        });
-      }
-    }
-  }
-};
 
 struct SurfaceUpstream {
   SurfaceImage surface;
@@ -102,6 +23,7 @@ template <int kCount, bool kWithDerivatives>
 struct SurfaceTerms : SurfaceUpstream {
   static constexpr int kPositions = 3;
   static constexpr int kChannels = kCount;
+  static constexpr bool kTakesPackets = true;
 
   struct Face {
     int index;
@@ -127,39 +49,64 @@ struct SurfaceTerms : SurfaceUpstream {
     return face;
   }
 
-  // Of the image before blending.
-  BR_HD Vec4 ImageGradient(Pixel pixel) const {
+  BR_HD Vec4 UpstreamAt(Pixel pixel) const {
     const auto at = [&](int c) {
       return c < kCount && has_image() ? LoadConstant(d_image + IndexOf(pixel.index) + c) : 0.0f;
     };
-    const Vec4 own{at(0), at(1), at(2), at(3)};
-    const uint32_t directions =
-        !kWithDerivatives && crossings.exists() ? crossings.DirectionsAt(pixel) : 0;
+    return {at(0), at(1), at(2), at(3)};
+  }
+  BR_HD uint32_t DirectionsAt(Pixel pixel) const {
+    return !kWithDerivatives && crossings.exists() ? crossings.DirectionsAt(pixel) : 0;
+  }
+
+  // Of the image before blending.
+  BR_HD Vec4 ImageGradient(Pixel pixel) const {
+    const Vec4 own = UpstreamAt(pixel);
+    const uint32_t directions = DirectionsAt(pixel);
     return directions == 0 ? own
                            : crossings.BlendBackward(d_image, {first, surface.channels()}, pixel,
                                                      directions, own);
   }
+#ifndef __CUDA_ARCH__
+  BR_INLINE Vector4<FloatPacket> ImageGradient(const PixelPacket& pixels) const {
+    uint32_t directions = 0;
+    const auto upstream = AtEach(pixels, [&](Pixel pixel) {
+      directions |= DirectionsAt(pixel);
+      return UpstreamAt(pixel);
+    });
+    return directions == 0 ? upstream : BlendedGradient(pixels);
+  }
+  // Few packets touch a silhouette.
+  BR_NO_INLINE Vector4<FloatPacket> BlendedGradient(const PixelPacket pixels) const {
+    return AtEach(pixels, [&](Pixel pixel) { return ImageGradient(pixel); });
+  }
+#endif
 
-  BR_HD CornerTerms<kPositions + kCount> Terms(const Face& face, Pixel pixel) const {
+  template <typename Pixels>
+  BR_HD auto Terms(const Face& face, const Pixels& pixels) const {
+    using Real = decltype(ToFloat(pixels.row));
     const ScreenMesh& mesh = surface.mesh;
-    const Vec4 d_values = ImageGradient(pixel);
-    const Hit hit(face.corners, mesh.Centre(pixel));
-    const Vec3 weights = surface.WeightsOf(hit);
-    const WeightDerivatives weight_derivatives = hit.ScreenDerivatives(mesh.half_pixel);
-    CornerTerms<kPositions + kCount> terms;
-    WeightGradients d_weights;
+    const Vector4<Real> d_values = ImageGradient(pixels);
+    const BasicHit<Real> hit(Replicate<Real>(face.corners), mesh.Centre(pixels));
+    const Vector3<Real> weights = surface.WeightsOf(hit);
+    const auto weight_derivatives = hit.ScreenDerivatives(mesh.half_pixel);
+    CornerTerms<kPositions + kCount, Real> terms;
+    BasicWeightGradients<Real> d_weights;
     BR_UNROLL
     for (int c = 0; c < kCount; ++c) {
-      d_weights.AddValue(face.values[c], d_values[c]);
+      const Vector3<Real> values = Replicate<Real>(face.values[c]);
+      d_weights.AddValue(values, d_values[c]);
       terms[kPositions + c] = weights * d_values[c];
       if constexpr (kWithDerivatives) {
-        const Vec2 d_derivative = (d_derivatives + IndexOf(pixel.index))[c];
-        d_weights.AddDerivative(face.values[c], d_derivative);
+        const Vector2<Real> d_derivative =
+            AtEach(pixels, [&](Pixel pixel) { return (d_derivatives + IndexOf(pixel.index))[c]; });
+        d_weights.AddDerivative(values, d_derivative);
         terms[kPositions + c] = terms[kPositions + c] + weight_derivatives.Backward(d_derivative);
       }
     }
-    const CornerGradients d = surface.weighing().Backward(
-        mesh, pixel.view, face.index, hit.Backward<kWithDerivatives>(d_weights, mesh.half_pixel));
+    const auto d = surface.weighing().Backward(
+        mesh, pixels.view, face.index,
+        hit.template Backward<kWithDerivatives>(d_weights, mesh.half_pixel));
     terms[0] = d.x;
     terms[1] = d.y;
     terms[2] = d.w;

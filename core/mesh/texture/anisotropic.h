@@ -140,7 +140,7 @@ struct WriteProbeUvGradients : WriteUvGradients<0, false> {
     }
     const auto along = [&](int varied) {
       const Probes::Row row = probes.RowOf(varied);
-      return DotPlus({d_ratio, d.level_bias, d_step.x, d_step.y},
+      return DotPlus(Vec4{d_ratio, d.level_bias, d_step.x, d_step.y},
                      {row.ratio.derivative, row.level.derivative, row.step_u.derivative,
                       row.step_v.derivative},
                      0);

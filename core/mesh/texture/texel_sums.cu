@@ -17,6 +17,7 @@ struct TexelLayout {
 
   ChannelGroup channels;
 
+  static constexpr int LaneOfColumn(int column) { return column; }
   BR_HD ColumnTarget TargetOf(int column) const {
     const ChannelGroup group = channels.Knowing<kChannels>();
     return {group.first + column, static_cast<uint32_t>(group.channels), false};

@@ -1,5 +1,5 @@
 #include "core/mesh/texture/texture_filter.h"
-#include "core/parallel/warps.h"
+#include "core/parallel/lane_packets.h"
 #include "core/pbr/lighting/cube_filters.h"
 
 namespace bitraster {
@@ -34,7 +34,10 @@ BR_HD float PlaceOf(int index, int side) { return ToFloat(2 * index + 1 - side) 
 BR_HD Vec3 DirectionOf(int texel, int side) {
   return Normalize({PlaceOf(texel % side, side), PlaceOf(texel / side % side, side), 1}).unit;
 }
-BR_HD float Cubed(float z) { return z * z * z; }
+template <typename Real>
+BR_HD Real Cubed(Real z) {
+  return z * z * z;
+}
 
 // Gathers each texel of `own` from the terms of another cube map. A term is a texel that is already
 // weighted, and then the z of its direction, so that each tap is one load.
@@ -68,6 +71,17 @@ struct LobeGather {
     }
   }
 
+  // `place` is the term's, on the plane of its side.
+  template <typename Real>
+  BR_HD Vector4<Real> AddTap(const Vector4<Real> term, Vector2<Real> place, Vec3 centre,
+                             float inverse_limit, Vector4<Real> total) const {
+    const Vector3<Real> chord{Fma(place.x, term.w, -centre.x), Fma(place.y, term.w, -centre.y),
+                              term.w - centre.z};
+    // Without a branch, a GPU overlaps several taps. A cube's corners have thousands each.
+    const Real weight = lobe.Weight<kKind>(Min(Dot(chord, chord) * inverse_limit, 1.0f));
+    return Fma(Vector4<Real>{term.x, term.y, term.z, Cubed(term.w)}, weight, total);
+  }
+
   // Adds every so many of the rows and columns to x, y and z of `total`, and their weights to w.
   template <int kRowStep, int kColumnStep>
   BR_HD Vec4 Add(int face, Vec3 centre, TexelSpan rows, TexelSpan columns, Vec4 total) const {
@@ -79,15 +93,33 @@ struct LobeGather {
       float u = left;
       for (int column = columns.first; column < columns.end;
            column += kColumnStep, u += kColumnStep * spacing) {
-        const Vec4 term = line[column];
-        const Vec3 chord{Fma(u, term.w, -centre.x), Fma(v, term.w, -centre.y), term.w - centre.z};
-        // Without a branch, a GPU overlaps several taps. A cube's corners have thousands each.
-        const float weight = lobe.Weight<kKind>(Min(Dot(chord, chord) * inverse_limit, 1.0f));
-        total = Fma(Vec4{term.x, term.y, term.z, Cubed(term.w)}, weight, total);
+        total = AddTap(line[column], {u, v}, centre, inverse_limit, total);
       }
     }
     return total;
   }
+
+#ifndef __CUDA_ARCH__
+  // The same for a packet, whose lanes start at neighbouring columns. Places are exact, so it does
+  // not matter how they are reached.
+  template <int kRowStep>
+  BR_INLINE void AddPacket(int face, Vec3 centre, TexelSpan rows, TexelSpan columns,
+                           Vector4<FloatPacket>& total) const {
+    const float inverse_limit = 0.25f / lobe.limit, inverse_side = 1 / ToFloat(side);
+    for (int row = rows.first; row < rows.end; row += kRowStep) {
+      const Vec4* line = terms + (face * side + row) * side;
+      for (int first = columns.first; first < columns.end; first += kPacketSize) {
+        const IntPacket column = first + LaneNumbers();
+        const Vector2<FloatPacket> place{ToFloat(2 * column + 1 - side) * inverse_side,
+                                         PlaceOf(row, side)};
+        const auto term =
+            LoadVectors([&](int i) { return &line[Min(first + i, columns.end - 1)]; });
+        total =
+            Where(column < columns.end, AddTap(term, place, centre, inverse_limit, total), total);
+      }
+    }
+  }
+#endif
 
   BR_HD void Store(int texel, Vec4 total) const {
     const float scale = is_transposed ? Cubed(DirectionOf(texel, own.side).z) : share / total.w;
@@ -114,15 +146,22 @@ struct GatherByWarp : LobeGather<kKind> {
   static constexpr int kWidth = 8;
 
   BR_HD void operator()(int texel) const {
-    PerLane<Vec4> totals{};
+    PerPacket<Vector4<FloatPacket>> totals{};
     this->ForEachSide(texel, [&](int face, Vec3 centre, TexelSpan rows, TexelSpan columns) {
-      ForEachLane([&](int lane) {
+      ForEachPacket([&](int lane) {
+        const TexelSpan own_rows{rows.first + lane / kWidth, rows.end};
+#ifdef __CUDA_ARCH__
         totals[lane] = this->template Add<kWarpSize / kWidth, kWidth>(
-            face, centre, {rows.first + lane / kWidth, rows.end},
-            {columns.first + lane % kWidth, columns.end}, totals[lane]);
+            face, centre, own_rows, {columns.first + lane % kWidth, columns.end}, totals[lane]);
+#else
+        static_assert(kWidth == kPacketSize);
+        this->template AddPacket<kWarpSize / kWidth>(face, centre, own_rows, columns, totals[lane]);
+#endif
       });
     });
-    const auto sum = [&](int k) { return SumOfLanes([&](int lane) { return totals[lane][k]; }); };
+    const auto sum = [&](int k) {
+      return SumOfLanes([&](int lane) { return LaneOf(totals[lane][k], lane); });
+    };
     const Vec4 total{sum(0), sum(1), sum(2), sum(3)};
     OneLane([&] { this->Store(texel, total); });
   }

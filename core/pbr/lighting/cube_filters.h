@@ -34,21 +34,22 @@ struct Lobe {
   float limit;  // Of s. It is 1/2 for kGgx, and less for the others.
 
   // Up to a factor, for its own kind. `outward` is s / limit, up to 1, where the weight is 0.
-  template <Kind kKind>
-  BR_HD float Weight(float outward) const {
+  template <Kind kKind, typename Real>
+  BR_HD Real Weight(Real outward) const {
     if (kKind == kBlur) return (1 - outward) * (1 - outward);
     if (kKind == kGgx) {
-      const float spread = Fma(outward, 0.5f * (1 - alpha2), alpha2);
+      const Real spread = Fma(outward, 0.5f * (1 - alpha2), alpha2);
       return (1 - outward) * RoughInverse(spread * spread);
     }
     // For x = s / alpha^2 and a small alpha, it is 1 / (x + 1)^2 - 1 / (x + 4)^2, faded out.
-    const float x = kCoreLimit * outward, product = Fma(x, x + 5, 4);
+    const Real x = kCoreLimit * outward, product = Fma(x, x + 5, 4);
     return (x + 2.5f) * Fma(-outward, outward, 1) * RoughInverse(product * product);
   }
 
   // Within 0.3% of 1 / x, by one of Newton's steps. An exact division would branch.
-  BR_HD static float RoughInverse(float x) {
-    const float guess = FloatFromBits(0x7ef311c7u - BitsOf(x));
+  template <typename Real>
+  BR_HD static Real RoughInverse(Real x) {
+    const Real guess = FloatFromBits(0x7ef311c7u - BitsOf(x));
     return guess * Fma(-x, guess, 2);
   }
 };

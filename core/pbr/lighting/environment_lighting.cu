@@ -152,6 +152,7 @@ struct EnvironmentTexels {
 
   SumSlot slot;
 
+  static constexpr int LaneOfColumn(int column) { return column; }
   BR_HD ColumnTarget TargetOf(int column) const { return {slot.first + column, kWidth, false}; }
 };
 
