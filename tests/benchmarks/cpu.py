@@ -13,15 +13,22 @@ from pathlib import Path
 import numpy as np
 
 import bitraster as br
-from tests.benchmarks.scenes import SCENES
+from tests.benchmarks import gaussians
+from tests.benchmarks.scenes import LENS_SCENES, SCENES
 from tests.benchmarks.timing import differentiate, wall_milliseconds
 
 FOLDER = Path(sys.argv[1])
+MESH_SCENES = ("spot-512", "bunny-1024", "bunny1m-2048", "cube-2048", "spot-tex-1024")
+STEPS = {name: SCENES[name].step for name in MESH_SCENES} | {
+    "spot-512-lens": LENS_SCENES["spot-512-lens"].step,
+    "gaussians-100k": gaussians.STEPS["gaussians-100k"],
+    "gaussians-1m": gaussians.STEPS["gaussians-1m"],
+}
 
 
-def ours(scene, threads):
+def ours(build, threads):
     with br.local("cpu", flags=[f"--threads={threads}", "--profile_every=0"]) as renderer:
-        step = scene.step(renderer, FOLDER)
+        step = build(renderer, FOLDER)
         return wall_milliseconds(lambda: differentiate(renderer, step), 2)
 
 
@@ -53,16 +60,14 @@ def theirs(scene, threads):
 
 def main():
     one_view = dataclasses.replace(SCENES["spot-512"], views=1)
-    line = f"spot-512, one view, 2 threads: {ours(one_view, 2):.1f} ms"
+    line = f"spot-512, one view, 2 threads: {ours(one_view.step, 2):.1f} ms"
     if importlib.util.find_spec("drtk"):
         line += f"; DRTK {theirs(one_view, 2):.1f} ms"
     print(line, flush=True)
     cores = len(os.sched_getaffinity(0))
-    alone, together = (ours(SCENES["bunny-1024"], threads) for threads in (1, cores))
-    print(
-        f"bunny-1024: {alone:.0f} ms on 1 thread, {together:.1f} ms on {cores}"
-        f" ({alone / together:.1f} times as fast)"
-    )
+    for name, build in STEPS.items():
+        alone, together = (ours(build, threads) for threads in (1, cores))
+        print(f"{name}: {alone:.1f} ms on 1 thread, {together:.1f} ms on {cores}", flush=True)
 
 
 main()
