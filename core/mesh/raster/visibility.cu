@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/mesh/raster/depth_test.h"
 #include "core/mesh/stages.h"
+#include "core/parallel/loops.h"
 
 namespace bitraster {
 namespace {
