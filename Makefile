@@ -42,13 +42,14 @@ $(TOOLCHAIN)/bin/apidiff: $(TOOLCHAIN)/.created
 	GOBIN=$(TOOLCHAIN)/bin go install golang.org/x/exp/cmd/apidiff@v0.0.0-20260112195511-716be5621a96
 
 sanitize-build: $(TOOLCHAIN)/.created
-	$(call compile,sanitize) --target bitraster-tests fuzz-requests fuzz-checkpoints
+	$(call compile,sanitize,-DBITRASTER_SANITIZE_LEVEL=$(or $(SANITIZE_LEVEL),0)) --target bitraster-tests fuzz-requests fuzz-checkpoints
 
 # The C++ tests and the fuzzers' corpus, under ASan and UBSan.
 sanitize: sanitize-build
 	build/sanitize/bitraster-tests --gtest_brief=1
 	$(PYTHON) -m tests.fuzz build/sanitize
 
+fuzz: SANITIZE_LEVEL = 1
 fuzz: sanitize
 	$(PYTHON) -m tests.fuzz build/sanitize --seconds=$(or $(SECONDS_EACH),600)
 

@@ -6,8 +6,12 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/prelude/curand_mtgp32_kernel.h CONTE
 set(as_cuda -xcuda --cuda-host-only -nocudalib --cuda-path=${cuda_include}/.. -Wno-unknown-cuda-version
             -isystem${PROJECT_BINARY_DIR}/prelude)
 
+# Optimising takes far longer than it saves in one run of the tests and the corpus.
+set(BITRASTER_SANITIZE_LEVEL 0 CACHE STRING "The level of optimisation under the sanitizers")
+
 # The libraries were built by GCC without sanitizers, and their names and layouts must match.
-set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -DNDEBUG -DNDEBUG_SANITIZER -fclang-abi-compat=17")
+set(CMAKE_CXX_FLAGS_RELEASE
+    "-O${BITRASTER_SANITIZE_LEVEL} -gline-tables-only -DNDEBUG -DNDEBUG_SANITIZER -fclang-abi-compat=17")
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr
                -fno-sanitize-recover=all)
 add_link_options(${sanitizers})

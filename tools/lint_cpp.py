@@ -12,6 +12,7 @@ clang rejects nvcc's flags, so this writes its own, and reads .cu files as the h
 import argparse
 import concurrent.futures
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -21,7 +22,8 @@ TOOLCHAIN = Path(sys.prefix)
 CUDA = TOOLCHAIN / "targets" / "x86_64-linux"
 FOLDERS = ("core", "embedded", "engine", "examples", "server", "tests")
 PRECOMPILED = {
-    "cuda": "algorithm functional map absl/status/statusor.h absl/synchronization/mutex.h",
+    "cuda": "algorithm functional immintrin.h map absl/status/statusor.h "
+    "absl/synchronization/mutex.h",
     "c++": "absl/status/statusor.h bitraster/v1/service.pb.h",
 }
 
@@ -87,8 +89,11 @@ def passes(command: list[str]) -> bool:
 
 
 def every_file() -> list[Path]:
+    """All but the headers that another file includes first, which shows that they stand alone."""
     paths = (path for top in FOLDERS for path in Path(top).rglob("*"))
-    return sorted(path for path in paths if path.suffix in (".h", ".cc", ".cu"))
+    files = {path for path in paths if path.suffix in (".h", ".cc", ".cu")}
+    firsts = (re.search(r'^#include (["<])(.*)[">]', path.read_text(), re.M) for path in files)
+    return sorted(files - {Path(first[2]) for first in firsts if first and first[1] == '"'})
 
 
 def units(build: Path) -> list[Path]:
