@@ -88,7 +88,7 @@ def passes(command: list[str]) -> bool:
     return result.returncode == 0
 
 
-def every_file() -> list[Path]:
+def files_to_compile() -> list[Path]:
     """All but the headers that another file includes first, which shows that they stand alone."""
     paths = (path for top in FOLDERS for path in Path(top).rglob("*"))
     files = {path for path in paths if path.suffix in (".h", ".cc", ".cu")}
@@ -127,7 +127,7 @@ def main() -> bool:
         commands = [compile_command(build, path) for path in arguments.files]
     else:
         libraries = {name: precompile(build, name) for name in PRECOMPILED}
-        commands = [compile_command(build, x) + libraries[language(x)] for x in every_file()]
+        commands = [compile_command(build, x) + libraries[language(x)] for x in files_to_compile()]
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(passes, commands))
     print(f"{arguments.check}: {sum(passed)} of {len(passed)} are clean")

@@ -99,12 +99,10 @@ struct Packet {
     memcpy(&packet.raw, address, sizeof(Raw));
     return packet;
   }
-  BR_INLINE void Store(T* address) const { memcpy(address, &raw, sizeof(Raw)); }
 
   BR_INLINE Packet operator-() const { return Of(-raw); }
   BR_INLINE Packet operator~() const { return Of(~raw); }
   BR_INLINE Packet& operator+=(Packet b) { return *this = *this + b; }
-  BR_INLINE Packet& operator*=(Packet b) { return *this = *this * b; }
   friend BR_INLINE Packet operator+(Packet a, Packet b) { return Of(a.raw + b.raw); }
   friend BR_INLINE Packet operator-(Packet a, Packet b) { return Of(a.raw - b.raw); }
   friend BR_INLINE Packet operator*(Packet a, Packet b) { return Of(a.raw * b.raw); }
