@@ -24,9 +24,10 @@ absl::Status Fit::Prepare(Device& device, const Resources& resources) {
       Moments& moments = state_.moments[name];
       if (!moments.first.exists()) moments = made->parameters.back().optimizer.ZeroMoments(device);
       // The value and its moments, before and after; the second moment, which starts out sharing
-      // the first's zeros; and the three vectors of Large Steps' solver.
-      const int64_t copies = group.optimizer == ParameterGroup::Optimizer::kLargeSteps ? 10 : 7;
-      made->memory_estimate += copies * inputs.at(name).type().size();
+      // the first's zeros; and the six vectors of Large Steps' solver.
+      const int64_t copies = group.optimizer == ParameterGroup::Optimizer::kLargeSteps ? 13 : 7;
+      made->memory_estimate +=
+          copies * inputs.at(name).type().size() + made->parameters.back().optimizer.held_size();
     }
   }
   const TensorMap batch = NextInputs(device);

@@ -83,8 +83,13 @@ Optimizer::Optimizer(Device& device, const ParameterGroup& group, const Shape& s
                      const TensorMap& inputs)
     : group_(group), shape_(shape) {
   if (group.optimizer != Kind::kLargeSteps) return;
-  smoother_.emplace(device, inputs.at(group.faces), static_cast<int>(shape[shape.size() - 2]),
-                    group.smoothing);
+  const auto vertex_count = static_cast<int>(shape[shape.size() - 2]);
+  // Each channel of a patch takes a block, and one block keeps a multiprocessor busy.
+  const int64_t channels = Max<int64_t>(ElementCount(shape) / Max(vertex_count, 1), 1);
+  const auto patch_count =
+      static_cast<int>(Max<int64_t>(device.info().processor_count / channels, 1));
+  smoother_.emplace(device, inputs.at(group.faces), vertex_count, group.smoothing,
+                    device.info().is_gpu ? patch_count : 0);
 }
 
 Moments Optimizer::ZeroMoments(Device& device) const {

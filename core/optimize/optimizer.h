@@ -28,6 +28,7 @@ class Optimizer {
             const TensorMap& inputs);
 
   Moments ZeroMoments(Device& device) const;
+  int64_t held_size() const { return smoother_ ? smoother_->held_size() : 0; }  // In bytes.
 
   // Replaces `value` and `moments` with new tensors; the old ones do not change. `step` steps have
   // been taken. `faults` is on the device.
