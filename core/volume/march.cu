@@ -2,44 +2,75 @@
 
 #include "core/parallel/packing.h"
 #include "core/parallel/warps.h"
+#include "core/volume/coarse_occupancy.h"
 #include "core/volume/marcher.h"
 #include "core/volume/spare_rows.h"
 
 namespace bitraster {
 namespace {
 
-// Calls body(place on the ray, point) for each of at most `limit` samples, and returns their count.
-template <typename Body>
-BR_HD int ForEachSample(const Marcher& marcher, const Course& course, int limit, const Body& body) {
-  constexpr int kPointsBetweenChecks = 2048;
-  int count = 0;
-  int first = 0;
-  do {
-    for (const int end = Min(first + kPointsBetweenChecks, marcher.max_points); first < end;
-         first += kWarpSize) {
-      if (count >= limit || !(course.At(first).t < course.ray().far)) return count;
-      const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
-      const uint32_t found =
-          Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
-      if (found == 0) continue;
-      ForEachLane([&](int lane) {
-        const int place = count + CountLanesBefore(found, lane);
-        if (HasLane(found, lane) && place < limit) body(place, points[lane]);
+// A warp takes a stretch of 32 points at a time, and first chooses among a group of 32 stretches.
+constexpr int kPointsInGroup = kWarpSize * kWarpSize;
+
+struct SampleWalk {
+  Marcher marcher;
+  CoarseOccupancy coarse;
+
+  struct Found {
+    int count = 0;
+    uint32_t first_stretches = 0;  // Those of the first group that hold samples.
+  };
+
+  // Calls body(place on the ray, point) for each of at most `limit` samples. `first_stretches` may
+  // point to those of an earlier walk.
+  template <typename Body>
+  BR_HD Found Run(const Course& course, int limit, const uint32_t* first_stretches,
+                  const Body& body) const {
+    Found found;
+    for (int group = 0; group == 0 || !marcher.interrupt.RequestedInWarp();
+         group += kPointsInGroup) {
+      const auto starts = MapLanes([&](int lane) { return course.At(group + lane * kWarpSize).t; });
+      const uint32_t ended = Ballot([&](int lane) {
+        return group + lane * kWarpSize >= marcher.max_points || !(starts[lane] < course.ray().far);
       });
-      count = Min(count + PopCount(found), limit);
+      const uint32_t before_end = ~ended & (ended - 1);
+      uint32_t stretches =
+          group == 0 && first_stretches != nullptr ? *first_stretches : Ballot([&](int lane) {
+            return HasLane(before_end, lane) &&
+                   coarse.MayHoldSamples(course, starts[lane],
+                                         course.At(group + (lane + 1) * kWarpSize - 1).t);
+          });
+      for (; stretches != 0 && found.count < limit; stretches &= stretches - 1) {
+        const int first = group + LowestBit(stretches) * kWarpSize;
+        const auto points = MapLanes([&](int lane) { return course.At(first + lane); });
+        const uint32_t samples =
+            Ballot([&](int lane) { return marcher.IsSample(course, points[lane]); });
+        if (samples == 0) continue;
+        ForEachLane([&](int lane) {
+          const int place = found.count + CountLanesBefore(samples, lane);
+          if (HasLane(samples, lane) && place < limit) body(place, points[lane]);
+        });
+        found.count = Min(found.count + PopCount(samples), limit);
+        if (group == 0) found.first_stretches |= 1u << LowestBit(stretches);
+      }
+      if (ended != 0 || found.count >= limit) break;
     }
-  } while (first < marcher.max_points && !marcher.interrupt.RequestedInWarp());
-  return count;
-}
+    return found;
+  }
+};
 
 struct CountSamples {
-  Marcher marcher;
+  SampleWalk walk;
   int64_t* counts;
+  uint32_t* first_stretches;
 
   BR_HD void operator()(int ray) const {
-    const int count = ForEachSample(marcher, marcher.CourseOf(ray), marcher.max_steps,
-                                    [](int, const RayPoint&) {});
-    OneLane([&] { counts[ray] = count; });
+    const SampleWalk::Found found = walk.Run(walk.marcher.CourseOf(ray), walk.marcher.max_steps,
+                                             nullptr, [](int, const RayPoint&) {});
+    OneLane([&] {
+      counts[ray] = found.count;
+      first_stretches[ray] = found.first_stretches;
+    });
   }
 };
 
@@ -93,7 +124,8 @@ struct DescribeRay {
 };
 
 struct WriteSamples {
-  Marcher marcher;
+  SampleWalk walk;
+  const uint32_t* first_stretches;
   Budget budget;
   Vec3* positions;
   Vec3* directions;
@@ -116,12 +148,13 @@ struct WriteSamples {
     }
     const int count = budget.CountOf(ray);
     if (count == 0) return;
-    const Course course = marcher.CourseOf(ray);
+    const Course course = walk.marcher.CourseOf(ray);
     const int64_t first = budget.offsets[ray];
-    const int written =
-        ForEachSample(marcher, course, count, [&](int place, const RayPoint& point) {
-          Write(first + place, ray, course.ray().direction, point);
-        });
+    const int written = walk.Run(course, count, &first_stretches[ray],
+                                 [&](int place, const RayPoint& point) {
+                                   Write(first + place, ray, course.ray().direction, point);
+                                 })
+                            .count;
     if (written == count) return;
     ForEachLane([&](int lane) {  // It was interrupted, and later kernels trust the rays' ids.
       for (int place = written + lane; place < count; place += kWarpSize)
@@ -188,7 +221,9 @@ class MarchRays : public Operator {
     distances_ = plan.Output(s.distances, {rows}, {});
     steps_ = plan.Output(s.steps, {rows}, {});
     ray_ids_ = plan.IndexOutput(s.ray_ids, {rows}, -1, ElementCount(rays));
-    plan.Scratch(Packing::kSizePerOwner * ElementCount(rays) + rows * int64_t{sizeof(float)});
+    plan.Scratch(CoarseOccupancy::Size(in_.settings.occupancy) +
+                 (Packing::kSizePerOwner + int64_t{sizeof(uint32_t)}) * ElementCount(rays) +
+                 rows * int64_t{sizeof(float)});
     tally_ =
         plan.Tally({"rays_with_samples", "rays_missed", "rays_at_max_steps", "rays_not_served"}, 1);
     over_budget_ = plan.Guard(absl::StatusCode::kResourceExhausted,
@@ -199,9 +234,12 @@ class MarchRays : public Operator {
     Device& device = context.device();
     const Marcher marcher = in_.Read(context);
     const int count = marcher.rays.count;
+    const Buffer<uint8_t> blocks = CoarseOccupancy::Build(device, marcher.occupancy);
+    const SampleWalk walk{marcher, {marcher.occupancy, marcher.rays.cube.bound, blocks.get()}};
+    const Buffer<uint32_t> first_stretches = device.Allocate<uint32_t>(count);
     Marched marched{{device, count, [&](int64_t* counts) {
                        ParallelForWarps(device, "march_count", count,
-                                        CountSamples{marcher, counts});
+                                        CountSamples{walk, counts, first_stretches.get()});
                      }}};
     const auto wants_any = [&](std::initializer_list<Ref> outputs) {
       return std::ranges::any_of(outputs, [&](Ref output) { return context.Wants(output); });
@@ -218,9 +256,10 @@ class MarchRays : public Operator {
     if (wants_any({positions_, distances_}))
       marched.distances = context.WriteAnyway(distances_, {.shape = {settings_.max_samples}});
     ParallelForWarps(device, "march_write", count + kClearingWarpCount,
-                     WriteSamples{marcher, BudgetOf(marched), context.Write<Vec3>(positions_),
-                                  context.Write<Vec3>(directions_), marched.distances.data<float>(),
-                                  context.Write(steps_), context.Write<int32_t>(ray_ids_)});
+                     WriteSamples{walk, first_stretches.get(), BudgetOf(marched),
+                                  context.Write<Vec3>(positions_), context.Write<Vec3>(directions_),
+                                  marched.distances.data<float>(), context.Write(steps_),
+                                  context.Write<int32_t>(ray_ids_)});
     context.Save(std::move(marched));
   }
 

@@ -53,6 +53,11 @@ class Course {
       t = Fma(k - equal_count_ - grown, rule_.greatest,
               geometric_start_ * Exp(grown * rule_.log_ratio));
     }
+    return AtDistance(t);
+  }
+
+  // Its step and each of its coordinates are monotonic in t.
+  BR_HD RayPoint AtDistance(float t) const {
     const Vec3 p = Fma(ray_.direction, t, ray_.origin);
     return {
         t,

@@ -18,6 +18,10 @@ BR_HD uint32_t SpreadBits(uint32_t x) {
   return (x | x << 2) & 0x09249249u;
 }
 
+BR_HD uint32_t MortonIndex(Vector3<uint32_t> cell) {
+  return SpreadBits(cell.x) | SpreadBits(cell.y) << 1 | SpreadBits(cell.z) << 2;
+}
+
 BR_HD float LevelBound(int level, float bound) { return Min(PowerOfTwo(level), bound); }
 
 struct Occupancy {
@@ -25,18 +29,28 @@ struct Occupancy {
   int levels = 1;
   int cells = 1;  // Along a side.
 
+  // The level of a point whose largest coordinate has this magnitude.
+  BR_HD int LevelAt(float magnitude, float step) const {
+    const int exponent = static_cast<int>(BiasedExponent(Max(magnitude, step * half()))) - 126;
+    return Clamp(exponent, 0, levels - 1);
+  }
+
+  // It never decreases along an axis.
+  BR_HD Vector3<uint32_t> CellAt(Vec3 point, int level, float bound) const {
+    const float scale = PowerOfTwo(level) < bound ? half() * PowerOfTwo(-level) : half() / bound;
+    const auto cell = [&](float x) {
+      return static_cast<uint32_t>(Clamp(Fma(x, scale, half()), 0.0f, 2 * half() - 1));
+    };
+    return {cell(point.x), cell(point.y), cell(point.z)};
+  }
+
+  BR_HD float half() const { return 0.5f * ToFloat(cells); }
+
   // `step` is the length of the step at `point`, which lies in the cube of `bound`.
   BR_HD bool Contains(Vec3 point, float step, float bound) const {
     if (words == nullptr) return true;
-    const float half = 0.5f * ToFloat(cells);
-    const int exponent =
-        static_cast<int>(BiasedExponent(Max(LargestMagnitude(point), step * half))) - 126;
-    const int level = Clamp(exponent, 0, levels - 1);
-    const float scale = PowerOfTwo(level) < bound ? half * PowerOfTwo(-level) : half / bound;
-    const auto spread = [&](float x) {
-      return SpreadBits(static_cast<uint32_t>(Clamp(Fma(x, scale, half), 0.0f, 2 * half - 1)));
-    };
-    const uint32_t bit = spread(point.x) | spread(point.y) << 1 | spread(point.z) << 2;
+    const int level = LevelAt(LargestMagnitude(point), step);
+    const uint32_t bit = MortonIndex(CellAt(point, level, bound));
     return ((words[level * (cells * cells * cells / 32) + bit / 32] >> (bit % 32)) & 1) != 0;
   }
 };

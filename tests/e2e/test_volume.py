@@ -105,6 +105,37 @@ def test_misses_zero_directions_and_rays_along_a_face(renderer):
     assert not found[directions][:3].any()
 
 
+@pytest.mark.parametrize(
+    ("levels", "cells", "bound", "stepping"),
+    [
+        (1, 64, 1, {"max_steps": 1024}),
+        (1, 8, 0.7, {"max_steps": 3000}),
+        (3, 32, 3, {"max_steps": 4096, "step_growth": 0.002}),
+        (4, 32, 8, {"max_steps": 1024, "step_growth": 0.02}),
+    ],
+)
+def test_a_sparse_grid_loses_no_sample_to_the_stretches_that_rays_skip(
+    renderer, levels, cells, bound, stepping
+):
+    def samples_in(grid):
+        bits = volume.occupancy(np.float32(grid), 0.5)
+        marched = volume.march(
+            some_rays(3, 300), bits, max_samples=renderer, bound=bound, seed=1, **stepping
+        )
+        found = renderer.evaluate(marched.ray_ids, marched.distances, marched.counts)
+        assert found[marched.counts].max() < stepping["max_steps"]
+        return np.int64(found[marched.ray_ids]) << 32 | found[marched.distances].view(np.int32)
+
+    # About half of the blocks of 8³ cells are empty, and none is full.
+    sparse = np.random.default_rng(levels).random((levels, cells, cells, cells)) < 0.0015
+    sparse[:, 3, 4, 4] = True
+    some, others = samples_in(sparse), samples_in(~sparse)
+    assert len(some) > 20
+    np.testing.assert_array_equal(
+        np.sort(np.concatenate([some, others])), samples_in(sparse | True)
+    )
+
+
 def test_growing_steps_follow_the_recurrence(renderer):
     rays, least, greatest = (
         br.Rays([[0, 0, -8]], [[0, 0, 1]]),
