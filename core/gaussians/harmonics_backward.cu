@@ -39,22 +39,33 @@ struct DifferentiateCoefficient {
   }
 };
 
-// The same terms, for harmonics that the pieces of a job share.
-struct SendCoefficient {
+// The same terms, for harmonics that the pieces of a job share. A CPU's thread takes all of a
+// Gaussian's coefficients, and so evaluates its harmonics once for each view.
+struct SendCoefficients {
   DifferentiateCoefficient coefficients;
   SumSlot slot;
   SumSink sink;
 
+  BR_HD void Send(int i, ChannelGroup group, Vec4 terms) const {
+    for (int c = 0; c < group.count(); ++c)
+      sink.Add(slot, int64_t{i} * group.channels + group.first + c, terms[c]);
+  }
+
   BR_HD void operator()(int64_t thread) const {
     const GaussianScene& scene = coefficients.scene;
     const auto i = static_cast<int>(thread);
+    const int gaussian = i / scene.harmonic_count, k = i % scene.harmonic_count;
+    if (Lane::count() == 1 && k != 0) return;
     for (int g = 0; g < scene.GroupsNeeded(/*with_depth=*/false); ++g) {
       const ChannelGroup group = scene.Group(g);
       for (int view = 0; view < scene.stack.views; ++view) {
-        const Vec4 terms =
-            coefficients.Term(view, i / scene.harmonic_count, i % scene.harmonic_count, group);
-        for (int c = 0; c < group.count(); ++c)
-          sink.Add(slot, thread * scene.channels + group.first + c, terms[c]);
+        if constexpr (Lane::count() > 1) {
+          Send(i, group, coefficients.Term(view, gaussian, k, group));
+        } else if (const Vec4 d = group.Load(coefficients.d_colors, view * scene.count + gaussian);
+                   !IsZero(d)) {
+          ForEachHarmonic(scene.degree, scene.DirectionTo(view, gaussian).unit,
+                          [&](int other, float value) { Send(i + other, group, d * value); });
+        }
       }
     }
   }
@@ -89,7 +100,7 @@ struct DifferentiateFourCoefficients {
 void SendHarmonics(Device& device, const GaussianScene& scene, const float* d_colors, SumSlot slot,
                    const SumSink& sink) {
   ParallelFor(device, "gaussians_harmonics_backward", int64_t{scene.count} * scene.harmonic_count,
-              SendCoefficient{{scene, d_colors}, slot, sink}, scene.stack.views);
+              SendCoefficients{{scene, d_colors}, slot, sink}, scene.stack.views);
 }
 
 void DifferentiateHarmonics(Device& device, const GaussianScene& scene, const float* d_colors,

@@ -82,7 +82,7 @@ class ViewGradients {
     Device& device = context_.device();
     for (const AddViews& sum : sums_)
       ParallelFor(device, "gaussians_add_views", sum.count, sum, views_);
-    Sum sum(device);
+    Sum sum(device, Sum::Senders::kOneForEachDestination);
     std::vector<SumSlot> slots;
     slots.reserve(merged_.size());
     for (const auto& [input, term] : merged_) slots.push_back(context_.ReserveGradient(sum, input));
@@ -199,7 +199,7 @@ class DrawGaussians : public Operator {
                             gradients, slots, sum);
     views.AddUp();
     if (context.merges(harmonics_) != nullptr) {
-      Sum shared(device);
+      Sum shared(device, Sum::Senders::kOneForEachDestination);
       const SumSlot slot = context.ReserveGradient(shared, harmonics_);
       shared.Run(
           [&](const SumSink& sink) { SendHarmonics(device, scene, d_sums.get(), slot, sink); });

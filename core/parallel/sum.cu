@@ -86,7 +86,8 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   const int64_t count = count_;
   // The copies only save time, and no estimate counts them, so they are made only where there is
   // room.
-  const int wanted_copies = CopyCount(device_.info(), count);
+  const bool has_one_sender = senders_ == Senders::kOneForEachDestination;
+  const int wanted_copies = has_one_sender ? 1 : CopyCount(device_.info(), count);
   const int copy_count =
       device_.HasRoom(count * (kSizePerElement + wanted_copies * int64_t{sizeof(int64_t)}))
           ? wanted_copies
@@ -101,7 +102,8 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   SumSink sink;
   sink.exponents_ = exponents;
   sink.copy_count_ = copy_count;
-  sink.has_one_thread_ = !device_.info().is_gpu && device_.info().processor_count == 1;
+  sink.has_one_thread_ =
+      !device_.info().is_gpu && (has_one_sender || device_.info().processor_count == 1);
   sink.copy_stride_ = count;
   send_terms(sink);
   if (merges_ != nullptr) {

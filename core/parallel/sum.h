@@ -120,7 +120,7 @@ class SumSink {
   int64_t* totals_ = nullptr;  // Null in the first pass.
   // Few destinations are kept in several copies, so that their atomics do not queue up.
   int copy_count_ = 1;
-  bool has_one_thread_ = false;  // Such a CPU needs no atomics.
+  bool has_one_thread_ = false;  // On a CPU, for each destination. That needs no atomics.
   int64_t copy_stride_ = 0;
 };
 
@@ -132,7 +132,12 @@ class Sum {
   // Slots follow each other at multiples of this: a cache line of totals, and two Vec4 of results.
   static constexpr int64_t kAlignment = 8;
 
-  explicit Sum(Device& device) : device_(device) {}
+  // Whether several calls of a kernel's body may send to one destination. If not, a CPU needs
+  // neither atomics nor copies.
+  enum class Senders : uint8_t { kAny, kOneForEachDestination };
+
+  explicit Sum(Device& device, Senders senders = Senders::kAny)
+      : device_(device), senders_(senders) {}
 
   // If `destination` exists, the result goes there, as far as it reaches. With `merges`, the other
   // pieces of the job add their terms to these destinations too.
@@ -156,6 +161,7 @@ class Sum {
   };
 
   Device& device_;
+  Senders senders_;
   int64_t count_ = 0;
   std::vector<Span> spans_;
   Merges* merges_ = nullptr;

@@ -18,13 +18,15 @@ struct SendGatheredTerms {
   SumSink sink;
 
   BR_HD void operator()(int64_t element) const {
-    for (int k = 0; k < count; ++k) sink.Add(slot, element, term(element, k));
+    sink.AddSeries(slot, element, [&](const auto& take) {
+      for (int k = 0; k < count; ++k) take(term(element, k));
+    });
   }
 };
 
 template <typename Term>
 void SumSharedGradient(Context& context, Ref input, int term_count, const Term& term) {
-  Sum sum(context.device());
+  Sum sum(context.device(), Sum::Senders::kOneForEachDestination);
   const SumSlot slot = context.ReserveGradient(sum, input);
   sum.Run([&](const SumSink& sink) {
     ParallelFor(context.device(), "shared_gradient", context.tensor(input).count(),
