@@ -5,6 +5,7 @@
 
 #include <any>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "core/parallel/sum.h"
@@ -74,6 +75,12 @@ class Context {
 
   // Whether a step, or a seed of the backward pass, may read an output.
   bool MayBeRead(Ref output) const;
+
+  // In Forward: what this step's Prepare returned.
+  template <typename T>
+  T Prepared() {
+    return std::any_cast<T>(std::exchange(saved_[step_], {}));
+  }
 
   // Whether Backward may follow this step's Forward.
   bool RunsBackward() const { return program_->runs_backward[step_]; }

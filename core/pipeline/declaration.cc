@@ -200,6 +200,15 @@ void Declaration::ReadsGradientOnlyWhereCovered(Ref output, Ref face_id) {
   if (output.exists()) listing_.plan.slots[output.id].gradient_mask = face_id.id;
 }
 
+void Declaration::PreparesBeside(Ref face_id, const std::vector<Ref>& inputs) {
+  const auto producer = [&](Ref ref) {
+    return ref.exists() ? listing_.plan.slots[ref.id].producer : -1;
+  };
+  if (ok() &&
+      std::ranges::all_of(inputs, [&](Ref input) { return producer(input) < producer(face_id); }))
+    step_.prepares_beside = producer(face_id);
+}
+
 int Declaration::Tally(std::vector<std::string> names, std::optional<int> view_count) {
   Plan& plan = listing_.plan;
   const int views = view_count.value_or(1);

@@ -137,6 +137,10 @@ class Declaration {
   void ReadsOnlyWhereCovered(Ref input, Ref face_id);
   void ReadsGradientOnlyWhereCovered(Ref output, Ref face_id);
 
+  // Promises that Prepare reads only `inputs`. If they are ready by then, a GPU runs it beside the
+  // step that writes `face_id`, which leaves its memory mostly idle.
+  void PreparesBeside(Ref face_id, const std::vector<Ref>& inputs);
+
   // Promises that this step takes an input's number of rows, its last axis but one, from the tensor
   // as it runs, and checks its own limits then. One plan then serves a mesh that gains and loses
   // vertices and faces in every step.

@@ -51,9 +51,8 @@ void Execution::RunForward(Context& context) {
     const TraceRange range(plan.kinds[step.operator_index].c_str());
     context.step_ = i;
     if (!readiness_) {
-      step.op->Forward(context);
-    } else if (readiness_->BeginForward(i) &&
-               !RunMerging(2 * i, [&] { step.op->Forward(context); })) {
+      RunStep(context, i);
+    } else if (readiness_->BeginForward(i) && !RunMerging(2 * i, [&] { RunStep(context, i); })) {
       readiness_->DoubtOutputs(i);
     }
     for (const int id : step.outputs) {
@@ -71,6 +70,21 @@ void Execution::RunForward(Context& context) {
     if (!readiness_ || readiness_->HasValue(id))
       outputs_[plan.slots[id].name] = context.values_[id];
   }
+}
+
+void Execution::RunStep(Context& context, int index) const {
+  const std::vector<Plan::Step>& steps = program_->plan->steps;
+  const auto prepare = [&](int step) {
+    context.step_ = step;
+    if (!context.saved_[step].has_value()) context.saved_[step] = steps[step].op->Prepare(context);
+  };
+  const auto forward = [&] {
+    prepare(index);
+    steps[index].op->Forward(context);
+  };
+  const std::vector<int>& later = program_->prepared_beside[index];
+  if (later.empty()) return forward();
+  device_.SideBySide([&] { std::ranges::for_each(later, prepare); }, forward);
 }
 
 bool Execution::RunMerging(int key, absl::FunctionRef<void()> run) const {

@@ -88,6 +88,7 @@ class Execution {
 
  private:
   void RunForward(Context& context);
+  void RunStep(Context& context, int index) const;
   TensorMap RunBackward(Context& context, std::span<const Tensor> upstream = {}) const;
   void SeedGradient(Context& context, int index, const Tensor& given) const;
   // Calls `run` as one step of a piece. False if one of its merges was incomplete.

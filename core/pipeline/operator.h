@@ -4,6 +4,7 @@
 #ifndef CORE_PIPELINE_OPERATOR_H_
 #define CORE_PIPELINE_OPERATOR_H_
 
+#include <any>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -31,6 +32,10 @@ class Operator {
   // Called once, first: checks the settings, and names the inputs, the outputs and the scratch
   // memory. It may add other operators to run before this one.
   virtual void Declare(Declaration& plan) = 0;
+
+  // Queues a first part of Forward's work, and returns what Context::Prepared then gives Forward.
+  // It may run before earlier steps: see Declaration::PreparesBeside.
+  virtual std::any Prepare(const Context& /*context*/) const { return {}; }
 
   // Queues the work for the outputs that are wanted. Errors are latched by the device.
   virtual void Forward(Context& /*context*/) const {}

@@ -49,6 +49,7 @@ struct Plan {
     std::vector<int> summed_inputs;     // Those whose gradients go through a Sum.
     std::vector<int> resizable_inputs;  // See Declaration::TakesAnyRowCount.
     int64_t scratch_size = 0;
+    int prepares_beside = -1;     // A step. See Declaration::PreparesBeside.
     bool is_elementwise = false;  // See Declaration::IsElementwise.
     bool is_linear = false;       // See Declaration::IsLinear.
     bool is_piece = false;        // It runs on the piece's rows.

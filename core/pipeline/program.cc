@@ -80,11 +80,15 @@ void TraceValues(const Plan& plan, Program& program) {
   for (const bool is_kept : kept) program.reader_counts.push_back(is_kept ? 2 : 0);
   program.value_masks.assign(plan.slots.size(), -1);
   program.runs_forward.resize(plan.steps.size());
+  program.prepared_beside.resize(plan.steps.size());
   program.last_reader.assign(plan.slots.size(), -1);
   for (int i = static_cast<int>(plan.steps.size()) - 1; i >= 0; --i) {
     const Plan::Step& step = plan.steps[i];
     if (std::ranges::none_of(step.outputs, [&](int id) { return program.needed[id]; })) continue;
     program.runs_forward[i] = true;
+    // A run of a piece may leave steps out.
+    if (step.prepares_beside >= 0 && !plan.cut.exists())
+      program.prepared_beside[step.prepares_beside].push_back(i);
     for (size_t role = 0; role < step.inputs.size(); ++role) {
       const int id = step.inputs[role];
       const int mask = step.input_masks[role];

@@ -57,6 +57,7 @@ struct Program {
   // How many inputs of the steps that run it fills. A caller who sees it counts as two.
   std::vector<int> reader_counts;
   std::vector<int> value_masks;  // The face ids outside which nothing reads it, or -1.
+  std::vector<std::vector<int>> prepared_beside;  // The later steps whose Prepare runs beside it.
   Fusion fusion;
   int64_t memory_estimate = 0;  // Bytes beyond the inputs.
   int64_t merge_estimate = 0;   // For a piece: bytes beyond those, for merging with the others.
