@@ -62,10 +62,13 @@ struct AddRuns {
   Formula formula;
   Runs<Formula::kRunLength> runs;
   Ratio* partials;
+  int block_count;
   Ratio d_term{};
 
   // The runs of one block are added in a tree.
-  BR_HD void operator()(int block) const {
+  BR_HD void operator()(int nth) const {
+    // A GPU's cache still holds the end of the values, and will then hold their gradient's start.
+    const int block = Lane::count() == 1 ? nth : block_count - 1 - nth;
     const auto item = static_cast<int>(int64_t{block} * kWarpSize / runs.per_item());
     const auto totals =
         MapLanes([&](int lane) { return Add(item, int64_t{block} * kWarpSize + lane); });
@@ -133,8 +136,9 @@ class RatioLoss : public Operator {
     const Buffer<Ratio> partials = device.Allocate<Ratio>(block_count());
     const bool differentiated = AddAndDifferentiate(context, partials.get());
     if (!differentiated) {
-      ParallelForWarps(device, "loss", block_count(),
-                       internal::AddRuns<Formula, false>{Read(context), runs_, partials.get()});
+      ParallelForWarps(
+          device, "loss", block_count(),
+          internal::AddRuns<Formula, false>{Read(context), runs_, partials.get(), block_count()});
     }
     const bool is_merged = context.Wants(total_) && context.merges(total_) != nullptr;
     const Tensor sums = internal::FinishRatios(
@@ -182,9 +186,9 @@ class RatioLoss : public Operator {
       if (!formula.IsMean() || !d_total || !d_item || run_count() == 0) return false;
       AttachGradients(context, formula);
       const Ratio d_term{(*d_total / ToFloat(whole_items_) + *d_item) / ToFloat(runs_.count), 0};
-      ParallelForWarps(
-          context.device(), "loss", block_count(),
-          ratio_loss_internal::AddRuns<Formula, true>{formula, runs_, partials, d_term});
+      ParallelForWarps(context.device(), "loss", block_count(),
+                       ratio_loss_internal::AddRuns<Formula, true>{formula, runs_, partials,
+                                                                   block_count(), d_term});
       return true;
     }
     return false;

@@ -32,6 +32,17 @@ BR_HD float Expm1Reduced(float r) {
   return Fma(r * r, Horner(r, 0.5f, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040), r);
 }
 
+// The bits of sqrt(1/2). A positive normal number is m 2^n with m from there to sqrt(2).
+inline constexpr uint32_t kSqrtHalfBits = 0x3f3504f3u;
+
+// ln(m 2^n), from ln m = 2 atanh(s).
+template <typename Real>
+BR_HD Real LogReduced(Real m, Real n) {
+  const Real s = (m - 1.0f) / (m + 1.0f);
+  const Real tail = s * s * Horner(s * s, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
+  return Fma(n, kLn2High, Fma(n, kLn2Low, Fma(s, tail, 2.0f * s)));
+}
+
 }  // namespace elementary_internal
 
 BR_HD float Exp(float x) {
@@ -65,15 +76,10 @@ BR_HD float Log(float x) {
   if (!(x > 0)) return x == 0 ? -Infinity() : QuietNan();
   if (!IsFinite(x)) return x;
   const bool subnormal = BiasedExponent(x) == 0;
-  // x = m 2^n with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh(s).
-  constexpr uint32_t kSqrtHalfBits = 0x3f3504f3u;
   const uint32_t bits = BitsOf(subnormal ? x * 0x1p24f : x);
-  const int shift = static_cast<int32_t>(bits - kSqrtHalfBits) >> 23;
-  const float m = FloatFromBits(bits - (static_cast<uint32_t>(shift) << 23));
-  const float n = ToFloat(subnormal ? shift - 24 : shift);
-  const float s = (m - 1.0f) / (m + 1.0f);
-  const float tail = s * s * internal::Horner(s * s, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
-  return Fma(n, internal::kLn2High, Fma(n, internal::kLn2Low, Fma(s, tail, 2.0f * s)));
+  const int shift = static_cast<int32_t>(bits - internal::kSqrtHalfBits) >> 23;
+  return internal::LogReduced(FloatFromBits(bits - (static_cast<uint32_t>(shift) << 23)),
+                              ToFloat(subnormal ? shift - 24 : shift));
 }
 
 BR_HD float Log2(float x) { return Log(x) * kLog2E; }

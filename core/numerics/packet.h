@@ -39,6 +39,7 @@ BR_HD auto PacketOf(const Value& value) {
 #else
 
 inline constexpr int kPacketSize = kCpuPacketSize;
+inline constexpr uint32_t kAllPacketLanes = (1u << kPacketSize) - 1;
 
 namespace packet_internal {
 
@@ -75,7 +76,7 @@ struct MaskPacket {
     return MaskPacket(a.raw | b.raw);
   }
   friend BR_INLINE bool AnyOf(MaskPacket a) { return a.bits() != 0; }
-  friend BR_INLINE bool AllOf(MaskPacket a) { return a.bits() == (1u << kPacketSize) - 1; }
+  friend BR_INLINE bool AllOf(MaskPacket a) { return a.bits() == kAllPacketLanes; }
 };
 
 // A plain number converts to a packet that has it in every lane.
@@ -156,6 +157,15 @@ BR_INLINE WordPacket OrderedKey(FloatPacket x) {
   return WithSameBits<WordPacket>(bits ^ (bits >> 31 | INT32_MIN));
 }
 BR_INLINE FloatPacket Abs(FloatPacket x) { return FloatFromBits(BitsOf(x) & ~kSignBit); }
+BR_INLINE FloatPacket Sqrt(FloatPacket x) { return FloatPacket::Of(_mm256_sqrt_ps(x.raw)); }
+BR_INLINE FloatPacket Floor(FloatPacket x) { return FloatPacket::Of(_mm256_floor_ps(x.raw)); }
+BR_INLINE FloatPacket RoundHalfEven(FloatPacket x) {
+  return FloatPacket::Of(_mm256_round_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+}
+BR_INLINE IntPacket Truncate(FloatPacket x) {
+  return IntPacket::Of(reinterpret_cast<IntPacket::Raw>(_mm256_cvttps_epi32(x.raw)));
+}
+BR_INLINE MaskPacket IsFinite(FloatPacket x) { return BiasedExponent(x) != kNonFiniteExponent; }
 BR_INLINE FloatPacket ModerateReciprocal(FloatPacket x) { return 1.0f / x; }
 BR_INLINE FloatPacket Fma(FloatPacket a, FloatPacket b, FloatPacket c) {
   __m256 result = _mm256_fmadd_ps(a.raw, b.raw, c.raw);

@@ -4,6 +4,7 @@
 #ifndef CORE_NUMERICS_PACKET_LANES_H_
 #define CORE_NUMERICS_PACKET_LANES_H_
 
+#include "core/numerics/elementary.h"
 #include "core/numerics/packet.h"
 
 #ifndef __CUDA_ARCH__
@@ -23,6 +24,16 @@ BR_INLINE Vector4<FloatPacket> LoadVectors(const Address& address) {
           FloatPacket::Of(_mm256_shuffle_ps(xy01, xy23, kSecondPairs)),
           FloatPacket::Of(_mm256_shuffle_ps(zw01, zw23, kFirstPairs)),
           FloatPacket::Of(_mm256_shuffle_ps(zw01, zw23, kSecondPairs))};
+}
+
+// Each lane's Log2, which it takes one by one unless all are positive normal numbers.
+BR_INLINE FloatPacket Log2(FloatPacket x) {
+  namespace internal = elementary_internal;
+  if (!AllOf(x >= 0x1p-126f && x <= kMaxFloat))
+    return PacketOf([&](int lane) { return Log2(LaneOf(x, lane)); });
+  const IntPacket shift = WithSameBits<IntPacket>(BitsOf(x) - internal::kSqrtHalfBits) >> 23;
+  const FloatPacket m = FloatFromBits(BitsOf(x) - (WithSameBits<WordPacket>(shift) << 23));
+  return internal::LogReduced(m, ToFloat(shift)) * kLog2E;
 }
 
 // ToFloat(first + i * step) in lane i, for integers that doubles hold exactly.

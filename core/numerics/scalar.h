@@ -103,6 +103,8 @@ BR_HD float Fma(float a, float b, float c) {
 BR_HD float ToFloat(int64_t x) { return static_cast<float>(x); }
 BR_HD float ToFloat(int x) { return static_cast<float>(x); }
 
+// For an `x` that an int can hold.
+BR_HD int Truncate(float x) { return static_cast<int>(x); }
 // Saturates at +-2^30, where a plain cast would differ between devices.
 BR_HD int ToInt(float x) { return static_cast<int>(Clamp(x, -0x1p30f, 0x1p30f)); }
 
@@ -126,6 +128,12 @@ BR_HD int LowestBit(uint32_t x) {
 #else
   return __builtin_ctz(x);
 #endif
+}
+
+// Calls body(position) for each bit that is set, from the lowest.
+template <typename Body>
+BR_HD void ForEachBit(uint32_t bits, const Body& body) {
+  for (; bits != 0; bits &= bits - 1) body(LowestBit(bits));
 }
 
 }  // namespace bitraster

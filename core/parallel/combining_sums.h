@@ -79,6 +79,19 @@ class CombiningSink {
   }
 
 #ifndef __CUDA_ARCH__
+  // Adds to kPacketSize destinations in a row. Those of zeros need not exist.
+  BR_INLINE void AddRun(int64_t first, FloatPacket terms) const {
+    if (AddHalves</*kHasSecond=*/true>(first, first + kHalf, terms)) return;
+    ForEachBit((terms != 0).bits(), [&](int i) { sink_.Add({first}, i, LaneOf(terms, i)); });
+  }
+  // A hint that it will be called.
+  BR_INLINE void FetchRun(int64_t first) const {
+    Prefetch(sink_.exponents_ + first);
+    if (sink_.is_first_pass()) return;
+    Prefetch(sink_.Total(first));
+    Prefetch(sink_.Total(first + kPacketSize - 1));
+  }
+
   // A hint that the row will be added.
   BR_INLINE void Fetch(const TermRow<kWidth>& row) const {
     constexpr int kHalves = Layout::kHasTags ? 2 : 1;
@@ -99,33 +112,40 @@ class CombiningSink {
   }
 
 #ifndef __CUDA_ARCH__
-  // Returns false, having changed nothing, if the row needs atomics or lies at the very end.
+  static constexpr int kHalf = kPacketSize / 2;
+
+  // These return false, having changed nothing, if the terms need atomics or lie at the very end.
   BR_INLINE bool AddAsPacket(const TermRow<kWidth>& row) const {
-    constexpr int kHalf = kPacketSize / 2, kLast = kWidth - 1;
+    constexpr int kLast = kWidth - 1;
     const int64_t first = layout_.TargetOf(0).Of(row.key, row.tag);
     const int64_t second = !Layout::kHasTags ? first
                                              : layout_.TargetOf(kLast).Of(row.key, row.tag) -
                                                    (Layout::LaneOfColumn(kLast) - kHalf);
-    if (first < 0 || Max(first, second) + kHalf > sink_.copy_stride_) return false;
     const FloatPacket terms = PacketOf([&](int lane) {
       float term = 0;
       BR_UNROLL
       for (int c = 0; c < kWidth; ++c) term = Layout::LaneOfColumn(c) == lane ? row.terms[c] : term;
       return term;
     });
+    return AddHalves<Layout::kHasTags>(first, second, terms);
+  }
+
+  template <bool kHasSecond>
+  BR_INLINE bool AddHalves(int64_t first, int64_t second, FloatPacket terms) const {
+    if (first < 0 || Max(first, second) + kHalf > sink_.copy_stride_) return false;
     const WordPacket largest = LoadHalves(sink_.exponents_ + first, sink_.exponents_ + second);
     if (sink_.is_first_pass()) {
       const WordPacket raised = Where(terms != 0, Max(largest, SumExponent(terms)), largest);
       if (!sink_.has_one_thread_) return AllOf(raised == largest);
       StoreHalf(sink_.exponents_ + first, raised, 0);
-      if (Layout::kHasTags) StoreHalf(sink_.exponents_ + second, raised, kHalf);
+      if (kHasSecond) StoreHalf(sink_.exponents_ + second, raised, kHalf);
       return true;
     }
     if (!sink_.owns_totals()) return false;
     const FloatPacket scaled =
         Where(largest == kNonFiniteExponent, 0, InFixedPointUnits(terms, largest));
     AddRounded(sink_.Total(first), scaled, 0);
-    if (Layout::kHasTags) AddRounded(sink_.Total(second), scaled, kHalf);
+    if (kHasSecond) AddRounded(sink_.Total(second), scaled, kHalf);
     return true;
   }
 #endif
@@ -241,6 +261,18 @@ struct SumTile {
   Body body;
 
   BR_HD void operator()(const Tile& tile) const {
+#ifndef __CUDA_ARCH__
+    if constexpr (requires { body.TakeSamples(Pixel{}, sink); }) {
+      for (int first = 0; first < kBlockThreads && tile.PixelOf(first).row < tile.stack.height;
+           first += kPacketSize) {
+        ForEachBit(body.TakeSamples(tile.PixelOf(first), sink), [&](int lane) {
+          const Pixel pixel = tile.PixelOf(first + lane);
+          if (tile.IsInImage(pixel) && body.Sends(pixel)) body(pixel, true, sink);
+        });
+      }
+      return;
+    }
+#endif
     const PerThread<bool> sends = MapThreads([&](int thread) {
       const Pixel pixel = tile.PixelOf(thread);
       return tile.IsInImage(pixel) && body.Sends(pixel);
@@ -257,7 +289,8 @@ struct SumTile {
 }  // namespace combining_sums_internal
 
 // Calls body(Pixel, true, sink) wherever body.Sends(Pixel), combining within tiles of 16 by 16. The
-// other lanes of those warps get false, and their pixels need not exist.
+// other lanes of those warps get false, and their pixels need not exist. A body may have
+// TakeSamples(Pixel, sink), as for ParallelForSamples.
 template <typename Sink, typename Body>
 void SumOverTiles(Device& device, const char* name, const ImageStack& stack, const Sink& sink,
                   const Body& body) {

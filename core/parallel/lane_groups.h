@@ -7,6 +7,8 @@
 #ifndef CORE_PARALLEL_LANE_GROUPS_H_
 #define CORE_PARALLEL_LANE_GROUPS_H_
 
+#include <utility>
+
 #include "core/parallel/lane_packets.h"
 
 namespace bitraster {
@@ -47,9 +49,9 @@ class LaneGroups {
 #endif
 
   // Calls take(nth, key, total) on one lane of each group, where `total` is the sum of
-  // terms(load(key), lane) over its lanes. Terms are arrays, which are added element by element.
-  // `load` fetches whatever a group's lanes share. With kTakesPackets, `terms` also takes an
-  // IntPacket of lanes, and then gives packets in place of floats.
+  // terms(load(key), lane) over its lanes. Terms are arrays of Vec3, which are added element by
+  // element. `load` fetches whatever a group's lanes share. With kTakesPackets, `terms` also takes
+  // an IntPacket of lanes, and then gives packets in place of floats.
   template <bool kTakesPackets = false, typename Load, typename Terms, typename Take>
   BR_HD void Sum(const Load& load, const Terms& terms, const Take& take) const {
     using Array = decltype(terms(load(0), 0));
@@ -57,13 +59,17 @@ class LaneGroups {
     const auto lane = static_cast<int>(threadIdx.x % kWarpSize);
     Array total{};
     if (key_ >= 0) total = terms(load(key_), lane);
-    FoldPeers(kWholeWarp, peers_, [&](int source, bool takes) {
-      BR_UNROLL
-      for (auto& element : total) {
-        const auto other = FromLane(element, source);
-        if (takes) element = element + other;
-      }
-    });
+    if (HoldsForAllLanes(peers_ == kWholeWarp)) {
+      SumOneGroup(total, std::make_index_sequence<std::tuple_size_v<Array>>());
+    } else {
+      FoldPeers(kWholeWarp, peers_, [&](int source, bool takes) {
+        BR_UNROLL
+        for (auto& element : total) {
+          const auto other = FromLane(element, source);
+          if (takes) element = element + other;
+        }
+      });
+    }
     if (HasLane(leaders_, lane)) take(CountLanesBefore(leaders_, lane), key_, total);
 #else
     for (int i = 0; i < count_; ++i) {
@@ -89,6 +95,23 @@ class LaneGroups {
 
  private:
 #ifdef __CUDA_ARCH__
+  template <int kElement, typename Sums>
+  __device__ __forceinline__ static float TotalOf(const Sums& sums) {
+    constexpr int kLane = Sums::LaneOf(kElement);
+    return FromLane(sums.total, kLane);
+  }
+
+  // The same tree for a group of all lanes, in half the instructions. Every lane gets the totals.
+  template <size_t... kIndex>
+  __device__ __forceinline__ static void SumOneGroup(std::array<Vec3, sizeof...(kIndex)>& terms,
+                                                     std::index_sequence<kIndex...> /*indices*/) {
+    constexpr int kCount = sizeof...(kIndex);
+    const ScatteredSums<3 * kCount, /*kNearestFirst=*/true> sums(
+        {terms[kIndex].x..., terms[kIndex].y..., terms[kIndex].z...});
+    terms = {Vec3{TotalOf<kIndex>(sums), TotalOf<kCount + kIndex>(sums),
+                  TotalOf<2 * kCount + kIndex>(sums)}...};
+  }
+
   int key_;
   uint32_t peers_;
   uint32_t leaders_;  // The first lane of each group.

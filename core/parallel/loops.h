@@ -26,7 +26,9 @@ struct Lane {
 };
 
 // How many GPU threads share a piece of work.
-enum class Team : uint8_t { kThread = 1, kWarp = kWarpSize };
+enum class Team : uint8_t { kThread = 1, kHalfWarp = kWarpSize / 2, kWarp = kWarpSize };
+
+BR_HD int LaneCount(Team team) { return Min(static_cast<int>(team), Lane::count()); }
 
 // Calls body(channel) in order. The usual count is unrolled, so that its loads overlap.
 template <typename Body>
@@ -98,9 +100,12 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 template <int kLanes, typename Body>
 BR_HD bool StopsQueue([[maybe_unused]] const Body& body, [[maybe_unused]] int64_t round) {
   if constexpr (requires { body.interrupt; }) {
-    static_assert(kLanes == kWarpSize);
     constexpr int kPeriod = Lane::count() == 1 ? 2 : 8;  // A CPU's items are larger.
-    return body.interrupt.template RequestedInWarpAt<kPeriod>(static_cast<int>(round));
+    // The lanes of a smaller team must not wait for each other, so they may stop one by one.
+    if constexpr (kLanes < kWarpSize)
+      return body.interrupt.template RequestedAt<kPeriod>(static_cast<int>(round));
+    else
+      return body.interrupt.template RequestedInWarpAt<kPeriod>(static_cast<int>(round));
   } else {
     return false;
   }
@@ -142,18 +147,21 @@ void ParallelFor(Device& device, const char* name, int64_t count, const Body& bo
   });
 }
 
-// Calls body(view, i) for each view and each i in [0, count).
+// Calls body(view, i) for each view and each i in [0, count). Each thread adds
+// `shared_size_per_thread` bytes to its block's SharedMemory.
 template <typename Body>
 void ParallelForViews(Device& device, const char* name, int views, int count, const Body& body,
-                      int64_t weight = 1) {
+                      int64_t weight = 1, size_t shared_size_per_thread = 0) {
   namespace internal = loops_internal;
   if (views == 0 || count == 0) return;
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
       const dim3 grid(BlockCount(count, shape.block_size), views);
-      StartKernel(device, internal::ViewsKernel<Body>, {grid.x, grid.y, grid.z, shape.block_size},
-                  count, shape.reversed, body);
+      StartKernel(
+          device, internal::ViewsKernel<Body>,
+          {grid.x, grid.y, grid.z, shape.block_size, shape.block_size * shared_size_per_thread},
+          count, shape.reversed, body);
       return;
     }
     const int64_t grain = internal::kCpuGrain / weight;

@@ -17,7 +17,7 @@ template <int kRows, int kWidth>
 class RowSender {
  public:
   struct Entry {
-    int firsts[kRows];  // Each row's first element. It need not exist if the terms are zero.
+    uint32_t firsts[kRows];  // Each row's first element. It need not exist if the terms are zero.
     float terms[kRows][kWidth];
   };
 

@@ -4,7 +4,7 @@
 #ifndef CORE_PARALLEL_SAMPLE_GRID_H_
 #define CORE_PARALLEL_SAMPLE_GRID_H_
 
-#include "core/numerics/vector.h"
+#include "core/numerics/packet.h"
 #include "core/parallel/loops.h"
 
 namespace bitraster {
@@ -34,6 +34,14 @@ struct SampleGrid {
     if ((nth | (kWarpSize - 1)) >= list_length) pixel.column += stack.width;  // See IsInFullWarp.
     return nth < list_length;
   }
+
+  // The same for the first of kCpuPacketSize pixels in a row. It returns whether they all exist.
+  BR_HD bool LocatePacket(Pixel& first) const {
+    const bool fits = first.column + kCpuPacketSize <= stack.width &&
+                      (list_length == 0 ||
+                       first.row * stack.width + first.column + kCpuPacketSize <= list_length);
+    return fits && Locate(first);
+  }
 };
 
 namespace sample_grid_internal {
@@ -48,6 +56,17 @@ struct AtSamples : Body {
   BR_HD void operator()(Pixel pixel) const {
     if (grid.Locate(pixel)) Body::operator()(pixel);
   }
+
+#ifndef __CUDA_ARCH__
+  void TakePacket(Pixel first) const
+    requires requires(const Body& body) { body.TakeSamples(Pixel{}); }
+  {
+    Pixel sample = first;
+    const uint32_t left = grid.LocatePacket(sample) ? Body::TakeSamples(sample) : kAllPacketLanes;
+    ForEachBit(left,
+               [&](int i) { (*this)({first.view, first.row, first.column + i, first.index + i}); });
+  }
+#endif
 };
 
 template <int kChannels, typename Body>
@@ -84,15 +103,27 @@ struct WriteChannelGroup {
 
 }  // namespace sample_grid_internal
 
-// As ParallelForPixels. The body must have FirstRead.
+// As ParallelForPixels. The body must have FirstRead. If it has TakeSamples(Pixel), a CPU gives
+// that the first of kCpuPacketSize samples, and it returns a bit for each that it has left undone.
 template <typename Body>
 void ParallelForSamples(Device& device, const char* name, const SampleGrid& grid,
                         const Body& body) {
   ParallelForPixels(device, name, grid.stack, sample_grid_internal::AtSamples<Body>{body, grid});
 }
 
-// Fills an image of any number of channels from body.Values(Pixel, ChannelGroup), which gives a
-// Vec4 and may read only the pixel's view and index. The body must have FirstRead.
+// Fills an image of many channels from body.Values(Pixel, ChannelGroup), which gives a Vec4 and may
+// read only the pixel's view and index.
+template <typename Body>
+void WriteChannelGroups(Device& device, const char* name, const ImageStack& samples, int channels,
+                        float* image, const Body& body) {
+  const int count = samples.height * samples.width;
+  const int groups = DivideRoundingUp(channels, ChannelGroup::kSize);
+  ParallelForViews(
+      device, name, samples.views, count * groups,
+      sample_grid_internal::WriteChannelGroup<Body>{body, count, channels, groups, image});
+}
+
+// The same for any number of channels. The body must have FirstRead.
 template <typename Body>
 void WriteSamples(Device& device, const char* name, const ImageStack& samples, int channels,
                   float* image, const Body& body) {
@@ -106,10 +137,7 @@ void WriteSamples(Device& device, const char* name, const ImageStack& samples, i
   if (channels == 2) return write.template operator()<2>();
   if (channels == 3) return write.template operator()<3>();
   if (channels == 4) return write.template operator()<4>();
-  const int count = samples.height * samples.width;
-  const int groups = DivideRoundingUp(channels, ChannelGroup::kSize);
-  ParallelForViews(device, name, samples.views, count * groups,
-                   internal::WriteChannelGroup<Body>{body, count, channels, groups, image});
+  WriteChannelGroups(device, name, samples, channels, image, body);
 }
 
 }  // namespace bitraster

@@ -117,29 +117,63 @@ BR_HD auto SumOfLanes(const Value& value) {
   return ReduceLanes(value, [](auto a, auto b) { return a + b; });
 }
 
-// SumOfLanes for each element of an array. It calls take(k, total) on one lane for each. On a GPU,
-// the two lanes of a pair each keep half of the elements, so it takes about one shuffle for each.
+#ifdef __CUDA_ARCH__
+// Sums each of kCount elements over the lanes, in a tree that starts with the nearest lanes or with
+// the farthest. The two lanes of a pair each keep half of the elements, so it takes about one
+// shuffle for each element, and leaves each total on a lane of its own.
+template <int kCount, bool kNearestFirst>
+struct ScatteredSums {
+  static_assert(kCount <= kWarpSize);
+  static constexpr int kRounds = 5;
+  static constexpr int kMostKept = (kCount + 1) / 2;
+
+  static constexpr int StepOf(int round) {
+    return kNearestFirst ? 1 << round : kWarpSize / 2 >> round;
+  }
+  // The elements that a lane has before a round.
+  static constexpr int CountAt(int round) { return (kCount + (1 << round) - 1) >> round; }
+
+  static constexpr int LaneOf(int element) {
+    int lane = 0;
+    BR_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      if (element < CountAt(round + 1)) continue;
+      element -= CountAt(round + 1);
+      lane |= StepOf(round);
+    }
+    return lane;
+  }
+
+  __device__ __forceinline__ explicit ScatteredSums(std::array<float, kCount> kept) {
+    BR_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      const int step = StepOf(round), count = CountAt(round), half = CountAt(round + 1);
+      const bool is_upper = (threadIdx.x & step) != 0;
+      BR_UNROLL
+      for (int k = 0; k < kMostKept; ++k) {  // With `half` as its bound, nvcc would not unroll it.
+        if (k >= half) continue;
+        const float lower = kept[k], upper = k + half < count ? kept[k + half] : lower;
+        kept[k] = (is_upper ? upper : lower) +
+                  __shfl_xor_sync(kWholeWarp, is_upper ? lower : upper, step);
+      }
+      element += is_upper ? half : 0;
+      real_count = is_upper ? real_count - half : Min(real_count, half);
+    }
+    total = kept[0];
+  }
+
+  int element = 0;
+  int real_count = kCount;  // In the end, positive if this lane has an element.
+  float total;
+};
+#endif
+
+// SumOfLanes for each element of an array. It calls take(k, total) on one lane for each.
 template <size_t kCount, typename Take>
 BR_HD void SumEachOverLanes(const PerLane<std::array<float, kCount>>& terms, const Take& take) {
-  static_assert(kCount <= kWarpSize);
 #ifdef __CUDA_ARCH__
-  std::array<float, kCount> kept = terms.own;
-  int first = 0, real_count = kCount;
-  BR_UNROLL
-  for (int round = 0; round < 5; ++round) {
-    const int step = kWarpSize / 2 >> round;
-    const int count = (kCount + (1 << round) - 1) >> round, half = (count + 1) / 2;
-    const bool is_upper = (threadIdx.x & step) != 0;
-    BR_UNROLL
-    for (int k = 0; k < half; ++k) {
-      const float lower = kept[k], upper = k + half < count ? kept[k + half] : lower;
-      kept[k] =
-          (is_upper ? upper : lower) + __shfl_xor_sync(kWholeWarp, is_upper ? lower : upper, step);
-    }
-    first += is_upper ? half : 0;
-    real_count = is_upper ? real_count - half : Min(real_count, half);
-  }
-  if (real_count > 0) take(first, kept[0]);
+  const ScatteredSums<kCount, /*kNearestFirst=*/false> sums(terms.own);
+  if (sums.real_count > 0) take(sums.element, sums.total);
 #else
   PerLane<std::array<float, kCount>> sums = terms;
   for (int step = kWarpSize / 2; step > 0; step /= 2) {
@@ -159,6 +193,15 @@ BR_HD auto LeastOfLanes(const Value& value) {
   else
 #endif
     return ReduceLanes(value, [](auto a, auto b) { return Min(a, b); });
+}
+
+template <typename Value>
+BR_HD uint32_t OrOfLanes(const Value& value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(kWholeWarp, MapLanes(value).own);
+#else
+  return ReduceLanes(value, [](uint32_t a, uint32_t b) { return a | b; });
+#endif
 }
 
 // Each lane takes the value `step` lanes below it, or above if that is negative; zero past the end.
@@ -195,38 +238,11 @@ __device__ __forceinline__ T FromLane(const T& own, int lane) {
 }
 #endif
 
-// Each lane brings a job of `count` parts, and the parts of all are dealt out to the lanes in
-// order. Calls body(job, part, is_real): lanes that are left over take part with `is_real` false,
-// so that the body can deal out parts again. Unlike the rest of this file, it is called as one
-// lane's code, by all 32 together. On a CPU it is a plain loop.
-template <typename Job, typename Body>
-BR_HD void DealParts(const Job& job, int count, const Body& body) {
-#ifdef __CUDA_ARCH__
-  const auto lane = static_cast<int>(threadIdx.x % kWarpSize);
-  int end = count;
-  BR_UNROLL
-  for (int step = 1; step < kWarpSize; step *= 2) {
-    const int below = __shfl_up_sync(kWholeWarp, end, step);
-    if (lane >= step) end += below;
-  }
-  const int total = __shfl_sync(kWholeWarp, end, kWarpSize - 1);
-  for (int i = lane; i - lane < total; i += kWarpSize) {
-    int owner = 0;
-    BR_UNROLL
-    for (int step = kWarpSize / 2; step > 0; step /= 2) {
-      if (__shfl_sync(kWholeWarp, end, owner + step - 1) <= i) owner += step;
-    }
-    body(FromLane(job, owner), i - __shfl_sync(kWholeWarp, end - count, owner), i < total);
-  }
-#else
-  for (int part = 0; part < count; ++part) body(job, part, true);
-#endif
-}
-
 namespace warps_internal {
 
 template <typename Body>
-__global__ void __launch_bounds__(kMaxBlockSize) WarpsKernel(int count, bool reversed, Body body) {
+__global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
+    WarpsKernel(int count, bool reversed, Body body) {
   const unsigned i = BlockIndex(reversed) * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
   if (i < static_cast<unsigned>(count)) body(static_cast<int>(i));
 }
@@ -243,17 +259,18 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
 }  // namespace warps_internal
 
 // Calls body(i) for i in [0, count), each with 32 lanes. Each thread adds `shared_size_per_lane`
-// bytes to its block's SharedMemory.
+// bytes to its block's SharedMemory. A block holds its place on a GPU until its last warp ends, so
+// calls that are long and uneven want a small `max_block_size`.
 template <typename Body>
 void ParallelForWarps(Device& device, const char* name, int count, const Body& body,
-                      size_t shared_size_per_lane = 0) {
+                      size_t shared_size_per_lane = 0, int max_block_size = kMaxBlockSize) {
   if (count == 0) return;
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
+      const int size = Min(shape.block_size, max_block_size);
       StartKernel(device, warps_internal::WarpsKernel<Body>,
-                  {BlockCount(count, shape.block_size / kWarpSize), 1, 1, shape.block_size,
-                   shape.block_size * shared_size_per_lane},
+                  {BlockCount(count, size / kWarpSize), 1, 1, size, size * shared_size_per_lane},
                   count, shape.reversed, body);
       return;
     }

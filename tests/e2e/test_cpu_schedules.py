@@ -59,3 +59,41 @@ def fingerprints_of(renderer, seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_one_thread_and_many_draw_awkward_faces_alike(alone, crowded, seed):
     assert fingerprints_of(alone, seed) == fingerprints_of(crowded, seed)
+
+
+def texture_results(renderer, seed, channels):
+    """A fourth channel has no upstream gradient, and so changes nothing in the other three."""
+    random = np.random.default_rng(seed)
+    shape = tuple(random.integers(1, (3, 40, 40)))
+    uv = random.uniform(-0.2, 1.2, (*shape, 2))
+    slopes = random.normal(size=(*shape, 2, 2)) * 10 ** random.uniform(-3, 0, (*shape, 1, 1))
+    slopes[random.random(shape) < 0.05] = 0
+    maps = [
+        random.random((random.choice([1, shape[0]]), *random.integers(1, 50, 2), 4))[..., :channels]
+        for _ in range(2)
+    ]
+    filters = "trilinear", str(random.choice(["trilinear", "bilinear", "nearest", "one_level"]))
+    boundary = str(random.choice(["wrap", "clamp", "zero", "mirror"]))
+    textures = [br.Texture(x, f, boundary) for x, f in zip(maps, filters, strict=True)]
+    faces = {"face_id": random.integers(-1, 5, shape), "face_materials": [0, 0, 0, 1, 1]}
+    if seed % 3 == 0:
+        maps, textures, faces = maps[:1], textures[:1], {}
+    image = br.ops.texture(textures, uv, slopes, **faces)
+    upstream = random.normal(size=(*shape, 4)) * [1, 1, 1, 0] * (random.random((*shape, 1)) < 0.9)
+    found = renderer.gradients(
+        {image: upstream[..., :channels]}, [uv, slopes, *maps], outputs=[image]
+    )
+    return [
+        found[uv],
+        found[slopes],
+        found.outputs[image][..., :3],
+        *(found[x][..., :3] for x in maps),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_three_channels_in_packets_give_what_four_give_sample_by_sample(alone, crowded, seed):
+    expected = texture_results(alone, seed, 4)
+    for renderer in (alone, crowded):
+        for ours, theirs in zip(texture_results(renderer, seed, 3), expected, strict=True):
+            np.testing.assert_array_equal(ours, theirs)

@@ -211,3 +211,31 @@ def test_edge_gradient_moves_an_intersection(renderer, perspective):
     assert gradients[tilted.vertices][:, 2].sum() == pytest.approx(
         -64 * pixels_across / 0.21, rel=0.02
     )
+
+
+@pytest.mark.parametrize("layout", ["vertex", "corner", "face"])
+@pytest.mark.parametrize("channels", [12, 19])
+def test_many_channels_give_what_their_groups_of_four_give(renderer, channels, layout):
+    mesh, camera = br.shapes.blob(), br.Camera.orbit(distance=3, views=2, height=37, width=45)
+    rows = {
+        "vertex": (2, len(mesh.vertices)),
+        "corner": mesh.faces.shape,
+        "face": [len(mesh.faces)],
+    }
+    values, upstream = noise(1, *rows[layout], channels), noise(2, 2, 37, 45, channels)
+
+    def results(group):
+        own = values[..., group]
+        image = br.ops.render_mesh(
+            mesh.replace(attributes=br.Attribute(own, layout=layout)), camera
+        ).color
+        found = renderer.gradients(
+            {image: upstream[..., group]}, [mesh.vertices, own], outputs=[image]
+        )
+        return found[mesh.vertices], found[own], found.outputs[image]
+
+    d_vertices, d_values, image = results(slice(None))
+    parts = list(zip(*(results(slice(c, c + 4)) for c in range(0, channels, 4)), strict=True))
+    np.testing.assert_allclose(d_vertices, sum(parts[0]), atol=1e-5 * np.abs(d_vertices).max())
+    np.testing.assert_array_equal(d_values, np.concatenate(parts[1], -1))
+    np.testing.assert_array_equal(image, np.concatenate(parts[2], -1))

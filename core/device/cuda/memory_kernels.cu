@@ -53,9 +53,10 @@ void UploadPiece(Device& device, uint8_t* to, const uint8_t* from, int64_t size)
   });
 }
 
+// It runs from the end, so that the next kernel finds the start in the cache.
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize) MemoryKernel(int64_t count, Body body) {
-  const int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const int64_t i = int64_t{BlockIndex(/*reversed=*/true)} * blockDim.x + threadIdx.x;
   if (i < count) body(i);
 }
 

@@ -88,25 +88,24 @@ struct Dequeue {
 
 }  // namespace boxes_internal
 
-// Calls body(item, Pieces, Lane) on whole warps, until every piece of every box has had one. The
-// large boxes go to `large_body`. Each other box has `warps`, a power of two.
-template <typename Body, typename LargeBody>
+// Calls body(item, Pieces, Lane) on whole teams, until every piece of every box has had one. The
+// large boxes go to `large_body`. Each other box has `teams`, a power of two.
+template <Team kTeam = Team::kWarp, typename Body, typename LargeBody>
 void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues, const Body& body,
-                      const LargeBody& large_body, int warps = 1) {
+                      const LargeBody& large_body, int teams = 1) {
   using boxes_internal::Dequeue;
   if (queues.capacity == 0 || !device.ok()) return;
-  ParallelForQueue<Team::kWarp>(
-      device, name, queues.sizes, warps,
-      Dequeue<Body>{queues.items, 1, warps, body, device.interrupt_check()});
+  ParallelForQueue<kTeam>(device, name, queues.sizes, teams,
+                          Dequeue<Body>{queues.items, 1, teams, body, device.interrupt_check()});
   const int parts = device.info().is_gpu ? BoxQueues::kWarpsForLargeBox : 32;
-  ParallelForQueue<Team::kWarp>(device, name, queues.sizes + 1, parts,
-                                Dequeue<LargeBody>{queues.items + queues.capacity - 1, -1, parts,
-                                                   large_body, device.interrupt_check()});
+  ParallelForQueue<kTeam>(device, name, queues.sizes + 1, parts,
+                          Dequeue<LargeBody>{queues.items + queues.capacity - 1, -1, parts,
+                                             large_body, device.interrupt_check()});
 }
 
-template <typename Body>
+template <Team kTeam = Team::kWarp, typename Body>
 void ForEachQueuedBox(Device& device, const char* name, const BoxQueues& queues, const Body& body) {
-  ForEachQueuedBox(device, name, queues, body, body);
+  ForEachQueuedBox<kTeam>(device, name, queues, body, body);
 }
 
 }  // namespace bitraster

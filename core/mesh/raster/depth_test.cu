@@ -1,7 +1,7 @@
 #include "core/mesh/raster/boxes.h"
 #include "core/mesh/raster/depth_test.h"
 #include "core/mesh/raster/whole_views.h"
-#include "core/parallel/warps.h"
+#include "core/parallel/dealing.h"
 
 namespace bitraster {
 
@@ -60,6 +60,9 @@ struct DrawSmallFaces {
     int pixel;  // Its first.
   };
 
+  static constexpr size_t kSharedSize =
+      kDealingSize<Job<SmallFace>> + kDealingSize<Job<CoveredRun>>;
+
   template <typename Face>
   BR_HD void Sort(Face& coverage, const Box& box, int view, int nth, Job<SmallFace>& job,
                   int& rows) const {
@@ -93,7 +96,7 @@ struct DrawSmallFaces {
     }
     DealParts(own, rows, [&](const Job<SmallFace>& face, int y, bool is_row) {
       const SmallFace::Row row = face.shape.RowAt(y, canvas.grid.bits);
-      DealParts(
+      DealParts<kDealingSize<Job<SmallFace>>>(
           Job<CoveredRun>{row.run, face.face, face.pixel + y * canvas.mesh.stack.width + row.first},
           is_row ? row.count : 0, [&](const Job<CoveredRun>& run, int x, bool is_pixel) {
             if (is_pixel) canvas.Draw(run.shape.Sample(x), run.face, run.pixel + x);
@@ -102,11 +105,12 @@ struct DrawSmallFaces {
   }
 };
 
-// Where faces are large, fewer of them make enough work for a warp, and more warps share the GPU.
+// Faces take uneven times, so a warp takes fewer of them unless the warps fill the GPU a few times.
 int FacesPerWarp(const DeviceInfo& info, const ImageStack& stack, int face_count) {
-  constexpr int64_t kPixelsPerWarp = 256;
+  constexpr int64_t kWarpsPerProcessor = 128;
   if (!info.is_gpu) return kWarpSize;
-  const int64_t faces = kPixelsPerWarp * face_count / (int64_t{stack.height} * stack.width);
+  const int64_t faces = DivideRoundingUp(int64_t{stack.views} * face_count,
+                                         info.processor_count * kWarpsPerProcessor);
   return static_cast<int>(Clamp<int64_t>(faces, 2, kWarpSize));
 }
 
@@ -140,7 +144,8 @@ void DrawFaces(Device& device, const Canvas& canvas, const BoxQueues& queues) {
   const int faces_per_warp = FacesPerWarp(device.info(), stack, canvas.faces.capacity);
   ParallelForViews(device, "raster_small", stack.views,
                    DivideRoundingUp(canvas.faces.capacity, faces_per_warp) * kWarpSize,
-                   DrawSmallFaces<Canvas>{canvas, queues, faces_per_warp}, 16);
+                   DrawSmallFaces<Canvas>{canvas, queues, faces_per_warp}, 16,
+                   DrawSmallFaces<Canvas>::kSharedSize);
   constexpr int kWarpsForQueuedFace = 8;
   ForEachQueuedBox(device, "raster_large", queues, DrawQueuedFaces<Canvas, true>{canvas},
                    DrawQueuedFaces<Canvas, false>{canvas},

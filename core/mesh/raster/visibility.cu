@@ -45,8 +45,10 @@ struct ResolveKeys {
   int32_t* face_id;
   int pixels_per_view;
   Counters counters;
+  int views;
 
-  BR_HD void operator()(int view, int thread) const {
+  BR_HD void operator()(int nth_view, int thread) const {
+    const int view = views - 1 - nth_view;  // The last to be drawn are still in the cache.
     const int first = thread / kWarpSize * (kWarpSize * kRun) + thread % kWarpSize;
 #ifndef __CUDA_ARCH__
     if (thread % kWarpSize != 0) return;
@@ -127,9 +129,10 @@ class Visibility : public Operator {
                             : RunBehind(device, test, peel, filter);
 
     const int pixels = stack.height * stack.width;
-    ParallelForViews(device, "raster_resolve", stack.views,
-                     DivideRoundingUp(pixels, kWarpSize * ResolveKeys::kRun) * kWarpSize,
-                     ResolveKeys{keys.get(), context.Write<int32_t>(face_id_), pixels, counters});
+    ParallelForViews(
+        device, "raster_resolve", stack.views,
+        DivideRoundingUp(pixels, kWarpSize * ResolveKeys::kRun) * kWarpSize,
+        ResolveKeys{keys.get(), context.Write<int32_t>(face_id_), pixels, counters, stack.views});
   }
 
  private:

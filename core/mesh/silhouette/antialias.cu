@@ -82,12 +82,18 @@ class Antialias : public Operator {
   void Declare(Declaration& plan) override {
     refs_ = SilhouetteStageRefs::Declare(plan, projected_, settings_);
     plan.Scratch(FoundCrossings::Size(refs_.mesh));
+    plan.PreparesBeside(refs_.face_id, {refs_.mesh.vertices, refs_.mesh.clip, refs_.mesh.faces});
+  }
+
+  std::any Prepare(const Context& context) const override {
+    return FoundCrossings(context, refs_.mesh, settings_.own_face_only);
   }
 
   void Forward(Context& context) const override {
     Device& device = context.device();
     const auto* face_id = context.Read<int32_t>(refs_.face_id);
-    const FoundCrossings found(context, refs_.mesh, face_id, settings_.own_face_only);
+    auto found = context.Prepared<FoundCrossings>();
+    found.Measure(context, refs_.mesh, face_id);
     std::vector<Tensor> originals;
     for (const auto& [input, output, channels] : refs_.images) {
       const bool in_place = context.MayOverwrite(input);

@@ -1,6 +1,6 @@
 #include "core/mesh/silhouette/crossings.h"
 #include "core/mesh/stages.h"
-#include "core/parallel/warps.h"
+#include "core/parallel/dealing.h"
 
 namespace bitraster {
 namespace {
@@ -78,6 +78,8 @@ struct TraceShortEdges {
     uint32_t corners;  // A bit for each half-edge.
   };
 
+  static constexpr size_t kSharedSize = kDealingSize<FaceEdges> + kDealingSize<EdgeTracer>;
+
   BR_HD FaceEdges SilhouettesOf(int view, int face) const {
     uint32_t corners = 0;
     BR_UNROLL
@@ -109,9 +111,10 @@ struct TraceShortEdges {
             (Queue({view, half_edge}) || interrupt.Requested()))
           tracer = {};
       }
-      DealParts(tracer, tracer.line_count(), [&](const EdgeTracer& edge, int line, bool is_line) {
-        if (is_line) edge.Trace(mesh, crossings, line);
-      });
+      DealParts<kDealingSize<FaceEdges>>(tracer, tracer.line_count(),
+                                         [&](const EdgeTracer& edge, int line, bool is_line) {
+                                           if (is_line) edge.Trace(mesh, crossings, line);
+                                         });
     });
   }
 };
@@ -136,6 +139,13 @@ struct QueueTracedPairs {
   static constexpr int kWords = 8;
 
   Crossings crossings;
+
+  static int64_t RunCount(const ImageStack& stack) {
+    return DivideRoundingUp<int64_t>(stack.pixel_count(), int64_t{sizeof(uint32_t)} * kWords);
+  }
+  void Run(Device& device) const {
+    ParallelFor(device, "antialias_queue", RunCount(crossings.stack), *this);
+  }
 
   BR_HD void operator()(int64_t run) const {
     struct alignas(16) Words {
@@ -162,8 +172,9 @@ struct QueueTracedPairs {
 
 // Returns whether a silhouette crosses the pair, and then flags both of its pixels.
 template <typename Optics>
-BR_HD bool Measure(const Silhouettes& silhouettes, const Optics& optics, const Crossings& crossings,
-                   const PixelPair& pair, Crossings::Crossing& crossing) {
+BR_HD bool MeasurePair(const Silhouettes& silhouettes, const Optics& optics,
+                       const Crossings& crossings, const PixelPair& pair,
+                       Crossings::Crossing& crossing) {
   const ScreenMesh& mesh = silhouettes.mesh;
   crossing = {0, -1};
   if (silhouettes.face_id[pair.first.index] == silhouettes.face_id[pair.second.index] ||
@@ -188,7 +199,7 @@ struct MeasurePairs {
   BR_HD void operator()(int item, int /*part*/, Lane /*lane*/) const {
     crossings.LookAhead(item, [&](int pixel) { Prefetch(&silhouettes.face_id[pixel]); });
     crossings.WithPair(item, [&](const PixelPair& pair, Crossings::Crossing& crossing) {
-      Measure(silhouettes, PinholeOptics{}, crossings, pair, crossing);
+      MeasurePair(silhouettes, PinholeOptics{}, crossings, pair, crossing);
     });
   }
 };
@@ -207,7 +218,7 @@ struct MeasureAllPairs {
       if (pair.second.row == crossings.stack.height || pair.second.column == crossings.stack.width)
         continue;
       Crossings::Crossing crossing;
-      if (!Measure(silhouettes, lens, crossings, pair, crossing)) continue;
+      if (!MeasurePair(silhouettes, lens, crossings, pair, crossing)) continue;
       crossings.of_pair[2 * pixel.index + axis] = crossing;
       crossings.SetFlags(pixel, 1u << (Crossings::kFirstTracedBit + axis));
     }
@@ -222,38 +233,47 @@ int64_t FoundCrossings::Size(const MeshRefs& mesh) {
          int64_t{kLongEdgeCapacity * sizeof(LongEdge)};
 }
 
-FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, const int32_t* face_id,
-                               bool own_face_only) {
+FoundCrossings::FoundCrossings(const Context& context, const MeshRefs& mesh, bool own_face_only) {
   Device& device = context.device();
-  const int64_t pixels = mesh.stack.pixel_count();
-  const int64_t runs = DivideRoundingUp<int64_t>(pixels, 4 * QueueTracedPairs::kWords);
-  const int64_t flag_words = runs * QueueTracedPairs::kWords;
+  const int64_t flag_words = QueueTracedPairs::RunCount(mesh.stack) * QueueTracedPairs::kWords;
   flags_ = device.AllocateFilled<uint32_t>(flag_words + 2);  // And the sizes of two queues.
-  of_pair_ = device.Allocate<Crossings::Crossing>(2 * pixels);
-  const auto capacity = static_cast<int>(pixels / kPixelsPerQueuedPair);
+  const int capacity = mesh.stack.pixel_count() / kPixelsPerQueuedPair;
   queue_ = device.Allocate<int32_t>(capacity);
   const Buffer<LongEdge> long_edges = device.Allocate<LongEdge>(kLongEdgeCapacity);
-  const FoundSilhouettes found(context, mesh, face_id, own_face_only);
+  const Silhouettes& silhouettes =
+      silhouettes_.emplace(context, mesh, /*face_id=*/nullptr, own_face_only).get();
   if (!device.ok()) return;
-  crossings_ = {mesh.stack,     capacity,     flags_.get(),
-                of_pair_.get(), queue_.get(), flags_.get() + flag_words};
-  if (mesh.lens.exists()) {
-    ParallelForPixels(device, "antialias_measure", mesh.stack,
-                      MeasureAllPairs{found.get(), {mesh.lens.Read(context)}, crossings_});
-    ParallelFor(device, "antialias_queue", runs, QueueTracedPairs{crossings_});
-    return;
-  }
+  crossings_ = {mesh.stack, capacity,     flags_.get(),
+                nullptr,    queue_.get(), flags_.get() + flag_words};
+  if (mesh.lens.exists()) return;
 
   uint32_t* long_edge_count = crossings_.queue_size + 1;
   ParallelForViews(device, "antialias_trace", mesh.stack.views,
                    DivideRoundingUp(mesh.face_count, kWarpSize) * kWarpSize,
-                   TraceShortEdges{found.get(), crossings_, long_edges.get(), long_edge_count,
-                                   device.interrupt_check()});
+                   TraceShortEdges{silhouettes, crossings_, long_edges.get(), long_edge_count,
+                                   device.interrupt_check()},
+                   /*weight=*/1, TraceShortEdges::kSharedSize);
   ParallelForQueue<Team::kWarp>(device, "antialias_trace_long", long_edge_count, kWarpsForLongEdge,
-                                TraceLongEdges{found.get(), crossings_, long_edges.get()});
-  ParallelFor(device, "antialias_queue", runs, QueueTracedPairs{crossings_});
-  ParallelForQueue<Team::kThread>(device, "antialias_measure", crossings_.queue_size, 1,
-                                  MeasurePairs{found.get(), crossings_});
+                                TraceLongEdges{silhouettes, crossings_, long_edges.get()});
+  QueueTracedPairs{crossings_}.Run(device);
+}
+
+void FoundCrossings::Measure(const Context& context, const MeshRefs& mesh, const int32_t* face_id) {
+  Device& device = context.device();
+  of_pair_ = device.Allocate<Crossings::Crossing>(int64_t{2} * mesh.stack.pixel_count());
+  if (!silhouettes_ || !device.ok()) return;
+  crossings_.of_pair = of_pair_.get();
+  Silhouettes silhouettes = silhouettes_->get();
+  silhouettes.face_id = face_id;
+  if (mesh.lens.exists()) {
+    ParallelForPixels(device, "antialias_measure", mesh.stack,
+                      MeasureAllPairs{silhouettes, {mesh.lens.Read(context)}, crossings_});
+    QueueTracedPairs{crossings_}.Run(device);
+  } else {
+    ParallelForQueue<Team::kThread>(device, "antialias_measure", crossings_.queue_size, 1,
+                                    MeasurePairs{silhouettes, crossings_});
+  }
+  silhouettes_.reset();
 }
 
 void WriteAlpha(Device& device, const Crossings& crossings, const int32_t* face_id, float* alpha) {

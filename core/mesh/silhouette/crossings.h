@@ -7,6 +7,8 @@
 #ifndef CORE_MESH_SILHOUETTE_CROSSINGS_H_
 #define CORE_MESH_SILHOUETTE_CROSSINGS_H_
 
+#include <optional>
+
 #include "core/mesh/silhouette/silhouettes.h"
 #include "core/parallel/loops.h"
 
@@ -129,13 +131,15 @@ class FoundCrossings {
  public:
   static int64_t Size(const MeshRefs& mesh);
 
-  FoundCrossings() = default;
-  FoundCrossings(const Context& context, const MeshRefs& mesh, const int32_t* face_id,
-                 bool own_face_only);
+  // Finds the pairs that edges may cross, which takes no face ids.
+  FoundCrossings(const Context& context, const MeshRefs& mesh, bool own_face_only);
+  // Finds the crossings among them. Call it once, before anything reads crossings().
+  void Measure(const Context& context, const MeshRefs& mesh, const int32_t* face_id);
 
   const Crossings& crossings() const { return crossings_; }
 
  private:
+  std::optional<FoundSilhouettes> silhouettes_;  // Until Measure.
   Buffer<uint32_t> flags_;
   Buffer<Crossings::Crossing> of_pair_;
   Buffer<int32_t> queue_;

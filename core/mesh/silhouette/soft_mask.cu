@@ -191,6 +191,9 @@ BR_HD float Opacity(const uint64_t* opacities, int pixel) {
 
 // First level of the sum: each row of each piece of a face's box, from left to right.
 struct SendMaskGradients {
+  // A lane takes a row, and the boxes of small faces have too few for a whole warp.
+  static constexpr Team kTeam = Team::kHalfWarp;
+
   Halo halo;
   const float* weights;  // For each pixel: its gradient times all that its faces let through.
   SumSink sink;
@@ -203,13 +206,19 @@ struct SendMaskGradients {
     const Corners clip = mesh.CornersOf(view, face);
     const FlatFace flat(clip);
     pieces.ForEach(halo.BoxOf(flat), [&](const Box& piece) {
-      for (int row = piece.top + lane.index; row < piece.bottom; row += Lane::count()) {
+      for (int row = piece.top + lane.index; row < piece.bottom; row += LaneCount(kTeam)) {
+        // Listing a row's weighted pixels first keeps the lanes from waiting at each other's.
+        const float* row_weights = &weights[Pixel::At(mesh.stack, view, row, piece.left).index];
+        uint32_t weighted = 0;
+        for (int i = 0; i < piece.width(); ++i)
+          weighted |= (LoadConstant(row_weights + i) != 0 ? 1u : 0u) << i;
+        if (weighted == 0) continue;
         Vec3 d_x{};
         Vec3 d_y{};
-        for (int column = piece.left; column < piece.right; ++column) {
-          const Pixel pixel = Pixel::At(mesh.stack, view, row, column);
+        for (; weighted != 0; weighted &= weighted - 1) {
+          const Pixel pixel = Pixel::At(mesh.stack, view, row, piece.left + LowestBit(weighted));
           const float weight = LoadConstant(&weights[pixel.index]);
-          if (weight == 0 || !halo.Takes(pixel, face)) continue;
+          if (halo.face_limits != nullptr && !halo.Takes(pixel, face)) continue;
           const FlatFace::Nearest nearest = flat.NearestTo(mesh.Centre(pixel));
           const Vec2 pull = halo.Pull(nearest, weight);
           d_x = Fma(nearest.Shares(), pull.x, d_x);
@@ -353,11 +362,12 @@ class SoftMask : public Operator {
     const MeshSlots slots = mesh_.ReserveGradients(context, sum);
     const Halo halo = Read(context, state);
     sum.Run([&](const SumSink& sink) {
-      const auto send = [&](const auto& body) {
-        ForEachQueuedBox(device, "soft_mask_backward", state.boxes.queues, body);
-      };
-      mesh_.lens.exists() ? send(SendLensMaskGradients{halo, weights, sink, slots})
-                          : send(SendMaskGradients{halo, weights, sink, slots.clip});
+      const BoxQueues& queues = state.boxes.queues;
+      if (mesh_.lens.exists())
+        return ForEachQueuedBox(device, "soft_mask_backward", queues,
+                                SendLensMaskGradients{halo, weights, sink, slots});
+      ForEachQueuedBox<SendMaskGradients::kTeam>(
+          device, "soft_mask_backward", queues, SendMaskGradients{halo, weights, sink, slots.clip});
     });
     mesh_.AddGradients(context, sum, slots);
   }

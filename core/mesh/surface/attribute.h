@@ -28,10 +28,15 @@ struct AttributeView {
             channels};
   }
 
-  BR_HD CornerRows At(int view, int face) const { return RowsAt(view, rows[face]); }
-  BR_HD CornerRows RowsAt(int view, Index3 indices) const {
-    const Index3 first = indices * channels;
-    return {{values[view] + first.x, values[view] + first.y, values[view] + first.z}};
+  // From `first_channel` on.
+  BR_HD CornerRows At(int view, int face, int first_channel = 0) const {
+    return RowsAt(view, rows[face], first_channel);
+  }
+  BR_HD CornerRows RowsAt(int view, Index3 indices, int first_channel = 0) const {
+    // A tensor has fewer than 2^31 elements, and a GPU's 64-bit arithmetic takes twice as long.
+    const int first = view * static_cast<int>(values.view_stride) + first_channel;
+    const auto row = [&](int index) { return values.data + (first + index * channels); };
+    return {{row(indices.x), row(indices.y), row(indices.z)}};
   }
 };
 

@@ -4,7 +4,9 @@
 #include "core/mesh/stages.h"
 #include "core/mesh/surface/face_sums.h"
 #include "core/mesh/surface/lens_surface.h"
+#include "core/mesh/surface/many_channels.h"
 #include "core/mesh/surface/surface_image.h"
+#include "core/parallel/sample_grid.h"
 
 namespace bitraster {
 namespace {
@@ -15,6 +17,11 @@ struct SurfaceUpstream {
   const float* d_image;
   const Vec2* d_derivatives;
   int first = 0;  // Channel.
+
+  CornerTargets Targets(SumSlot attribute_slot, SumSlot clip_slot) const {
+    return {CornerTensor::OfClip(surface.mesh, clip_slot),
+            surface.attribute.Gradient(attribute_slot, first)};
+  }
 };
 
 // The columns are x, y and w, and then kCount of the attribute's, from `first`. The positions'
@@ -41,11 +48,10 @@ struct SurfaceTerms : SurfaceUpstream {
   }
 
   BR_HD Face Load(int view, int index) const {
-    const CornerRows rows = surface.attribute.At(view, index);
+    const CornerRows rows = surface.attribute.At(view, index, first);
     Face face{index, surface.mesh.CornersOf(view, index)};
     BR_UNROLL
-    for (int c = 0; c < kCount; ++c) face.values[c] = rows[first + c];
-    face.corners = surface.weighing()(face.corners);
+    for (int c = 0; c < kCount; ++c) face.values[c] = rows[c];
     return face;
   }
 
@@ -87,7 +93,8 @@ struct SurfaceTerms : SurfaceUpstream {
     using Real = decltype(ToFloat(pixels.row));
     const ScreenMesh& mesh = surface.mesh;
     const Vector4<Real> d_values = ImageGradient(pixels);
-    const BasicHit<Real> hit(Replicate<Real>(face.corners), mesh.Centre(pixels));
+    const BasicHit<Real> hit(Replicate<Real>(surface.weighing()(face.corners)),
+                             mesh.Centre(pixels));
     const Vector3<Real> weights = surface.WeightsOf(hit);
     const auto weight_derivatives = hit.ScreenDerivatives(mesh.half_pixel);
     CornerTerms<kPositions + kCount, Real> terms;
@@ -117,16 +124,15 @@ struct SurfaceTerms : SurfaceUpstream {
 // As many as leave a warp's terms in its registers.
 constexpr int kChannelsAtOnce = 4;
 constexpr int kChannelsWithDerivatives = 2;
+// With this many groups, one kernel for all is faster than records for each.
+constexpr int kManyGroups = 3;
 
 // Takes kChannels at a time, and then what is left.
 template <int kChannels, bool kWithDerivatives>
 void SendGroups(FaceSums& faces, const SumSink& sink, SurfaceUpstream upstream,
                 SumSlot attribute_slot, SumSlot clip_slot) {
   for (; upstream.first + kChannels <= upstream.surface.channels(); upstream.first += kChannels) {
-    const CornerTargets targets{
-        CornerTensor::OfClip(upstream.surface.mesh, clip_slot),
-        upstream.surface.attribute.Gradient(attribute_slot, upstream.first)};
-    faces.Send("surface_backward", sink, targets,
+    faces.Send("surface_backward", sink, upstream.Targets(attribute_slot, clip_slot),
                SurfaceTerms<kChannels, kWithDerivatives>{upstream});
   }
   if constexpr (kChannels > 1)
@@ -159,6 +165,13 @@ class Surface : public Operator {
     }
     plan.Scratch(mesh_.SumSize() + FaceSums::Size(mesh_.stack) +
                  (settings_.antialias ? FoundCrossings::Size(mesh_) : 0));
+    if (settings_.antialias)
+      plan.PreparesBeside(face_id_, {mesh_.vertices, mesh_.clip, mesh_.faces});
+  }
+
+  std::any Prepare(const Context& context) const override {
+    if (!settings_.antialias) return {};
+    return FoundCrossings(context, mesh_, settings_.own_face_only);
   }
 
   void Forward(Context& context) const override {
@@ -168,8 +181,8 @@ class Surface : public Operator {
     if (mesh_.lens.exists())
       return ReadThroughLens(context).Write(device, image, context.Write<Vec2>(derivatives_));
     if (!settings_.antialias) return WriteImages(context, image);
-    FoundCrossings found;
-    device.SideBySide([&] { found = {context, mesh_, surface.face_id, settings_.own_face_only}; },
+    auto found = context.Prepared<FoundCrossings>();
+    device.SideBySide([&] { found.Measure(context, mesh_, surface.face_id); },
                       [&] { WriteImages(context, image); });
     if (context.Wants(image_)) Blend(device, found.crossings(), surface, image);
     if (context.Wants(alpha_))
@@ -188,8 +201,8 @@ class Surface : public Operator {
     const SumSlot clip_slot = context.ReserveGradient(sum, mesh_.clip);
     const int group_size =
         context.Upstream(derivatives_) != nullptr ? kChannelsWithDerivatives : kChannelsAtOnce;
-    FaceSums faces(device, mesh_.stack, surface.face_id,
-                   DivideRoundingUp(attribute_.channels, group_size));
+    const int group_count = DivideRoundingUp(attribute_.channels, group_size);
+    FaceSums faces(device, mesh_.stack, surface.face_id, group_count);
     const auto send_interior = [&](const SumSink& sink) {
       const SurfaceUpstream upstream{surface, crossings, context.Upstream(image_),
                                      context.Upstream<Vec2>(derivatives_)};
@@ -197,7 +210,15 @@ class Surface : public Operator {
         SendGroups<kChannelsWithDerivatives, true>(faces, sink, upstream, attribute_slot,
                                                    clip_slot);
       } else if (upstream.d_image != nullptr) {
-        SendGroups<kChannelsAtOnce, false>(faces, sink, upstream, attribute_slot, clip_slot);
+        SurfaceUpstream rest = upstream;
+        if (const int whole_groups = attribute_.channels / kChannelsAtOnce;
+            whole_groups >= kManyGroups) {
+          SendManyChannels(device, "surface_backward", mesh_.stack, surface.face_id, sink,
+                           upstream.Targets(attribute_slot, clip_slot),
+                           SurfaceTerms<kChannelsAtOnce, false>{upstream}, whole_groups);
+          rest.first = whole_groups * kChannelsAtOnce;
+        }
+        SendGroups<kChannelsAtOnce, false>(faces, sink, rest, attribute_slot, clip_slot);
       }
     };
     const auto send_edges = [&](const SumSink& sink) {
@@ -227,6 +248,10 @@ class Surface : public Operator {
                           WriteSurface<kChannels, true>{
                               surface, image, context.Write<Vec2>(derivatives_), covered_only});
       });
+    } else if (context.Wants(image_) && device.info().is_gpu &&
+               attribute_.channels > ChannelGroup::kSize) {
+      WriteChannelGroups(device, "surface", mesh_.stack, attribute_.channels, image,
+                         SurfaceGroups{surface});
     } else if (context.Wants(image_)) {
       WithChannelCount<3>(attribute_.channels, [&]<int kChannels>() {
         ParallelForPixels(device, "surface", mesh_.stack,

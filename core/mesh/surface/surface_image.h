@@ -48,6 +48,18 @@ struct SurfaceImage {
   }
 };
 
+// For WriteChannelGroups. A GPU's thread that wrote all of a pixel's many channels would write to
+// other cache lines than its neighbours.
+struct SurfaceGroups {
+  SurfaceImage surface;
+
+  BR_HD Vec4 Values(Pixel pixel, ChannelGroup group) const {
+    const SurfaceImage::Sample sample = surface.At(Pixel::At(surface.mesh.stack, pixel.index));
+    const auto at = [&](int c) { return c < group.count() ? sample[group.first + c] : 0; };
+    return {at(0), at(1), at(2), at(3)};
+  }
+};
+
 // kChannels is the number of channels, or 0 for any.
 template <int kChannels, bool kWithDerivatives>
 struct WriteSurface {

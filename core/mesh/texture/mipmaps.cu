@@ -83,6 +83,11 @@ struct AverageEven : EvenLevels {
 
 // A "pixel" here is one channel of two texels of the first level, one above the other.
 struct SpreadEven : EvenLevels {
+  BR_HD const void* FirstRead(Pixel at) const {
+    Prefetch(&At(0, at.view, 2 * at.row + 1, 0, at.column));
+    return &At(0, at.view, 2 * at.row, 0, at.column);
+  }
+
   BR_HD void operator()(Pixel at) const {
     const int column = at.column / shape.channels, c = at.column - column * shape.channels;
     float parent = 0;

@@ -66,6 +66,50 @@ struct SendTexelGradients {
     SendAt(pixel, material, at, sampler.DetailAt(material, at), d_color, sink);
   }
 
+#ifndef __CUDA_ARCH__
+  // The taps of a row are neighbours among the sum's destinations, so they go as one run.
+  template <typename Sink>
+  BR_FLATTEN uint32_t TakeSamples(Pixel first, const Sink& sink) const
+    requires(kChannels == SamplePacket::kChannels && !kCube)
+  {
+    if (!grid.LocatePacket(first)) return kAllPacketLanes;
+    const SamplePacket::Upstream d_color(upstream, first,
+                                         SamplePacket::CoveredLanes(sampler, first));
+    if (d_color.lanes == 0) return 0;
+    const SamplePacket samples(sampler, first, d_color.lanes);
+    if (first_texels[samples.material()] < 0) return d_color.lanes & ~samples.lanes();
+    const auto for_each_row = [&](const auto& body) {
+      for (int step = 0; step < samples.level_count(); ++step) {
+        const SamplePacket::Level& level = samples.level(step);
+        ForEachBit(samples.lanes() & (step == 0 ? kAllPacketLanes : samples.has_second().bits()),
+                   [&](int lane) {
+                     const int64_t texel =
+                         first_texels[level.entries[lane]] + LaneOf(level.first_texels, lane);
+                     body(level, lane, 0, kChannels * texel);
+                     body(level, lane, 2, kChannels * (texel + LaneOf(level.widths, lane)));
+                   });
+      }
+    };
+    for_each_row([&](const SamplePacket::Level&, int, int, int64_t destination) {
+      sink.FetchRun(destination);
+    });
+    FloatPacket colors[kPacketSize];
+    ForEachBit(samples.lanes(), [&](int lane) {
+      const Vec4 d = LaneOf(d_color.colors, lane);
+      colors[lane] = PacketOf([&](int i) { return d[i % kChannels]; });
+    });
+    for_each_row([&](const SamplePacket::Level& level, int lane, int tap, int64_t destination) {
+      const FloatPacket weights =
+          Where(LaneNumbers() < kChannels, LaneOf(level.taps.weights[tap], lane),
+                Where(LaneNumbers() < 2 * kChannels,
+                      FloatPacket(LaneOf(level.taps.weights[tap + 1], lane)), 0));
+      sink.AddRun(destination,
+                  Where(weights != 0, colors[lane] * LaneOf(level.share, lane) * weights, 0));
+    });
+    return d_color.lanes & ~samples.lanes();
+  }
+#endif
+
   // All the lanes of a warp call it together.
   template <typename Sink>
   BR_HD void SendAt(Pixel pixel, int material, const Footprint& at, const LevelOfDetail& detail,

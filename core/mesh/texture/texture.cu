@@ -49,13 +49,13 @@ class Texture : public Operator {
                                      cube_ ? "B,H,W,3,2|B,H,W,6" : "B,H,W,2,2|B,H,W,4");
 
     entry_count_ = static_cast<int>(settings_.textures.size());
-    std::vector<Ref> sources;
+    std::vector<Ref> sources, levels;
     for (const TextureMap& map : settings_.textures) {
       DeclareMaterial(plan, map);
       if (!plan.ok()) return;
       const Material& material = materials_.back();
-      sources.push_back(material.texels);
-      sources.insert(sources.end(), material.own_levels.begin(), material.own_levels.end());
+      levels.push_back(material.texels);
+      levels.insert(levels.end(), material.own_levels.begin(), material.own_levels.end());
       if (map.filter != Filter::kNearest) sources.push_back(uv_);
       anisotropic_ |= map.filter == Filter::kAnisotropic;
       if (map.filter == Filter::kTrilinear || map.filter == Filter::kAnisotropic)
@@ -74,14 +74,18 @@ class Texture : public Operator {
     } else if (!settings_.face_id.empty()) {
       face_id_ = plan.Indices(settings_.face_id, kNoFace, kMaxElementCount);
     }
+    sources.insert(sources.end(), levels.begin(), levels.end());
     image_ = plan.Output(settings_.image, sources);
+    plan.PreparesBeside(face_id_, levels);
     plan.ReadsOnlyWhereCovered(uv_, face_id_);
     plan.ReadsOnlyWhereCovered(uv_slopes_, face_id_);
     plan.ReadsGradientOnlyWhereCovered(image_, face_id_);
   }
 
+  std::any Prepare(const Context& context) const override { return BuildPyramids(context); }
+
   void Forward(Context& context) const override {
-    const Pyramids pyramids = BuildPyramids(context);
+    const auto pyramids = context.Prepared<Pyramids>();
     const TextureSampler sampler = Read(context, pyramids);
     const SampleGrid grid = SampleGrid::Of(stack_);
     float* image = context.Write(image_);

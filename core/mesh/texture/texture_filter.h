@@ -1,23 +1,27 @@
 // Which texels a sample takes, and with what weights. Texel (row, column) has its centre at
-// u = (column + 1/2) / width and v = (row + 1/2) / height.
+// u = (column + 1/2) / width and v = (row + 1/2) / height. `Real` is a float, or a packet with a
+// sample in each lane.
 
 #ifndef CORE_MESH_TEXTURE_TEXTURE_FILTER_H_
 #define CORE_MESH_TEXTURE_TEXTURE_FILTER_H_
 
 #include "core/mesh/settings.h"
 #include "core/numerics/elementary.h"
-#include "core/numerics/vector.h"
+#include "core/numerics/packet_lanes.h"
 
 namespace bitraster {
 
 // A place in a texture, and the screen-space derivatives of its u and v along X and Y.
-struct Footprint {
+template <typename Real>
+struct BasicFootprint {
   int side = 0;  // Of a cube.
-  Vec2 uv{};
-  Vec2 u_derivatives{};
-  Vec2 v_derivatives{};
-  float level_bias = 0;
+  Vector2<Real> uv{};
+  Vector2<Real> u_derivatives{};
+  Vector2<Real> v_derivatives{};
+  Real level_bias = 0;
 };
+
+using Footprint = BasicFootprint<float>;
 
 // The sides of a cube are +x, -x, +y, -y, +z, -z, each laid out as in OpenGL.
 struct CubeSide {
@@ -84,10 +88,11 @@ struct CubeRay {
 
 // The mip level: log2 of the largest singular value of the screen-space derivatives, in texels of
 // level 0, plus a bias. Without derivatives, it is the bias.
-class LevelOfDetail {
+template <typename Real>
+class BasicLevelOfDetail {
  public:
-  BR_HD LevelOfDetail(const Footprint& at, bool has_derivatives, Vec2 size, int last_level,
-                      bool rounds_down)
+  BR_HD BasicLevelOfDetail(const BasicFootprint<Real>& at, bool has_derivatives, Vec2 size,
+                           int last_level, bool rounds_down)
       : size_(size),
         x_{at.u_derivatives.x * size.x, at.v_derivatives.x * size.y},
         y_{at.u_derivatives.y * size.x, at.v_derivatives.y * size.y},
@@ -95,43 +100,47 @@ class LevelOfDetail {
         root_(Root(Fma(half_difference_, half_difference_, Dot(x_, y_) * Dot(x_, y_)))),
         square_(0.5f * (Dot(x_, x_) + Dot(y_, y_)) + root_) {
     // Derivatives so large that they overflow take the last level.
-    float level = at.level_bias;
-    if (has_derivatives)
-      level = IsFinite(square_) ? 0.5f * Log2(square_) + level : ToFloat(last_level);
-    clamped_ = rounds_down || !(level > 0 && level < ToFloat(last_level));
-    value_ = Clamp(rounds_down ? Floor(level) : level, 0.0f, ToFloat(last_level));
+    const Real last = ToFloat(last_level);
+    Real level = at.level_bias;
+    if (has_derivatives) level = Where(IsFinite(square_), 0.5f * Log2(square_) + level, last);
+    value_ = Clamp(rounds_down ? Floor(level) : level, Real{0}, last);
   }
 
-  BR_HD int level() const { return static_cast<int>(value_); }
+  BR_HD auto level() const { return Truncate(value_); }
   // The next level's share.
-  BR_HD float blend() const { return value_ - Floor(value_); }
+  BR_HD Real blend() const { return value_ - Floor(value_); }
 
   BR_HD int level_count() const { return blend() > 0 ? 2 : 1; }
-  BR_HD float Share(int step) const { return step == 0 ? 1 - blend() : blend(); }
+  BR_HD Real Share(int step) const { return step == 0 ? 1 - blend() : blend(); }
 
-  BR_HD void Backward(float d_level, Footprint& d) const {
-    if (clamped_) return;
-    d.level_bias = d_level;
-    if (root_ == 0) return;
-    const float scale = d_level * (0.5f * kLog2E) / square_;
-    const float difference = half_difference_ / root_;
-    const float product = Dot(x_, y_) / root_;
-    const Vec2 d_x = Fma(x_, 1 + difference, y_ * product) * scale;
-    const Vec2 d_y = Fma(y_, 1 - difference, x_ * product) * scale;
-    d.u_derivatives = Vec2{d_x.x, d_y.x} * size_.x;
-    d.v_derivatives = Vec2{d_x.y, d_y.y} * size_.y;
+  // Only a sample that blends two levels has a gradient: any other is clamped or rounded, or lies
+  // on a kink.
+  BR_HD void Backward(Real d_level, BasicFootprint<Real>& d) const {
+    const auto blends = blend() > 0;
+    if (!AnyOf(blends)) return;
+    d.level_bias = Where(blends, d_level, d.level_bias);
+    const auto moves = blends && root_ != 0;
+    if (!AnyOf(moves)) return;
+    const Real scale = d_level * (0.5f * kLog2E) / square_;
+    const Real difference = half_difference_ / root_;
+    const Real product = Dot(x_, y_) / root_;
+    const Vector2<Real> d_x = Fma(x_, 1 + difference, y_ * product) * scale;
+    const Vector2<Real> d_y = Fma(y_, 1 - difference, x_ * product) * scale;
+    d.u_derivatives = Where(moves, Vector2<Real>{d_x.x, d_y.x} * size_.x, d.u_derivatives);
+    d.v_derivatives = Where(moves, Vector2<Real>{d_x.y, d_y.y} * size_.y, d.v_derivatives);
   }
 
  private:
   // Every background pixel has 0 here, for which a GPU's square root takes its slow path.
-  BR_HD static float Root(float x) { return x == 0 ? x : Sqrt(x); }
+  BR_HD static Real Root(Real x) { return AllOf(x == 0) ? x : Sqrt(x); }
 
   Vec2 size_;
-  Vec2 x_, y_;
-  float half_difference_, root_, square_;
-  float value_ = 0;
-  bool clamped_ = false;
+  Vector2<Real> x_, y_;
+  Real half_difference_, root_, square_;
+  Real value_ = 0;
 };
+
+using LevelOfDetail = BasicLevelOfDetail<float>;
 
 // What lies beyond a texture's border, along u (axis 0) and v (axis 1). They are bits of one byte,
 // since the kernels that sample have no register to spare.
@@ -159,39 +168,56 @@ class Borders {
   uint8_t bits_ = 0;
 };
 
-// Four texels of one level. A tap with weights of zero still names a texel that exists.
-struct Taps {
+// The weights of the four texels around a place in one level, in reading order.
+template <typename Real>
+struct Bilinear {
+  using Integer = decltype(Truncate(Real{}));
   static constexpr int kCount = 4;
 
-  int texels[kCount] = {};
-  float weights[kCount] = {};
-  Vec2 weight_derivatives[kCount] = {};  // With respect to u and v.
+  Integer row, column;  // Of the first. They may lie just outside the level.
+  Real weights[kCount];
+  Vector2<Real> weight_derivatives[kCount];  // With respect to u and v.
 
-  BR_HD Taps(const Footprint& at, int height, int width, bool nearest, Borders borders) {
-    const Vec2 size{ToFloat(width), ToFloat(height)};
+  Bilinear() = default;
+  BR_HD Bilinear(Vector2<Real> uv, Vector2<Real> size, bool nearest, Borders borders) {
     // A mirrored coordinate is the distance to the nearest even number, and then clamps.
-    const auto from_even = [](float t) { return Fma(-2, RoundHalfEven(0.5f * t), t); };
-    const auto to_texels = [&](int axis, float t, float n) {
+    const auto from_even = [](Real t) { return Fma(Real{-2}, RoundHalfEven(0.5f * t), t); };
+    const auto to_texels = [&](int axis, Real t, Real n) {
       if (borders.mirrors(axis)) t = Abs(from_even(t));
-      return Clamp(Fma(borders.wraps(axis) ? t - Floor(t) : t, n, nearest ? 0.0f : -0.5f), -2.0f,
+      return Clamp(Fma(borders.wraps(axis) ? t - Floor(t) : t, n, nearest ? 0.0f : -0.5f), Real{-2},
                    n + 1);
     };
-    const auto rate_of = [&](int axis, float t, float n) {
-      return nearest ? 0 : (borders.mirrors(axis) && from_even(t) < 0 ? -n : n);
+    const auto rate_of = [&](int axis, Real t, Real n) -> Real {
+      if (nearest) return 0;
+      return borders.mirrors(axis) ? Where(from_even(t) < 0, -n, n) : n;
     };
-    const Vec2 position{to_texels(0, at.uv.x, size.x), to_texels(1, at.uv.y, size.y)};
-    const Vec2 corner{Floor(position.x), Floor(position.y)};
-    const Vec2 f = nearest ? Vec2{} : position - corner;
-    const Vec2 rate{rate_of(0, at.uv.x, size.x), rate_of(1, at.uv.y, size.y)};
-    const auto row = static_cast<int>(corner.y), column = static_cast<int>(corner.x);
+    const Vector2<Real> position{to_texels(0, uv.x, size.x), to_texels(1, uv.y, size.y)};
+    const Vector2<Real> corner{Floor(position.x), Floor(position.y)};
+    const Vector2<Real> f = nearest ? Vector2<Real>{} : position - corner;
+    const Vector2<Real> rate{rate_of(0, uv.x, size.x), rate_of(1, uv.y, size.y)};
+    row = Truncate(corner.y);
+    column = Truncate(corner.x);
     BR_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const Vec2 share{i % 2 == 0 ? 1 - f.x : f.x, i < 2 ? 1 - f.y : f.y};
+      const Vector2<Real> share{i % 2 == 0 ? 1 - f.x : f.x, i < 2 ? 1 - f.y : f.y};
       weights[i] = share.x * share.y;
       weight_derivatives[i] = {(i % 2 == 0 ? -rate.x : rate.x) * share.y,
                                (i < 2 ? -rate.y : rate.y) * share.x};
     }
-    if (row >= 0 && row < height - 1 && column >= 0 && column < width - 1) {
+  }
+
+  BR_HD auto IsInside(Integer height, Integer width) const {
+    return row >= 0 && row < height - 1 && column >= 0 && column < width - 1;
+  }
+};
+
+// The texels themselves. A tap with weights of zero still names a texel that exists.
+struct Taps : Bilinear<float> {
+  int texels[kCount] = {};
+
+  BR_HD Taps(const Footprint& at, int height, int width, bool nearest, Borders borders)
+      : Bilinear(at.uv, {ToFloat(width), ToFloat(height)}, nearest, borders) {
+    if (IsInside(height, width)) {
       BR_UNROLL
       for (int i = 0; i < kCount; ++i)
         texels[i] = (at.side * height + row + i / 2) * width + column + i % 2;

@@ -3,111 +3,12 @@
 #ifndef CORE_MESH_TEXTURE_TEXTURE_KERNELS_H_
 #define CORE_MESH_TEXTURE_TEXTURE_KERNELS_H_
 
-#include "core/mesh/screen_mesh.h"
-#include "core/mesh/texture/texture_filter.h"
+#include <algorithm>
+
+#include "core/mesh/texture/sample_packet.h"
 #include "core/parallel/sample_grid.h"
 
 namespace bitraster {
-
-// One entry of a table that starts with level 0 of each material.
-struct alignas(16) TextureLevel {
-  const float* texels;
-  int height;
-  int width;
-  int texels_per_view;  // 0 if the views share the texture.
-  int second_level;     // Where the material's later levels start in the table.
-  int last_level;
-  bool nearest;
-  bool one_level;
-  bool anisotropic;
-  Borders borders;
-
-  BR_HD Taps TapsAt(const Footprint& at) const { return {at, height, width, nearest, borders}; }
-};
-
-// Where a mip level of a material lies in that table. The reference spares level 0 a load.
-BR_HD int LevelEntry(int material, const int& second_level, int level) {
-  return level == 0 ? material : second_level + level - 1;
-}
-
-struct TextureSampler {
-  const TextureLevel* levels;
-  const float* uv;
-  const Vec2* uv_slopes;
-  const float* level_bias;
-  const int32_t* face_id;
-  const int32_t* face_materials;
-  int channels;
-  bool cube;
-  bool anisotropic;  // Whether any material is.
-
-  BR_HD const void* FirstRead(Pixel pixel) const {
-    if (face_id != nullptr) return &face_id[pixel.index];
-    PrefetchLevel(pixel);
-    return uv + pixel.index * (cube ? 3 : 2);
-  }
-  // Of what decides the mip level.
-  BR_HD void PrefetchLevel(Pixel pixel) const {
-    if (uv_slopes != nullptr) Prefetch(uv_slopes + pixel.index * (cube ? 3 : 2));
-    if (level_bias != nullptr) Prefetch(level_bias + pixel.index);
-  }
-
-  // -1 where the image is zero.
-  BR_HD int MaterialAt(Pixel pixel, bool is_cube) const {
-    const int face = face_id == nullptr ? 0 : face_id[pixel.index];
-    if (face == kNoFace) return -1;
-    if (is_cube) {
-      const Vec3 d = RayAt(pixel).direction;
-      if (d.x == 0 && d.y == 0 && d.z == 0) return -1;
-      if (!(IsFinite(d.x) && IsFinite(d.y) && IsFinite(d.z))) return -1;
-    }
-    return face_materials == nullptr ? 0 : face_materials[face];
-  }
-
-  BR_HD CubeRay RayAt(Pixel pixel) const {
-    CubeRay ray{.direction = reinterpret_cast<const Vec3*>(uv)[pixel.index]};
-    if (uv_slopes == nullptr) return ray;
-    const Vec2* s = uv_slopes + 3 * pixel.index;
-    return {ray.direction, {s[0].x, s[1].x, s[2].x}, {s[0].y, s[1].y, s[2].y}};
-  }
-
-  BR_HD Footprint FootprintAt(Pixel pixel, bool is_cube) const {
-    Footprint at = is_cube ? RayAt(pixel).ToFootprint() : FlatFootprintAt(pixel);
-    if (level_bias != nullptr) at.level_bias = level_bias[pixel.index];
-    return at;
-  }
-
-  BR_HD Footprint FlatFootprintAt(Pixel pixel) const {
-    Footprint at{.uv = reinterpret_cast<const Vec2*>(uv)[pixel.index]};
-    if (uv_slopes == nullptr) return at;
-    const Vec4 derivatives = reinterpret_cast<const Vec4*>(uv_slopes)[pixel.index];
-    return {0, at.uv, {derivatives.x, derivatives.y}, {derivatives.z, derivatives.w}};
-  }
-
-  BR_HD LevelOfDetail DetailAt(int material, const Footprint& at) const {
-    const TextureLevel& base = levels[material];
-    return {at,
-            uv_slopes != nullptr,
-            {ToFloat(base.width), ToFloat(base.height)},
-            base.last_level,
-            base.one_level};
-  }
-
-  // Calls body(entry, share, is_second) for the one or two levels that a sample blends.
-  template <typename Body>
-  BR_HD void ForEachLevel(int material, const LevelOfDetail& detail, const Body& body) const {
-    for (int step = 0; step < detail.level_count(); ++step)
-      body(Entry(material, detail.level() + step), detail.Share(step), step == 1);
-  }
-
-  BR_HD int Entry(int material, int level) const {
-    return LevelEntry(material, levels[material].second_level, level);
-  }
-
-  BR_HD static Vec4 Texel(const TextureLevel& level, int view, int texel, ChannelGroup group) {
-    return group.Load(level.texels, view * level.texels_per_view + texel);
-  }
-};
 
 // Calls body.operator()<kChannels, kCube>(), for the kernels below.
 template <typename Body>
@@ -117,6 +18,34 @@ void WithTextureKind(int channels, bool cube, const Body& body) {
          : body.template operator()<kChannels, false>();
   });
 }
+
+// A level's value, from texel(i) for each tap.
+template <typename Real, typename Texel>
+BR_HD Vector4<Real> FilterTexels(const Bilinear<Real>& taps, const Texel& texel) {
+  Vector4<Real> value{};
+  BR_UNROLL
+  for (int i = 0; i < Taps::kCount; ++i)  // A texel without weight may be NaN.
+    value = Where(taps.weights[i] != 0, Fma(texel(i), taps.weights[i], value), value);
+  return value;
+}
+
+// What the levels of a sample give its place, and its level of detail.
+template <typename Real>
+struct PlaceGradient {
+  Vector2<Real> uv{};
+  Real level = 0;
+
+  template <typename Texel>
+  BR_HD void Add(const Bilinear<Real>& taps, Real share, bool is_second, Vector4<Real> d_color,
+                 const Texel& texel) {
+    BR_UNROLL
+    for (int i = 0; i < Taps::kCount; ++i) {
+      const Real d_weight = DotPlus(d_color, texel(i), 0);
+      uv = Fma(taps.weight_derivatives[i], d_weight * share, uv);
+      level = Fma(taps.weights[i], is_second ? d_weight : -d_weight, level);
+    }
+  }
+};
 
 // In these kernels, kChannels is the number of channels, or 0 for any, and kCube is the sampler's
 // `cube`.
@@ -142,12 +71,9 @@ struct SampleTextures {
     sampler.ForEachLevel(material, detail, [&](int entry, float share, bool) {
       const TextureLevel level = sampler.levels[entry];
       const Taps taps = level.TapsAt(at);
-      Vec4 value{};
-      BR_UNROLL
-      for (int i = 0; i < Taps::kCount; ++i) {
-        const Vec4 texel = TextureSampler::Texel(level, pixel.view, taps.texels[i], group);
-        if (taps.weights[i] != 0) value = Fma(texel, taps.weights[i], value);  // It may be NaN.
-      }
+      const Vec4 value = FilterTexels(taps, [&](int i) {
+        return TextureSampler::Texel(level, pixel.view, taps.texels[i], group);
+      });
       color = Fma(value, share, color);
     });
     return color;
@@ -162,6 +88,29 @@ struct SampleTextures {
     if (group.channels > ChannelGroup::kSize) return group.Store(image, pixel.index, color);
     StorePixel(stack, pixel, group.channels, image, [&](int c) { return color[c]; });
   }
+
+#ifndef __CUDA_ARCH__
+  BR_FLATTEN uint32_t TakeSamples(Pixel first) const
+    requires(kChannels == SamplePacket::kChannels && !kCube)
+  {
+    float* own = image + first.index * kChannels;
+    const uint32_t covered = SamplePacket::CoveredLanes(sampler, first);
+    std::fill_n(own, kPacketSize * kChannels, 0.0f);
+    if (covered == 0) return 0;
+    const SamplePacket samples(sampler, first, covered);
+    if (samples.lanes() == 0) return covered;
+    Vector4<FloatPacket> color{};
+    for (int step = 0; step < samples.level_count(); ++step) {
+      const SamplePacket::Level& level = samples.level(step);
+      const auto blended =
+          Fma(FilterTexels(level.taps, [&](int i) { return level.Load(i); }), level.share, color);
+      color = step == 0 ? blended : Where(samples.has_second(), blended, color);
+    }
+    ForEachBit(samples.lanes(),
+               [&](int lane) { ChannelGroup{0, kChannels}.Store(own, lane, LaneOf(color, lane)); });
+    return covered & ~samples.lanes();
+  }
+#endif
 };
 
 template <int kChannels, bool kCube>
@@ -182,8 +131,7 @@ struct WriteUvGradients {
 
   BR_HD Footprint Gradient(Pixel pixel, int material, const Footprint& at,
                            const LevelOfDetail& detail) const {
-    Footprint d;
-    float d_level = 0;
+    PlaceGradient<float> place;
     for (ChannelGroup group{0, kChannels == 0 ? sampler.channels : kChannels}; group.count() > 0;
          group.first += ChannelGroup::kSize) {
       const Vec4 d_color = group.Load(upstream, pixel.index);
@@ -191,16 +139,13 @@ struct WriteUvGradients {
       sampler.ForEachLevel(material, detail, [&](int entry, float share, bool is_second) {
         const TextureLevel level = sampler.levels[entry];
         const Taps taps = level.TapsAt(at);
-        BR_UNROLL
-        for (int i = 0; i < Taps::kCount; ++i) {
-          const float d_weight =
-              DotPlus(d_color, TextureSampler::Texel(level, pixel.view, taps.texels[i], group), 0);
-          d.uv = Fma(taps.weight_derivatives[i], d_weight * share, d.uv);
-          d_level = Fma(taps.weights[i], is_second ? d_weight : -d_weight, d_level);
-        }
+        place.Add(taps, share, is_second, d_color, [&](int i) {
+          return TextureSampler::Texel(level, pixel.view, taps.texels[i], group);
+        });
       });
     }
-    if (detail.blend() > 0) detail.Backward(d_level, d);
+    Footprint d{.uv = place.uv};
+    detail.Backward(place.level, d);
     return d;
   }
 
@@ -226,8 +171,8 @@ struct WriteUvGradients {
     } else if (!kCube && covered_only) {
       return;
     }
-    if (d_level_bias != nullptr) d_level_bias[pixel.index] = d.level_bias;
     if constexpr (kCube) {
+      if (d_level_bias != nullptr) d_level_bias[pixel.index] = d.level_bias;
       for (int k = 0; k < 3; ++k) {
         if (d_uv != nullptr) d_uv[3 * pixel.index + k] = d_ray.direction[k];
         if (d_derivatives != nullptr)
@@ -235,11 +180,45 @@ struct WriteUvGradients {
       }
       return;
     }
-    if (d_uv != nullptr) reinterpret_cast<Vec2*>(d_uv)[pixel.index] = d.uv;
-    if (d_derivatives != nullptr)
-      reinterpret_cast<Vec4*>(d_derivatives)[pixel.index] = {d.u_derivatives.x, d.u_derivatives.y,
-                                                             d.v_derivatives.x, d.v_derivatives.y};
+    StoreFlat(pixel.index, d.uv,
+              {d.u_derivatives.x, d.u_derivatives.y, d.v_derivatives.x, d.v_derivatives.y},
+              d.level_bias);
   }
+
+  BR_HD void StoreFlat(int index, Vec2 uv, Vec4 derivatives, float level_bias) const {
+    if (d_level_bias != nullptr) d_level_bias[index] = level_bias;
+    if (d_uv != nullptr) reinterpret_cast<Vec2*>(d_uv)[index] = uv;
+    if (d_derivatives != nullptr) reinterpret_cast<Vec4*>(d_derivatives)[index] = derivatives;
+  }
+
+#ifndef __CUDA_ARCH__
+  BR_FLATTEN uint32_t TakeSamples(Pixel first) const
+    requires(kChannels == SamplePacket::kChannels && !kCube)
+  {
+    const uint32_t covered = SamplePacket::CoveredLanes(sampler, first);
+    const uint32_t written = covered_only ? covered : kAllPacketLanes;
+    const SamplePacket::Upstream d_color(upstream, first, covered);
+    if (d_color.lanes == 0) return written;
+    const SamplePacket samples(sampler, first, d_color.lanes);
+    PlaceGradient<FloatPacket> place;
+    for (int step = 0; step < samples.level_count(); ++step) {
+      const SamplePacket::Level& level = samples.level(step);
+      const PlaceGradient<FloatPacket> before = place;
+      place.Add(level.taps, level.share, step == 1, d_color.colors,
+                [&](int i) { return level.Load(i); });
+      if (step == 1) place.uv = Where(samples.has_second(), place.uv, before.uv);
+    }
+    BasicFootprint<FloatPacket> d;
+    samples.detail().Backward(place.level, d);
+    const Vector4<FloatPacket> derivatives{d.u_derivatives.x, d.u_derivatives.y, d.v_derivatives.x,
+                                           d.v_derivatives.y};
+    ForEachBit(samples.lanes(), [&](int lane) {
+      StoreFlat(first.index + lane, {LaneOf(place.uv.x, lane), LaneOf(place.uv.y, lane)},
+                LaneOf(derivatives, lane), LaneOf(d.level_bias, lane));
+    });
+    return written & ~samples.lanes();
+  }
+#endif
 };
 
 }  // namespace bitraster
