@@ -1,3 +1,4 @@
+#include "core/parallel/dealing.h"
 #include "core/spheres/bins.h"
 
 namespace bitraster {
@@ -107,7 +108,14 @@ struct CountBins {
   }
 };
 
+// A warp deals out its discs' entries, so that neighbouring lanes write neighbouring ones.
 struct WriteEntries {
+  struct Job {
+    ImageBox box;
+    int disc;
+    int first_entry;
+  };
+
   SphereScene scene;
   const ImageBox* boxes;
   const int32_t* order;
@@ -115,23 +123,27 @@ struct WriteEntries {
   uint64_t* keys;
   int32_t* owners;
 
-  BR_HD void operator()(int64_t rank) const {
-    const int disc = order[rank];
-    const ImageBox box = boxes[disc];
-    int64_t entry = offsets[rank];
-    for (int top = box.top / kBinSide * kBinSide; top < box.bottom; top += kBinSide) {
-      for (int left = box.left / kBinSide * kBinSide; left < box.right; left += kBinSide, ++entry) {
-        const ImageBox moved =
-            ImageBox::Of(box.left - left, box.top - top, box.right - left, box.bottom - top);
-        const ImageBox patches =
-            Touched(moved.Within({0, 0, kBinSide, kBinSide}), kPatchWidth, kPatchHeight);
-        keys[entry] = BinEntry{static_cast<uint32_t>(scene.Bin(disc / scene.count, top, left)),
-                               BitsBetween(patches.left, patches.right),
-                               BitsBetween(patches.top, patches.bottom)}
-                          .key();
-        owners[entry] = disc;
-      }
-    }
+  BR_HD void operator()(int /*view*/, int rank) const {
+    Job own{};
+    if (rank < scene.stack.views * scene.count)
+      own = {boxes[order[rank]], order[rank], static_cast<int>(offsets[rank])};
+    DealParts(own, Touched(own.box, kBinSide, kBinSide).area(),
+              [&](const Job& job, int nth, bool is_entry) {
+                if (!is_entry) return;
+                const ImageBox box = job.box, bins = Touched(box, kBinSide, kBinSide);
+                const int top = (bins.top + nth / bins.width()) * kBinSide;
+                const int left = (bins.left + nth % bins.width()) * kBinSide;
+                const ImageBox moved = ImageBox::Of(box.left - left, box.top - top,
+                                                    box.right - left, box.bottom - top);
+                const ImageBox patches =
+                    Touched(moved.Within({0, 0, kBinSide, kBinSide}), kPatchWidth, kPatchHeight);
+                keys[job.first_entry + nth] =
+                    BinEntry{static_cast<uint32_t>(scene.Bin(job.disc / scene.count, top, left)),
+                             BitsBetween(patches.left, patches.right),
+                             BitsBetween(patches.top, patches.bottom)}
+                        .key();
+                owners[job.first_entry + nth] = job.disc;
+              });
   }
 };
 
@@ -163,9 +175,10 @@ SphereBins::SphereBins(Device& device, const SphereScene& scene, Counters counte
   const Packing packing = Packing::Of(device, "spheres_bin", count, CountBins{boxes.get(), order});
   const int total = packing.Total(device, "pairs of a sphere and a square of 64 by 64 pixels");
   entries_ = Pairs(device, total);
-  ParallelFor(device, "spheres_bin", count,
-              WriteEntries{scene, boxes.get(), order, packing.offsets(), entries_.keys.get(),
-                           entries_.values.get()});
+  ParallelForViews(device, "spheres_bin", 1, DivideRoundingUp(count, kWarpSize) * kWarpSize,
+                   WriteEntries{scene, boxes.get(), order, packing.offsets(), entries_.keys.get(),
+                                entries_.values.get()},
+                   /*weight=*/1, kDealingSize<WriteEntries::Job>);
   entries_.Sort(device, IndexBits(scene.bin_count()));
   starts_ = device.Allocate<int32_t>(scene.bin_count() + 1);
   ParallelFor(device, "spheres_bin", scene.bin_count() + 1,

@@ -5,6 +5,7 @@
 #define CORE_SPHERES_BINS_H_
 
 #include "core/camera/ray_map.h"
+#include "core/parallel/blocks.h"
 #include "core/parallel/image_box.h"
 #include "core/parallel/packing.h"
 #include "core/parallel/warps.h"
@@ -68,9 +69,11 @@ struct SphereScene {
                      bin % bins_across() * kBinSide);
   }
 
+  // The innermost loops have a form that knows a scene to be in perspective.
+  template <bool kInPerspective = false>
   BR_HD bool Hits(const Disc& disc, int view, Vec3 offset) const {
-    return Disc::IsInside(offset) &&
-           !(orthographic && disc.IsOutsideItsPixel(Lens::Of(intrinsics[view]), offset));
+    return Disc::IsInside(offset) && !(!kInPerspective && orthographic &&
+                                       disc.IsOutsideItsPixel(Lens::Of(intrinsics[view]), offset));
   }
 };
 
@@ -149,20 +152,25 @@ struct Patch {
     return scene.interrupt.RequestedInWarpAt<16>(taken / kWarpSize);
   }
 
-  // Calls visit(index of a disc) for those of the 32 entries from `first` that touch the patch.
-  template <typename Visit>
-  BR_HD void ForEachDisc(const BinLists& lists, int first, int end, const Visit& visit) const {
+  // Calls visit(load(index of a disc)) for those of the 32 entries from `first` that touch the
+  // patch. Each lane loads one into shared memory, so the loop must give a lane room for that.
+  template <typename Load, typename Visit>
+  BR_HD void ForEachDisc(const BinLists& lists, int first, int end, const Load& load,
+                         const Visit& visit) const {
     const uint64_t own = BinEntry{0, static_cast<uint16_t>(1 << left % kBinSide / kPatchWidth),
                                   static_cast<uint16_t>(1 << top % kBinSide / kPatchHeight)}
                              .key();
-    const auto owners = MapLanes([&](int lane) {
-      return lane < end - first && (lists.keys[first + lane] & own) == own
-                 ? lists.owners[first + lane]
-                 : -1;
+    const uint32_t touching = Ballot(
+        [&](int lane) { return lane < end - first && (lists.keys[first + lane] & own) == own; });
+    auto* loaded = SharedByWarp<decltype(load(0))>();
+    SyncLanes();
+    ForEachLane([&](int lane) {
+      if (HasLane(touching, lane))
+        loaded[CountLanesBefore(touching, lane)] = load(lists.owners[first + lane]);
     });
-    for (uint32_t lanes = Ballot([&](int lane) { return owners[lane] >= 0; }); lanes != 0;
-         lanes &= lanes - 1)
-      visit(Broadcast(owners, LowestBit(lanes)));
+    SyncLanes();
+    BR_NO_UNROLL
+    for (int i = 0, count = PopCount(touching); i < count; ++i) visit(loaded[i]);
   }
 };
 

@@ -33,6 +33,12 @@ BR_HD PerLane<Vec3> RaysOf(const SphereScene& scene, const Patch& patch) {
       [&](int lane) { return scene.PixelRay(patch.view, patch.Row(lane), patch.Column(lane)); });
 }
 
+struct ColoredDisc {
+  Disc disc;
+  Vec4 features;
+};
+
+template <bool kInPerspective>
 struct BlendPatch {
   SphereFrame frame;
   ChannelGroup group;
@@ -42,9 +48,12 @@ struct BlendPatch {
   BlendOutputs outputs;
   Counters counters;
 
-  // The most that `entry`, or any after it, can weigh in a pixel; infinite if that may be a lot.
-  BR_HD float Heaviest(int entry, float top) const {
-    const float excess = frame.lists.discs[frame.lists.owners[entry]].LargestLogWeight() - top;
+  BR_HD float LogWeightOf(int entry) const {
+    return frame.lists.discs[frame.lists.owners[entry]].LargestLogWeight();
+  }
+  // The most that an entry, or any after it, can weigh in a pixel; infinite if that may be a lot.
+  BR_HD static float Heaviest(float log_weight, float top) {
+    const float excess = log_weight - top;
     return excess < 1 ? Exp2OfSmall(excess) : Infinity();
   }
 
@@ -54,27 +63,36 @@ struct BlendPatch {
     const int bin = scene.Bin(patch.view, patch.top, patch.left);
     const int start = frame.lists.starts[bin];
     const int end = frame.lists.starts[bin + 1];
-    const PerLane<Vec3> rays = RaysOf(scene, patch);
+    PerLane<Vec3> rays = RaysOf(scene, patch);
     auto blends = MapLanes([&](int /*lane*/) { return RunningBlend{background_exponent}; });
-    auto stops = MapLanes([&](int lane) { return patch.Has(lane) ? end : start; });
+    auto stops = MapLanes([&](int /*lane*/) { return end; });
+    const auto stop = [&](int lane, int entry) {
+      stops[lane] = entry;
+      rays[lane].x = QuietNan();  // It hits nothing.
+    };
+    ForEachLane([&](int lane) {
+      if (!patch.Has(lane)) stop(lane, start);
+    });
 
     for (int first = start; first < end; first += Min(kWarpSize, end - first)) {
       if (Patch::IsInterrupted(scene, first - start)) break;
       if (cutoff > 0) {
+        const float log_weight = LogWeightOf(first);
         ForEachLane([&](int lane) {
           const RunningBlend& blend = blends[lane];
-          if (stops[lane] == end && Heaviest(first, blend.top) < cutoff * blend.total())
-            stops[lane] = first;
+          if (stops[lane] == end && Heaviest(log_weight, blend.top) < cutoff * blend.total())
+            stop(lane, first);
         });
         if (Ballot([&](int lane) { return stops[lane] == end; }) == 0) break;
       }
-      patch.ForEachDisc(frame.lists, first, end, [&](int owner) {
-        const Disc disc = frame.lists.discs[owner];
-        const Vec4 own_features = features[owner];
+      const auto load = [&](int owner) {
+        return ColoredDisc{frame.lists.discs[owner], features[owner]};
+      };
+      patch.ForEachDisc(frame.lists, first, end, load, [&](const ColoredDisc own) {
         ForEachLane([&](int lane) {
-          const Vec3 offset = disc.Offset(rays[lane]);
-          if (stops[lane] == end && scene.Hits(disc, patch.view, offset))
-            blends[lane].Add(disc.Hit(offset), disc.opacity, own_features);
+          const Vec3 offset = own.disc.Offset(rays[lane]);
+          if (scene.Hits<kInPerspective>(own.disc, patch.view, offset))
+            blends[lane].Add(own.disc.Hit(offset), own.disc.opacity, own.features);
         });
       });
     }
@@ -102,7 +120,8 @@ struct BlendPatch {
     if (outputs.alpha != nullptr) outputs.alpha[pixel] = softmax.alpha;
     if (outputs.depth != nullptr) outputs.depth[pixel] = softmax.depth;
     if (outputs.left_out != nullptr) {
-      const float rest = stop == end ? 0 : ToFloat(end - stop) * Heaviest(stop, blend.top);
+      const float rest =
+          stop == end ? 0 : ToFloat(end - stop) * Heaviest(LogWeightOf(stop), blend.top);
       outputs.left_out[pixel] = rest / (rest + total);
     }
     if (blend.weight > 0) counters.Increment(view, kCoveredPixels);
@@ -139,16 +158,18 @@ struct FindNearest {
     PerLane<int> counts{};
     for (int first = start; first < end; first += Min(kWarpSize, end - first)) {
       if (Patch::IsInterrupted(scene, first - start)) break;
-      patch.ForEachDisc(frame.lists, first, end, [&](int owner) {
-        const Disc disc = frame.lists.discs[owner];
-        ForEachLane([&](int lane) {
-          const Vec3 offset = disc.Offset(rays[lane]);
-          if (first >= stops[lane] || !scene.Hits(disc, patch.view, offset)) return;
-          Insert(patch.PixelIndex(lane), counts[lane]++,
-                 uint64_t{OrderedKey(disc.Hit(offset).distance)} << 32 |
-                     static_cast<uint32_t>(owner - patch.view * scene.count));
-        });
-      });
+      patch.ForEachDisc(
+          frame.lists, first, end, [](int owner) { return owner; },
+          [&](int owner) {
+            const Disc disc = frame.lists.discs[owner];
+            ForEachLane([&](int lane) {
+              const Vec3 offset = disc.Offset(rays[lane]);
+              if (first >= stops[lane] || !scene.Hits(disc, patch.view, offset)) return;
+              Insert(patch.PixelIndex(lane), counts[lane]++,
+                     uint64_t{OrderedKey(disc.Hit(offset).distance)} << 32 |
+                         static_cast<uint32_t>(owner - patch.view * scene.count));
+            });
+          });
     }
     ForEachLane([&](int lane) {
       if (!patch.Has(lane)) return;
@@ -182,10 +203,14 @@ void BlendSpheres(Device& device, const SphereFrame& frame, float background_dep
   for (int first = 0; first == 0 || first < channels; first += ChannelGroup::kSize) {
     const ChannelGroup group{first, channels};
     const Buffer<Vec4> features = GatherFeatures(device, scene, group);
-    ParallelForWarps(
-        device, "spheres_blend", Patch::Count(scene.stack),
-        BlendPatch{frame, group, features.get(), background_depth * kLog2E / scene.gamma, cutoff,
-                   outputs, counters});
+    const auto blend = [&]<bool kInPerspective> {
+      ParallelForWarps(device, "spheres_blend", Patch::Count(scene.stack),
+                       BlendPatch<kInPerspective>{frame, group, features.get(),
+                                                  background_depth * kLog2E / scene.gamma, cutoff,
+                                                  outputs, counters},
+                       sizeof(ColoredDisc));
+    };
+    scene.orthographic ? blend.operator()<false>() : blend.operator()<true>();
   }
 }
 
@@ -196,7 +221,8 @@ void FindNearestSpheres(Device& device, const SphereFrame& frame, int nearest, i
   const Buffer<uint64_t> sorted =
       device.Allocate<uint64_t>(frame.scene.stack.pixel_count() * nearest);
   ParallelForWarps(device, "spheres_nearest", Patch::Count(frame.scene.stack),
-                   FindNearest{frame, nearest, sorted.get(), ids, hit_counts, counters});
+                   FindNearest{frame, nearest, sorted.get(), ids, hit_counts, counters},
+                   sizeof(int));
 }
 
 }  // namespace bitraster

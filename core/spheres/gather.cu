@@ -6,6 +6,33 @@
 namespace bitraster {
 namespace {
 
+// What a hit reads of its pixel. Its weight has the gradient
+// d_color . features + d_distance distance + d_any.
+struct HitPixel {
+  Vec3 ray;
+  int stop;  // The entry that the pixel stopped before. 0 outside the image.
+  Vec4 d_color;
+  float top;
+  float d_distance;
+  float d_any;
+};
+
+// Those of a patch, one for each lane. Each plane has a part of the ray, so the test for a hit
+// loads them all at once. Otherwise a GPU would wait for the ray, and then again for the rest.
+struct PatchPixels {
+  Vec4 planes[3][kWarpSize];
+
+  BR_HD void Store(int lane, const HitPixel& pixel) {
+    planes[0][lane] = {pixel.ray.x, pixel.d_color.x, pixel.d_color.y, pixel.d_color.z};
+    planes[1][lane] = {pixel.ray.y, pixel.d_color.w, pixel.top, pixel.d_distance};
+    planes[2][lane] = {pixel.ray.z, FloatFromBits(pixel.stop), pixel.d_any, 0};
+  }
+  BR_HD HitPixel Load(int lane) const {
+    const Vec4 a = planes[0][lane], b = planes[1][lane], c = planes[2][lane];
+    return {{a.x, b.x, c.x}, static_cast<int>(BitsOf(c.y)), {a.y, a.z, a.w, b.y}, b.z, b.w, c.z};
+  }
+};
+
 // One entry that some pixel took.
 struct Piece {
   int entry;
@@ -13,31 +40,29 @@ struct Piece {
   Pixel corner;  // Of its bin.
   BinEntry patches;
 
-  // Calls body(pixel's index) for one lane's pixels, in reading order.
+  // Calls body(pointer) for its patches among `all`, in reading order.
   template <typename Body>
-  BR_HD void ForEachPixel(const ImageStack& stack, int lane, const Body& body) const {
-    const int left = corner.column + LowestBit(patches.columns) * kPatchWidth;
-    const int top = corner.row + LowestBit(patches.rows) * kPatchHeight;
-    const int right = Min(left + PopCount(patches.columns) * kPatchWidth, stack.width);
-    const int bottom = Min(top + PopCount(patches.rows) * kPatchHeight, stack.height);
-    for (int row = top + lane / kPatchWidth; row < bottom; row += kPatchHeight) {
-      const int line = Pixel::At(stack, corner.view, row, 0).index;
-      for (int pixel = line + left + lane % kPatchWidth; pixel < line + right; pixel += kPatchWidth)
-        body(pixel);
+  BR_HD void ForEachPatch(const ImageStack& stack, const PatchPixels* all, const Body& body) const {
+    const int across = DivideRoundingUp(stack.width, kPatchWidth);
+    const int top = corner.view * DivideRoundingUp(stack.height, kPatchHeight) +
+                    corner.row / kPatchHeight + LowestBit(patches.rows);
+    int first = top * across + corner.column / kPatchWidth + LowestBit(patches.columns);
+    BR_NO_UNROLL
+    for (uint32_t rows = patches.rows; rows != 0; rows &= rows - 1, first += across) {
+      const PatchPixels* patch = all + first;
+      int left = PopCount(patches.columns);
+      BR_NO_UNROLL
+      do {
+        body(patch++);
+      } while (--left > 0);
     }
   }
-};
-
-// What a hit needs first: its pixel's ray, and where that pixel stopped.
-struct alignas(16) StoppedRay {
-  Vec3 ray;
-  int stop;
 };
 
 struct Pieces {
   SphereFrame frame;
   const int64_t* offsets;  // For each bin.
-  const StoppedRay* rays;
+  PatchPixels* pixels;
 
   BR_HD Piece At(int index) const {
     const int bin =
@@ -47,25 +72,30 @@ struct Pieces {
             BinEntry::Of(frame.lists.keys[entry])};
   }
 
-  // Calls body(pixel's index, ray, offset) for one lane's hits.
-  template <typename Body>
+  // Calls body(index of a patch, HitPixel, offset) for one lane's hits.
+  template <bool kInPerspective = false, typename Body>
   BR_HD void ForEachHit(const Piece& piece, const Disc& disc, int lane, const Body& body) const {
-    piece.ForEachPixel(frame.scene.stack, lane, [&](int pixel) {
-      const StoppedRay own = rays[pixel];
-      const Vec3 offset = disc.Offset(own.ray);
-      if (piece.entry < own.stop && frame.scene.Hits(disc, piece.corner.view, offset))
-        body(pixel, own.ray, offset);
+    piece.ForEachPatch(frame.scene.stack, pixels, [&](const PatchPixels* patch) {
+      const HitPixel pixel = patch->Load(lane);
+      const Vec3 offset = disc.Offset(pixel.ray);
+      if (frame.scene.Hits<kInPerspective>(disc, piece.corner.view, offset) &&
+          piece.entry < pixel.stop)
+        body(static_cast<int>(patch - pixels), pixel, offset);
     });
   }
 };
 
 struct StoppedRays {
-  SphereFrame frame;
-  StoppedRay* rays;
+  Pieces pieces;
 
-  BR_HD void operator()(Pixel pixel) const {
-    rays[pixel.index] = {frame.scene.PixelRay(pixel.view, pixel.row, pixel.column),
-                         frame.stops[pixel.index]};
+  BR_HD void operator()(int index) const {
+    const SphereFrame& frame = pieces.frame;
+    const Patch patch = Patch::At(frame.scene.stack, index);
+    ForEachLane([&](int lane) {
+      pieces.pixels[index].Store(
+          lane, {frame.scene.PixelRay(patch.view, patch.Row(lane), patch.Column(lane)),
+                 patch.Has(lane) ? frame.stops[patch.PixelIndex(lane)] : 0});
+    });
   }
 };
 
@@ -73,9 +103,10 @@ struct PieceList {
   PieceList(Device& device, const SphereFrame& frame)
       : packing(
             Packing::Of(device, "spheres_pieces", frame.scene.bin_count(), Taken{frame.bin_stops})),
-        rays(device.Allocate<StoppedRay>(frame.scene.stack.pixel_count())),
-        pieces{frame, packing.offsets(), rays.get()} {
-    ParallelForPixels(device, "spheres_pieces", frame.scene.stack, StoppedRays{frame, rays.get()});
+        pixels(device.Allocate<PatchPixels>(Patch::Count(frame.scene.stack))),
+        pieces{frame, packing.offsets(), pixels.get()} {
+    ParallelForWarps(device, "spheres_pieces", Patch::Count(frame.scene.stack),
+                     StoppedRays{pieces});
     count = packing.Total(device, "pieces of spheres");
   }
 
@@ -86,7 +117,7 @@ struct PieceList {
   };
 
   Packing packing;
-  Buffer<StoppedRay> rays;
+  Buffer<PatchPixels> pixels;
   Pieces pieces;
   int count = 0;
 };
@@ -101,29 +132,26 @@ struct CountPixels {
     const Disc disc = pieces.frame.lists.discs[piece.owner];
     const int count = SumOfLanes([&](int lane) {
       int own = 0;
-      pieces.ForEachHit(piece, disc, lane, [&](int, Vec3, Vec3) { ++own; });
+      pieces.ForEachHit(piece, disc, lane, [&](int, const HitPixel&, Vec3) { ++own; });
       return own;
     });
     OneLane([&] { AtomicAdd(&counts[piece.owner], count); });
   }
 };
 
-// A hit's weight has the gradient d_color . features + d_distance distance + d_any.
-struct alignas(16) PixelGradient {
-  float top;
-  float d_distance;
-  float d_any;
-};
-
 struct PreparePixels {
   Pieces pieces;
   SphereUpstream upstream;
   ChannelGroup group;
-  Vec4* d_colors;
-  PixelGradient* gradients;
 
-  BR_HD void operator()(int64_t i) const {
-    const auto pixel = static_cast<int>(i);
+  BR_HD void operator()(int index) const {
+    const Patch patch = Patch::At(pieces.frame.scene.stack, index);
+    ForEachLane([&](int lane) {
+      if (patch.Has(lane)) Prepare(patch.PixelIndex(lane), pieces.pixels[index], lane);
+    });
+  }
+
+  BR_HD void Prepare(int pixel, PatchPixels& patch, int lane) const {
     const SphereFrame& frame = pieces.frame;
     const Softmax softmax = frame.softmax[pixel];
     const auto once = [&](const float* image) {
@@ -132,10 +160,10 @@ struct PreparePixels {
     const Vec4 d_color = group.Load(upstream.color, pixel) * (1 / softmax.total);
     const float d_depth = once(upstream.depth);
     const float others = Fma(d_depth, softmax.depth, once(upstream.alpha) * (softmax.alpha - 1));
-    d_colors[pixel] = d_color;
-    gradients[pixel] = {softmax.top,
-                        d_depth * (frame.scene.orthographic ? 1 : pieces.rays[pixel].ray.z),
-                        -DotPlus(d_color, group.Load(frame.color, pixel), others)};
+    const HitPixel old = patch.Load(lane);
+    patch.Store(lane, {old.ray, old.stop, d_color, softmax.top,
+                       d_depth * (frame.scene.orthographic ? 1 : old.ray.z),
+                       -DotPlus(d_color, group.Load(frame.color, pixel), others)});
   }
 };
 
@@ -154,18 +182,18 @@ BR_HD float TermOf(const DiscGradient& gradient, int term) {
 }
 
 // With kWithLens, the intrinsics get terms too.
-template <bool kWithLens>
+template <bool kWithLens, bool kInPerspective = false>
 struct Differentiate {
+  static constexpr int kMaxRegisters = kWithLens ? 128 : 64;
+
   Pieces pieces;
   const Vec4* features;
-  const Vec4* d_colors;
-  const PixelGradient* gradients;
   const int32_t* divisors;
   float* terms;
   int32_t* owners;
 
-  // With kWithLens, calls take(pixel's index, its point in camera space, that point's gradient)
-  // for each hit.
+  // With kWithLens, calls take(a patch's index, its pixel's point in camera space, that point's
+  // gradient) for each hit.
   template <typename Take>
   BR_HD DiscGradient OfLane(const Piece& piece, const Disc& disc, int lane,
                             const Take& take) const {
@@ -175,49 +203,50 @@ struct Differentiate {
     const float growth = disc.steepness * inverse_unit * kLn2;
     const float fade = disc.opacity * disc.fade * inverse_unit;
     DiscGradient total{};
-    pieces.ForEachHit(piece, disc, lane, [&](int pixel, Vec3 ray, Vec3 offset) {
-      const SphereHit hit = disc.Hit(offset);
-      const Vec4 d_color = d_colors[pixel];
-      const PixelGradient d = gradients[pixel];
-      const float power = Exp2OfSmall(hit.exponent - d.top);
-      const float weight = hit.coverage * disc.opacity * power;
-      const float d_weight =
-          DotPlus(d_color, own_features, Fma(d.d_distance, hit.distance, d.d_any));
-      const float d_distance = weight * Fma(-d_weight, growth, d.d_distance);
-      const float d_power = d_weight * power;
-      total.features = Fma(d_color, weight, total.features);
-      total.opacity = Fma(d_power * hit.coverage, Fma(hit.exponent, kLn2, 1), total.opacity);
+    pieces.ForEachHit<kInPerspective>(
+        piece, disc, lane, [&](int patch, const HitPixel& pixel, Vec3 offset) {
+          const Vec3 ray = pixel.ray;
+          const SphereHit hit = disc.Hit(offset);
+          const float power = Exp2OfSmall(hit.exponent - pixel.top);
+          const float weight = hit.coverage * disc.opacity * power;
+          const float d_weight = DotPlus(pixel.d_color, own_features,
+                                         Fma(pixel.d_distance, hit.distance, pixel.d_any));
+          const float d_distance = weight * Fma(-d_weight, growth, pixel.d_distance);
+          const float d_power = d_weight * power;
+          total.features = Fma(pixel.d_color, weight, total.features);
+          total.opacity = Fma(d_power * hit.coverage, Fma(hit.exponent, kLn2, 1), total.opacity);
 
-      const float inverse = ModerateReciprocal(hit.length * hit.half_chord);  // It serves both.
-      const float by_chord = hit.half_chord > kLeastRoot ? d_distance * (inverse * hit.length) : 0;
-      const float by_coverage = d_power * fade * (inverse * hit.half_chord);
-      const float across = by_coverage - by_chord;
-      total.centre = Fma(scene.orthographic ? Vec3{0, 0, 1} : ray,
-                         Fma(-across, hit.sag, d_distance), total.centre);
-      total.centre =
-          Fma(offset, Fma(2 * disc.curvature * hit.sag, by_coverage, across), total.centre);
-      total.radius =
-          Fma(by_coverage, Dot(offset, offset), Fma(-by_chord, disc.radius, total.radius));
+          const float inverse = ModerateReciprocal(hit.length * hit.half_chord);  // It serves both.
+          const float by_chord =
+              hit.half_chord > kLeastRoot ? d_distance * (inverse * hit.length) : 0;
+          const float by_coverage = d_power * fade * (inverse * hit.half_chord);
+          const float across = by_coverage - by_chord;
+          total.centre = Fma(!kInPerspective && scene.orthographic ? Vec3{0, 0, 1} : ray,
+                             Fma(-across, hit.sag, d_distance), total.centre);
+          total.centre =
+              Fma(offset, Fma(2 * disc.curvature * hit.sag, by_coverage, across), total.centre);
+          total.radius =
+              Fma(by_coverage, Dot(offset, offset), Fma(-by_chord, disc.radius, total.radius));
 
-      if constexpr (kWithLens) {
-        Vec2 point{ray.x, ray.y};
-        Vec3 d_point = offset * -across;
-        if (!scene.orthographic) {
-          Vec3 d_ray =
-              offset * -Fma(across, disc.range, disc.unit * Fma(by_chord, hit.sag, d_distance));
-          d_ray.z += d.d_distance * weight * hit.distance / ray.z;
-          d_point = Normalized{ray, ray.z}.Backward(d_ray);
-          point = point * (1 / ray.z);
-        }
-        take(pixel, point, Vec2{d_point.x, d_point.y});
-      }
-    });
+          if constexpr (kWithLens) {
+            Vec2 point{ray.x, ray.y};
+            Vec3 d_point = offset * -across;
+            if (!scene.orthographic) {
+              Vec3 d_ray =
+                  offset * -Fma(across, disc.range, disc.unit * Fma(by_chord, hit.sag, d_distance));
+              d_ray.z += pixel.d_distance * weight * hit.distance / ray.z;
+              d_point = Normalized{ray, ray.z}.Backward(d_ray);
+              point = point * (1 / ray.z);
+            }
+            take(patch, point, Vec2{d_point.x, d_point.y});
+          }
+        });
     return total;
   }
 
   BR_HD DiscGradient OfLane(const Piece& piece, const Disc& disc, int lane) const {
     Vec4 d_intrinsics{};
-    DiscGradient total = OfLane(piece, disc, lane, [&](int /*pixel*/, Vec2 point, Vec2 d_point) {
+    DiscGradient total = OfLane(piece, disc, lane, [&](int /*patch*/, Vec2 point, Vec2 d_point) {
       const Lens lens = Lens::Of(pieces.frame.scene.intrinsics[piece.corner.view]);
       d_intrinsics = Fma(lens.UnprojectBackward(point, d_point), 1, d_intrinsics);
     });
@@ -229,18 +258,17 @@ struct Differentiate {
     if (pieces.frame.scene.interrupt.RequestedInWarp()) return OneLane([&] { owners[index] = 0; });
     const Piece piece = pieces.At(index);
     const Disc disc = pieces.frame.lists.discs[piece.owner];
-    const auto totals = MapLanes([&](int lane) { return OfLane(piece, disc, lane); });
-    PerLane<float> own{};
     constexpr int kTermCount = TermCount(kWithLens);
-    BR_UNROLL
-    for (int term = 0; term < kTermCount; ++term) {
-      const float total = SumOfLanes([&](int lane) { return TermOf(totals[lane], term); });
-      ForEachLane([&](int lane) { own[lane] = lane == term ? total : own[lane]; });
-    }
-    ForEachLane([&](int lane) {
-      if (lane >= TermCount(kWithLens)) return;
-      terms[int64_t{index} * TermCount(kWithLens) + lane] =
-          divisors == nullptr ? own[lane] : own[lane] / ToFloat(Max(divisors[piece.owner], 1));
+    const auto of_lanes = MapLanes([&](int lane) {
+      const DiscGradient gradient = OfLane(piece, disc, lane);
+      std::array<float, kTermCount> own;
+      BR_UNROLL
+      for (int term = 0; term < kTermCount; ++term) own[term] = TermOf(gradient, term);
+      return own;
+    });
+    SumEachOverLanes(of_lanes, [&](int term, float total) {
+      terms[int64_t{index} * kTermCount + term] =
+          divisors == nullptr ? total : total / ToFloat(Max(divisors[piece.owner], 1));
     });
     OneLane([&] { owners[index] = piece.owner; });
   }
@@ -260,7 +288,8 @@ struct SendSphereRays {
     const float share =
         hits.divisors == nullptr ? 1 : 1 / ToFloat(Max(hits.divisors[piece.owner], 1));
     ForEachLane([&](int lane) {
-      hits.OfLane(piece, disc, lane, [&](int pixel, Vec2 /*point*/, Vec2 d_point) {
+      hits.OfLane(piece, disc, lane, [&](int patch, Vec2 /*point*/, Vec2 d_point) {
+        const int pixel = Patch::At(scene.stack, patch).PixelIndex(lane);
         scene.map.Send(sink, slot, Pixel::At(scene.stack, pixel), {d_point * share});
       });
     });
@@ -321,28 +350,31 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
   const int64_t group_size = int64_t{list.count} * term_count;
   const Buffer<float> terms = device.Allocate<float>(groups * group_size);
   const Buffer<int32_t> owners = device.Allocate<int32_t>(list.count);
-  const Buffer<Vec4> d_colors = device.Allocate<Vec4>(scene.stack.pixel_count());
-  const Buffer<PixelGradient> gradients = device.Allocate<PixelGradient>(scene.stack.pixel_count());
 
   // Fills the pixels' buffers for one group, and returns its features.
   const auto prepare = [&](int i) {
     const ChannelGroup group{i * ChannelGroup::kSize, channels};
     Buffer<Vec4> features = GatherFeatures(device, scene, group);
-    ParallelFor(device, "spheres_pieces", scene.stack.pixel_count(),
-                PreparePixels{list.pieces, upstream, group, d_colors.get(), gradients.get()});
+    ParallelForWarps(device, "spheres_pieces", Patch::Count(scene.stack),
+                     PreparePixels{list.pieces, upstream, group});
     return features;
   };
 
   for (int i = 0; i < groups && device.ok(); ++i) {
     const Buffer<Vec4> features = prepare(i);
-    const auto differentiate = [&]<bool kWithLens> {
+    const auto differentiate = [&]<bool kWithLens, bool kInPerspective> {
       ParallelForWarps(
           device, "spheres_backward", list.count,
-          Differentiate<kWithLens>{list.pieces, features.get(), d_colors.get(), gradients.get(),
-                                   upstream.divisors, terms.get() + i * group_size, owners.get()});
+          Differentiate<kWithLens, kInPerspective>{list.pieces, features.get(), upstream.divisors,
+                                                   terms.get() + i * group_size, owners.get()},
+          /*shared_size_per_lane=*/0, /*max_block_size=*/kWarpSize);
     };
-    slots.intrinsics.wanted() ? differentiate.operator()<true>()
-                              : differentiate.operator()<false>();
+    if (slots.intrinsics.wanted()) {
+      differentiate.operator()<true, false>();
+    } else {
+      scene.orthographic ? differentiate.operator()<false, false>()
+                         : differentiate.operator()<false, true>();
+    }
   }
   sum.Run([&](const SumSink& sink) {
     for (int i = 0; i < groups; ++i) {
@@ -351,11 +383,9 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
                             terms.get() + i * group_size, owners.get(), slots, sink});
       if (!slots.rays.wanted()) continue;
       const Buffer<Vec4> features = prepare(i);
-      ParallelForWarps(device, "spheres_sum_rays", list.count,
-                       SendSphereRays{{list.pieces, features.get(), d_colors.get(), gradients.get(),
-                                       upstream.divisors},
-                                      slots.rays,
-                                      sink});
+      ParallelForWarps(
+          device, "spheres_sum_rays", list.count,
+          SendSphereRays{{list.pieces, features.get(), upstream.divisors}, slots.rays, sink});
     }
   });
 }

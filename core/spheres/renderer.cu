@@ -61,7 +61,7 @@ class Blend : public Operator {
     constexpr int64_t kSizePerPixel = 68;
     plan.Scratch(
         discs * (SphereBins::kSizePerDisc + Sum::kSizePerElement * (5 + int64_t{scene_.channels})) +
-        stack.pixel_count() * kSizePerPixel);
+        int64_t{Patch::Count(stack)} * kWarpSize * kSizePerPixel);
     tally_ = plan.Tally(
         {"covered_pixels", "spheres_before_near", "spheres_beyond_far", "spheres_off_screen",
          "spheres_degenerate", "pixels_stopped_early", "pixels_over_nearest"},
