@@ -9,7 +9,7 @@ import numpy as np
 
 import bitraster as br
 from bitraster import Resident
-from tests.benchmarks import systems
+from tests.benchmarks import gaussians, systems
 from tests.benchmarks.scenes import SCENES, Scene
 from tests.benchmarks.timing import device_cost, differentiate, repeat
 
@@ -62,6 +62,40 @@ def points(factor, renderer, folder):
     return systems.distances("point-face", renderer, folder, 100_000 * factor)
 
 
+def splats(factor, renderer, folder):
+    return gaussians.step(300_000 * factor, 1920, 1080, 65, renderer, folder)
+
+
+def splat_pixels(factor, renderer, folder):
+    width, height = (round(side * factor**0.5) for side in (1280, 720))
+    return gaussians.step(300_000, width, height, 65, renderer, folder)
+
+
+def materials(factor, renderer, folder):
+    """Spot with three maps under an environment, in ten times as many views."""
+    scene = Scene("spot", 4 * factor, 512, seed=9, textured=True)
+    mesh, camera = scene.build(folder)
+    random = np.random.default_rng(scene.seed)
+    color, surface, bump = map(Resident, random.uniform(0.4, 0.8, (3, 1024, 1024, 3)))
+    light = Resident(random.random((6, 64, 64, 3)))
+    material = br.PbrMaterial(base_color_map=color, metallic_roughness_map=surface, normal_map=bump)
+    mesh = mesh.replace(textures=(), materials=[material])
+    images = br.ops.render_mesh(mesh, camera, environment=br.Environment(light, cube=True))
+    return scene.upstream(images), [mesh.vertices, color, surface, bump, light], []
+
+
+def network(factor, renderer, folder):
+    """The rows that pass through two layers of array operators."""
+    random = np.random.default_rng(10)
+    rows = Resident(random.standard_normal((100_000 * factor, 32), np.float32))
+    weights = [Resident(random.normal(0, 0.1, shape)) for shape in ((32, 64), (64, 3))]
+    output = br.array.tanh(br.array.asarray(rows) @ weights[0]) @ weights[1]
+    return {output: Resident(random.standard_normal(output.shape))}, [rows, *weights], []
+
+
+BUILDERS = faces, skewed, pixels, views, spheres, points, splats, splat_pixels, materials, network
+
+
 def cost(build, factor):
     with br.local(flags=["--profile_every=0"]) as renderer:
         step = build(factor, renderer, Path(sys.argv[1]))
@@ -69,10 +103,11 @@ def cost(build, factor):
 
 
 def main():
-    for build in (faces, skewed, pixels, views, spheres, points):
+    for build in BUILDERS:
         (time, memory), (more_time, more_memory) = cost(build, 1), cost(build, 10)
         print(
-            f"{build.__name__:8}{time:8.2f} to {more_time:6.2f} ms ({more_time / time:4.1f} times),"
+            f"{build.__name__:12}"
+            f"{time:8.2f} to {more_time:6.2f} ms ({more_time / time:4.1f} times),"
             f"{memory:6.0f} to {more_memory:5.0f} MB ({more_memory / memory:4.1f} times)",
             flush=True,
         )
