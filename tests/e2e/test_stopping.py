@@ -142,8 +142,9 @@ def test_ctrl_c_stops_a_kernel_in_this_process(way):
 
 @pytest.mark.cuda_torch
 @pytest.mark.usefixtures("cuda_torch")
-def test_ctrl_c_stops_a_kernel_on_the_callers_stream():
-    process = start_python("""
+@pytest.mark.parametrize("busy_cycles", [0, 10**8])
+def test_ctrl_c_stops_a_kernel_on_the_callers_stream(busy_cycles):
+    process = start_python(f"""
         import torch, bitraster.torch
         from tests.e2e.helpers import pixel_camera
         renderer = br.embedded()
@@ -151,6 +152,7 @@ def test_ctrl_c_stops_a_kernel_on_the_callers_stream():
             mesh = repeated_face([[-9, -9, 1], [9000, -9, 1], [-9, 9000, 1]], count)
             mesh = mesh.replace(vertices=torch.tensor(mesh.vertices, device="cuda"))
             face_id = br.ops.rasterize(mesh, pixel_camera(4096, 4096)).face_id
+            torch.cuda._sleep({busy_cycles})
             return bitraster.torch.evaluate(renderer, face_id)[0]
         earlier = cover(9)
         threading.Thread(target=when_running).start()

@@ -301,8 +301,14 @@ class CudaDevice final : public Device {
   void Await(uint32_t& has_arrived) {
     // Past this, the driver's own wait costs little more, and it notices a fault.
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
-    while (ok() && std::atomic_ref(has_arrived).load(std::memory_order_acquire) == 0) {
-      if (std::chrono::steady_clock::now() > deadline) return Synchronize();
+    const auto is_pending = [&] {
+      return std::atomic_ref(has_arrived).load(std::memory_order_acquire) == 0;
+    };
+    while (ok() && is_pending()) {
+      if (std::chrono::steady_clock::now() <= deadline) continue;
+      // On a borrowed stream, waiting for the later kernels too would leave them shielded.
+      PollWhile([&] { return is_pending() ? cudaStreamQuery(stream_.get()) : cudaSuccess; });
+      if (owns_stream_ || is_pending()) return Synchronize();
     }
     if (ok()) interrupt().Shield(false);
     NoticeInterrupt();
