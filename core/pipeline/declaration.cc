@@ -200,7 +200,8 @@ void Declaration::ReadsGradientOnlyWhereCovered(Ref output, Ref face_id) {
   if (output.exists()) listing_.plan.slots[output.id].gradient_mask = face_id.id;
 }
 
-void Declaration::PreparesBeside(Ref face_id, const std::vector<Ref>& inputs) {
+void Declaration::PreparesBeside(Ref face_id, const std::vector<Ref>& inputs, int64_t size) {
+  step_.prepared_size = size;
   const auto producer = [&](Ref ref) {
     return ref.exists() ? listing_.plan.slots[ref.id].producer : -1;
   };

@@ -138,8 +138,9 @@ class Declaration {
   void ReadsGradientOnlyWhereCovered(Ref output, Ref face_id);
 
   // Promises that Prepare reads only `inputs`. If they are ready by then, a GPU runs it beside the
-  // step that writes `face_id`, which leaves its memory mostly idle.
-  void PreparesBeside(Ref face_id, const std::vector<Ref>& inputs);
+  // step that writes `face_id`, which leaves its memory mostly idle. `size` is the part of the
+  // step's scratch memory that Prepare takes.
+  void PreparesBeside(Ref face_id, const std::vector<Ref>& inputs, int64_t size);
 
   // Promises that this step takes an input's number of rows, its last axis but one, from the tensor
   // as it runs, and checks its own limits then. One plan then serves a mesh that gains and loses

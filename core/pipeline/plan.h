@@ -49,7 +49,8 @@ struct Plan {
     std::vector<int> summed_inputs;     // Those whose gradients go through a Sum.
     std::vector<int> resizable_inputs;  // See Declaration::TakesAnyRowCount.
     int64_t scratch_size = 0;
-    int prepares_beside = -1;     // A step. See Declaration::PreparesBeside.
+    int prepares_beside = -1;  // A step. See Declaration::PreparesBeside.
+    int64_t prepared_size = 0;
     bool is_elementwise = false;  // See Declaration::IsElementwise.
     bool is_linear = false;       // See Declaration::IsLinear.
     bool is_piece = false;        // It runs on the piece's rows.

@@ -168,7 +168,7 @@ int64_t EstimateMerges(const Plan& plan, const Program& program) {
 int64_t EstimateMemory(const Plan& plan, const Program& program) {
   int64_t held = plan.counter_count() * int64_t{sizeof(uint32_t)};
   int64_t peak = held;
-  std::vector<int64_t> freed(plan.steps.size());
+  std::vector<int64_t> freed(plan.steps.size()), prepared(plan.steps.size());
   const auto stored_size = [&](size_t id) {
     const Plan::Slot& slot = plan.slots[id];
     return slot.producer >= 0 && program.fusion.IsAbsorbed(slot.producer) ? 0 : slot.type.size();
@@ -180,6 +180,11 @@ int64_t EstimateMemory(const Plan& plan, const Program& program) {
       held += size;
       if (program.last_reader[id] >= 0) freed[program.last_reader[id]] += size;
     }
+    for (const int later : program.prepared_beside[i]) {
+      held += plan.steps[later].prepared_size;
+      prepared[later] = plan.steps[later].prepared_size;
+    }
+    held -= prepared[i];  // From here on it is part of the step's scratch memory.
     peak = std::max(peak, held + plan.steps[i].scratch_size);
     held += (program.runs_backward[i] ? plan.steps[i].scratch_size : 0) - freed[i];
   }

@@ -82,7 +82,8 @@ class Antialias : public Operator {
   void Declare(Declaration& plan) override {
     refs_ = SilhouetteStageRefs::Declare(plan, projected_, settings_);
     plan.Scratch(FoundCrossings::Size(refs_.mesh));
-    plan.PreparesBeside(refs_.face_id, {refs_.mesh.vertices, refs_.mesh.clip, refs_.mesh.faces});
+    plan.PreparesBeside(refs_.face_id, {refs_.mesh.vertices, refs_.mesh.clip, refs_.mesh.faces},
+                        FoundCrossings::TracedSize(refs_.mesh));
   }
 
   std::any Prepare(const Context& context) const override {

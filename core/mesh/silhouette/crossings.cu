@@ -228,7 +228,11 @@ struct MeasureAllPairs {
 }  // namespace
 
 int64_t FoundCrossings::Size(const MeshRefs& mesh) {
-  constexpr int64_t kSizePerPixel = 2 + 2 * sizeof(Crossings::Crossing);
+  return TracedSize(mesh) + int64_t{2 * sizeof(Crossings::Crossing)} * mesh.stack.pixel_count();
+}
+
+int64_t FoundCrossings::TracedSize(const MeshRefs& mesh) {
+  constexpr int64_t kSizePerPixel = 2;  // Its flags, and its share of the queue.
   return FoundSilhouettes::Size(mesh) + kSizePerPixel * mesh.stack.pixel_count() +
          int64_t{kLongEdgeCapacity * sizeof(LongEdge)};
 }

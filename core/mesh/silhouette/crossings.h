@@ -129,7 +129,9 @@ struct Crossings {
 // Owns what Crossings points to.
 class FoundCrossings {
  public:
+  // In bytes, after Measure and before it.
   static int64_t Size(const MeshRefs& mesh);
+  static int64_t TracedSize(const MeshRefs& mesh);
 
   // Finds the pairs that edges may cross, which takes no face ids.
   FoundCrossings(const Context& context, const MeshRefs& mesh, bool own_face_only);

@@ -166,7 +166,8 @@ class Surface : public Operator {
     plan.Scratch(mesh_.SumSize() + FaceSums::Size(mesh_.stack) +
                  (settings_.antialias ? FoundCrossings::Size(mesh_) : 0));
     if (settings_.antialias)
-      plan.PreparesBeside(face_id_, {mesh_.vertices, mesh_.clip, mesh_.faces});
+      plan.PreparesBeside(face_id_, {mesh_.vertices, mesh_.clip, mesh_.faces},
+                          FoundCrossings::TracedSize(mesh_));
   }
 
   std::any Prepare(const Context& context) const override {

@@ -76,7 +76,7 @@ class Texture : public Operator {
     }
     sources.insert(sources.end(), levels.begin(), levels.end());
     image_ = plan.Output(settings_.image, sources);
-    plan.PreparesBeside(face_id_, levels);
+    plan.PreparesBeside(face_id_, levels, PyramidsSize());
     plan.ReadsOnlyWhereCovered(uv_, face_id_);
     plan.ReadsOnlyWhereCovered(uv_slopes_, face_id_);
     plan.ReadsGradientOnlyWhereCovered(image_, face_id_);
@@ -266,6 +266,15 @@ class Texture : public Operator {
       levels[l] = std::exchange(next, next + padded_count(l));
     BuildMipLevels(context.device(), material.levels[0], levels);
     return levels;
+  }
+
+  int64_t PyramidsSize() const {
+    int64_t size = entry_count_ * int64_t{sizeof(TextureLevel)};
+    for (const Material& material : materials_) {
+      for (size_t l = 1; l < material.levels.size() && material.is_averaged(); ++l)
+        size += int64_t{sizeof(float)} * (material.levels[l].count() + Sum::kAlignment);
+    }
+    return size;
   }
 
   Pyramids BuildPyramids(const Context& context) const {
