@@ -71,6 +71,7 @@ def enlarged(code):
 
 @pytest.fixture(scope="module")
 def stub_folder(tmp_path_factory):
+    pytest.importorskip("grpc_tools")
     folder = tmp_path_factory.mktemp("stub")
     shutil.copytree(ROOT / "proto", folder / "proto")
     shell(example("api.md", "sh", "grpc_tools")[0], folder=folder)

@@ -289,6 +289,7 @@ def test_pytorch_owns_the_results_and_the_scratch_memory(embedded):
     assert torch.cuda.max_memory_allocated() - before > size + 4 * 2048**2
 
     # Until the other stream has read the result, its memory must not be given out again.
+    torch.zeros_like(rast)[..., 3].sum()  # Loading a kernel may wait for the other stream.
     other, address = torch.cuda.Stream(), rast.data_ptr()
     other.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(other):
