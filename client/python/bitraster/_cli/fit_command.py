@@ -266,7 +266,7 @@ def _start(
             raise
         advice = "Repeat the options that the fit was started with"
         if arguments.gaussians:
-            advice += ", --steps among them"
+            advice += ", --size and --steps among them"
         if target.ignore_options:
             advice += f". If release 0.1.0 started it, add {' '.join(target.ignore_options)}"
         raise InvalidArgumentError(f"{error}. {advice}") from None
