@@ -11,10 +11,11 @@
 
 namespace bitraster {
 
-// Lane i has the Vec4 at address(i).
+// Lane i has the four floats at address(i), which needs no alignment.
 template <typename Address>
 BR_INLINE Vector4<FloatPacket> LoadVectors(const Address& address) {
-  const auto pair = [&](int i) { return _mm256_loadu2_m128(&address(i + 4)->x, &address(i)->x); };
+  const auto floats = [&](int i) { return reinterpret_cast<const float*>(address(i)); };
+  const auto pair = [&](int i) { return _mm256_loadu2_m128(floats(i + 4), floats(i)); };
   const __m256 xy01 = _mm256_unpacklo_ps(pair(0), pair(1));
   const __m256 zw01 = _mm256_unpackhi_ps(pair(0), pair(1));
   const __m256 xy23 = _mm256_unpacklo_ps(pair(2), pair(3));

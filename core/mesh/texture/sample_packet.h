@@ -27,9 +27,8 @@ class SamplePacket {
 
     BR_INLINE Vector4<FloatPacket> Load(int tap) const {
       const IntPacket offsets = (first_texels + (tap < 2 ? 0 : widths) + tap % 2) * kChannels;
-      Vector4<FloatPacket> loaded = LoadVectors([&](int lane) {
-        return reinterpret_cast<const Vec4*>(texels[lane] + LaneOf(offsets, lane));
-      });
+      Vector4<FloatPacket> loaded =
+          LoadVectors([&](int lane) { return texels[lane] + LaneOf(offsets, lane); });
       loaded.w = 0;
       return loaded;
     }
