@@ -187,7 +187,7 @@ Smoother::Smoother(Device& device, const Tensor& faces, int vertex_count, float 
     degree = Max(degree, offsets[vertex + 1] - offsets[vertex]);
   half_width_ = smoothing * ToFloat(degree);  // By Gershgorin's theorem.
 
-  if (patch_count == 0 || vertex_count > kMaxVerticesInPatches) return;
+  if (patch_count == 0 || half_width_ < kTolerance || vertex_count > kMaxVerticesInPatches) return;
   const VertexPatches patches = VertexPatches::Of(
       offsets, device.DownloadVector(neighbours_.vertices, offsets.back()), patch_count);
   const auto size = static_cast<int64_t>(std::span(patches.ring_ends).size_bytes() +

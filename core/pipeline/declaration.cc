@@ -201,13 +201,16 @@ void Declaration::ReadsGradientOnlyWhereCovered(Ref output, Ref face_id) {
 }
 
 void Declaration::PreparesBeside(Ref face_id, const std::vector<Ref>& inputs, int64_t size) {
-  step_.prepared_size = size;
+  if (!ok() || listing_.plan.cut.exists()) return;  // A run of a piece may leave steps out.
   const auto producer = [&](Ref ref) {
     return ref.exists() ? listing_.plan.slots[ref.id].producer : -1;
   };
-  if (ok() &&
-      std::ranges::all_of(inputs, [&](Ref input) { return producer(input) < producer(face_id); }))
-    step_.prepares_beside = producer(face_id);
+  const int beside = producer(face_id);
+  if (beside < 0 ||
+      std::ranges::any_of(inputs, [&](Ref input) { return producer(input) >= beside; }))
+    return;
+  step_.prepares_beside = beside;
+  step_.prepared_size = size;
 }
 
 int Declaration::Tally(std::vector<std::string> names, std::optional<int> view_count) {

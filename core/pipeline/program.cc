@@ -86,9 +86,7 @@ void TraceValues(const Plan& plan, Program& program) {
     const Plan::Step& step = plan.steps[i];
     if (std::ranges::none_of(step.outputs, [&](int id) { return program.needed[id]; })) continue;
     program.runs_forward[i] = true;
-    // A run of a piece may leave steps out.
-    if (step.prepares_beside >= 0 && !plan.cut.exists())
-      program.prepared_beside[step.prepares_beside].push_back(i);
+    if (step.prepares_beside >= 0) program.prepared_beside[step.prepares_beside].push_back(i);
     for (size_t role = 0; role < step.inputs.size(); ++role) {
       const int id = step.inputs[role];
       const int mask = step.input_masks[role];
@@ -168,7 +166,7 @@ int64_t EstimateMerges(const Plan& plan, const Program& program) {
 int64_t EstimateMemory(const Plan& plan, const Program& program) {
   int64_t held = plan.counter_count() * int64_t{sizeof(uint32_t)};
   int64_t peak = held;
-  std::vector<int64_t> freed(plan.steps.size()), prepared(plan.steps.size());
+  std::vector<int64_t> freed(plan.steps.size());
   const auto stored_size = [&](size_t id) {
     const Plan::Slot& slot = plan.slots[id];
     return slot.producer >= 0 && program.fusion.IsAbsorbed(slot.producer) ? 0 : slot.type.size();
@@ -180,11 +178,8 @@ int64_t EstimateMemory(const Plan& plan, const Program& program) {
       held += size;
       if (program.last_reader[id] >= 0) freed[program.last_reader[id]] += size;
     }
-    for (const int later : program.prepared_beside[i]) {
-      held += plan.steps[later].prepared_size;
-      prepared[later] = plan.steps[later].prepared_size;
-    }
-    held -= prepared[i];  // From here on it is part of the step's scratch memory.
+    for (const int later : program.prepared_beside[i]) held += plan.steps[later].prepared_size;
+    held -= plan.steps[i].prepared_size;  // From here on it is part of the step's scratch memory.
     peak = std::max(peak, held + plan.steps[i].scratch_size);
     held += (program.runs_backward[i] ? plan.steps[i].scratch_size : 0) - freed[i];
   }

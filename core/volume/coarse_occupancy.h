@@ -40,13 +40,9 @@ struct CoarseOccupancy {
     // Rounding in the exponential can put a point between the two just outside them.
     const float margin = 0x1p-16f * Max(Abs(first_t), Abs(last_t));
     const RayPoint a = course.AtDistance(first_t - margin), b = course.AtDistance(last_t + margin);
-    const auto each = [&](const auto& f) {
-      return Vec3{f(a.position.x, b.position.x), f(a.position.y, b.position.y),
-                  f(a.position.z, b.position.z)};
-    };
-    const Vec3 low = each([](float p, float q) { return Min(p, q); });
-    const Vec3 high = each([](float p, float q) { return Max(p, q); });
-    const Vec3 nearest = each([](float p, float q) { return Clamp(0.0f, Min(p, q), Max(p, q)); });
+    const Vec3 low = Lowest(a.position, b.position), high = Highest(a.position, b.position);
+    const Vec3 nearest{Clamp(0.0f, low.x, high.x), Clamp(0.0f, low.y, high.y),
+                       Clamp(0.0f, low.z, high.z)};
     const int last_level = fine.LevelAt(Max(LargestMagnitude(low), LargestMagnitude(high)), b.step);
     for (int level = fine.LevelAt(LargestMagnitude(nearest), a.step); level <= last_level;
          ++level) {

@@ -75,8 +75,7 @@ template <typename Body>
 void SumTilesIntoCorners(Device& device, const char* name, const ImageStack& stack,
                          const GuardedFaces& faces, Sum& sum, SumSlot slot, const Body& body) {
   using Kernel = tile_sums_internal::SendTile<Body>;
-  const ImageStack tiles{stack.views, DivideRoundingUp(stack.height, Kernel::kTileHeight),
-                         DivideRoundingUp(stack.width, Kernel::kTileWidth)};
+  const ImageStack tiles = face_sums_internal::TilesOf(stack);
   sum.Run([&](const SumSink& sink) {
     ParallelForWarps(device, name, tiles.pixel_count(),
                      Kernel{body, stack, tiles, faces, sink, slot},

@@ -29,6 +29,12 @@ inline constexpr int kTilesInPatch = 8;
 inline constexpr int kPatchWidth = kTilesAcross * kTileWidth;
 inline constexpr int kPatchHeight = kTilesInPatch / kTilesAcross * kTileHeight;
 
+// A "pixel" of the result is a tile of `stack`.
+inline ImageStack TilesOf(const ImageStack& stack) {
+  return {stack.views, DivideRoundingUp(stack.height, kTileHeight),
+          DivideRoundingUp(stack.width, kTileWidth)};
+}
+
 // Sums a patch into records. If they do not fit, it becomes a leftover, and each pass of the second
 // level sums it again and sends the sums at once.
 template <typename Body>

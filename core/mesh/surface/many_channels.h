@@ -78,9 +78,7 @@ void SendManyChannels(Device& device, const char* name, const ImageStack& stack,
                       const int32_t* face_id, const SumSink& sink, const CornerTargets& targets,
                       const Body& body, int group_count) {
   using Kernel = many_channels_internal::SendGroupsOfTile<Body>;
-  const ImageStack tiles{stack.views,
-                         DivideRoundingUp(stack.height, face_sums_internal::kTileHeight),
-                         DivideRoundingUp(stack.width, face_sums_internal::kTileWidth)};
+  const ImageStack tiles = face_sums_internal::TilesOf(stack);
   ParallelForWarps(device, name, tiles.pixel_count(),
                    Kernel{{body, stack, face_id}, tiles, group_count, targets, sink},
                    Kernel::Sender::kSharedSizePerLane);

@@ -42,8 +42,7 @@ class SamplePacket {
     BR_INLINE Upstream(const float* image, Pixel first, uint32_t covered) {
       if (covered == 0) return;
       colors = PacketOf([&](int lane) {
-        return ChannelGroup{0, kChannels}.Load(
-            image, first.index + (HasLane(covered, lane) ? lane : LowestBit(covered)));
+        return ChannelGroup{0, kChannels}.Load(image, IndexToRead(first, covered, lane));
       });
       lanes = covered & (colors.x != 0 || colors.y != 0 || colors.z != 0).bits();
     }
@@ -81,12 +80,14 @@ class SamplePacket {
     return sampler.MaterialAt({.index = first.index + lane}, /*is_cube=*/false);
   }
 
-  // Other pixels may be uninitialised, so their lanes read a wanted one's.
+  // Pixels that are not wanted may be uninitialised, so their lanes read a wanted one's.
+  BR_INLINE static int IndexToRead(Pixel first, uint32_t wanted, int lane) {
+    return first.index + (HasLane(wanted, lane) ? lane : LowestBit(wanted));
+  }
+
   BR_INLINE static BasicFootprint<FloatPacket> FootprintsFrom(const TextureSampler& sampler,
                                                               Pixel first, uint32_t wanted) {
-    const auto index = [&](int lane) {
-      return first.index + (HasLane(wanted, lane) ? lane : LowestBit(wanted));
-    };
+    const auto index = [&](int lane) { return IndexToRead(first, wanted, lane); };
     BasicFootprint<FloatPacket> at;
     at.uv =
         PacketOf([&](int lane) { return reinterpret_cast<const Vec2*>(sampler.uv)[index(lane)]; });
