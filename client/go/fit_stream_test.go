@@ -139,24 +139,8 @@ func TestAFitSurvivesBreaksWhileItMakesProgress(t *testing.T) {
 func TestAFitSurvivesSeparateKills(t *testing.T) {
 	t.Parallel()
 	backend := serve(t)
-	// A death loses the replies that are still on their way, and with them the progress that separates
-	// it from the last one. So each waits until the client has them.
-	var received atomic.Uint64
-	kills := failAtSteps(errDie, 100, 350, 600, 850)
-	relays := startRelays(t, 5, backend, relayHooks{onReply: func(reply *pb.OptimizeResponse) error {
-		err := kills.onReply(reply)
-		for err != nil && received.Load()+1 < reply.GetProgress().GetSteps()[0].Step && t.Context().Err() == nil {
-			time.Sleep(time.Millisecond)
-		}
-		return err
-	}})
-	fit := must(connectToRelays(t, relays).Optimize(t.Context(), inputs(8), problem, FitOptions{}))
-	defer fit.Close()
-	var got []string
-	err := fit.Run(t.Context(), 1000, func(r *pb.StepRecord) {
-		got = append(got, r.Fingerprint)
-		received.Store(r.Step)
-	})
+	relays := startRelays(t, 5, backend, failAtSteps(errDie, 100, 350, 600, 850))
+	got, err := runFit(t, connectToRelays(t, relays), 1000, FitOptions{})
 	if err != nil || !slices.Equal(got, undisturbedFit(t, backend, 1000)) || countDead(relays) != 4 {
 		t.Error(err, len(got), countDead(relays))
 	}
@@ -189,7 +173,6 @@ func TestAStepKillsAtMostTwoServers(t *testing.T) {
 					progress.Steps = progress.Steps[:min(deaths.Load(), fatal-progress.Steps[0].Step)]
 					isDue.Store(true)
 				} else if isDue.Swap(false) {
-					time.Sleep(20 * time.Millisecond) // The last report is on its way.
 					deaths.Add(1)
 					return death
 				}

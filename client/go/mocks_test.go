@@ -8,9 +8,11 @@ import (
 	"net"
 	"net/netip"
 	"path"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"bitraster/pb"
 	"golang.org/x/net/dns/dnsmessage"
@@ -100,7 +102,8 @@ func (n *nameServer) target() string {
 	return fmt.Sprintf("dns://%s/replicas.test:%d", n.socket.LocalAddr(), n.port)
 }
 
-// errDie makes a relay drop its connections and stop listening, as a server that crashes does.
+// errDie makes a relay drop its connections and stop listening, as a server that crashes does. That
+// would lose a varying number of replies on their way, so it first waits until a fit has read them.
 var errDie = errors.New("die")
 
 // relayHooks may change a message, or end the call with an error in its place. Any may be nil.
@@ -120,6 +123,8 @@ type relay struct {
 	backend *grpc.ClientConn
 	calls   atomic.Int64
 	isDead  atomic.Bool
+	// The replies of the latest fit that the client of connectToRelays has yet to read.
+	unread atomic.Int64
 }
 
 func startRelays(t *testing.T, count int, backend server, hooks relayHooks) (relays []*relay) {
@@ -131,6 +136,9 @@ func startRelays(t *testing.T, count int, backend server, hooks relayHooks) (rel
 		r.server = grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, call grpc.ServerStream) error {
 			err := r.forward(call)
 			if err == errDie {
+				for r.unread.Load() > 0 && call.Context().Err() == nil {
+					time.Sleep(time.Millisecond)
+				}
 				r.isDead.Store(true)
 				r.server.Stop()
 			}
@@ -171,7 +179,12 @@ func (r *relay) forward(call grpc.ServerStream) error {
 			backend.CloseSend()
 		}
 	}()
-	go func() { ended <- pump(backend.RecvMsg, call.SendMsg, method, r.onReply) }()
+	reply := call.SendMsg
+	if method == service+"Optimize" {
+		r.unread.Store(0)
+		reply = func(message any) error { r.unread.Add(1); return call.SendMsg(message) }
+	}
+	go func() { ended <- pump(backend.RecvMsg, reply, method, r.onReply) }()
 	return <-ended
 }
 
@@ -210,7 +223,12 @@ func connectToRelays(t *testing.T, relays []*relay, options ...grpc.DialOption) 
 	for _, r := range relays {
 		addresses = append(addresses, r.address)
 	}
-	return connectToAddresses(t, addresses, options...)
+	countReads := afterEachReply(func(method, address string) {
+		if method == service+"Optimize" {
+			relays[slices.Index(addresses, address)].unread.Add(-1)
+		}
+	})
+	return connectToAddresses(t, addresses, append(options, countReads)...)
 }
 
 func countDead(relays []*relay) (count int) {
@@ -245,21 +263,23 @@ type watchedStream struct {
 
 func (s watchedStream) RecvMsg(message any) error {
 	err := s.ClientStream.RecvMsg(message)
-	s.afterReply()
+	if err == nil {
+		s.afterReply()
+	}
 	return err
 }
 
-// afterFirstReply calls action with the address of each stream's server, once that has replied.
-func afterFirstReply(action func(address string)) grpc.DialOption {
-	return grpc.WithStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+// afterEachReply calls action with the method and the server's address, for each message of a stream.
+func afterEachReply(action func(method, address string)) grpc.DialOption {
+	return grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 		call, err := open(ctx, desc, conn, method, options...)
 		if err != nil {
 			return nil, err
 		}
-		return watchedStream{call, sync.OnceFunc(func() {
+		return watchedStream{call, func() {
 			replica, _ := peer.FromContext(call.Context())
-			action(replica.Addr.String())
-		})}, nil
+			action(method, replica.Addr.String())
+		}}, nil
 	})
 }
 

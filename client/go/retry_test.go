@@ -136,14 +136,14 @@ func TestADrainThatCancelsACallIsNoStrike(t *testing.T) {
 		s := serve(t, "--drain_seconds=1")
 		servers[s.address], addresses = s, append(addresses, s.address)
 	}
-	stop := func(address string) {
-		if len(servers) > 1 {
+	stop := func(_, address string) {
+		if _, isRunning := servers[address]; isRunning && len(servers) > 1 {
 			servers[address].process.Signal(syscall.SIGTERM)
 			servers[address].process.Wait()
 			delete(servers, address)
 		}
 	}
-	if err := everyCall["streamed"](t.Context(), connectToAddresses(t, addresses, afterFirstReply(stop))); err != nil || len(servers) != 1 {
+	if err := everyCall["streamed"](t.Context(), connectToAddresses(t, addresses, afterEachReply(stop))); err != nil || len(servers) != 1 {
 		t.Error(err, len(servers))
 	}
 }
