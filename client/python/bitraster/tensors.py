@@ -179,17 +179,28 @@ class Packed:
             A new `Tensor` message.
         """
         message = tensor_pb2.Tensor()
-        message.CopyFrom(self._header)
+        self.describe_in(message, name, with_data)
+        return message
+
+    def describe_in(self, message: tensor_pb2.Tensor, name: str, with_data: bool) -> None:
+        """Fills a message that is already part of a request, which spares a copy of the data.
+
+        Args:
+            message: An empty `Tensor` message.
+            name: As in `describe`.
+            with_data: As in `describe`.
+        """
+        message.MergeFromString(self._header)
         message.name = name
         if with_data:
             message.data = self.data
-        return message
 
     @cached_property
-    def _header(self) -> tensor_pb2.Tensor:
-        return tensor_pb2.Tensor(
+    def _header(self) -> bytes:
+        header = tensor_pb2.Tensor(
             dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
         )
+        return header.SerializeToString()
 
 
 class OnDemand:

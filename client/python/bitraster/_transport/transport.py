@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import grpc
@@ -25,6 +25,7 @@ from bitraster.v1 import error_pb2, service_pb2
 
 CHUNK_SIZE = 1 << 20
 _MAX_UNARY_SIZE = 2 << 20
+_RESULT_GROUPS = {"Render": ("outputs",), "Backward": ("outputs", "gradients")}
 Result = TypeVar("Result")
 _Reply = tuple[Any, dict[tuple[str, str], Array]]
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
@@ -135,10 +136,26 @@ class Stream:
         return array.reshape(result.shape)
 
 
-def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str, str], Any]]:
-    for group in ("outputs", "gradients"):
-        withheld = {r.name for r in getattr(request, group, ()) if r.fingerprint_only}
-        for result in getattr(response, group, ()):
+def _list_tensors(request: Any, graph: Graph, with_data: Container[str]) -> None:
+    """Describes the graph's tensors in `request`, in place of any from an earlier attempt."""
+    request.graph.ClearField("tensors")
+    add = request.graph.tensors.add
+    for name, tensor in graph.tensors.items():
+        tensor.describe_in(add(), name, name in with_data)
+
+
+def _array_of(result: Any) -> Array:
+    """The writable array of a result that holds its data."""
+    elements = np.frombuffer(bytearray(result.data), from_data_type(result.dtype))
+    return elements.reshape(result.shape[:])  # NumPy reads a list faster than a repeated field.
+
+
+def _results_with_data(
+    method: str, request: Any, response: Any
+) -> Iterator[tuple[tuple[str, str], Any]]:
+    for group in _RESULT_GROUPS[method]:
+        withheld = {r.name for r in getattr(request, group) if r.fingerprint_only}
+        for result in getattr(response, group):
             if result.name not in withheld:
                 yield (group, result.name), result
 
@@ -218,7 +235,7 @@ class Transport:
         request.graph.operators.extend(graph.operators.values())
         result_size = 0
         if not all(output.fingerprint_only for output in request.outputs):
-            result_size = 64 * graph.largest_image()  # A guess is faster than inferring shapes.
+            result_size = 64 * graph.largest_image  # A guess is faster than inferring shapes.
 
         def attempt(replica: Replica) -> _Reply:
             unsent = {name for name, t in graph.tensors.items() if t.digest not in replica.digests}
@@ -238,7 +255,7 @@ class Transport:
     ) -> service_pb2.CheckDeterminismResponse:
         inner = request.backward if request.HasField("backward") else request.render
         inner.graph.operators.extend(graph.operators.values())
-        inner.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())
+        _list_tensors(inner, graph, with_data=graph.tensors)
         response: service_pb2.CheckDeterminismResponse = self._retrying(
             lambda replica: self._unary(replica, "CheckDeterminism", request), self.retry_pauses
         )
@@ -269,10 +286,7 @@ class Transport:
         self, replica: Replica, method: str, request: Any, graph: Graph, unsent: set[str]
     ) -> _Reply | None:
         """Makes the call as a unary one, or returns None if it turns out to need a stream."""
-        request.graph.ClearField("tensors")
-        request.graph.tensors.extend(
-            t.describe(name, name in unsent) for name, t in graph.tensors.items()
-        )
+        _list_tensors(request, graph, with_data=unsent)
         try:
             response = self._unary(replica, method, request)
         except (grpc.RpcError, errors.BitrasterError) as error:
@@ -283,22 +297,18 @@ class Transport:
                 raise
             return None
         return response, {
-            key: np.frombuffer(bytearray(result.data), from_data_type(result.dtype)).reshape(
-                result.shape
-            )
-            for key, result in _results_with_data(request, response)
+            key: _array_of(result) for key, result in _results_with_data(method, request, response)
         }
 
     def _stream(self, replica: Replica, method: str, request: Any, graph: Graph) -> _Reply:
-        request.graph.ClearField("tensors")
-        request.graph.tensors.extend(t.describe(name, False) for name, t in graph.tensors.items())
+        _list_tensors(request, graph, with_data=())
         with contextlib.closing(Stream(replica, f"{method}Stream", self._timeout)) as stream:
             stream.send(request=request)
             stream.send_needed(graph.tensors)
             response = stream.receive().response
             arrays = {
                 key: stream.receive_array(result)
-                for key, result in _results_with_data(request, response)
+                for key, result in _results_with_data(method, request, response)
             }
             stream.finish()
         return response, arrays
