@@ -15,7 +15,7 @@ import bitraster.compat
 import bitraster.compat.nvdiffrast as dr
 import bitraster.torch
 from bitraster._torch import devices
-from bitraster.compat import kaolin
+from bitraster.compat import gsplat, kaolin
 from bitraster.torch import evaluate, render
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import ball, cloud, fog, views
@@ -293,6 +293,18 @@ def test_a_kaolin_step(leaf):
     compiled = Compiled(draw)
     for sigmainv in (7000.0, 70.0):
         compiled.check(*map(leaf, arrays), sigmainv)
+
+
+def test_a_gsplat_step_in_several_graphs(leaf):
+    pose = leaf(np.float32([[[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 3], [0, 0, 0, 1]]]))
+    lens = leaf(np.float32([[[12, 0, 6], [0, 12, 6], [0, 0, 1]]]))
+
+    def draw(*fields):
+        return gsplat.rasterization(*fields, pose.detach(), lens.detach(), 12, 12)[:2]
+
+    sizes = 0.1 + abs(noise(3, 9, 3)) / 10
+    arrays = noise(1, 9, 3), noise(2, 9, 4), sizes, sizes[:, 0], noise(4, 9, 3)
+    Compiled(draw, fullgraph=False).check(*map(leaf, arrays))
 
 
 def test_imports_load_no_more_than_they_need():
