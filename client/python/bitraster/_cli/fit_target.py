@@ -116,7 +116,6 @@ def _gaussian_target(
         steps=arguments.steps,
         strategy="clone_and_split" if arguments.clone_and_split else "mcmc",
         max_count=arguments.max_gaussians or DEFAULT_MAX_GAUSSIANS,
-        batch_size=min(arguments.batch_size or 1, len(photos)),
     )
     is_long = arguments.steps * photos.camera.height * photos.camera.width > _LONG_FIT_PIXELS
     if is_long and all(device.id == "cpu" for device in renderer.info().devices):
