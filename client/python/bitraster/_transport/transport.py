@@ -255,7 +255,7 @@ class Transport:
     ) -> service_pb2.CheckDeterminismResponse:
         inner = request.backward if request.HasField("backward") else request.render
         inner.graph.operators.extend(graph.operators.values())
-        _list_tensors(inner, graph, with_data=graph.tensors)
+        inner.graph.tensors.extend(t.describe(name, True) for name, t in graph.tensors.items())
         response: service_pb2.CheckDeterminismResponse = self._retrying(
             lambda replica: self._unary(replica, "CheckDeterminism", request), self.retry_pauses
         )
