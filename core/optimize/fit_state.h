@@ -26,8 +26,8 @@ struct FitState {
   std::vector<float> learning_rates;
   std::vector<float> weights;
   Tensor statistics;  // [N, 2] sums that densification has gathered since it last acted, if any.
-  uint64_t fingerprint =
-      0;  // Of the last step in pieces and the changes since, for ranks to compare.
+  // Of the last step in pieces and the changes since, for ranks to compare.
+  uint64_t fingerprint = 0;
   std::shared_ptr<const FitSetup> setup;
 
   // Gives an input a value of any shape. A parameter's moments are left to the caller.

@@ -136,7 +136,7 @@ class CombiningSink {
     const WordPacket largest = LoadHalves(sink_.exponents_ + first, sink_.exponents_ + second);
     if (sink_.is_first_pass()) {
       const WordPacket raised = Where(terms != 0, Max(largest, SumExponent(terms)), largest);
-      if (!sink_.has_one_thread_) return AllOf(raised == largest);
+      if (!sink_.is_uncontended_) return AllOf(raised == largest);
       StoreHalf(sink_.exponents_ + first, raised, 0);
       if (kHasSecond) StoreHalf(sink_.exponents_ + second, raised, kHalf);
       return true;

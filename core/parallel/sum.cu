@@ -102,7 +102,7 @@ void Sum::Run(absl::FunctionRef<void(const SumSink&)> send_terms) {
   SumSink sink;
   sink.exponents_ = exponents;
   sink.copy_count_ = copy_count;
-  sink.has_one_thread_ =
+  sink.is_uncontended_ =
       !device_.info().is_gpu && (has_one_sender || device_.info().processor_count == 1);
   sink.copy_stride_ = count;
   send_terms(sink);

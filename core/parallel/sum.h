@@ -80,7 +80,7 @@ class SumSink {
   friend class CombiningSink;
 
   // On a CPU: whether each thread has a copy to itself.
-  BR_HD bool owns_totals() const { return has_one_thread_ || copy_count_ > 1; }
+  BR_HD bool owns_totals() const { return is_uncontended_ || copy_count_ > 1; }
 
   BR_HD void NoteExponent(uint32_t* largest, uint32_t exponent) const {
 #ifdef __CUDA_ARCH__
@@ -89,7 +89,7 @@ class SumSink {
     // for.
     if (copy_count_ > 1 && (exponent <= __ldca(largest) || exponent <= AtomicLoad(largest))) return;
 #else
-    if (has_one_thread_) {
+    if (is_uncontended_) {
       *largest = Max(*largest, exponent);
       return;
     }
@@ -120,7 +120,8 @@ class SumSink {
   int64_t* totals_ = nullptr;  // Null in the first pass.
   // Few destinations are kept in several copies, so that their atomics do not queue up.
   int copy_count_ = 1;
-  bool has_one_thread_ = false;  // On a CPU, for each destination. That needs no atomics.
+  // On a CPU: whether only one thread sends to each destination, which then needs no atomics.
+  bool is_uncontended_ = false;
   int64_t copy_stride_ = 0;
 };
 

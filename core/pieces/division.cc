@@ -116,8 +116,8 @@ class Divider {
     return lengths;
   }
 
-  // An axis of cameras comes before
-  // others, and then the one that saves most. It gives the smallest pieces along that axis.
+  // An axis of cameras comes before others, and then the one that saves most. It gives the smallest
+  // pieces along that axis.
   std::optional<Division> FindAxis(const absl::StatusOr<Division>& whole) {
     const auto rank = [&](const Division& division) {
       const bool is_hopeless =
@@ -207,8 +207,8 @@ class Divider {
         reader = &step;
       }
     }
-    constexpr int64_t kShareToBlame =
-        16;  // Its gradient, copies and scratch take several times as much.
+    // Its gradient, copies and scratch take several times as much.
+    constexpr int64_t kShareToBlame = 16;
     if (reader == nullptr || kShareToBlame * total < finest.memory_estimate)
       return std::string(kOneViewIsTooLarge);
     return absl::StrCat(
