@@ -200,7 +200,7 @@ class Packed:
         header = tensor_pb2.Tensor(
             dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
         )
-        return header.SerializeToString()
+        return bytes(header.SerializeToString())
 
 
 class OnDemand:
