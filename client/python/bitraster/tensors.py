@@ -190,17 +190,16 @@ class Packed:
             name: As in `describe`.
             with_data: As in `describe`.
         """
-        message.MergeFromString(self._header)
+        message.CopyFrom(self._header)
         message.name = name
         if with_data:
             message.data = self.data
 
     @cached_property
-    def _header(self) -> bytes:
-        header = tensor_pb2.Tensor(
+    def _header(self) -> tensor_pb2.Tensor:
+        return tensor_pb2.Tensor(
             dtype=_DATA_TYPES[self.dtype], shape=self.shape, digest=self.digest
         )
-        return bytes(header.SerializeToString())
 
 
 class OnDemand:

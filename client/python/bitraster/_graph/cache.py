@@ -19,7 +19,6 @@ class _Template:
 
     def __init__(self, signature: Signature, graph: Graph) -> None:
         self._operators = [graph.operators[node].SerializeToString() for node in signature.nodes]
-        self._largest_image = graph.largest_image
         self._value_names = [graph.name(value) for value in signature.values]
         numbers = {
             graph.name(data, indices=indices): number
@@ -30,7 +29,6 @@ class _Template:
     def fill(self, signature: Signature) -> Graph:
         """The graph of the nodes and arrays in `signature`, which has this template's key."""
         graph = Graph()
-        graph.largest_image = self._largest_image
         for node, message in zip(signature.nodes, self._operators, strict=True):
             graph.operators[node] = graph_pb2.Operator.FromString(message)
         for name, value in zip(self._value_names, signature.values, strict=True):

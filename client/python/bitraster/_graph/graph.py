@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 
 from bitraster._graph.fields import Field
@@ -31,14 +30,12 @@ class Graph:
     Attributes:
         tensors: The arrays, by name.
         operators: Each node's message, in the order in which they run.
-        largest_image: The most pixels that one view of any camera has.
     """
 
     def __init__(self, substitutes: Mapping[int, Data] | None = None) -> None:
         self._substitutes = dict(substitutes or {})
         self.tensors: dict[str, Packed] = {}
         self.operators: dict[Node, graph_pb2.Operator] = {}
-        self.largest_image = 0
         self._names: dict[tuple[int, bool], str] = {}  # By id, and whether it is read as indices.
         self._taken: set[str] = set()
         self._last_suffixes: dict[str, int] = {}
@@ -100,8 +97,14 @@ class Graph:
     def copy(self) -> Graph:
         """A graph to which more tensors can be added. It shares this one's operator messages."""
         other = Graph()
-        vars(other).update({name: copy.copy(member) for name, member in vars(self).items()})
+        vars(other).update({name: member.copy() for name, member in vars(self).items()})
         return other
+
+    def largest_image(self) -> int:
+        """The most pixels that one view of any camera has."""
+        messages = (getattr(op, node.kind) for node, op in self.operators.items())
+        cameras = (getattr(getattr(m, "mesh", m), "camera", None) for m in messages)
+        return max((camera.height * camera.width for camera in cameras if camera), default=0)
 
     def _fresh_name(self, hint: str) -> str:
         name = hint
@@ -125,8 +128,6 @@ class Graph:
             hint = "" if isinstance(data, Value) else _array_name(field)
             field.assign(message, self.name(data, hint, field.is_index))
         self.operators[node] = operator
-        if camera := getattr(getattr(message, "mesh", message), "camera", None):
-            self.largest_image = max(self.largest_image, camera.height * camera.width)
 
 
 def _array_name(field: Field) -> str:

@@ -25,7 +25,6 @@ from bitraster.v1 import error_pb2, service_pb2
 
 CHUNK_SIZE = 1 << 20
 _MAX_UNARY_SIZE = 2 << 20
-_RESULT_GROUPS = {"Render": ("outputs",), "Backward": ("outputs", "gradients")}
 Result = TypeVar("Result")
 _Reply = tuple[Any, dict[tuple[str, str], Array]]
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["RendererService"]
@@ -150,12 +149,10 @@ def _array_of(result: Any) -> Array:
     return elements.reshape(result.shape[:])  # NumPy reads a list faster than a repeated field.
 
 
-def _results_with_data(
-    method: str, request: Any, response: Any
-) -> Iterator[tuple[tuple[str, str], Any]]:
-    for group in _RESULT_GROUPS[method]:
-        withheld = {r.name for r in getattr(request, group) if r.fingerprint_only}
-        for result in getattr(response, group):
+def _results_with_data(request: Any, response: Any) -> Iterator[tuple[tuple[str, str], Any]]:
+    for group in ("outputs", "gradients"):
+        withheld = {r.name for r in getattr(request, group, ()) if r.fingerprint_only}
+        for result in getattr(response, group, ()):
             if result.name not in withheld:
                 yield (group, result.name), result
 
@@ -235,7 +232,7 @@ class Transport:
         request.graph.operators.extend(graph.operators.values())
         result_size = 0
         if not all(output.fingerprint_only for output in request.outputs):
-            result_size = 64 * graph.largest_image  # A guess is faster than inferring shapes.
+            result_size = 64 * graph.largest_image()  # A guess is faster than inferring shapes.
 
         def attempt(replica: Replica) -> _Reply:
             unsent = {name for name, t in graph.tensors.items() if t.digest not in replica.digests}
@@ -297,7 +294,7 @@ class Transport:
                 raise
             return None
         return response, {
-            key: _array_of(result) for key, result in _results_with_data(method, request, response)
+            key: _array_of(result) for key, result in _results_with_data(request, response)
         }
 
     def _stream(self, replica: Replica, method: str, request: Any, graph: Graph) -> _Reply:
@@ -308,7 +305,7 @@ class Transport:
             response = stream.receive().response
             arrays = {
                 key: stream.receive_array(result)
-                for key, result in _results_with_data(method, request, response)
+                for key, result in _results_with_data(request, response)
             }
             stream.finish()
         return response, arrays
