@@ -198,7 +198,7 @@ class Device {
   // Memory on the host that Download fills quickly. Null if this device has none to spare.
   virtual Buffer<char> AllocateStaging(int64_t /*size*/) { return nullptr; }
 
-  // sums[i] = values[0] + ... + values[i - 1].
+  // sums[i] = values[0] + ... + values[i - 1], for each i up to and including `count`.
   virtual void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) = 0;
   // Stable, by the lowest `key_bits` of each key. Its other bits only travel with it. There are
   // fewer than 2^32.

@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "absl/strings/str_cat.h"
-#include "core/parallel/loops.h"
+#include "core/parallel/warps.h"
 
 namespace bitraster {
 
@@ -25,6 +25,22 @@ BR_HD Index FirstWhere(Index count, const Test& is_past) {
   return low;
 }
 
+// The same where there is such an i, called as the code of warps.h is. Each round leaves a 32nd of
+// the range.
+template <typename Test>
+BR_HD int FirstWhereInWarp(int count, const Test& is_past) {
+  if (Lane::count() == 1) return FirstWhere(count, is_past);
+  int low = 0;
+  for (int step = count; step > 1;) {
+    step = DivideRoundingUp(step, kWarpSize);
+    low += step * PopCount(Ballot([&](int lane) {
+             const int last = low + (lane + 1) * step - 1;
+             return last < count && !is_past(last);
+           }));
+  }
+  return low;
+}
+
 // The bits of the largest index below `count`, and at least one.
 inline int IndexBits(int64_t count) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(Max<int64_t>(count - 1, 1))));
@@ -39,11 +55,10 @@ class Packing {
   // `write_counts` queues the kernel that fills in each owner's count of entries.
   Packing(Device& device, int64_t count, absl::FunctionRef<void(int64_t*)> write_counts)
       : count_(count), offsets_(device.Allocate<int64_t>(count + 1)) {
-    const Buffer<int64_t> counts = device.Allocate<int64_t>(count + 1);
+    const Buffer<int64_t> counts = device.Allocate<int64_t>(count);
     if (!device.ok()) return;
     write_counts(counts.get());
-    device.Fill(counts.get() + count, 0, sizeof(int64_t));
-    device.ExclusiveScan(counts.get(), offsets_.get(), count + 1);
+    device.ExclusiveScan(counts.get(), offsets_.get(), count);
   }
 
   // Owner i has count_of(i) entries.
@@ -59,12 +74,17 @@ class Packing {
 
   // Waits for the device. If an int cannot index the entries, which are `what`, the job fails.
   int Total(Device& device, std::string_view what) const {
-    const int64_t total = device.ok() ? device.DownloadVector(offsets() + count_, 1)[0] : 0;
-    if (total > kMaxElementCount) {
-      device.Fail(absl::ResourceExhaustedError(
-          absl::StrCat(total, " ", what, " exceed the limit of ", kMaxElementCount)));
-    }
-    return device.ok() ? static_cast<int>(total) : 0;
+    return Checked(device, what, device.ok() ? device.DownloadVector(offsets() + count_, 1)[0] : 0);
+  }
+
+  // The same. `meanwhile` queues kernels that keep a GPU busy while the host waits and goes on.
+  int Total(Device& device, std::string_view what, absl::FunctionRef<void()> meanwhile) const {
+    if (!device.ok() || device.IsCapturing()) return Total(device, what);  // Which fails.
+    int64_t total = 0;
+    const Device::Readback readback = device.StartDownload(offsets() + count_, sizeof(total));
+    meanwhile();
+    readback(&total);
+    return Checked(device, what, total);
   }
 
   template <typename Count>
@@ -76,6 +96,14 @@ class Packing {
   };
 
  private:
+  static int Checked(Device& device, std::string_view what, int64_t total) {
+    if (total > kMaxElementCount) {
+      device.Fail(absl::ResourceExhaustedError(
+          absl::StrCat(total, " ", what, " exceed the limit of ", kMaxElementCount)));
+    }
+    return device.ok() ? static_cast<int>(total) : 0;
+  }
+
   int64_t count_ = 0;
   Buffer<int64_t> offsets_;
 };

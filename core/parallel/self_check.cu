@@ -31,13 +31,18 @@ bool ArithmeticIsRight(Device& device) {
   return device.DownloadVector(results, kCount) == expected;
 }
 
-bool ScanIsRight(Device& device) {
-  std::vector<int64_t> values(kCount);
+bool ScansRightly(Device& device, int64_t count) {
+  std::vector<int64_t> values(count + 1);
   std::iota(values.begin(), values.end(), 1);
-  const Buffer<int64_t> sums = device.AllocateFilled<int64_t>(kCount);
-  device.ExclusiveScan(device.AllocateCopy(values).get(), sums.get(), kCount);
-  for (int64_t i = 0; i < kCount; ++i) values[i] = i * (i + 1) / 2;
-  return device.DownloadVector(sums.get(), kCount) == values;
+  const Buffer<int64_t> sums = device.AllocateFilled<int64_t>(count + 1);
+  device.ExclusiveScan(device.AllocateCopy(values).get(), sums.get(), count);
+  for (int64_t i = 0; i <= count; ++i) values[i] = i * (i + 1) / 2;
+  return device.DownloadVector(sums.get(), count + 1) == values;
+}
+
+// A GPU scans short lists with another kernel.
+bool ScanIsRight(Device& device) {
+  return ScansRightly(device, kCount) && ScansRightly(device, kCount / 10);
 }
 
 bool SortIsRight(Device& device) {

@@ -52,7 +52,10 @@ void CpuDevice::Copy(void* to, const void* from, int64_t size) {
 }
 
 void CpuDevice::ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) {
-  Launch("scan", [&] { std::exclusive_scan(values, values + count, sums, int64_t{0}); });
+  Launch("scan", [&] {
+    sums[0] = 0;
+    std::inclusive_scan(values, values + count, sums + 1);
+  });
 }
 
 void CpuDevice::SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,

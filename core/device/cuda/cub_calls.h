@@ -8,9 +8,15 @@
 
 #include <cstdint>
 
+#include "core/device/device.h"
+
 namespace bitraster {
 
-cudaError_t CubExclusiveScan(void* scratch, size_t& scratch_size, const int64_t* values,
+// Device::ExclusiveScan as a kernel that, unlike CUB's own, can join a KernelBatch. It does
+// nothing, and returns false, if the list is too long for one block.
+bool ScanWithOneKernel(Device& device, const int64_t* values, int64_t* sums, int64_t count);
+
+cudaError_t CubInclusiveScan(void* scratch, size_t& scratch_size, const int64_t* values,
                              int64_t* sums, int64_t count, cudaStream_t stream);
 
 cudaError_t CubSortPairs(void* scratch, size_t& scratch_size, const uint64_t* keys,

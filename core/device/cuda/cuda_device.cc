@@ -82,8 +82,10 @@ class CudaDevice final : public Device {
   }
 
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override {
+    if (ScanWithOneKernel(*this, values, sums, count)) return;
+    Fill(sums, 0, sizeof(int64_t));
     CallCub("scan", [&](void* scratch, size_t& size) {
-      return CubExclusiveScan(scratch, size, values, sums, count, stream_.get());
+      return CubInclusiveScan(scratch, size, values, sums + 1, count, stream_.get());
     });
   }
 
