@@ -68,10 +68,12 @@ class CombiningSink {
 #endif
   }
 
-  // The 32 lanes of a warp call it together, those without a row too.
-  BR_HD void Add(const TermRow<kWidth>& row, bool is_real) const {
+  // The 32 lanes of a warp call it together, those without a row too. Rows with one key mostly get
+  // an entry for each `copy`, so that their atomics do not queue up.
+  BR_HD void Add(const TermRow<kWidth>& row, bool is_real,
+                 [[maybe_unused]] uint32_t copy = 0) const {
 #ifdef __CUDA_ARCH__
-    if (const int entry = Claim(row, is_real); entry >= 0) return AddToEntry(entry, row);
+    if (const int entry = Claim(row, is_real, copy); entry >= 0) return AddToEntry(entry, row);
 #else
     if (is_real && AddAsPacket(row)) return;
 #endif
@@ -164,11 +166,13 @@ class CombiningSink {
   __device__ static uint32_t* Plane(int i) { return Keys() + kKeyWords + i * kPlaneSize; }
 
   // -1 if there is no room. Two keys in a row stay together, and so do their atomics later.
-  __device__ static int Claim(const TermRow<kWidth>& row, bool is_real) {
+  __device__ static int Claim(const TermRow<kWidth>& row, bool is_real, uint32_t copy) {
     constexpr uint32_t kMaxProbes = 16;
     constexpr uint32_t kGoldenRatio = 0x9e3779b9u;
     const uint32_t own = row.key + 1;
-    uint32_t entry = (row.key / 2 * kGoldenRatio >> (33 - Layout::kLog2Entries)) * 2 + row.key % 2;
+    uint32_t entry =
+        ((row.key / 2 + (copy << 16)) * kGoldenRatio >> (33 - Layout::kLog2Entries)) * 2 +
+        row.key % 2;
     uint32_t held = is_real ? atomicCAS(&Keys()[entry], 0, own) : own;
     // The lanes leave this loop together, or they would go on one by one.
 #pragma unroll 1

@@ -58,6 +58,15 @@ void RunCopies(Device& device, int64_t count, int64_t grain, const Body& body, c
                       [&](int64_t begin, int64_t end) { run(Body(body), begin, end); });
 }
 
+// How many times in turn a GPU's warp should take 32 pixels: a power of two, up to `most`. Fewer,
+// longer-lived warps launch faster, but each step waits for memory, so a GPU needs many of them.
+inline int StepsPerWarp(const DeviceInfo& info, const ImageStack& stack, int most) {
+  constexpr int64_t kWarpsPerProcessor = 240;  // Nearly four times what it holds at once.
+  const int64_t wanted = info.processor_count * kWarpsPerProcessor;
+  while (most > 1 && stack.pixel_count() / (kWarpSize * most) < wanted) most /= 2;
+  return most;
+}
+
 namespace loops_internal {
 
 // Elements for one CPU task: enough to hide the cost of scheduling it.
@@ -76,23 +85,21 @@ __global__ void __launch_bounds__(kMaxBlockSize) ViewsKernel(int count, bool rev
   if (i < count) body(static_cast<int>(blockIdx.y), i);
 }
 
-// A warp takes 32 columns of several rows. Fewer, longer-lived blocks launch faster.
-inline constexpr int kRowsPerWarp = 4;
-
+// A warp takes 32 columns of several rows, which are a power of two.
 template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
-    PixelsKernel(ImageStack stack, bool reversed, Body body) {
+    PixelsKernel(ImageStack stack, int rows_per_warp, bool reversed, Body body) {
   const auto column = static_cast<int>(BlockIndex(reversed) * kWarpSize + threadIdx.x % kWarpSize);
   const auto warp = static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) / kWarpSize);
   if (column >= stack.width) return;
-  const int end = Min((warp + 1) * kRowsPerWarp, stack.height);
+  const int end = Min((warp + 1) * rows_per_warp, stack.height);
   if constexpr (requires { body.FirstRead(Pixel{}); }) {
-    const int row = warp * kRowsPerWarp + column % kRowsPerWarp;
+    const int row = warp * rows_per_warp + (column & (rows_per_warp - 1));
     if (row < end)
       Prefetch(body.FirstRead(Pixel::At(stack, static_cast<int>(blockIdx.z), row, column)));
   }
 #pragma unroll 1
-  for (int row = warp * kRowsPerWarp; row < end; ++row) {
+  for (int row = warp * rows_per_warp; row < end; ++row) {
     body(Pixel::At(stack, static_cast<int>(blockIdx.z), row, column));
   }
 }
@@ -190,11 +197,12 @@ void ParallelForPixels(Device& device, const char* name, const ImageStack& stack
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      const int rows = shape.block_size / kWarpSize * internal::kRowsPerWarp;
+      const int rows_per_warp = StepsPerWarp(device.info(), stack, /*most=*/4);
+      const int rows = shape.block_size / kWarpSize * rows_per_warp;
       const dim3 grid(BlockCount(stack.width, kWarpSize), BlockCount(stack.height, rows),
                       stack.views);
       StartKernel(device, internal::PixelsKernel<Body>, {grid.x, grid.y, grid.z, shape.block_size},
-                  stack, shape.reversed, body);
+                  stack, rows_per_warp, shape.reversed, body);
       return;
     }
     const int64_t lines = int64_t{stack.views} * stack.height;

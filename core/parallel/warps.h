@@ -247,28 +247,27 @@ __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
   if (i < static_cast<unsigned>(count)) body(static_cast<int>(i));
 }
 
-template <int kWidth, int kHeight, typename Body>
+template <typename Body>
 __global__ void __launch_bounds__(kMaxBlockSize, kMinBlocks<Body>)
-    PatchesKernel(ImageStack stack, bool reversed, Body body) {
-  const auto row = static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) / kWarpSize) * kHeight;
+    PatchesKernel(ImageStack stack, int width, int height, bool reversed, Body body) {
+  const auto row = static_cast<int>((blockIdx.y * blockDim.x + threadIdx.x) / kWarpSize) * height;
   if (row < stack.height)
     body(Pixel::At(stack, static_cast<int>(blockIdx.z), row,
-                   static_cast<int>(BlockIndex(reversed)) * kWidth));
+                   static_cast<int>(BlockIndex(reversed)) * width));
 }
 
 }  // namespace warps_internal
 
 // Calls body(i) for i in [0, count), each with 32 lanes. Each thread adds `shared_size_per_lane`
-// bytes to its block's SharedMemory. A block holds its place on a GPU until its last warp ends, so
-// calls that are long and uneven want a small `max_block_size`.
+// bytes to its block's SharedMemory.
 template <typename Body>
 void ParallelForWarps(Device& device, const char* name, int count, const Body& body,
-                      size_t shared_size_per_lane = 0, int max_block_size = kMaxBlockSize) {
+                      size_t shared_size_per_lane = 0) {
   if (count == 0) return;
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      const int size = Min(shape.block_size, max_block_size);
+      const int size = shape.block_size;
       StartKernel(device, warps_internal::WarpsKernel<Body>,
                   {BlockCount(count, size / kWarpSize), 1, 1, size, size * shared_size_per_lane},
                   count, shape.reversed, body);
@@ -283,24 +282,24 @@ void ParallelForWarps(Device& device, const char* name, int count, const Body& b
 
 // Cuts the images into patches, and calls body(Pixel) with the top left pixel of each, with 32
 // lanes. Patches at the right and the bottom reach past the image.
-template <int kWidth, int kHeight, typename Body>
-void ParallelForPatches(Device& device, const char* name, const ImageStack& stack,
-                        const Body& body) {
-  const int rows = DivideRoundingUp(stack.height, kHeight);
+template <typename Body>
+void ParallelForPatches(Device& device, const char* name, const ImageStack& stack, int width,
+                        int height, const Body& body) {
+  const int rows = DivideRoundingUp(stack.height, height);
   device.Launch(name, [&] {
     const LaunchShape shape = device.launch_shape();
     if (device.info().is_gpu) {
-      StartKernel(device, warps_internal::PatchesKernel<kWidth, kHeight, Body>,
-                  {BlockCount(stack.width, kWidth), BlockCount(rows, shape.block_size / kWarpSize),
+      StartKernel(device, warps_internal::PatchesKernel<Body>,
+                  {BlockCount(stack.width, width), BlockCount(rows, shape.block_size / kWarpSize),
                    static_cast<unsigned>(stack.views), shape.block_size},
-                  stack, shape.reversed, body);
+                  stack, width, height, shape.reversed, body);
       return;
     }
     RunCopies(device, int64_t{stack.views} * rows, 1, body,
               [&](const Body& body, int64_t begin, int64_t end) {
                 for (auto i = static_cast<int>(begin); i < end; ++i) {
-                  for (int column = 0; column < stack.width; column += kWidth)
-                    body(Pixel::At(stack, i / rows, i % rows * kHeight, column));
+                  for (int column = 0; column < stack.width; column += width)
+                    body(Pixel::At(stack, i / rows, i % rows * height, column));
                 }
               });
   });

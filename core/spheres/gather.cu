@@ -1,6 +1,7 @@
-// The passes in which a warp takes one sphere through its pixels in one bin. Neighbouring warps
+// The passes in which a warp takes one sphere through its pixels in one bin. Neighbouring pieces
 // read the same bin's pixels, which therefore stay in the nearest cache.
 
+#include "core/parallel/warp_runs.h"
 #include "core/spheres/passes.h"
 
 namespace bitraster {
@@ -66,7 +67,7 @@ struct Pieces {
 
   BR_HD Piece At(int index) const {
     const int bin =
-        FirstWhere(frame.scene.bin_count(), [&](int b) { return offsets[b + 1] > index; });
+        FirstWhereInWarp(frame.scene.bin_count(), [&](int b) { return offsets[b + 1] > index; });
     const int entry = frame.lists.starts[bin] + static_cast<int>(index - offsets[bin]);
     return {entry, frame.lists.owners[entry], frame.scene.CornerOf(bin),
             BinEntry::Of(frame.lists.keys[entry])};
@@ -85,29 +86,53 @@ struct Pieces {
   }
 };
 
-struct StoppedRays {
+struct PreparePixels {
   Pieces pieces;
+  SphereUpstream upstream;
+  ChannelGroup group;
 
   BR_HD void operator()(int index) const {
-    const SphereFrame& frame = pieces.frame;
-    const Patch patch = Patch::At(frame.scene.stack, index);
+    const Patch patch = Patch::At(pieces.frame.scene.stack, index);
     ForEachLane([&](int lane) {
-      pieces.pixels[index].Store(
-          lane, {frame.scene.PixelRay(patch.view, patch.Row(lane), patch.Column(lane)),
-                 patch.Has(lane) ? frame.stops[patch.PixelIndex(lane)] : 0});
+      const Vec3 ray = pieces.frame.scene.PixelRay(patch.view, patch.Row(lane), patch.Column(lane));
+      pieces.pixels[index].Store(lane,
+                                 patch.Has(lane) ? At(patch.PixelIndex(lane), ray) : HitPixel{ray});
     });
+  }
+
+  BR_HD HitPixel At(int pixel, Vec3 ray) const {
+    const SphereFrame& frame = pieces.frame;
+    const Softmax softmax = frame.softmax[pixel];
+    const auto once = [&](const float* image) {
+      return image == nullptr || group.first > 0 ? 0 : image[pixel] / softmax.total;
+    };
+    const Vec4 d_color = group.Load(upstream.color, pixel) * (1 / softmax.total);
+    const float d_depth = once(upstream.depth);
+    const float others = Fma(d_depth, softmax.depth, once(upstream.alpha) * (softmax.alpha - 1));
+    return {ray,
+            frame.stops[pixel],
+            d_color,
+            softmax.top,
+            d_depth * (frame.scene.orthographic ? 1 : ray.z),
+            -DotPlus(d_color, group.Load(frame.color, pixel), others)};
   }
 };
 
 struct PieceList {
-  PieceList(Device& device, const SphereFrame& frame)
+  // Waits for the device. The pixels are then prepared for the first group of `channels`.
+  PieceList(Device& device, const SphereFrame& frame, SphereUpstream upstream = {},
+            int channels = 0)
       : packing(
             Packing::Of(device, "spheres_pieces", frame.scene.bin_count(), Taken{frame.bin_stops})),
         pixels(device.Allocate<PatchPixels>(Patch::Count(frame.scene.stack))),
         pieces{frame, packing.offsets(), pixels.get()} {
-    ParallelForWarps(device, "spheres_pieces", Patch::Count(frame.scene.stack),
-                     StoppedRays{pieces});
-    count = packing.Total(device, "pieces of spheres");
+    count = packing.Total(device, "pieces of spheres",
+                          [&] { Prepare(device, upstream, {0, channels}); });
+  }
+
+  void Prepare(Device& device, SphereUpstream upstream, ChannelGroup group) const {
+    ParallelForWarps(device, "spheres_pieces", Patch::Count(pieces.frame.scene.stack),
+                     PreparePixels{pieces, upstream, group});
   }
 
   struct Taken {
@@ -136,34 +161,6 @@ struct CountPixels {
       return own;
     });
     OneLane([&] { AtomicAdd(&counts[piece.owner], count); });
-  }
-};
-
-struct PreparePixels {
-  Pieces pieces;
-  SphereUpstream upstream;
-  ChannelGroup group;
-
-  BR_HD void operator()(int index) const {
-    const Patch patch = Patch::At(pieces.frame.scene.stack, index);
-    ForEachLane([&](int lane) {
-      if (patch.Has(lane)) Prepare(patch.PixelIndex(lane), pieces.pixels[index], lane);
-    });
-  }
-
-  BR_HD void Prepare(int pixel, PatchPixels& patch, int lane) const {
-    const SphereFrame& frame = pieces.frame;
-    const Softmax softmax = frame.softmax[pixel];
-    const auto once = [&](const float* image) {
-      return image == nullptr || group.first > 0 ? 0 : image[pixel] / softmax.total;
-    };
-    const Vec4 d_color = group.Load(upstream.color, pixel) * (1 / softmax.total);
-    const float d_depth = once(upstream.depth);
-    const float others = Fma(d_depth, softmax.depth, once(upstream.alpha) * (softmax.alpha - 1));
-    const HitPixel old = patch.Load(lane);
-    patch.Store(lane, {old.ray, old.stop, d_color, softmax.top,
-                       d_depth * (frame.scene.orthographic ? 1 : old.ray.z),
-                       -DotPlus(d_color, group.Load(frame.color, pixel), others)});
   }
 };
 
@@ -340,8 +337,8 @@ void CountSpherePixels(Device& device, const SphereFrame& frame, int32_t* counts
 void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream upstream,
                         SphereSlots slots, Sum& sum) {
   const SphereScene& scene = frame.scene;
-  const PieceList list(device, frame);
   const int channels = upstream.color == nullptr ? 0 : scene.channels;
+  const PieceList list(device, frame, upstream, channels);
   const int groups = Max(DivideRoundingUp(channels, ChannelGroup::kSize), 1);
   if (int64_t{groups} * list.count > kMaxSumTerms)
     device.Fail(absl::ResourceExhaustedError(
@@ -354,20 +351,17 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
   // Fills the pixels' buffers for one group, and returns its features.
   const auto prepare = [&](int i) {
     const ChannelGroup group{i * ChannelGroup::kSize, channels};
-    Buffer<Vec4> features = GatherFeatures(device, scene, group);
-    ParallelForWarps(device, "spheres_pieces", Patch::Count(scene.stack),
-                     PreparePixels{list.pieces, upstream, group});
-    return features;
+    if (groups > 1) list.Prepare(device, upstream, group);
+    return GatherFeatures(device, scene, group);
   };
 
   for (int i = 0; i < groups && device.ok(); ++i) {
     const Buffer<Vec4> features = prepare(i);
     const auto differentiate = [&]<bool kWithLens, bool kInPerspective> {
-      ParallelForWarps(
+      ParallelForWarpRuns(
           device, "spheres_backward", list.count,
           Differentiate<kWithLens, kInPerspective>{list.pieces, features.get(), upstream.divisors,
-                                                   terms.get() + i * group_size, owners.get()},
-          /*shared_size_per_lane=*/0, /*max_block_size=*/kWarpSize);
+                                                   terms.get() + i * group_size, owners.get()});
     };
     if (slots.intrinsics.wanted()) {
       differentiate.operator()<true, false>();

@@ -1,13 +1,17 @@
 #include <xmmintrin.h>
 
+#include <numeric>
+
 #include "core/mesh/self_check.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
 #include "core/numerics/moderate.h"
 #include "core/parallel/blocks.h"
 #include "core/parallel/loops.h"
+#include "core/parallel/packing.h"
 #include "core/parallel/self_check.h"
 #include "core/parallel/sum.h"
+#include "core/parallel/warp_runs.h"
 #include "core/pipeline/transfer.h"
 #include "tests/unit/devices.h"
 
@@ -66,13 +70,55 @@ struct CountVisits {
 };
 
 TEST_P(DeviceTest, PixelLoopVisitsEachPixelOnceInEveryLaunchShape) {
-  const ImageStack stack{3, 37, 67};
-  for (uint64_t seed = 0; seed < 10; ++seed) {
-    device_->BeginJob({LaunchShape::FromSeed(seed)});
-    const Buffer<uint32_t> visits = device_->AllocateFilled<uint32_t>(stack.pixel_count());
-    ParallelForPixels(*device_, "test", stack, CountVisits{visits.get()});
-    ASSERT_EQ(device_->DownloadVector(visits.get(), stack.pixel_count()),
-              std::vector<uint32_t>(stack.pixel_count(), 1));
+  // On a GPU, a warp takes more rows of the larger ones.
+  for (const ImageStack stack : {ImageStack{3, 37, 67}, {3, 1001, 1003}, {3, 1499, 1501}}) {
+    for (uint64_t seed = 0; seed < (stack.height < 100 ? 10 : 2); ++seed) {
+      device_->BeginJob({LaunchShape::FromSeed(seed)});
+      const Buffer<uint32_t> visits = device_->AllocateFilled<uint32_t>(stack.pixel_count());
+      ParallelForPixels(*device_, "test", stack, CountVisits{visits.get()});
+      ASSERT_EQ(device_->DownloadVector(visits.get(), stack.pixel_count()),
+                std::vector<uint32_t>(stack.pixel_count(), 1));
+    }
+  }
+}
+
+// Adds one more than what it finds for each answer that a search of `count` can have.
+struct AddSearches {
+  static constexpr int kMaxRegisters = 64;
+
+  int count;
+  uint32_t* found;
+
+  BR_HD void operator()(int answer) const {
+    const int first = FirstWhereInWarp(count, [&](int i) { return i >= answer; });
+    OneLane([&] { AtomicAdd(&found[answer], static_cast<uint32_t>(first + 1)); });
+  }
+};
+
+TEST_P(DeviceTest, WarpRunsMakeEachCallOnceAndWarpsFindEachAnswer) {
+  for (const int count : {2, 31, 32, 33, 1024, 1025, 40'000}) {
+    for (uint64_t seed = 0; seed < 4; ++seed) {
+      device_->BeginJob({LaunchShape::FromSeed(seed)});
+      const Buffer<uint32_t> found = device_->AllocateFilled<uint32_t>(count);
+      ParallelForWarpRuns(*device_, "test", count, AddSearches{count, found.get()});
+      std::vector<uint32_t> expected(count);
+      std::iota(expected.begin(), expected.end(), 1);
+      ASSERT_EQ(device_->DownloadVector(found.get(), count), expected);
+    }
+  }
+}
+
+TEST_P(DeviceTest, ScansListsOfEveryLength) {
+  for (const int count : {0, 1, 7, 8, 9, 8191, 8192, 8193, 100'001}) {
+    std::vector<int64_t> values(count), expected(count + 1);
+    for (int i = 0; i < count; ++i) {
+      values[i] = static_cast<int64_t>(Mix(i) >> 24);
+      expected[i + 1] = expected[i] + values[i];
+    }
+    device_->BeginJob();
+    const Buffer<int64_t> sums = device_->AllocateFilled<int64_t>(count + 1, 0xff);
+    device_->ExclusiveScan(device_->AllocateCopy(values).get(), sums.get(), count);
+    ASSERT_EQ(device_->DownloadVector(sums.get(), count + 1), expected);
   }
 }
 

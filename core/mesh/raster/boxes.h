@@ -8,16 +8,25 @@
 
 namespace bitraster {
 
-// Calls body(row, column) for each pixel, on one of the lanes. A warp covers 8 by 4 at a time.
+// How far apart one lane's pixels lie in a row. A warp covers 8 by 4 pixels at a time.
+BR_HD constexpr int RunStep() { return Lane::count() == 1 ? 1 : 8; }
+
+// Calls body(row, first column, count) for each row of a lane's pixels.
+template <typename Body>
+BR_HD void ForEachRun(const Box& box, Lane lane, const Body& body) {
+  const int column = box.left + lane.index % RunStep();
+  const int count = DivideRoundingUp(box.right - column, RunStep());
+  for (int row = box.top + lane.index / RunStep(); row < box.bottom;
+       row += Lane::count() / RunStep())
+    body(row, column, count);
+}
+
+// Calls body(row, column) for each pixel, on one of the lanes.
 template <typename Body>
 BR_HD void ForEachPixel(const Box& box, Lane lane, const Body& body) {
-  constexpr int kColumns = Lane::count() == 1 ? 1 : 8;
-  for (int row = box.top + lane.index / kColumns; row < box.bottom;
-       row += Lane::count() / kColumns) {
-    for (int column = box.left + lane.index % kColumns; column < box.right; column += kColumns) {
-      body(row, column);
-    }
-  }
+  ForEachRun(box, lane, [&](int row, int first, int /*count*/) {
+    for (int column = first; column < box.right; column += RunStep()) body(row, column);
+  });
 }
 
 // One warp's share of a box. The pieces start at the box's corner, so they depend on it alone.

@@ -235,8 +235,19 @@ class SnappedFace {
 
   BR_HD SampleDepth Sample(int x, int y) const {
     const int64_t e[3] = {edges_[0].At(x, y), edges_[1].At(x, y), edges_[2].At(x, y)};
-    if ((e[0] | e[1] | e[2]) < 0) return QuietNan();
-    return depth_.At(e[0] + edges_[0].bias, e[1] + edges_[1].bias, e[2] + edges_[2].bias);
+    return DepthAt(e);
+  }
+
+  // Calls body(depth) for `count` samples, from that one to the right, and `step` apart.
+  template <typename Body>
+  BR_HD void SampleRow(int x, int y, int step, int count, const Body& body) const {
+    int64_t e[3] = {edges_[0].At(x, y), edges_[1].At(x, y), edges_[2].At(x, y)};
+    BR_NO_UNROLL
+    for (; count > 0; --count) {
+      body(DepthAt(e));
+      BR_UNROLL
+      for (int k = 0; k < 3; ++k) e[k] += int64_t{edges_[k].a} * step;
+    }
   }
 
 #ifndef __CUDA_ARCH__
@@ -262,6 +273,11 @@ class SnappedFace {
 
     BR_HD int64_t At(int x, int y) const { return int64_t{a} * x + (int64_t{b} * y + c); }
   };
+
+  BR_HD SampleDepth DepthAt(const int64_t (&e)[3]) const {
+    if ((e[0] | e[1] | e[2]) < 0) return QuietNan();
+    return depth_.At(e[0] + edges_[0].bias, e[1] + edges_[1].bias, e[2] + edges_[2].bias);
+  }
 
   Vector3<SnappedVertex> vertices_;
   int64_t area_;
@@ -317,6 +333,12 @@ class HomogeneousFace {
       depth += e * z_[k];
     }
     return static_cast<float>(depth / Abs(determinant_));
+  }
+
+  template <typename Body>
+  BR_HD void SampleRow(int x, int y, int step, int count, const Body& body) const {
+    BR_NO_UNROLL
+    for (; count > 0; --count, x += step) body(Sample(x, y));
   }
 
 #ifndef __CUDA_ARCH__

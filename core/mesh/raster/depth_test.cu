@@ -12,16 +12,19 @@ constexpr int kMaxTinyArea = 25;
 
 struct PlainCanvas : DepthTest {
   uint64_t* keys;
+  bool peels = peeled_keys != nullptr || peeled_depths != nullptr;
 
   BR_HD bool Culls(int /*face*/, int orientation) const {
     return orientation == culled_orientation;
   }
 
   BR_HD void Draw(SampleDepth depth, int face, int pixel) const {
+    if (!IsInRange(depth)) return;
     const uint64_t key = Key(depth, face);
-    if (key == kEmptyKey) return;
-    if (peeled_keys != nullptr && key >= peeled_keys[pixel]) return;
-    if (peeled_depths != nullptr && !(depth > peeled_depths[pixel])) return;
+    if (peels) {
+      if (peeled_keys != nullptr && key >= peeled_keys[pixel]) return;
+      if (peeled_depths != nullptr && !(depth > peeled_depths[pixel])) return;
+    }
     AtomicMax(&keys[pixel], key);
   }
 };
@@ -129,9 +132,13 @@ struct DrawQueuedFaces {
                             grid.CentreX(piece.right - 1), grid.CentreY(piece.bottom - 1))) {
           return;
         }
-        ForEachPixel(piece, lane, [&](int row, int column) {
-          canvas.Draw(coverage.Sample(grid.CentreX(column), grid.CentreY(row)), face,
-                      Pixel::At(grid.stack, view, row, column).index);
+        ForEachRun(piece, lane, [&](int row, int column, int count) {
+          int pixel = Pixel::At(grid.stack, view, row, column).index;
+          coverage.SampleRow(grid.CentreX(column), grid.CentreY(row), RunStep() << grid.bits, count,
+                             [&](SampleDepth depth) {
+                               canvas.Draw(depth, face, pixel);
+                               pixel += RunStep();
+                             });
         });
       });
     });

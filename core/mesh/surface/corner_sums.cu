@@ -72,6 +72,14 @@ struct SendChunk {
 
   BR_HD int count() const { return layout.records.count(); }
 
+  // The records of a large face follow each other. If most of a warp's are such, the table has room
+  // for several copies of their few vertices.
+  __device__ static uint32_t CopyFor(uint32_t key) {
+    constexpr uint32_t kCopies = 4;
+    const uint32_t repeats = __ballot_sync(kWholeWarp, __shfl_xor_sync(kWholeWarp, key, 1) == key);
+    return PopCount(repeats) >= kWarpSize * 3 / 4 ? threadIdx.x % kCopies : 0;
+  }
+
   BR_HD void operator()(int first, int count) const {
 #ifndef __CUDA_ARCH__
     const int end = Min(first + kBlockThreads, count);
@@ -95,9 +103,10 @@ struct SendChunk {
         MapThreads([&](int thread) { return layout.Read(Min(first + thread, count - 1)); });
     sink.Combine([&] {
       ForEachThread([&](int thread) {
+        const uint32_t copy = CopyFor(rows[thread][0].key);
         BR_UNROLL
         for (int corner = 0; corner < 3; ++corner)
-          sink.Add(rows[thread][corner], first + thread < count);
+          sink.Add(rows[thread][corner], first + thread < count, copy);
       });
     });
 #endif

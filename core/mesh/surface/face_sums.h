@@ -23,11 +23,28 @@ namespace face_sums_internal {
 
 inline constexpr int kTileWidth = 8;
 inline constexpr int kTileHeight = kWarpSize / kTileWidth;
-// A patch is the tiles that claim their records together. One warp takes it.
+// A patch is the tiles that claim their records together. One warp takes it. These sizes are
+// those of the largest patch, which is the only one on a CPU.
 inline constexpr int kTilesAcross = 4;
 inline constexpr int kTilesInPatch = 8;
 inline constexpr int kPatchWidth = kTilesAcross * kTileWidth;
 inline constexpr int kPatchHeight = kTilesInPatch / kTilesAcross * kTileHeight;
+
+// Patches that have only the first tiles of the largest. Their size changes no bit.
+struct Patches {
+  int tile_count;
+
+  static Patches For(const DeviceInfo& info, const ImageStack& stack) {
+    return {info.is_gpu ? StepsPerWarp(info, stack, kTilesInPatch) : kTilesInPatch};
+  }
+
+  int width() const { return Min(tile_count, kTilesAcross) * kTileWidth; }
+  int height() const { return DivideRoundingUp(tile_count, kTilesAcross) * kTileHeight; }
+  int64_t CountIn(const ImageStack& stack) const {
+    return int64_t{stack.views} * DivideRoundingUp(stack.height, height()) *
+           DivideRoundingUp(stack.width, width());
+  }
+};
 
 // A "pixel" of the result is a tile of `stack`.
 inline ImageStack TilesOf(const ImageStack& stack) {
@@ -45,6 +62,7 @@ struct PatchSummer {
   Body body;
   ImageStack stack;
   const int32_t* face_id;
+  int tile_count;  // In a patch.
 
   template <typename Integer>
   BR_HD PixelsOf<Integer> PixelAt(Pixel corner, int tile, Integer lane) const {
@@ -53,9 +71,9 @@ struct PatchSummer {
     return {corner.view, corner.row + y, corner.column + x, corner.index + y * stack.width + x};
   }
   BR_HD int FaceAt(Pixel pixel) const {
-    return pixel.row < stack.height && pixel.column < stack.width
-               ? LoadConstant(&face_id[pixel.index])
-               : kNoFace;
+    const bool is_inside = pixel.row < stack.height && pixel.column < stack.width;
+    const int face = LoadConstant(&face_id[is_inside ? pixel.index : 0]);  // Without a branch.
+    return is_inside ? face : kNoFace;
   }
 
   BR_HD PerLane<int> FacesOf(Pixel corner, int tile) const {
@@ -106,7 +124,8 @@ struct PatchSummer {
 #else
     PerLane<int> faces[kTilesInPatch];
     BR_UNROLL
-    for (int tile = 0; tile < kTilesInPatch; ++tile) faces[tile] = FacesOf(corner, tile);
+    for (int tile = 0; tile < kTilesInPatch; ++tile)
+      faces[tile] = tile < tile_count ? FacesOf(corner, tile) : PerLane<int>{kNoFace};
     const auto sees_a_face = [&](int lane) {
       int all = kNoFace;
       BR_UNROLL
@@ -117,6 +136,7 @@ struct PatchSummer {
     int count = 0;
     BR_UNROLL
     for (int tile = 0; tile < kTilesInPatch; ++tile) {
+      if (tile == tile_count) break;
       ForEachLane([&](int lane) {
         if (faces[tile][lane] != kNoFace)
           body.Prefetch(PixelAt(corner, tile, lane).index, faces[tile][lane]);
@@ -128,7 +148,7 @@ struct PatchSummer {
 
     // Unrolled, this loop would not fit in the registers, so it reads the faces again.
     BR_NO_UNROLL
-    for (int tile = 0; tile < kTilesInPatch; ++tile) {
+    for (int tile = 0; tile < tile_count; ++tile) {
       const LaneGroups groups(FacesOf(corner, tile));
       if (groups.count() == 0) continue;
       SumTile(
@@ -212,13 +232,17 @@ class FaceSums {
   static int64_t Size(const ImageStack& stack) {
     constexpr int kMaxColumns = 7;
     return Capacity(stack) * Records::PlaneCount(kMaxColumns) * int64_t{sizeof(Vec4)} +
-           PatchCount(stack) * int64_t{sizeof(int32_t)};
+           face_sums_internal::Patches{1}.CountIn(stack) * int64_t{sizeof(int32_t)};
   }
 
   // `call_count` is how often each pass calls Send. The records of only one call are held at a
   // time.
   FaceSums(Device& device, const ImageStack& stack, const int32_t* face_id, int call_count = 1)
-      : device_(device), stack_(stack), face_id_(face_id), keeps_records_(call_count == 1) {}
+      : device_(device),
+        stack_(stack),
+        patches_(face_sums_internal::Patches::For(device.info(), stack)),
+        face_id_(face_id),
+        keeps_records_(call_count == 1) {}
 
   // A Body has:
   //   static constexpr int kPositions, kChannels;  // Its columns, as CornerTargets counts them.
@@ -229,18 +253,18 @@ class FaceSums {
   template <typename Body>
   void Send(const char* name, const SumSink& sink, const CornerTargets& targets, const Body& body) {
     namespace internal = face_sums_internal;
-    const internal::PatchSummer<Body> summer{body, stack_, face_id_};
+    const internal::PatchSummer<Body> summer{body, stack_, face_id_, patches_.tile_count};
     const bool is_new = counts_ == nullptr;
     if (is_new) {
       counts_ = device_.AllocateFilled<Records::Counts>(1);
       words_ = device_.Allocate<Vec4>(Capacity(stack_) * Records::PlaneCount(summer.kColumns));
-      leftovers_ = device_.Allocate<int32_t>(PatchCount(stack_));
+      leftovers_ = device_.Allocate<int32_t>(patches_.CountIn(stack_));
     }
     if (!device_.ok()) return;
     const Records records{counts_.get(), words_.get(), Capacity(stack_)};
     if (is_new)
-      ParallelForPatches<internal::kPatchWidth, internal::kPatchHeight>(
-          device_, name, stack_, internal::WriteRecords<Body>{summer, records, leftovers_.get()});
+      ParallelForPatches(device_, name, stack_, patches_.width(), patches_.height(),
+                         internal::WriteRecords<Body>{summer, records, leftovers_.get()});
     SendRecords(device_, name, records, Body::kPositions, Body::kChannels, targets, sink);
     ParallelForQueue<Team::kWarp>(
         device_, name, &counts_->leftovers, 1,
@@ -253,13 +277,10 @@ class FaceSums {
  private:
   // Enough for faces of two pixels over a third of the frame.
   static int64_t Capacity(const ImageStack& stack) { return int64_t{stack.pixel_count()} * 2 / 9; }
-  static int64_t PatchCount(const ImageStack& stack) {
-    return int64_t{stack.views} * DivideRoundingUp(stack.height, face_sums_internal::kPatchHeight) *
-           DivideRoundingUp(stack.width, face_sums_internal::kPatchWidth);
-  }
 
   Device& device_;
   ImageStack stack_;
+  face_sums_internal::Patches patches_;
   const int32_t* face_id_;
   bool keeps_records_;
   Buffer<Records::Counts> counts_;

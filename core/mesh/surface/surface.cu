@@ -42,14 +42,16 @@ struct SurfaceTerms : SurfaceUpstream {
   BR_HD bool has_image() const { return !kWithDerivatives || d_image != nullptr; }
 
   BR_HD void Prefetch(int pixel, int face) const {
-    bitraster::Prefetch(&surface.mesh.faces[face]);
+    // A GPU's prefetches all reach its L2 cache, where those of one large face would queue up.
+    if (Lane::count() == 1) bitraster::Prefetch(&surface.mesh.faces[face]);
     if (has_image()) bitraster::Prefetch(d_image + IndexOf(pixel));
     if (kWithDerivatives) bitraster::Prefetch(d_derivatives + IndexOf(pixel));
   }
 
   BR_HD Face Load(int view, int index) const {
-    const CornerRows rows = surface.attribute.At(view, index, first);
-    Face face{index, surface.mesh.CornersOf(view, index)};
+    const Index3 vertices = surface.mesh.faces[index];
+    const CornerRows rows = surface.RowsOf(view, index, vertices, first);
+    Face face{index, surface.mesh.CornersAt(view, vertices)};
     BR_UNROLL
     for (int c = 0; c < kCount; ++c) face.values[c] = rows[c];
     return face;
@@ -230,7 +232,11 @@ class Surface : public Operator {
                         context.Upstream(alpha_), sink, clip_slot);
     };
     sum.Run([&](const SumSink& sink) {
-      device.SideBySide([&] { send_edges(sink); }, [&] { send_interior(sink); });
+      const auto edges = [&] { send_edges(sink); };
+      const auto interior = [&] { send_interior(sink); };
+      // In the second pass, the records' kernel would wait for the edges' if that started first.
+      sink.is_first_pass() ? device.SideBySide(edges, interior)
+                           : device.SideBySide(interior, edges);
     });
     context.AddGradient(attribute_.values, sum, attribute_slot);
     context.AddGradient(mesh_.clip, sum, clip_slot);

@@ -31,8 +31,13 @@ struct SurfaceImage {
   SurfaceWeights kind;
 
   BR_HD Weighing weighing() const { return {kind == SurfaceWeights::kScreenAffine}; }
-  BR_HD Hit HitOf(int face, Pixel pixel) const {
-    return {weighing()(mesh.CornersOf(pixel.view, face)), mesh.Centre(pixel)};
+  BR_HD Hit HitOf(Index3 vertices, Pixel pixel) const {
+    return {weighing()(mesh.CornersAt(pixel.view, vertices)), mesh.Centre(pixel)};
+  }
+  // As AttributeView::At. Most attributes share the mesh's indices, which are then loaded once.
+  BR_HD CornerRows RowsOf(int view, int face, Index3 vertices, int first_channel = 0) const {
+    return attribute.RowsAt(
+        view, attribute.rows.table == mesh.faces ? vertices : attribute.rows[face], first_channel);
   }
   template <typename Real>
   BR_HD Vector3<Real> WeightsOf(const BasicHit<Real>& hit) const {
@@ -44,7 +49,8 @@ struct SurfaceImage {
   BR_HD Sample At(Pixel pixel) const {
     const int face = face_id[pixel.index];
     if (face == kNoFace) return {};
-    return {attribute.At(pixel.view, face), WeightsOf(HitOf(face, pixel))};
+    const Index3 vertices = mesh.faces[face];
+    return {RowsOf(pixel.view, face, vertices), WeightsOf(HitOf(vertices, pixel))};
   }
 };
 
@@ -82,8 +88,9 @@ struct WriteSurface {
     Vec3 weights{};
     WeightDerivatives weight_derivatives{};
     if (face != kNoFace) {
-      corners = surface.attribute.At(pixel.view, face);
-      const Hit hit = surface.HitOf(face, pixel);
+      const Index3 vertices = surface.mesh.faces[face];
+      corners = surface.RowsOf(pixel.view, face, vertices);
+      const Hit hit = surface.HitOf(vertices, pixel);
       weights = surface.WeightsOf(hit);
       if constexpr (kWithDerivatives)
         weight_derivatives = hit.ScreenDerivatives(surface.mesh.half_pixel);
@@ -156,14 +163,12 @@ struct WriteSurface {
       BR_UNROLL
       for (int i = 0; i < kPacketSize; ++i) Prefetch(&surface.mesh.faces[Max(below[i], 0)]);
     }
-    const bool shares_indices = surface.attribute.rows.table == surface.mesh.faces;
     Index3 vertices[kPacketSize];
     CornerRows rows[kPacketSize];
     BR_UNROLL
     for (int i = 0; i < kPacketSize; ++i) {
       vertices[i] = surface.mesh.faces[LaneOf(read, i)];
-      rows[i] = surface.attribute.RowsAt(
-          first.view, shares_indices ? vertices[i] : surface.attribute.rows[LaneOf(read, i)]);
+      rows[i] = surface.RowsOf(first.view, LaneOf(read, i), vertices[i]);
     }
     const auto corner = [&](int k) {
       return LoadVectors([&](int i) {
