@@ -169,6 +169,23 @@ def test_gpu_gives_the_cpu_bits_on_two_meshes_together(gpu, cpu, runs, mesh_fold
     )
 
 
+@pytest.mark.parametrize("views", [1, 3, 6, 12])
+@pytest.mark.parametrize("mesh", [br.shapes.cube(), br.shapes.blob(6)], ids=["large", "tiny"])
+def test_gpu_gives_the_cpu_bits_whatever_share_a_warp_takes(gpu, cpu, mesh, views):
+    """A warp takes more rows and more tiles as the pixels grow."""
+    run = step(cpu, colored(mesh), br.Camera.orbit(mesh, views=views, height=861, width=883))
+    assert fingerprints(gpu, run, 2) == {run(cpu)}
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (2, 4096 * 1024), (2, 4096 * 1024 + 1), (1025, 70)])
+def test_gpu_gives_the_cpu_bits_of_small_and_large_losses(gpu, cpu, shape):
+    values = noise(1, *shape) * np.exp(9 * noise(2, *shape))
+    loss = br.losses.l2(values, np.zeros(shape))
+    found, expected = (renderer.evaluate(loss.per_item)[loss.per_item] for renderer in (gpu, cpu))
+    assert expected.all()
+    assert found.tobytes() == expected.tobytes()
+
+
 def test_thread_count_and_launch_shape_change_nothing(cpu, mesh_file):
     mesh = colored(br.load_mesh(mesh_file))
     run = step(cpu, mesh, br.Camera.orbit(mesh, views=2, height=96, width=128))
