@@ -38,22 +38,21 @@ struct DrawnGaussians {
   }
 };
 
-struct AddViews {
-  const float* terms;
-  int views;
-  int64_t count;
-  float* sums;
-
-  BR_HD void operator()(int64_t i) const {
-    sums[i] = SumInAnyOrder(views, [&](int view) { return terms[view * count + i]; });
-  }
-};
-
 struct ViewTerm {
   const float* terms;
   int64_t count;
 
   BR_HD float operator()(int64_t i, int view) const { return terms[view * count + i]; }
+};
+
+struct AddViews {
+  ViewTerm term;
+  int views;
+  float* sums;
+
+  BR_HD void operator()(int64_t i) const {
+    sums[i] = SumInAnyOrder(views, [&](int view) { return term(i, view); });
+  }
 };
 
 // Gradients that kernels write for each view. Those of inputs that views share are then added up.
@@ -68,10 +67,11 @@ class ViewGradients {
     if (is_merged || (gradient != nullptr && views_ > 1 && input.view_stride == 0)) {
       const int64_t count = ElementCount(context_.shape(input));
       buffers_.push_back(context_.device().Allocate<float>(views_ * count));
+      const ViewTerm term{buffers_.back().get(), count};
       if (is_merged) {
-        merged_.push_back({input, {buffers_.back().get(), count}});
+        merged_.emplace_back(input, term);
       } else {
-        sums_.push_back({buffers_.back().get(), views_, count, gradient});
+        sums_.push_back({term, views_, gradient});
       }
       gradient = buffers_.back().get();
     }
@@ -81,7 +81,7 @@ class ViewGradients {
   void AddUp() const {
     Device& device = context_.device();
     for (const AddViews& sum : sums_)
-      ParallelFor(device, "gaussians_add_views", sum.count, sum, views_);
+      ParallelFor(device, "gaussians_add_views", sum.term.count, sum, views_);
     Sum sum(device, Sum::Senders::kOneForEachDestination);
     std::vector<SumSlot> slots;
     slots.reserve(merged_.size());

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "core/base/status_macros.h"
 #include "core/device/image_stack.h"
 #include "core/numerics/scalar.h"
 #include "core/pieces/piece_merges.h"
+#include "core/pipeline/boundaries.h"
 
 namespace bitraster {
 namespace {
@@ -56,7 +56,7 @@ class Divider {
 
     const std::optional<Division> finest = FindAxis(whole);
     if (!finest) {
-      if (absl::StrContains(failure_.message(), "mixes views") && !whole.ok()) return failure_;
+      if (IsOfMixingViews(failure_) && !whole.ok()) return failure_;
       if (whole.ok() && !fits)
         whole->obstacle = !failure_.ok()
                               ? failure_.message()
@@ -128,8 +128,7 @@ class Divider {
     for (const int64_t views : LengthsToTry(whole)) {
       absl::StatusOr<Division> tried = Try({views, DivideRoundingUp(views, kMaxPieces)});
       if (!tried.ok()) {
-        if (failure_.ok() || absl::StrContains(tried.status().message(), "mixes views"))
-          failure_ = tried.status();
+        if (failure_.ok() || IsOfMixingViews(tried.status())) failure_ = tried.status();
         continue;
       }
       const bool has_cameras = tried->plan().cuts_cameras;

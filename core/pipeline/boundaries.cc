@@ -9,6 +9,8 @@
 namespace bitraster {
 namespace {
 
+constexpr std::string_view kMixesViewsPayload = "bitraster/mixes_views";
+
 class Boundary : public Operator {
  public:
   Boundary(Ref from, Ref to) : from_(from), to_(to) {}
@@ -90,6 +92,15 @@ Tensor CopyRows(Device& device, const Tensor& whole, int64_t first, int64_t coun
   if (device.ok())
     device.Copy(rows.data<void>(), whole.data<char>() + first * type.row_size(), type.size());
   return rows;
+}
+
+absl::Status AsMixingViews(absl::Status error) {
+  error.SetPayload(kMixesViewsPayload, {});
+  return error;
+}
+
+bool IsOfMixingViews(const absl::Status& error) {
+  return error.GetPayload(kMixesViewsPayload).has_value();
 }
 
 }  // namespace bitraster

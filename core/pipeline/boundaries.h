@@ -20,6 +20,10 @@ void CutInputs(Plan& plan);
 // A copy of `count` rows, which is aligned as any tensor is.
 Tensor CopyRows(Device& device, const Tensor& whole, int64_t first, int64_t count);
 
+// Marks an error as saying that a job cannot be cut because it mixes views.
+absl::Status AsMixingViews(absl::Status error);
+bool IsOfMixingViews(const absl::Status& error);
+
 }  // namespace bitraster
 
 #endif  // CORE_PIPELINE_BOUNDARIES_H_

@@ -158,11 +158,12 @@ bool Declaration::TakesPiece(int id, std::string_view name, std::string_view pat
 int Declaration::InForm(std::string_view field, int id, bool is_piece) {
   Plan& plan = listing_.plan;
   if (plan.slots[id].is_piece == is_piece) return id;
-  if (const absl::Status fits = CheckShape(plan.WholeType(id).shape); !fits.ok()) {
+  if (const absl::Status fits = CheckShape(plan.WholeType(id).shape); !fits.ok() && ok()) {
     Require(false, field,
             absl::StrCat("is read in a way that mixes views, so it cannot be cut, and its ",
                          fits.message()),
             fits.code());
+    listing_.status = AsMixingViews(listing_.status);
   }
   return ok() ? FindOtherForm(plan, id, listing_.index) : id;
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/status_macros.h"
 #include "core/parallel/sum.h"
+#include "core/pipeline/boundaries.h"
 
 namespace bitraster {
 namespace {
@@ -131,9 +132,9 @@ absl::Status CheckRunningGradients(const Plan& plan, const Program& program) {
     if (!step.is_boundary || continued_by[step.inputs[0]] < 0 || continued_by[step.outputs[0]] < 0)
       continue;
     const int whole = plan.slots[step.inputs[0]].is_piece ? step.outputs[0] : step.inputs[0];
-    return absl::ResourceExhaustedError(
+    return AsMixingViews(absl::ResourceExhaustedError(
         absl::StrCat("operators[", continued_by[whole], "] (", plan.kinds[continued_by[whole]],
-                     ") mixes views, since it moves them off the first axis"));
+                     ") mixes views, since it moves them off the first axis")));
   }
   return absl::OkStatus();
 }
