@@ -1,5 +1,6 @@
 """The module that offers gsplat's interface."""
 
+import importlib.machinery
 import subprocess
 import sys
 import textwrap
@@ -110,6 +111,8 @@ def test_install_supplies_gsplat_or_replaces_only_its_rasterization(tmp_path, is
         (tmp_path / "gsplat/__init__.py").write_text("from .rendering import rasterization\n")
         (tmp_path / "gsplat/rendering.py").write_text("def rasterization(): pass\n")
         (tmp_path / "gsplat/strategy.py").write_text("")
+    elif importlib.machinery.PathFinder.find_spec("gsplat"):
+        pytest.skip("needs a Python without gsplat")
     program = """
         from gsplat.rendering import rasterization
         import gsplat

@@ -6,6 +6,9 @@ import pytest
 
 import bitraster as br
 from bitraster.v1 import graph_pb2
+
+pytest.importorskip("myst_parser", reason="needs Sphinx and MyST")
+
 from tools.manual import ROOT, python_reference, rpc_reference, written_pages
 from tools.manual.__main__ import run_sphinx
 

@@ -5,7 +5,6 @@ import struct
 import warnings
 
 import numpy as np
-import OpenEXR
 import pytest
 from PIL import Image
 
@@ -252,8 +251,10 @@ def test_a_bad_radiance_file_is_refused_by_its_cause(tmp_path, settings, message
 
 
 def test_openexr_files_of_other_kinds(tmp_path):
+    open_exr = pytest.importorskip("OpenEXR")
+
     def exr(channels):
-        OpenEXR.File({}, channels).write(str(tmp_path / "a.exr"))
+        open_exr.File({}, channels).write(str(tmp_path / "a.exr"))
         return br.load_environment(tmp_path / "a.exr")
 
     grey = np.float16([[0.5, -0.01]])
