@@ -65,7 +65,8 @@ def flags(build: Path, language: str) -> list[str]:
 
 
 def tidy_command(build: Path, source: Path) -> list[str]:
-    return ["clang-tidy", "--quiet", str(source), "--", *flags(build, language(source))]
+    options = ["--quiet", "--experimental-custom-checks"]
+    return ["clang-tidy", *options, str(source), "--", *flags(build, language(source))]
 
 
 def compile_command(build: Path, source: Path) -> list[str]:

@@ -95,8 +95,9 @@ struct PreparePixels {
     const Patch patch = Patch::At(pieces.frame.scene.stack, index);
     ForEachLane([&](int lane) {
       const Vec3 ray = pieces.frame.scene.PixelRay(patch.view, patch.Row(lane), patch.Column(lane));
-      pieces.pixels[index].Store(lane,
-                                 patch.Has(lane) ? At(patch.PixelIndex(lane), ray) : HitPixel{ray});
+      HitPixel pixel{ray};
+      if (patch.Has(lane)) pixel = At(patch.PixelIndex(lane), ray);
+      pieces.pixels[index].Store(lane, pixel);
     });
   }
 
