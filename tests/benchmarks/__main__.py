@@ -2,7 +2,9 @@
 
 The time is the device's own, from the first kernel to the last, gaps included. Only the faces'
 adjacency is kept from one step to the next. Memory is the peak, inputs included.
-A fit's time is the wall time that its caller sees, for each step.
+A fit's time is the wall time that its caller sees, for each step after three to warm up.
+Each line ends with how many different results the steps gave, which should be one, and their
+fingerprints. Give the folder before --scenes.
 """
 
 import argparse
@@ -79,8 +81,8 @@ def main():
     )
     parser.add_argument("--scenes", nargs="+", choices=[*STEPS, *FITS], default=[*STEPS, *FITS])
     parser.add_argument("--fit-steps", type=int, help="default: 1000 on a GPU, 10 on the CPU")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--seconds", type=float, default=1, help="to spend on each scene")
+    parser.add_argument("--device", default="auto", help="cpu, cuda:N or auto, the default")
+    parser.add_argument("--seconds", type=float, default=1, help="for each scene; default: 1")
     parser.add_argument("--profile", action="store_true", help="also list milliseconds by kernel")
     arguments = parser.parse_args()
     for name in arguments.scenes:

@@ -160,3 +160,23 @@ def test_nothing_to_average_gives_zero(renderer):
 def test_bad_losses(renderer, loss, message):
     with pytest.raises(br.InvalidArgumentError, match=message):
         renderer.evaluate(loss.total)
+
+
+def test_a_result_of_several_values_is_refused_with_advice(renderer):
+    values = np.float32([[1, 3]])
+    loss = losses.l2(values, [[0, 0]])
+    images = br.ops.render_mesh(HAT, br.Camera.orbit(HAT, height=8, width=8))
+    with pytest.raises(br.InvalidArgumentError, match=r"such as `\.total`"):
+        renderer.evaluate(loss)
+    with pytest.raises(br.InvalidArgumentError, match=r"such as `\.color`"):
+        renderer.evaluate(losses.l2(images, values).total)
+    with pytest.raises(br.InvalidArgumentError, match="upstream must be a dictionary"):
+        renderer.gradients(loss.total, [values])
+    with pytest.raises(br.InvalidArgumentError, match="losses must be a dictionary"):
+        renderer.optimize(br.Problem(loss, [br.Adam(values, 0.1)]), steps=1)
+    with renderer.optimize(br.Problem({"l2": loss}, [br.Adam(values, 0.1)]), steps=1) as fit:
+        with pytest.raises(br.InvalidArgumentError, match=r"such as `\.total`"):
+            fit.preview(loss)
+        with pytest.raises(br.InvalidArgumentError, match="list it among its previews"):
+            fit.preview(2 * loss.total)
+        assert fit.preview(loss.total)[loss.total] == 5

@@ -27,7 +27,7 @@ from bitraster.errors import BitrasterError, InvalidArgumentError, UnavailableEr
 from bitraster.mesh import Mesh
 from bitraster.problem import LargeSteps, Problem, Resize
 from bitraster.results import Entry, Results
-from bitraster.tensors import Packed, to_data_type
+from bitraster.tensors import Packed, advise_on_fields, to_data_type
 from bitraster.v1 import call_pb2, fit_pb2
 
 if TYPE_CHECKING:
@@ -406,7 +406,8 @@ class Fit:
         data = unlifted(data)
         if data not in self._graph:
             raise InvalidArgumentError(
-                "that is not part of the problem: list it among its previews"
+                "that is not part of the problem"
+                + (advise_on_fields(data) or ": list it among its previews")
             )
         return self._graph.name(data)
 

@@ -282,6 +282,8 @@ class Problem:
             The graph, which holds a snapshot of the arrays, and the API's `Problem` message without
             them.
         """
+        if not hasattr(self.losses, "keys"):
+            raise InvalidArgumentError('losses must be a dictionary, such as {"color": loss}')
         if unknown := self.weights.keys() - self.losses.keys():
             raise InvalidArgumentError(f"weights: there is no loss named {min(unknown)!r}")
         for name, loss in self.losses.items():

@@ -489,6 +489,8 @@ class Renderer:
             >>> print(gradients.outputs[loss], gradients[x])
             5.0 [[1. 3.]]
         """
+        if not hasattr(upstream, "items"):
+            raise InvalidArgumentError("upstream must be a dictionary, such as {loss.total: None}")
         return self.caller.backward(
             graph_of([*outputs, *upstream], wrt),
             upstream,

@@ -88,8 +88,16 @@ def to_numpy(data: object, name: str = "array") -> Array:
     if array.dtype.kind not in "biuf":
         raise InvalidArgumentError(
             f"{name} must hold real numbers, not {type(data).__name__} of {array.dtype}"
+            + advise_on_fields(data)
         )
     return array
+
+
+def advise_on_fields(data: object) -> str:
+    """Ends an error about a result that holds lazy values, such as a loss. Otherwise empty."""
+    names = getattr(data, "_fields", None) or getattr(data, "__dataclass_fields__", ())
+    lazy = [name for name in names if hasattr(getattr(data, name, None), "node")]
+    return f": pass one of its fields, such as `.{lazy[0]}`" if lazy else ""
 
 
 def convert(array: Array, name: str, indices: bool) -> Array:
