@@ -95,7 +95,7 @@ def to_numpy(data: object, name: str = "array") -> Array:
 
 def advise_on_fields(data: object) -> str:
     """Ends an error about a result that holds lazy values, such as a loss. Otherwise empty."""
-    names = getattr(data, "_fields", None) or getattr(data, "__dataclass_fields__", ())
+    names = getattr(data, "_fields", getattr(data, "__dataclass_fields__", ()))
     lazy = [name for name in names if hasattr(getattr(data, name, None), "node")]
     return f": pass one of its fields, such as `.{lazy[0]}`" if lazy else ""
 
