@@ -1,7 +1,9 @@
-"""python -m tests.benchmarks.chart: draws docs/performance.svg from the table beside it."""
+"""Draws docs/performance.svg from the table beside it."""
 
 import math
 from pathlib import Path
+
+from tests.benchmarks.arguments import parser
 
 DOCS = Path(__file__).parents[2] / "docs"
 LEFT, DECADE, TOP, ROW = 190, 100, 50, 22
@@ -35,6 +37,7 @@ def line(x1, y1, x2, y2):
 
 
 def main():
+    parser().parse_args()
     table = rows()
     bottom, width = TOP + ROW * len(table), x_of(10**MOST) + 30
     parts = [f'<rect width="{width}" height="{bottom + 30}" fill="white"/>']

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.cpu MESHES: the CPU back end, against DRTK and by thread count.
+"""Times the CPU back end, against DRTK and by thread count.
 
 Times are the wall time of a step at its caller. DRTK is timed if it is installed.
 """
@@ -7,17 +7,16 @@ import dataclasses
 import importlib
 import importlib.util
 import os
-import sys
-from pathlib import Path
 
 import numpy as np
 
 import bitraster as br
 from tests.benchmarks import gaussians
+from tests.benchmarks.arguments import mesh_folder
 from tests.benchmarks.scenes import LENS_SCENES, SCENES
 from tests.benchmarks.timing import differentiate, wall_milliseconds
 
-FOLDER = Path(sys.argv[1])
+FOLDER = mesh_folder()
 MESH_SCENES = ("spot-512", "bunny-1024", "bunny1m-2048", "cube-2048", "spot-tex-1024")
 STEPS = {name: SCENES[name].step for name in MESH_SCENES} | {
     "spot-512-lens": LENS_SCENES["spot-512-lens"].step,

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.in_process MESHES: a mesh step's wall time from PyTorch, on a GPU.
+"""Takes a mesh step's wall time from PyTorch, on a GPU.
 
 It times the fused renderer, the compatibility module for nvdiffrast, and nvdiffrast itself if that
 is installed.
@@ -6,14 +6,13 @@ is installed.
 
 import importlib
 import importlib.util
-import sys
-from pathlib import Path
 
 import numpy as np
 import torch
 
 import bitraster as br
 import bitraster.torch
+from tests.benchmarks.arguments import mesh_folder
 from tests.benchmarks.scenes import SCENES
 from tests.benchmarks.timing import wall_milliseconds
 
@@ -59,8 +58,8 @@ def in_stages(dr, mesh, camera):
     return picture
 
 
-def time_scene(renderer, scene, libraries):
-    mesh, camera = scene.build(Path(sys.argv[1]))
+def time_scene(renderer, folder, scene, libraries):
+    mesh, camera = scene.build(folder)
     given = mesh.vertices, mesh.textures[0] if scene.textured else mesh.attributes
     vertices, values = leaves = [on_gpu(data).requires_grad_() for data in given]
     mesh = mesh.replace(
@@ -78,6 +77,7 @@ def time_scene(renderer, scene, libraries):
 
 
 def main():
+    folder = mesh_folder()
     modules = {"compatibility module": "bitraster.compat.nvdiffrast"}
     if importlib.util.find_spec("nvdiffrast"):
         modules = {"nvdiffrast": "nvdiffrast.torch"} | modules
@@ -86,7 +86,7 @@ def main():
         print(renderer.info().devices[0].name)
         for name, scene in SCENES.items():
             if not scene.soft:
-                print(f"{name:16}{time_scene(renderer, scene, libraries)}", flush=True)
+                print(f"{name:16}{time_scene(renderer, folder, scene, libraries)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.odd_shapes MESHES: mesh steps of shapes that no other benchmark has.
+"""Times mesh steps of shapes that no other benchmark has.
 
 Each line gives the milliseconds that a step's kernels and copies take on the GPU, PyTorch's own
 included: with the fused renderer, with the compatibility module, and with nvdiffrast if that is
@@ -13,6 +13,7 @@ import torch
 
 import bitraster as br
 import bitraster.torch
+from tests.benchmarks.arguments import mesh_folder
 from tests.benchmarks.programs import Scene, load, random
 from tests.benchmarks.timing import WARM_UP_STEPS
 
@@ -94,6 +95,7 @@ def time_case(renderer, libraries, mesh, views, size, channels, is_inside=False)
 
 
 def main():
+    mesh_folder()
     names = ["bitraster.compat.nvdiffrast"]
     names += ["nvdiffrast.torch"] * bool(importlib.util.find_spec("nvdiffrast"))
     libraries = [importlib.import_module(name) for name in names]

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.programs MESHES: whole PyTorch steps through nvdiffrast's interface.
+"""Times whole PyTorch steps through nvdiffrast's interface.
 
 It times the compatibility module, and nvdiffrast itself if that is installed. A step's time is that
 of a loop which waits for the GPU only at its end, as a training loop does.
@@ -8,15 +8,14 @@ import importlib
 import importlib.util
 import itertools
 import math
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
 import bitraster as br
+from tests.benchmarks.arguments import mesh_folder
 
 PROGRAMS = {}
 LOOP_SECONDS = 0.2
@@ -37,7 +36,7 @@ def random(*shape):
 
 
 def load(name):
-    return br.load_mesh(Path(sys.argv[1]) / f"{name}.obj")
+    return br.load_mesh(mesh_folder() / f"{name}.obj")
 
 
 class Scene:
@@ -219,6 +218,7 @@ def captured(build):
 
 
 def main():
+    mesh_folder()
     names = ["bitraster.compat.nvdiffrast"]
     names += ["nvdiffrast.torch"] * bool(importlib.util.find_spec("nvdiffrast"))
     modules = [importlib.import_module(name) for name in names]

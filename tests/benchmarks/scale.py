@@ -1,15 +1,14 @@
-"""python -m tests.benchmarks.scale MESHES: what ten times as much of one thing costs."""
+"""Measures what ten times as much of one thing costs."""
 
 import dataclasses
 import functools
-import sys
-from pathlib import Path
 
 import numpy as np
 
 import bitraster as br
 from bitraster import Resident
 from tests.benchmarks import gaussians, systems
+from tests.benchmarks.arguments import mesh_folder
 from tests.benchmarks.scenes import SCENES, Scene
 from tests.benchmarks.timing import device_cost, differentiate, repeat
 
@@ -96,15 +95,16 @@ def network(factor, renderer, folder):
 BUILDERS = faces, skewed, pixels, views, spheres, points, splats, splat_pixels, materials, network
 
 
-def cost(build, factor):
+def cost(build, factor, folder):
     with br.local(flags=["--profile_every=0"]) as renderer:
-        step = build(factor, renderer, Path(sys.argv[1]))
+        step = build(factor, renderer, folder)
         return device_cost(repeat(functools.partial(differentiate, renderer, step), 0.3))
 
 
 def main():
+    folder = mesh_folder()
     for build in BUILDERS:
-        (time, memory), (more_time, more_memory) = cost(build, 1), cost(build, 10)
+        (time, memory), (more_time, more_memory) = (cost(build, n, folder) for n in (1, 10))
         print(
             f"{build.__name__:12}"
             f"{time:8.2f} to {more_time:6.2f} ms ({more_time / time:4.1f} times),"

@@ -1,13 +1,15 @@
-"""python -m tests.benchmarks.stopping: how soon a device is free after a long job's deadline."""
+"""Measures how soon a device is free after a long job's deadline."""
 
 import time
 
 import bitraster as br
+from tests.benchmarks.arguments import parser
 from tests.e2e.helpers import metric, serving
 from tests.e2e.long_jobs import LONG_JOBS
 
 DEADLINE = 2.0
 
+parser().parse_args()
 with serving(timeout=DEADLINE) as (server, client):
     device = client.info().devices[0]
     print(device.name)

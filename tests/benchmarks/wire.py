@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.wire: what a Python client pays for the wire, on one host."""
+"""Measures what a Python client pays for the wire, on one host."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ import bitraster as br
 from bitraster import Resident
 from bitraster._graph.cache import graph_of
 from bitraster.v1 import service_pb2
+from tests.benchmarks.arguments import parser
 from tests.benchmarks.timing import wall_milliseconds
 
 SIDE = 512
@@ -42,6 +43,7 @@ def measure(renderer):
     )
 
 
+parser().parse_args()
 for name, flags in {"Unix socket": [], "TCP": ["--listen=127.0.0.1:0"]}.items():
     with br.local(flags=flags) as started:
         print(f"{name:12}{measure(started)}", flush=True)
