@@ -12,7 +12,7 @@ foreach(target bitraster_base bitraster_numerics)
 endforeach()
 
 if(BITRASTER_SANITIZE)  # The fuzzers bring an OpenCudaDevice that finds no GPU.
-  set(left_out EXCLUDE "/(cub_calls|cuda_device|kernel_batch|memory_kernels)\\.c[cu]$")
+  set(left_out EXCLUDE "/(cub_calls|cuda_device|kernel_batch|memory_kernels|short_lists)\\.c[cu]$")
 endif()
 bitraster_layer(device device DEPENDS base numerics ${left_out}
                 LIBRARIES absl::synchronization TBB::tbb CUDA::cudart_static)

@@ -87,6 +87,7 @@ TileLists ListSplats(Device& device, const GaussianScene& scene, const Splats& s
                                entries.keys.get(), entries.values.get(), splats.first_slots.get()},
               kWeight);
   entries.Sort(device, IndexBits(scene.tile_count() + 1));
+  device.Flush();  // A GPU has been idle since Total, and can sort while the host queues the rest.
   ParallelFor(
       device, "gaussians_list", scene.tile_count() + 1,
       FindTileStarts{entries.keys.get(), static_cast<int>(entries.count), lists.starts.get()});

@@ -180,6 +180,7 @@ SphereBins::SphereBins(Device& device, const SphereScene& scene, Counters counte
                                 entries_.values.get()},
                    /*weight=*/1, kDealingSize<WriteEntries::Job>);
   entries_.Sort(device, IndexBits(scene.bin_count()));
+  device.Flush();  // A GPU has been idle since Total, and can sort while the host queues the rest.
   starts_ = device.Allocate<int32_t>(scene.bin_count() + 1);
   ParallelFor(device, "spheres_bin", scene.bin_count() + 1,
               FindStarts{entries_.keys.get(), total, starts_.get()});

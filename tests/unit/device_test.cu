@@ -1,7 +1,9 @@
 #include <xmmintrin.h>
 
+#include <algorithm>
 #include <numeric>
 
+#include "core/device/cuda/short_lists.h"
 #include "core/mesh/self_check.h"
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
@@ -109,7 +111,8 @@ TEST_P(DeviceTest, WarpRunsMakeEachCallOnceAndWarpsFindEachAnswer) {
 }
 
 TEST_P(DeviceTest, ScansListsOfEveryLength) {
-  for (const int count : {0, 1, 7, 8, 9, 8191, 8192, 8193, 100'001}) {
+  for (const int count :
+       {0, 1, 7, 8, 9, 8191, 8192, 8193, 100'001, kMaxShortScan, kMaxShortScan + 1}) {
     std::vector<int64_t> values(count), expected(count + 1);
     for (int i = 0; i < count; ++i) {
       values[i] = static_cast<int64_t>(Mix(i) >> 24);
@@ -120,6 +123,36 @@ TEST_P(DeviceTest, ScansListsOfEveryLength) {
     device_->ExclusiveScan(device_->AllocateCopy(values).get(), sums.get(), count);
     ASSERT_EQ(device_->DownloadVector(sums.get(), count + 1), expected);
   }
+}
+
+// Where `mask` has few bits, most keys are equal. The rest of each key must travel with it.
+void ExpectStableSort(Device& device, int count, int key_bits, uint64_t mask) {
+  const uint64_t sorted_bits = UINT64_MAX >> (64 - key_bits);
+  std::vector<uint64_t> keys(count);
+  std::vector<int32_t> order(count);
+  for (int i = 0; i < count; ++i) keys[i] = Mix(i) | (sorted_bits & ~mask);
+  std::iota(order.begin(), order.end(), 0);
+  device.BeginJob();
+  const Pairs sorted(device, count);
+  device.SortPairs(device.AllocateCopy(keys).get(), device.AllocateCopy(order).get(),
+                   sorted.keys.get(), sorted.values.get(), count, key_bits);
+  std::ranges::stable_sort(order, {}, [&](int i) { return keys[i] & sorted_bits; });
+  std::vector<uint64_t> expected(count);
+  for (int i = 0; i < count; ++i) expected[i] = keys[order[i]];
+  SCOPED_TRACE(testing::Message() << count << " keys of " << key_bits << " bits");
+  EXPECT_TRUE(device.DownloadVector(sorted.values.get(), count) == order);
+  EXPECT_TRUE(device.DownloadVector(sorted.keys.get(), count) == expected);
+}
+
+TEST_P(DeviceTest, SortsListsOfEveryLengthStably) {
+  for (const int count : {0, 1, 2047, 2048, 2049, 32'768, 34'817}) {
+    for (const int key_bits : {1, 8, 9, 23, 32, 64}) {
+      for (const uint64_t mask : {UINT64_MAX, uint64_t{0x100101}})
+        ExpectStableSort(*device_, count, key_bits, mask);
+    }
+  }
+  for (const int count : {kMaxShortSort, kMaxShortSort + 1})
+    ExpectStableSort(*device_, count, 19, UINT64_MAX);
 }
 
 struct Halve {

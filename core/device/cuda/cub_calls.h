@@ -8,13 +8,7 @@
 
 #include <cstdint>
 
-#include "core/device/device.h"
-
 namespace bitraster {
-
-// Device::ExclusiveScan as a kernel that, unlike CUB's own, can join a KernelBatch. It does
-// nothing, and returns false, if the list is too long for one block.
-bool ScanWithOneKernel(Device& device, const int64_t* values, int64_t* sums, int64_t count);
 
 cudaError_t CubInclusiveScan(void* scratch, size_t& scratch_size, const int64_t* values,
                              int64_t* sums, int64_t count, cudaStream_t stream);

@@ -15,6 +15,7 @@
 #include "core/device/cuda/gpu_support.h"
 #include "core/device/cuda/kernel_batch.h"
 #include "core/device/cuda/memory_kernels.h"
+#include "core/device/cuda/short_lists.h"
 #include "core/device/cuda/spare_blocks.h"
 #include "core/device/cuda/staging.h"
 #include "core/device/device.h"
@@ -82,7 +83,7 @@ class CudaDevice final : public Device {
   }
 
   void ExclusiveScan(const int64_t* values, int64_t* sums, int64_t count) override {
-    if (ScanWithOneKernel(*this, values, sums, count)) return;
+    if (count <= kMaxShortScan) return ScanShortList(*this, values, sums, static_cast<int>(count));
     Fill(sums, 0, sizeof(int64_t));
     CallCub("scan", [&](void* scratch, size_t& size) {
       return CubInclusiveScan(scratch, size, values, sums + 1, count, stream_.get());
@@ -91,6 +92,10 @@ class CudaDevice final : public Device {
 
   void SortPairs(const uint64_t* keys, const int32_t* values, uint64_t* sorted_keys,
                  int32_t* sorted_values, int64_t count, int key_bits) override {
+    if (count <= kMaxShortSort) {
+      return SortShortList(*this, keys, values, sorted_keys, sorted_values, static_cast<int>(count),
+                           key_bits);
+    }
     CallCub("sort", [&](void* scratch, size_t& size) {
       return CubSortPairs(scratch, size, keys, values, sorted_keys, sorted_values, count, key_bits,
                           stream_.get());
