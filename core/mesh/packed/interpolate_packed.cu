@@ -92,9 +92,16 @@ struct WritePackedGradients : PackedBackward<kChannels> {
   Vec4* d_packed_slopes;
 
   BR_HD void operator()(Pixel pixel) const {
-    WeightGradients d;
     Index3 rows;
     const bool has_face = this->faces.Find(this->FaceAt(pixel), rows);
+    Visit(pixel, has_face, rows);
+  }
+
+  BR_HD bool is_wanted() const { return d_packed != nullptr || d_packed_slopes != nullptr; }
+
+  BR_HD void Visit(Pixel pixel, bool has_face, Index3 rows) const {
+    if (!is_wanted()) return;
+    WeightGradients d;
     for (ChannelGroup group{0, this->channel_count()}; has_face && group.count() > 0;
          group.first += ChannelGroup::kSize) {
       const auto corners = this->Load(pixel.view, rows, group);
@@ -113,8 +120,9 @@ struct WritePackedGradients : PackedBackward<kChannels> {
   }
 };
 
+// Their sum writes the raster's gradients too, which are made of the same inputs.
 template <int kChannels>
-struct ValueTerms : PackedBackward<kChannels> {
+struct ValueTerms : WritePackedGradients<kChannels> {
   static constexpr int kColumns = kChannels == 0 ? ChannelGroup::kSize : kChannels;
 
   BR_HD int column_count() const { return this->channel_count(); }
@@ -174,6 +182,7 @@ class InterpolatePacked : public Operator {
     if (channels_ == 1) return BackwardWith<1>(context);
     if (channels_ == 2) return BackwardWith<2>(context);
     if (channels_ == 3) return BackwardWith<3>(context);
+    if (channels_ == 4) return BackwardWith<4>(context);
     BackwardWith<0>(context);
   }
 
@@ -181,16 +190,14 @@ class InterpolatePacked : public Operator {
   template <int kChannels>
   void BackwardWith(Context& context) const {
     Device& device = context.device();
-    const PackedBackward<kChannels> operands{Read(context), context.Upstream(image_),
-                                             context.Upstream<Vec2>(derivatives_)};
-    Vec4* d_packed = context.WriteGradient<Vec4>(packed_);
-    Vec4* d_packed_slopes = context.WriteGradient<Vec4>(packed_slopes_);
-    if (d_packed != nullptr || d_packed_slopes != nullptr) {
-      ParallelForSamples(device, "interpolate_weights_backward", SampleGrid::Of(stack_),
-                         WritePackedGradients<kChannels>{operands, d_packed, d_packed_slopes});
-    }
+    const WritePackedGradients<kChannels> operands{
+        {Read(context), context.Upstream(image_), context.Upstream<Vec2>(derivatives_)},
+        context.WriteGradient<Vec4>(packed_),
+        context.WriteGradient<Vec4>(packed_slopes_)};
     Sum sum(device);
     const SumSlot slot = context.ReserveGradient(sum, mesh_.rows);
+    if (sum.empty() && operands.is_wanted())
+      ParallelForSamples(device, "interpolate_weights_backward", SampleGrid::Of(stack_), operands);
     SumTilesIntoCorners(device, "interpolate_backward", stack_, operands.faces, sum, slot,
                         ValueTerms<kChannels>{operands});
     context.AddGradient(mesh_.rows, sum, slot);

@@ -86,15 +86,18 @@ struct MeasureOwnPairs {
   BR_HD bool Measure(const PixelPair& pair, Side first, Side second,
                      Crossings::Crossing& crossing) const {
     const int view = pair.first.view;
-    const auto depth = [&](Pixel pixel, int face) {
-      return DepthAt(mesh.CornersOf(view, face), mesh.Centre(pixel));
-    };
+    // A side without a face borrows the other's, so that both loads can start at once.
+    const Corners first_clip =
+        mesh.CornersOf(view, first.face != kNoFace ? first.face : second.face);
+    const Corners second_clip =
+        mesh.CornersOf(view, second.face != kNoFace ? second.face : first.face);
     const bool forward =
         second.face == kNoFace ||
-        (first.face != kNoFace && depth(pair.first, first.face) < depth(pair.second, second.face));
+        (first.face != kNoFace && DepthAt(first_clip, mesh.Centre(pair.first)) <
+                                      DepthAt(second_clip, mesh.Centre(pair.second)));
     const Side nearer = forward ? first : second;
     if ((nearer.flags & kSilhouetteBits) == 0) return false;
-    const Corners clip = mesh.CornersOf(view, nearer.face);
+    const Corners clip = forward ? first_clip : second_clip;
     const auto [k, distance] =
         FaceExit::Of(mesh, clip, (nearer.flags & kWinding) != 0,
                      mesh.Centre(forward ? pair.first : pair.second), pair.axis, forward);

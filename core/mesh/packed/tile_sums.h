@@ -38,7 +38,11 @@ struct SendTile {
       const Pixel pixel = pixel_of(lane);
       if (pixel.row >= stack.height || pixel.column >= stack.width) return kNoFace;
       const int face = body.FaceAt(pixel);
-      return faces.Find(face, rows[lane]) ? face : kNoFace;
+      const bool has_face = faces.Find(face, rows[lane]);
+      if constexpr (requires { body.Visit(pixel, has_face, rows[lane]); }) {
+        if (sink.is_first_pass()) body.Visit(pixel, has_face, rows[lane]);
+      }
+      return has_face ? face : kNoFace;
     });
     if (Ballot([&](int lane) { return ids[lane] != kNoFace; }) == 0) return;
 
@@ -71,6 +75,7 @@ struct SendTile {
 //   BR_HD CornerTerms<kColumns> Terms(Index3 rows, Pixel, int first_column) const;
 //   BR_HD int FirstElement(int view, int row) const;  // Of a row, within `slot`.
 //   BR_HD static int Offset(int column);              // From there.
+// If it has Visit(Pixel, bool has_face, Index3 rows), that is called once for each pixel.
 template <typename Body>
 void SumTilesIntoCorners(Device& device, const char* name, const ImageStack& stack,
                          const GuardedFaces& faces, Sum& sum, SumSlot slot, const Body& body) {
