@@ -1,6 +1,8 @@
 // The passes in which a warp takes one sphere through its pixels in one bin. Neighbouring pieces
 // read the same bin's pixels, which therefore stay in the nearest cache.
 
+#include <utility>
+
 #include "core/parallel/warp_runs.h"
 #include "core/spheres/passes.h"
 
@@ -350,9 +352,10 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
   const Buffer<int32_t> owners = device.Allocate<int32_t>(list.count);
 
   // Fills the pixels' buffers for one group, and returns its features.
+  int prepared_group = 0;
   const auto prepare = [&](int i) {
     const ChannelGroup group{i * ChannelGroup::kSize, channels};
-    if (groups > 1) list.Prepare(device, upstream, group);
+    if (std::exchange(prepared_group, i) != i) list.Prepare(device, upstream, group);
     return GatherFeatures(device, scene, group);
   };
 
