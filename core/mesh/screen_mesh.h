@@ -75,6 +75,10 @@ struct ScreenMesh {
   BR_HD Corners CornersAt(int view, Index3 vertices) const {
     return {Position(view, vertices.x), Position(view, vertices.y), Position(view, vertices.z)};
   }
+  BR_HD void PrefetchCorners(int view, Index3 vertices) const {
+    BR_UNROLL
+    for (int k = 0; k < 3; ++k) Prefetch(&clip[view * view_stride + vertices[k]]);
+  }
   // The NDC of a pixel's centre, or of those of a packet.
   template <typename Integer>
   BR_HD auto Centre(Integer row, Integer column) const {

@@ -11,11 +11,16 @@
 
 namespace bitraster {
 
-// Lane i has the four floats at address(i), which needs no alignment.
-template <typename Address>
+// Lane i has the floats at address(i), which needs no alignment. If they are three, w is 0.
+template <int kCount = 4, typename Address>
 BR_INLINE Vector4<FloatPacket> LoadVectors(const Address& address) {
   const auto floats = [&](int i) { return reinterpret_cast<const float*>(address(i)); };
-  const auto pair = [&](int i) { return _mm256_loadu2_m128(floats(i + 4), floats(i)); };
+  static_assert(kCount == 3 || kCount == 4);
+  const auto load = [&](int i) {
+    return kCount == 4 ? _mm_loadu_ps(floats(i))
+                       : _mm_maskload_ps(floats(i), _mm_setr_epi32(-1, -1, -1, 0));
+  };
+  const auto pair = [&](int i) { return _mm256_setr_m128(load(i), load(i + 4)); };
   const __m256 xy01 = _mm256_unpacklo_ps(pair(0), pair(1));
   const __m256 zw01 = _mm256_unpackhi_ps(pair(0), pair(1));
   const __m256 xy23 = _mm256_unpacklo_ps(pair(2), pair(3));
@@ -25,6 +30,22 @@ BR_INLINE Vector4<FloatPacket> LoadVectors(const Address& address) {
           FloatPacket::Of(_mm256_shuffle_ps(xy01, xy23, kSecondPairs)),
           FloatPacket::Of(_mm256_shuffle_ps(zw01, zw23, kFirstPairs)),
           FloatPacket::Of(_mm256_shuffle_ps(zw01, zw23, kSecondPairs))};
+}
+
+// Writes the lanes' vectors one after another.
+BR_INLINE void StoreVectors(float* address, const Vector3<FloatPacket>& v) {
+  // Each component first moves to the lanes in which it will be stored.
+  const __m256 x = _mm256_permutevar8x32_ps(v.x.raw, _mm256_setr_epi32(0, 3, 6, 1, 4, 7, 2, 5));
+  const __m256 y = _mm256_permutevar8x32_ps(v.y.raw, _mm256_setr_epi32(5, 0, 3, 6, 1, 4, 7, 2));
+  const __m256 z = _mm256_permutevar8x32_ps(v.z.raw, _mm256_setr_epi32(2, 5, 0, 3, 6, 1, 4, 7));
+  const auto store = [&](int nth, __m256 first, __m256 second, __m256 third) {
+    constexpr int kLanes147 = 0x92, kLanes25 = 0x24;
+    _mm256_storeu_ps(address + nth * kPacketSize,
+                     _mm256_blend_ps(_mm256_blend_ps(first, second, kLanes147), third, kLanes25));
+  };
+  store(0, x, y, z);
+  store(1, z, x, y);
+  store(2, y, z, x);
 }
 
 // Each lane's Log2, which it takes one by one unless all are positive normal numbers.
@@ -47,8 +68,9 @@ BR_INLINE FloatPacket RoundedSeries(int64_t first, int64_t step) {
       _mm256_setr_m128(half(_mm256_setr_pd(0, 1, 2, 3)), half(_mm256_setr_pd(4, 5, 6, 7))));
 }
 
-// Raises values[i] to the 64-bit number that has lane i of `high` and `low`, if that is greater.
-BR_INLINE void KeepGreater(uint64_t* values, WordPacket high, WordPacket low) {
+// Raises each of four values at `first`, and then four at `second`, to the 64-bit number that has
+// its lane of `high` and `low`, if that is greater.
+BR_INLINE void KeepGreater(uint64_t* first, uint64_t* second, WordPacket high, WordPacket low) {
   constexpr int kLanes0145First = 0xd8;  // Unpacking works within halves.
   const auto spread = [](WordPacket x) {
     return _mm256_permute4x64_epi64(reinterpret_cast<__m256i>(x.raw), kLanes0145First);
@@ -60,8 +82,8 @@ BR_INLINE void KeepGreater(uint64_t* values, WordPacket high, WordPacket low) {
         address,
         _mm256_blendv_epi8(held, offered, _mm256_cmpgt_epi64(offered ^ sign, held ^ sign)));
   };
-  keep(values, _mm256_unpacklo_epi32(spread(low), spread(high)));
-  keep(values + 4, _mm256_unpackhi_epi32(spread(low), spread(high)));
+  keep(first, _mm256_unpacklo_epi32(spread(low), spread(high)));
+  keep(second, _mm256_unpackhi_epi32(spread(low), spread(high)));
 }
 
 // Adds four lanes from `first_lane`, 0 or 4, to totals[0] to totals[3]. They are rounded half to

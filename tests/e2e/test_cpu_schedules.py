@@ -61,6 +61,27 @@ def test_one_thread_and_many_draw_awkward_faces_alike(alone, crowded, seed):
     assert fingerprints_of(alone, seed) == fingerprints_of(crowded, seed)
 
 
+@pytest.mark.parametrize("bits", [2, 5, 8])
+@pytest.mark.parametrize("cull", ["none", "back"])
+def test_one_thread_and_many_draw_faces_around_the_largest_small_size_alike(
+    alone, crowded, bits, cull
+):
+    """One thread sets up faces of under 64 pixels in packets. Corners are on a grid of half pixels,
+    so edges pass through centres, and many faces cross the image's border."""
+    random, side = np.random.default_rng(bits), 128
+    reach = random.choice([1, 2, 4, 64, 66], (900, 1, 1))
+    pixels = random.integers(-70, 70, (900, 1, 2)) + random.integers(0, 2 * reach, (900, 3, 2)) / 2
+    pixels[::3, :2] = pixels[::3, :1] + reach[::3] * np.array([[0, 0], [1, 0.5]])
+    depths = random.uniform(-1.2, 1.2, (900, 3, 1))
+    clip = np.concatenate([pixels / (side / 2), depths, np.ones_like(depths)], -1)
+    mesh = br.Mesh(clip.reshape(-1, 4), np.arange(2700).reshape(-1, 3))
+    camera = br.Camera(height=side, width=side, projection="clip_space")
+    raster = br.ops.rasterize(mesh, camera, cull=cull, subpixel_bits=bits)
+    ours, theirs = (renderer.evaluate(raster.face_id) for renderer in (alone, crowded))
+    assert len(np.unique(ours[raster.face_id])) > 50
+    assert (ours.fingerprint, ours.report.counts) == (theirs.fingerprint, theirs.report.counts)
+
+
 def texture_results(renderer, seed, channels):
     """A fourth channel has no upstream gradient, and so changes nothing in the other three."""
     random = np.random.default_rng(seed)

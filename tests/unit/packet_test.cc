@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+#include <vector>
+
 #include "core/numerics/elementary.h"
 #include "core/numerics/hash.h"
 #include "core/numerics/moderate.h"
@@ -85,6 +88,15 @@ TEST(Packet, VectorsKeepTheirLanesAndComponents) {
   }
 }
 
+TEST(Packet, TriplesAreLoadedAndStoredWithNothingBetween) {
+  std::vector<float> stored(size_t{3} * kPacketSize), copy(stored.size());
+  std::iota(stored.begin(), stored.end(), 1.0f);
+  const Vector4<FloatPacket> loaded = LoadVectors<3>([&](size_t i) { return &stored[3 * i]; });
+  EXPECT_TRUE(AllOf(loaded.y == ToFloat(3 * LaneNumbers() + 2) && loaded.w == 0));
+  StoreVectors(copy.data(), {loaded.x, loaded.y, loaded.z});
+  EXPECT_EQ(copy, stored);
+}
+
 TEST(Packet, PairsWithSixtyFourBitNumbersExactly) {
   for (int round = 0; round < 1000; ++round) {
     const auto random = [&](int operand, int lane) { return RandomBits(round, operand, lane); };
@@ -111,7 +123,7 @@ TEST(Packet, PairsWithSixtyFourBitNumbersExactly) {
     }
     AddRounded(totals, terms, 0);
     AddRounded(totals + 4, terms, 4);
-    KeepGreater(keys, words(4), words(5));
+    KeepGreater(keys, keys + 4, words(4), words(5));
     for (int i = 0; i < kPacketSize; ++i) {
       ASSERT_EQ(BitsOf(LaneOf(RoundedSeries(first, step), i)), BitsOf(ToFloat(first + i * step)));
       ASSERT_EQ(totals[i], first + llrintf(LaneOf(terms, i)));

@@ -29,6 +29,8 @@ struct SnappedVertex {
 struct SubpixelGrid {
   // With coordinates below this, every term of an edge function fits a double's 53 bits.
   static constexpr float kGuardBand = 0x1p25f;
+  // With z / w below this, differences of depths are finite.
+  static constexpr float kMaxDepth = 1e37f;
 
   ImageStack stack;
   int bits;
@@ -40,7 +42,7 @@ struct SubpixelGrid {
   BR_HD SnappedVertex Snap(Vec4 clip) const {
     const Vec4 ndc = DivideByW(clip);
     const Vec2 p{RoundHalfEven(ndc.x * scale.x), RoundHalfEven(ndc.y * scale.y)};
-    if (!(clip.w > 0 && Abs(p.x) < kGuardBand && Abs(p.y) < kGuardBand && Abs(ndc.z) < 1e37f))
+    if (!(clip.w > 0 && Abs(p.x) < kGuardBand && Abs(p.y) < kGuardBand && Abs(ndc.z) < kMaxDepth))
       return {};
     return {static_cast<int>(p.x), static_cast<int>(p.y), ndc.z, true};
   }
@@ -48,7 +50,7 @@ struct SubpixelGrid {
 
 // Whether an edge whose function grows along (a, b) owns the centres that lie on it.
 template <typename T>
-BR_HD bool IsTopOrLeft(T a, T b) {
+BR_HD auto IsTopOrLeft(T a, T b) {
   return a > 0 || (a == 0 && b > 0);
 }
 
@@ -126,11 +128,11 @@ struct SmallFace {
   }
 
 #ifndef __CUDA_ARCH__
-  // The depths of a packet of pixels from `column` on, or NaN where they are not covered.
-  BR_INLINE FloatPacket SamplePacket(int row, int column, int bits) const {
-    const IntPacket columns = column + LaneNumbers();
+  // The depths of a packet of pixels, or NaN where they are not covered. They may be in one row.
+  template <typename Rows>
+  BR_INLINE FloatPacket SamplePacket(Rows rows, IntPacket columns, int bits) const {
     const auto edge = [&](int k) {
-      return edges[k] + row * row_steps[k] + columns * column_steps[k];
+      return edges[k] + rows * row_steps[k] + columns * column_steps[k];
     };
     const auto whole = [&](int k) { return (edge(k) << bits) + remainders[k]; };
     return Where((edge(0) | edge(1) | edge(2)) >= 0 && columns < width,

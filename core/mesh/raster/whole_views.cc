@@ -1,6 +1,9 @@
 #include "core/mesh/raster/whole_views.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "core/mesh/raster/face_packet.h"
 
 namespace bitraster {
 namespace {
@@ -15,39 +18,29 @@ class ViewCanvas {
         keys_(keys + int64_t{view} * pixel_count_),
         interrupt_(interrupt) {}
 
-  // A mesh's order seldom follows the screen's, so faces go in batches: the next batch's vertices,
-  // and this one's keys, are on their way from memory before they are needed.
+  // A mesh's order seldom follows the screen's. So while one packet of faces is drawn, the keys of
+  // the next and the vertices of a later one are on their way from memory.
   BR_FLATTEN void DrawFaces() const {
     std::fill_n(keys_, pixel_count_, DepthTest::kEmptyKey);
-    for (int first = 0; first < test_.faces.capacity; first += kBatchSize) {
-      if (interrupt_.RequestedAt<kBatchesPerInterruptCheck>(first / kBatchSize)) return;
-      Waiting batch[kBatchSize];
-      int count = 0;
-      for (int nth = first; nth < first + kBatchSize; ++nth) {
-        PrefetchVertices(FaceAt(nth + kBatchSize));
-        const int face = FaceAt(nth);
-        const auto culls = [&](int orientation) { return orientation == test_.culled_orientation; };
-        test_.IfDrawn(view_, face, culls, [&]<typename Face>(Face& coverage, const Box& box) {
-          if constexpr (std::is_same_v<Face, SnappedFace>) {
-            if (coverage.is_small()) {
-              coverage.SetUpEdges();
-              batch[count] = {coverage.AsSmall(test_.grid), face, box.top * width_ + box.left,
-                              box.height()};
-              return PrefetchKeys(batch[count++]);
-            }
-          }
-          DrawLarge(face);
-        });
-      }
-      for (int i = 0; i < count; ++i) DrawSmall(batch[i]);
+    if (test_.mesh.vertex_count == 0) return;
+    std::optional<FacePacket> packets[2];
+    for (int nth = 0; (nth - 1) * kPacketSize < test_.faces.capacity; ++nth) {
+      if (interrupt_.RequestedAt<kPacketsPerInterruptCheck>(nth)) return;
+      SetUp(nth * kPacketSize, packets[nth % 2]);
+      if (nth == 0) continue;
+      const FacePacket& ready = *packets[(nth - 1) % 2];
+      ForEachBit(ready.drawn(), [&](int lane) {
+        DrawSmall({ready.shape(lane), FaceAt((nth - 1) * kPacketSize + lane),
+                   ready.first_pixel(lane), ready.height(lane)});
+      });
     }
   }
 
  private:
-  static constexpr int kBatchSize = 16;
-  static constexpr int kBatchesPerInterruptCheck = 32;
+  static constexpr int kPacketsPerInterruptCheck = 64;
+  static constexpr int kHalfPacket = kPacketSize / 2;
 
-  struct Waiting {
+  struct PlacedFace {
     SmallFace shape;
     int face;
     int pixel;  // The first of its box.
@@ -58,26 +51,54 @@ class ViewCanvas {
 
   void PrefetchVertices(int face) const {
     const ScreenMesh& mesh = test_.mesh;
-    if (face == kNoFace || !AllBelow(mesh.faces[face], mesh.vertex_count)) return;
-    BR_UNROLL
-    for (int k = 0; k < 3; ++k)
-      Prefetch(&mesh.clip[view_ * mesh.view_stride + mesh.faces[face][k]]);
+    if (face != kNoFace && AllBelow(mesh.faces[face], mesh.vertex_count))
+      mesh.PrefetchCorners(view_, mesh.faces[face]);
   }
 
-  void PrefetchKeys(const Waiting& job) const {
-    for (int y = 0; y < job.rows; ++y) {
-      const int pixel = job.pixel + y * width_;
+  // It draws the faces that a packet does not take at once.
+  void SetUp(int first, std::optional<FacePacket>& packet) const {
+    const ScreenMesh& mesh = test_.mesh;
+    Index3 vertices[kPacketSize];
+    for (int lane = 0; lane < kPacketSize; ++lane) {
+      PrefetchVertices(FaceAt(first + 2 * kPacketSize + lane));
+      const int face = FaceAt(first + lane);
+      const bool exists = face != kNoFace && AllBelow(mesh.faces[face], mesh.vertex_count);
+      vertices[lane] =
+          exists ? mesh.faces[face] : Index3{};  // That has no area, so it is not taken.
+    }
+    packet.emplace(test_, view_, vertices);
+    ForEachBit(packet->drawn(),
+               [&](int lane) { PrefetchKeys(packet->first_pixel(lane), packet->height(lane)); });
+    if (packet->culled() != 0 && test_.counters.words != nullptr)
+      test_.counters.Add(view_, DepthTest::kCulled, PopCount(packet->culled()));
+    ForEachBit(kAllPacketLanes & ~packet->taken(),
+               [&](int lane) { DrawAlone(FaceAt(first + lane)); });
+  }
+
+  void PrefetchKeys(int first_pixel, int rows) const {
+    for (int y = 0; y < rows; ++y) {
+      const int pixel = first_pixel + y * width_;
       Prefetch(&keys_[pixel]);
       Prefetch(&keys_[Min(pixel + kPacketSize, pixel_count_) - 1]);
     }
   }
 
-  void DrawSmall(const Waiting& job) const {
+  void DrawSmall(const PlacedFace& job) const {
     const SmallFace shape = job.shape;
     const int bits = test_.grid.bits;
     const auto draw = [&](int y, int x) {
-      Draw(shape.SamplePacket(y, x, bits), job.face, job.pixel + y * width_ + x);
+      Draw(shape.SamplePacket(y, x + LaneNumbers(), bits), job.face, job.pixel + y * width_ + x);
     };
+    // The narrowest boxes go two rows at a time. The face covers nothing in a row past its last.
+    if (shape.width <= kHalfPacket && job.pixel + job.rows * width_ + kHalfPacket <= pixel_count_) {
+      for (int y = 0; y < job.rows; y += 2) {
+        const IntPacket rows = Where(LaneNumbers() < kHalfPacket, IntPacket(y), y + 1);
+        const int pixel = job.pixel + y * width_;
+        DrawHalves(shape.SamplePacket(rows, LaneNumbers() & (kHalfPacket - 1), bits), job.face,
+                   pixel, pixel + width_);
+      }
+      return;
+    }
     // In a narrow box, testing every pixel is quicker than finding where each row starts and ends.
     if (shape.width <= 3 * kPacketSize) {
       for (int x = 0; x < shape.width; x += kPacketSize) {
@@ -91,10 +112,15 @@ class ViewCanvas {
     }
   }
 
-  // It finds the coverage again, so that the small faces' can stay in registers.
-  BR_NO_INLINE BR_FLATTEN void DrawLarge(int face) const {
-    WithCoverage(test_.grid, test_.mesh.CornersOf(view_, face), [&](auto coverage) {
+  BR_NO_INLINE BR_FLATTEN void DrawAlone(int face) const {
+    const auto culls = [&](int orientation) { return orientation == test_.culled_orientation; };
+    test_.IfDrawn(view_, face, culls, [&]<typename Face>(Face& coverage, const Box& box) {
       coverage.SetUpEdges();
+      if constexpr (std::is_same_v<Face, SnappedFace>) {
+        if (coverage.is_small())
+          return DrawSmall(
+              {coverage.AsSmall(test_.grid), face, box.top * width_ + box.left, box.height()});
+      }
       DrawBox(coverage, face);
     });
   }
@@ -122,14 +148,18 @@ class ViewCanvas {
     }
   }
 
+  // Each half of the packet has pixels in a row, from its own first.
+  void DrawHalves(FloatPacket depths, int face, int first_pixel, int second_pixel) const {
+    const MaskPacket is_in_range = test_.IsInRange(depths);
+    KeepGreater(&keys_[first_pixel], &keys_[second_pixel],
+                Where(is_in_range, DepthTest::DepthWord(depths), 0),
+                Where(is_in_range, WordPacket(test_.FaceWord(face)), 0));
+  }
+
   // Lanes that are NaN may lie past the end of the row, or of the view.
   void Draw(FloatPacket depths, int face, int pixel) const {
-    if (pixel + kPacketSize <= pixel_count_) [[likely]] {
-      const MaskPacket is_in_range = test_.IsInRange(depths);
-      KeepGreater(&keys_[pixel], Where(is_in_range, DepthTest::DepthWord(depths), 0),
-                  Where(is_in_range, WordPacket(test_.FaceWord(face)), 0));
-      return;
-    }
+    if (pixel + kPacketSize <= pixel_count_) [[likely]]
+      return DrawHalves(depths, face, pixel, pixel + kHalfPacket);
     for (int i = 0; pixel + i < pixel_count_; ++i)
       keys_[pixel + i] = Max(keys_[pixel + i], test_.Key(LaneOf(depths, i), face));
   }

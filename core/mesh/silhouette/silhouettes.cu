@@ -9,6 +9,10 @@ struct WriteWindings {
   uint8_t* windings;
 
   BR_HD void operator()(int view, int face) const {
+#ifndef __CUDA_ARCH__
+    constexpr int kAhead = 16;
+    mesh.PrefetchCorners(view, mesh.faces[Min(face + kAhead, mesh.face_count - 1)]);
+#endif
     windings[view * mesh.face_count + face] = WindingOf(mesh.CornersOf(view, face)) ? 1 : 0;
   }
 };

@@ -78,11 +78,13 @@ struct SurfaceTerms : SurfaceUpstream {
 #ifndef __CUDA_ARCH__
   BR_INLINE Vector4<FloatPacket> ImageGradient(const PixelPacket& pixels) const {
     uint32_t directions = 0;
-    const auto upstream = AtEach(pixels, [&](Pixel pixel) {
-      directions |= DirectionsAt(pixel);
-      return UpstreamAt(pixel);
-    });
-    return directions == 0 ? upstream : BlendedGradient(pixels);
+    BR_UNROLL
+    for (int i = 0; i < kPacketSize; ++i)
+      directions |= DirectionsAt({.index = LaneOf(pixels.index, i)});
+    if (directions != 0) return BlendedGradient(pixels);
+    if constexpr (kCount >= 3 && !kWithDerivatives)
+      return LoadVectors<kCount>([&](int i) { return d_image + IndexOf(LaneOf(pixels.index, i)); });
+    return AtEach(pixels, [&](Pixel pixel) { return UpstreamAt(pixel); });
   }
   // Few packets touch a silhouette.
   BR_NO_INLINE Vector4<FloatPacket> BlendedGradient(const PixelPacket pixels) const {

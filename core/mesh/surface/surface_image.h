@@ -130,6 +130,12 @@ struct WriteSurface {
       const BasicHit<FloatPacket> hit(corners, surface.mesh.Centre(PixelPacket::From(first)));
       const Vector3<FloatPacket> weights = surface.WeightsOf(hit);
       const auto weight_derivatives = hit.ScreenDerivatives(surface.mesh.half_pixel);
+      if constexpr (kChannels == 3 && !kWithDerivatives) {
+        const auto at = [&](int c) {
+          return Where(is_covered, Interpolate(weights, values_of(c)), 0);
+        };
+        return StoreVectors(image + start, {at(0), at(1), at(2)});
+      }
       ForEachChannel(channels, [&](int c) {
         const Vector3<FloatPacket> values = values_of(c);
         if (image != nullptr) {
@@ -175,6 +181,13 @@ struct WriteSurface {
         return &surface.mesh.clip[first.view * surface.mesh.view_stride + vertices[i][k]];
       });
     };
+    if constexpr (kChannels == 3) {
+      const auto at = [&](int k) { return LoadVectors<3>([&](int i) { return rows[i].rows[k]; }); };
+      const Vector3<Vector4<FloatPacket>> values{at(0), at(1), at(2)};
+      return write({corner(0), corner(1), corner(2)}, [&](int c) {
+        return Vector3<FloatPacket>{values.x[c], values.y[c], values.z[c]};
+      });
+    }
     write({corner(0), corner(1), corner(2)},
           [&](int c) { return PacketOf([&](int i) { return rows[i][c]; }); });
   }
