@@ -1,7 +1,6 @@
 #include "core/mesh/raster/whole_views.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "core/mesh/raster/face_packet.h"
 
@@ -23,15 +22,14 @@ class ViewCanvas {
   BR_FLATTEN void DrawFaces() const {
     std::fill_n(keys_, pixel_count_, DepthTest::kEmptyKey);
     if (test_.mesh.vertex_count == 0) return;
-    std::optional<FacePacket> packets[2];
-    for (int nth = 0; (nth - 1) * kPacketSize < test_.faces.capacity; ++nth) {
-      if (interrupt_.RequestedAt<kPacketsPerInterruptCheck>(nth)) return;
-      SetUp(nth * kPacketSize, packets[nth % 2]);
-      if (nth == 0) continue;
-      const FacePacket& ready = *packets[(nth - 1) % 2];
-      ForEachBit(ready.drawn(), [&](int lane) {
-        DrawSmall({ready.shape(lane), FaceAt((nth - 1) * kPacketSize + lane),
-                   ready.first_pixel(lane), ready.height(lane)});
+    FacePacket next = SetUp(0);
+    for (int first = 0; first < test_.faces.capacity; first += kPacketSize) {
+      if (interrupt_.RequestedAt<kPacketsPerInterruptCheck>(first / kPacketSize)) return;
+      const FacePacket packet = next;
+      next = SetUp(first + kPacketSize);
+      ForEachBit(packet.drawn(), [&](int lane) {
+        DrawSmall({packet.shape(lane), FaceAt(first + lane), packet.first_pixel(lane),
+                   packet.height(lane)});
       });
     }
   }
@@ -55,24 +53,25 @@ class ViewCanvas {
       mesh.PrefetchCorners(view_, mesh.faces[face]);
   }
 
-  // It draws the faces that a packet does not take at once.
-  void SetUp(int first, std::optional<FacePacket>& packet) const {
+  // The packet of the faces from `first` on. Those that it does not take are drawn at once.
+  FacePacket SetUp(int first) const {
     const ScreenMesh& mesh = test_.mesh;
     Index3 vertices[kPacketSize];
     for (int lane = 0; lane < kPacketSize; ++lane) {
       PrefetchVertices(FaceAt(first + 2 * kPacketSize + lane));
       const int face = FaceAt(first + lane);
       const bool exists = face != kNoFace && AllBelow(mesh.faces[face], mesh.vertex_count);
-      vertices[lane] =
-          exists ? mesh.faces[face] : Index3{};  // That has no area, so it is not taken.
+      // A face without area is not taken.
+      vertices[lane] = exists ? mesh.faces[face] : Index3{0, 0, 0};
     }
-    packet.emplace(test_, view_, vertices);
-    ForEachBit(packet->drawn(),
-               [&](int lane) { PrefetchKeys(packet->first_pixel(lane), packet->height(lane)); });
-    if (packet->culled() != 0 && test_.counters.words != nullptr)
-      test_.counters.Add(view_, DepthTest::kCulled, PopCount(packet->culled()));
-    ForEachBit(kAllPacketLanes & ~packet->taken(),
+    const FacePacket packet(test_, view_, vertices);
+    ForEachBit(packet.drawn(),
+               [&](int lane) { PrefetchKeys(packet.first_pixel(lane), packet.height(lane)); });
+    if (packet.culled() != 0 && test_.counters.words != nullptr)
+      test_.counters.Add(view_, DepthTest::kCulled, PopCount(packet.culled()));
+    ForEachBit(kAllPacketLanes & ~packet.taken(),
                [&](int lane) { DrawAlone(FaceAt(first + lane)); });
+    return packet;
   }
 
   void PrefetchKeys(int first_pixel, int rows) const {
