@@ -10,12 +10,12 @@ fingerprints. Give the folder before --scenes.
 import argparse
 import time
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
 import bitraster as br
 from tests.benchmarks import gaussians, systems
+from tests.benchmarks.arguments import existing_folder
 from tests.benchmarks.scenes import LENS_SCENES, SCENES
 from tests.benchmarks.timing import WARM_UP_STEPS, device_cost, differentiate, repeat
 
@@ -77,7 +77,7 @@ def time_fit(renderer, name, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "meshes", type=Path, help="a folder with spot, stanford-bunny and teapot.obj"
+        "meshes", type=existing_folder, help="a folder with spot, stanford-bunny and teapot.obj"
     )
     parser.add_argument("--scenes", nargs="+", choices=[*STEPS, *FITS], default=[*STEPS, *FITS])
     parser.add_argument("--fit-steps", type=int, help="default: 1000 on a GPU, 10 on the CPU")

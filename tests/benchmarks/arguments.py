@@ -1,4 +1,4 @@
-"""The command line of the benchmarks that have no options."""
+"""What the benchmarks' command lines share."""
 
 import argparse
 import functools
@@ -11,12 +11,23 @@ def parser():
     return argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
 
 
+def existing_folder(text):
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text)
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is less than 1")
+    return int(text)
+
+
 @functools.cache
 def mesh_folder():
-    """The only argument."""
+    """The only argument of a benchmark without options."""
     own = parser()
-    own.add_argument("meshes", type=Path, help="a folder with spot, stanford-bunny and teapot.obj")
-    folder = own.parse_args().meshes
-    if not folder.is_dir():
-        own.error(f"{folder} is not a folder")
-    return folder
+    own.add_argument(
+        "meshes", type=existing_folder, help="a folder with spot, stanford-bunny and teapot.obj"
+    )
+    return own.parse_args().meshes

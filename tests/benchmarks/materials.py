@@ -7,7 +7,6 @@ takes plain averages for the sharper ones. Each time is the wall time of a step.
 
 import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from torch.nn import functional
 
 import bitraster as br
 from bitraster._studio import cube_directions
+from tests.benchmarks.arguments import existing_folder
 from tests.benchmarks.scenes import Scene
 from tests.e2e.helpers import noise
 
@@ -164,7 +164,7 @@ def time_peer(step):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("meshes", type=Path, help="a folder that holds spot.obj")
+    parser.add_argument("meshes", type=existing_folder, help="a folder that holds spot.obj")
     parser.add_argument("--cube-sides", type=int, nargs="+", default=[64, 256])
     parser.add_argument(
         "--compile", action="store_true", help="the peer's shading, by torch.compile"

@@ -6,9 +6,9 @@ vertices and their colours. Each time is the least wall time of a call.
 
 import argparse
 import time
-from pathlib import Path
 
 import bitraster as br
+from tests.benchmarks.arguments import existing_folder, positive
 from tests.benchmarks.scenes import Scene
 from tests.e2e.helpers import noise
 
@@ -24,11 +24,13 @@ def measure(renderer, loss, wrt, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("meshes", type=Path, help="a folder with stanford-bunny.obj")
-    parser.add_argument("--views", type=int, nargs="+", default=[200, 64])
-    parser.add_argument("--side", type=int, default=2048)
-    parser.add_argument("--limit-mb", type=int, default=3814, help="the default is 4 GB")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("meshes", type=existing_folder, help="a folder with stanford-bunny.obj")
+    parser.add_argument("--views", type=positive, nargs="+", default=[200, 64])
+    parser.add_argument("--side", type=positive, default=2048)
+    parser.add_argument(
+        "--limit-mb", type=positive, default=3814, help="in MiB; the default is 4 GB"
+    )
+    parser.add_argument("--repeats", type=positive, default=5)
     arguments = parser.parse_args()
     target = br.Resident(noise(1, 1, arguments.side, arguments.side, 3))
     with br.local() as free, br.local(flags=[f"--memory_limit_mb={arguments.limit_mb}"]) as limited:
@@ -43,8 +45,8 @@ def main():
                 times.append(seconds)
                 print(
                     f"{views} views, {name}: {seconds * 1e3:.1f} ms, {found.report.pieces} pieces, "
-                    f"{found.report.peak_memory_bytes / 1e6:.0f} MB, {found.outputs[loss]:.9g}, "
-                    f"{found.fingerprint}"
+                    f"{found.report.peak_memory_bytes / 1e6:.0f} MB at the peak, "
+                    f"loss {found.outputs[loss]:.9g}, fingerprint {found.fingerprint}"
                 )
             print(f"{views} views: {times[1] / times[0]:.2f} times as long")
 

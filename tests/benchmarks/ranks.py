@@ -9,12 +9,12 @@ import argparse
 import os
 import statistics
 import time
-from pathlib import Path
 
 import numpy as np
 
 import bitraster as br
 from bitraster import distributed
+from tests.benchmarks.arguments import existing_folder, positive
 from tests.benchmarks.scenes import Scene
 from tests.e2e.helpers import noise
 from tests.e2e.scenes import splats
@@ -47,12 +47,14 @@ FITS = {fit.__name__: fit for fit in (shape, texture, gaussians)}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("meshes", type=Path, help="a folder with stanford-bunny.obj and spot.obj")
+    parser.add_argument(
+        "meshes", type=existing_folder, help="a folder with stanford-bunny.obj and spot.obj"
+    )
     parser.add_argument("--fits", nargs="+", choices=FITS, default=list(FITS))
-    parser.add_argument("--views", type=int, default=64)
-    parser.add_argument("--side", type=int, default=512)
-    parser.add_argument("--steps", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=4)
+    parser.add_argument("--views", type=positive, default=64)
+    parser.add_argument("--side", type=positive, default=512)
+    parser.add_argument("--steps", type=positive, default=5)
+    parser.add_argument("--threads", type=positive, default=4)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--alone", action="store_true")
     arguments = parser.parse_args()
