@@ -351,8 +351,8 @@ void SumSphereGradients(Device& device, const SphereFrame& frame, SphereUpstream
   const Buffer<float> terms = device.Allocate<float>(groups * group_size);
   const Buffer<int32_t> owners = device.Allocate<int32_t>(list.count);
 
-  // Fills the pixels' buffers for one group, and returns its features.
   int prepared_group = 0;
+  // Fills the pixels' buffers for one group, and returns its features.
   const auto prepare = [&](int i) {
     const ChannelGroup group{i * ChannelGroup::kSize, channels};
     if (std::exchange(prepared_group, i) != i) list.Prepare(device, upstream, group);

@@ -120,7 +120,7 @@ struct WritePackedGradients : PackedBackward<kChannels> {
   }
 };
 
-// Their sum writes the raster's gradients too, which are made of the same inputs.
+// The kernel that sums these terms also writes the raster's gradients, from the same inputs.
 template <int kChannels>
 struct ValueTerms : WritePackedGradients<kChannels> {
   static constexpr int kColumns = kChannels == 0 ? ChannelGroup::kSize : kChannels;

@@ -20,18 +20,19 @@ class FacePacket {
     };
     // If one corner is in view, no plane has the whole face outside it.
     const Vector4<FloatPacket> first = corner(0);
-    MaskPacket taken = Abs(first.x) <= first.w && Abs(first.y) <= first.w &&
-                       first.z >= test.range.near * first.w && first.z <= test.range.far * first.w;
-    Vertices v{Snap(grid, first, taken), Snap(grid, corner(1), taken),
-               Snap(grid, corner(2), taken)};
+    MaskPacket is_usual = Abs(first.x) <= first.w && Abs(first.y) <= first.w &&
+                          first.z >= test.range.near * first.w &&
+                          first.z <= test.range.far * first.w;
+    Vertices v{Snap(grid, first, is_usual), Snap(grid, corner(1), is_usual),
+               Snap(grid, corner(2), is_usual)};
 
     const Span columns =
         Span::Of({v.x.x, v.y.x, v.z.x}, grid.CentreX(0), grid.stack.width, grid.bits);
     const Span rows =
         Span::Of({v.x.y, v.y.y, v.z.y}, grid.CentreY(0), grid.stack.height, grid.bits);
-    taken = taken && Max(columns.extent, rows.extent) < SmallFace::kMaxSide << grid.bits;
+    is_usual = is_usual && Max(columns.extent, rows.extent) < SmallFace::kMaxSide << grid.bits;
     const auto from_first = [&](IntPacket x, IntPacket origin) {
-      return Where(taken, x - origin, 0);
+      return Where(is_usual, x - origin, 0);
     };
     const IntPacket area = from_first(v.y.x, v.x.x) * from_first(v.z.y, v.x.y) -
                            from_first(v.y.y, v.x.y) * from_first(v.z.x, v.x.x);

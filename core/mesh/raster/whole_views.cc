@@ -47,22 +47,20 @@ class ViewCanvas {
 
   int FaceAt(int nth) const { return test_.faces.At(view_, nth, test_.mesh.face_count); }
 
-  void PrefetchVertices(int face) const {
+  // A face that does not exist, or has a bad index, gets no area, so that no packet takes it.
+  Index3 VerticesAt(int nth) const {
     const ScreenMesh& mesh = test_.mesh;
-    if (face != kNoFace && AllBelow(mesh.faces[face], mesh.vertex_count))
-      mesh.PrefetchCorners(view_, mesh.faces[face]);
+    const int face = FaceAt(nth);
+    const bool exists = face != kNoFace && AllBelow(mesh.faces[face], mesh.vertex_count);
+    return exists ? mesh.faces[face] : Index3{0, 0, 0};
   }
 
   // The packet of the faces from `first` on. Those that it does not take are drawn at once.
   FacePacket SetUp(int first) const {
-    const ScreenMesh& mesh = test_.mesh;
     Index3 vertices[kPacketSize];
     for (int lane = 0; lane < kPacketSize; ++lane) {
-      PrefetchVertices(FaceAt(first + 2 * kPacketSize + lane));
-      const int face = FaceAt(first + lane);
-      const bool exists = face != kNoFace && AllBelow(mesh.faces[face], mesh.vertex_count);
-      // A face without area is not taken.
-      vertices[lane] = exists ? mesh.faces[face] : Index3{0, 0, 0};
+      test_.mesh.PrefetchCorners(view_, VerticesAt(first + 2 * kPacketSize + lane));
+      vertices[lane] = VerticesAt(first + lane);
     }
     const FacePacket packet(test_, view_, vertices);
     ForEachBit(packet.drawn(),
